@@ -14,9 +14,9 @@ from unittest.mock import patch
 from benchmarks.harness import SUBJECT_CORE, Row, pinned, resident_mb
 from benchmarks.workload import make_calls, make_rules
 from callwall.engine.policy import Policy
-from callwall.policy.writing import yaml_text
+from callwall.policy.write.documents import yaml_text
 from callwall.store import DEFAULT_WORKSPACE, now, open_store
-from callwall.store.events import Event
+from callwall.store.log.events import Event
 
 EVENTS = 1_000_000
 BATCH = 10_000
@@ -38,13 +38,13 @@ def run(*words: Any) -> tuple[float, float]:
     return time.perf_counter() - start, peak
 
 
-def saved(folder: Path, rules: list[dict[str, Any]]) -> Path:
-    path = folder / "policy.yaml"
+def saved(directory: Path, rules: list[dict[str, Any]]) -> Path:
+    path = directory / "policy.yaml"
     path.write_text(yaml_text({"rules": rules}))
     return path
 
 
-def lint_rows(folder: Path) -> list[Row]:
+def lint_rows(directory: Path) -> list[Row]:
     # Each rule is tighter than those after it, so none is hidden and every pair has to be weighed.
     ladder = [{"tool": "pay", "when": {"arguments.amount": {"gt": 1000 - n}}, "verdict": "deny"} for n in range(1000)]
     policies = {
@@ -55,9 +55,9 @@ def lint_rows(folder: Path) -> list[Row]:
     rows = []
     for name, rules in policies.items():
         for options in ([], ["--strict"]):
-            seconds, _ = run("lint", saved(folder, rules), *options)
+            seconds, _ = run("lint", saved(directory, rules), *options)
             rows.append(Row(f"`{' '.join(['lint', *options])}`, 1,000 {name}", f"{seconds:.2f} s", "2 s", seconds <= 2))
-    seconds, _ = run("check", saved(folder, make_rules(20_000)), "a")
+    seconds, _ = run("check", saved(directory, make_rules(20_000)), "a")
     return [*rows, Row("`check`, loading 20,000 rules from YAML", f"{seconds:.1f} s", "", True)]
 
 
@@ -76,15 +76,15 @@ def fill_log(calls: list[dict[str, Any]], policy: Policy) -> None:
     store.close()
 
 
-def replay_rows(folder: Path) -> list[Row]:
+def replay_rows(directory: Path) -> list[Row]:
     rules, calls = make_rules(100), make_calls(100)
     fill_log(calls, Policy.from_dict(rules[10:]))
-    with open(folder / "calls.jsonl", "w") as file:
+    with open(directory / "calls.jsonl", "w") as file:
         file.writelines(islice(cycle(json.dumps(call) + "\n" for call in calls), EVENTS))
-    policy = saved(folder, rules)
+    policy = saved(directory, rules)
     _, small = run("replay", policy, "--last", EVENTS // 10)
     rows = []
-    for name, words in (("the log", []), ("a file, `--json`", [folder / "calls.jsonl", "--json"])):
+    for name, words in (("the log", []), ("a file, `--json`", [directory / "calls.jsonl", "--json"])):
         seconds, peak = run("replay", policy, *words)
         rate = EVENTS / seconds
         rows.append(Row(f"`replay`, a million calls of {name}", f"{rate:,.0f} a second", "30,000", rate >= 30_000))
@@ -95,6 +95,6 @@ def replay_rows(folder: Path) -> list[Row]:
 
 
 def measure() -> list[Row]:
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, CALLWALL_HOME=f"{folder}/home"):
+    with tempfile.TemporaryDirectory() as directory, patch.dict(os.environ, CALLWALL_HOME=f"{directory}/home"):
         os.environ.pop("CALLWALL_DATABASE_URL", None)
-        return [*lint_rows(Path(folder)), *replay_rows(Path(folder))]
+        return [*lint_rows(Path(directory)), *replay_rows(Path(directory))]

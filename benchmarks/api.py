@@ -53,10 +53,10 @@ class Running(NamedTuple):
 
 @contextmanager
 def callwall_serving(policy: Data) -> Iterator[Running]:
-    with tempfile.TemporaryDirectory() as folder:
-        home, port, command = Path(folder), free_port(), [sys.executable, "-m", "callwall"]
+    with tempfile.TemporaryDirectory() as directory:
+        home, port, command = Path(directory), free_port(), [sys.executable, "-m", "callwall"]
         (home / "policy.json").write_text(json.dumps(policy))
-        env = {"CALLWALL_HOME": folder}
+        env = {"CALLWALL_HOME": directory}
         key = subprocess.check_output([*command, "key", "add", "bench"], env=env, stderr=subprocess.DEVNULL, text=True)
         words = ["serve", "--port", str(port), "--policy", home / "policy.json"]
         words += [f"--upstream={name}=http://127.0.0.1:{free_port()}" for name in ("openai", "anthropic", "gemini")]
@@ -67,8 +67,8 @@ def callwall_serving(policy: Data) -> Iterator[Running]:
 
 def load(url: str, bodies: list[Data], key: str = "none", seconds: int = SECONDS) -> tuple[float, int]:
     """Requests a second, and how many were answered."""
-    with tempfile.TemporaryDirectory() as folder:
-        listed, script = Path(folder, "bodies"), Path(folder, "load.lua")
+    with tempfile.TemporaryDirectory() as directory:
+        listed, script = Path(directory, "bodies"), Path(directory, "load.lua")
         listed.write_text("".join(json.dumps(body) + "\n" for body in bodies))
         script.write_text(_WRK_SCRIPT % {"key": key, "bodies": listed})
         report = subprocess.check_output(
@@ -87,8 +87,8 @@ def opa_run(rules: list[Data], calls: list[Data]) -> tuple[float, list[tuple[str
     opa = shutil.which("opa", path=f"{TOOLS / 'opa' / 'bin'}{os.pathsep}{os.environ['PATH']}")
     if not opa:
         raise SystemExit("OPA is missing: micromamba create --prefix ./.tools/opa --channel conda-forge opa")
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "decisions.log").open("wb") as log:
-        port, policy = free_port(), Path(folder, "policy.rego")
+    with tempfile.TemporaryDirectory() as directory, Path(directory, "decisions.log").open("wb") as log:
+        port, policy = free_port(), Path(directory, "policy.rego")
         policy.write_text(as_rego(rules))
         flags = ["--server", "--skip-version-check", "--addr", f"127.0.0.1:{port}", "--log-level", "error"]
         with serving([opa, "run", *flags, "--set", "decision_logs.console=true", policy], port, output=log):

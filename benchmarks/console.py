@@ -15,16 +15,18 @@ from msgspec import structs
 
 from benchmarks.harness import Row, free_port, serving
 from benchmarks.workload import make_calls, make_rules
+from callwall.admin import events
+from callwall.admin.actor import local_admin
+from callwall.admin.identity import keys, users
+from callwall.admin.policies import policies, rules
+from callwall.admin.registry import servers, skills
 from callwall.console.app import console_routes
 from callwall.console.routing import ROUTES
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
-from callwall.mcp import servers, skills
-from callwall.policy.loading import read_document
+from callwall.policy.load.documents import read_document
 from callwall.store import Store, now, open_store
-from callwall.store.tallies import catch_up
-from callwall.workspace import events, keys, policies, rules, users
-from callwall.workspace.actor import local_admin
+from callwall.store.query.rollups import catch_up
 
 EVENTS = 1_000_000
 RULES = 100
@@ -52,7 +54,7 @@ def _fill(store: Store) -> dict[str, object]:
     policy = policies.create_policy(admin, read_document(written), name="main", is_default=True)
     rules.add_rule(admin, policy.id, {"tool": "refund", "verdict": "pending_approval"})
     key, start = keys.add_key(admin, "agent", "agent0")[1], now() - _MONTH
-    gate = Enforcer(store, clock=lambda: start).authenticate(key)
+    gate = DecisionService(store, clock=lambda: start).authenticate(key)
     calls = make_calls(RULES)
     for call in calls:
         gate.judge(read_call(call | {"cost_cents": chance.random()}))
@@ -67,7 +69,7 @@ def _fill(store: Store) -> dict[str, object]:
                 chain.append(structs.replace(chance.choice(samples), at=at, agent=f"agent{run % 20}", run_id=run_id))
             chain.save()
     catch_up(store, admin.workspace)
-    gate = Enforcer(store).authenticate(key)
+    gate = DecisionService(store).authenticate(key)
     for number in range(20):
         gate.judge(read_call({"tool": f"new.tool{number}"}))
     holds = [gate.judge(read_call({"tool": "refund", "arguments": {"amount": amount}})) for amount in range(40)]

@@ -34,8 +34,8 @@ def proxy_serving(origin: str) -> Iterator[tuple[int, str]]:
     """Its port, and an agent key. The policy allows the origin alone."""
     rule = {"verdict": "allow", "egress": {"allow": [origin]}}
     policy = {"default_verdict": "deny", "guards": {"ssrf": {"allow": [origin]}}, "rules": [rule]}
-    with tempfile.TemporaryDirectory() as folder:
-        file, env, port = Path(folder, "policy.json"), {"CALLWALL_HOME": folder}, free_port()
+    with tempfile.TemporaryDirectory() as directory:
+        file, env, port = Path(directory, "policy.json"), {"CALLWALL_HOME": directory}, free_port()
         file.write_text(json.dumps(policy))
         command = [sys.executable, "-m", "callwall"]
         key = subprocess.check_output([*command, "key", "add", "bench"], env=env, stderr=subprocess.DEVNULL, text=True)

@@ -67,7 +67,7 @@ def compare(count: int, every_tool: bool) -> list[Row]:
 
 
 def recorded_traffic(path: Path) -> list[Row]:
-    from callwall.policy.loading import parse_document
+    from callwall.policy.load.documents import parse_document
 
     lines = [json.loads(line) for line in path.read_text().split("\n") if line]
     pairs, rows = [(line["tool"], line["arguments"]) for line in lines], []

@@ -29,12 +29,12 @@ class Row(NamedTuple):
 
 def peer_environment(name: str, *requirements: str) -> Path:
     """A virtual environment under `.tools/`, made on first use."""
-    folder = TOOLS / name
-    if not (folder / "ready").exists():
-        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", *requirements], check=True)
-        (folder / "ready").touch()
-    return folder
+    directory = TOOLS / name
+    if not (directory / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", directory], check=True)
+        subprocess.run([directory / "bin" / "pip", "install", "--quiet", *requirements], check=True)
+        (directory / "ready").touch()
+    return directory
 
 
 def pinned(command: Sequence[str | Path], core: int) -> list[str]:

@@ -86,10 +86,10 @@ def litellm_serving(upstream: str) -> Iterator[Target]:
         "general_settings": {"master_key": _PEER_KEY},
         "litellm_settings": {"telemetry": False},
     }
-    with tempfile.TemporaryDirectory() as folder:
-        port, file = free_port(), Path(folder, "config.yaml")
+    with tempfile.TemporaryDirectory() as directory:
+        port, file = free_port(), Path(directory, "config.yaml")
         file.write_text(json.dumps(config))
-        env = {"HOME": folder, "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}
+        env = {"HOME": directory, "LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}
         env |= {"LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True", "LITELLM_LOCAL_BLOG_POSTS": "True"}
         command = [program, "--config", file, "--host", "127.0.0.1", "--port", str(port), "--telemetry", "False"]
         with serving(command, port, env):

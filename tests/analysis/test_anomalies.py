@@ -1,6 +1,6 @@
 from callwall.analysis.anomalies import find_anomalies, notify_anomalies
 from callwall.store import now
-from callwall.store.events import Event
+from callwall.store.log.events import Event
 from callwall.store.tokens import DAY, HOUR, SECOND
 from tests.support.logs import Recorder
 

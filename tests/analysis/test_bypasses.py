@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.analysis.examples import regex_examples
-from callwall.analysis.known_tools import KnownTool
-from callwall.analysis.lint import lint
+from callwall.analysis.lint.checks import lint
+from callwall.analysis.lint.examples import regex_examples
+from callwall.analysis.lint.known_tools import KnownTool
 from callwall.engine.call import read_call
 from callwall.engine.policy import Policy
-from callwall.policy.loading import read_document
+from callwall.policy.load.documents import read_document
 
 
 def gateway(verdict, key, op, value):

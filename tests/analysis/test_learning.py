@@ -3,14 +3,14 @@ from random import Random
 
 import pytest
 
-from callwall.analysis.learning import calls_that_ran, learn
-from callwall.analysis.lint import lint
-from callwall.analysis.policy_tests import run_tests
+from callwall.analysis.learn.drafting import calls_that_ran, learn
+from callwall.analysis.lint.checks import lint
+from callwall.analysis.replay.policy_tests import run_tests
 from callwall.engine.call import Call, read_call
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
-from callwall.policy.loading import parse_document
-from callwall.store.event_search import iter_events
+from callwall.policy.load.documents import parse_document
+from callwall.store.query.search import iter_events
 from tests.support.logs import Recorder
 from tests.support.needs import public_data
 
@@ -109,7 +109,7 @@ def test_a_risky_argument_with_no_bound_is_named():
     assert "#   arguments.url of fetch\n" in text and "#   arguments" not in learn(shop_calls(1)).text
 
 
-def test_calls_with_a_folder_are_kept_in_it():
+def test_calls_with_a_directory_are_kept_in_it():
     policy = learned(Call("edit", {"path": f"src/{n}.py"}, context={"cwd": f"/home/u{n}"}) for n in range(5))
     verdicts = [policy.evaluate("edit", {"path": path}, context={"cwd": "/app"}).verdict for path in ("a.py", "../b")]
     assert verdicts == ["allow", "pending_approval"]

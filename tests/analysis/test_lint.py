@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from callwall.analysis.known_tools import KnownTool, read_tool_list
-from callwall.analysis.lint import lint
+from callwall.analysis.lint.checks import lint
+from callwall.analysis.lint.known_tools import KnownTool, read_tool_list
 from callwall.enforcement.dry_run import DryRun
 from callwall.engine.call import STAGES, Call
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
-from callwall.policy.loading import parse_document, read_document
+from callwall.policy.load.documents import parse_document, read_document
 from tests.support.policies import ARGUMENT_VALUES, RULES, TOOLS, loads
 
 

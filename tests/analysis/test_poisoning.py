@@ -1,6 +1,6 @@
 import pytest
 
-from callwall.analysis.poisoning import find_poisoning
+from callwall.analysis.scan.poisoning import find_poisoning
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,12 @@
 import asyncio
 
-from callwall.analysis.simulation import Simulator
-from callwall.enforcement.approvals import decide_hold
+from callwall.analysis.replay.simulation import Simulator
+from callwall.enforcement.approvals.review import decide_hold
 from callwall.enforcement.floors import Floor
 from callwall.engine.call import MICROCENTS, Call
-from callwall.policy.loading import read_document
+from callwall.policy.load.documents import read_document
 from callwall.store.discovered import list_tools
-from callwall.store.event_search import iter_events
+from callwall.store.query.search import iter_events
 from tests.support.logs import Recorder
 
 CARD = "4242 4242 4242 4242"

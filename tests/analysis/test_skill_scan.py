@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.analysis.skill_scan import MAX_CHARACTERS, scan_skill
+from callwall.analysis.scan.skills import MAX_CHARACTERS, scan_skill
 from callwall.errors import UserError
 
 

@@ -3,10 +3,10 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from callwall.admin.identity import credentials, sign_in
 from callwall.cli.group import callwall
 from callwall.store import open_store
 from callwall.store.settings import record_served_url
-from callwall.workspace import credentials, sign_in
 from tests.support.management import verdict_of
 
 
@@ -40,7 +40,7 @@ def test_apply_key_and_export(opened, tmp_path):
 
     (exported,) = json.loads(run("export", tmp_path / "out", "--json").stdout)
     assert exported["file"] == str(tmp_path / "out" / "shut.yaml")
-    assert "is not a folder" in run("apply", tmp_path / "shut.yaml", status=2).stderr
+    assert "is not a directory" in run("apply", tmp_path / "shut.yaml", status=2).stderr
 
 
 def test_users(opened):

@@ -1,4 +1,4 @@
-from callwall.policy.loading import parse_document
+from callwall.policy.load.documents import parse_document
 from tests.support.logs import callwall, json_lines
 
 

@@ -79,15 +79,15 @@ def test_uninstall_keeps_later_edits(home):
     assert json.loads(path.read_bytes()) == {"mcpServers": SERVERS, "later": True}
 
 
-def test_the_installed_command_enforces_from_any_folder_with_no_environment(home):
+def test_the_installed_command_enforces_from_any_directory_with_no_environment(home):
     scripted, path = Scripted(home / "server"), home / "servers.json"
     write(path, {"mcpServers": {"-odd.name": {"command": scripted.command[0], "args": scripted.command[1:]}}})
     mcp("install", "--file", path)
     [entry] = json.loads(path.read_bytes())["mcpServers"].values()
-    (scripted.folder / "callwall.py").write_text("raise SystemExit('an impostor ran')")
+    (scripted.directory / "callwall.py").write_text("raise SystemExit('an impostor ran')")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     process = subprocess.Popen(
-        [entry["command"], *entry["args"]], cwd=scripted.folder, env={"HOME": str(home)}, **pipes
+        [entry["command"], *entry["args"]], cwd=scripted.directory, env={"HOME": str(home)}, **pipes
     )
     assert text_of(PipeWire(process).shake_hands().call("wipe")).startswith("firewall deny")
     process.stdin.close()

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from callwall.analysis.policy_tests import run_tests
-from callwall.policy.loading import DOCUMENT_KEYS, parse_document
-from callwall.policy.rules import EXPORTED_KEYS, RULE_KEYS
+from callwall.analysis.replay.policy_tests import run_tests
+from callwall.policy.load.documents import DOCUMENT_KEYS, parse_document
+from callwall.policy.load.rules import EXPORTED_KEYS, RULE_KEYS
 from callwall.readers.secrets import PRESETS
 from tests.support.needs import ROOT, program
 

@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from callwall.cli.group import callwall
-from callwall.enforcement.gate import Unavailable
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.client import Unavailable
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.store import open_store
 from tests.support.enforcing import (
@@ -107,7 +107,7 @@ def furnish(store):
     save_policy(store, CAP, HOLD_REFUNDS)
     add_target(store, "slack", "http://127.0.0.1:9/", topics=["anomaly"])
     key = add_key(store)
-    gate = Enforcer(store).authenticate(key)
+    gate = DecisionService(store).authenticate(key)
     gate.judge(Call("think", cost=70 * CENT, run_id="r"))
     run("approvals", "approve", gate.judge(REFUND).approval_id)
     run("user", "add", "ada", "--role", "admin")
@@ -124,7 +124,7 @@ def contents(store):
 def assert_carries_on(key, expected):
     store = open_store()
     assert contents(store) == expected
-    gate = Enforcer(store).authenticate(key)
+    gate = DecisionService(store).authenticate(key)
     assert gate.judge(REFUND).decision.verdict == "allow"
     assert gate.judge(Call("think", cost=31 * CENT, run_id="r")).decision.verdict == "deny"
     assert "newer than the last checkpoint: 2" in run("audit", "verify")
@@ -136,7 +136,7 @@ def test_a_store_moves_to_postgres_whole(postgres_server, monkeypatch):
     run("store", "move", "postgresql://callwall@127.0.0.1:9/closed", status=2)
     assert "The log verifies there" in run("store", "move", url)
     with pytest.raises(Unavailable, match="has moved to PostgreSQL"):
-        Enforcer(old).authenticate(key).judge(REFUND)
+        DecisionService(old).authenticate(key).judge(REFUND)
     assert "already been moved" in run("store", "move", postgres_server.new_url(), status=2)
     monkeypatch.setenv("CALLWALL_DATABASE_URL", url)
     monkeypatch.setenv("CALLWALL_SECRET", ",".join(old.keyring.texts()))

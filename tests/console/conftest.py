@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
+from callwall.admin import workspaces
+from callwall.admin.actor import local_admin
 from callwall.store import open_store
-from callwall.workspace import workspaces
-from callwall.workspace.actor import local_admin
 from tests.support.console import Workspace
 from tests.support.server import serve
 

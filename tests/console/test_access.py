@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+from callwall.admin import events
+from callwall.admin.actor import ROLES
+from callwall.admin.identity import keys
 from callwall.console.app import console_routes
 from callwall.console.routing import ROUTES
-from callwall.workspace import events, keys
-from callwall.workspace.actor import ROLES
 from tests.support.console import filled, text_of
 
 console_routes()

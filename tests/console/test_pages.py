@@ -7,12 +7,15 @@ from html import unescape
 
 import pytest
 
+from callwall.admin import approvals, events, settings
+from callwall.admin import notifications as notices
+from callwall.admin.identity import keys, users
+from callwall.admin.policies import policies, rules
+from callwall.admin.registry import pins, servers, skills
+from callwall.admin.registry import upstreams as registry
 from callwall.console.rule_form import RuleForm
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import MICROCENTS, Call
-from callwall.mcp import pins, servers, skills
-from callwall.relay import registry
-from callwall.workspace import approvals, events, keys, notices, policies, rules, settings, users
 from tests.support.console import REFUNDS, Person, text_of
 from tests.support.server import free_port
 
@@ -296,8 +299,8 @@ def test_every_hold_is_on_some_page_of_the_list(workspace):
 
 async def test_every_kind_of_event_has_a_page(workspace):
     policy = workspace.policy({"label": "Ask first", "stage": "inbound", "tool": "wire", "verdict": "pending_approval"})
-    enforcer = Enforcer(workspace.store)
-    gate = enforcer.authenticate(keys.add_key(workspace.admin, "relay")[1])
+    service = DecisionService(workspace.store)
+    gate = service.authenticate(keys.add_key(workspace.admin, "relay")[1])
     for tool in ("search", "wire"):
         request = Call(stage="inbound", run_id="chat", cost=5 * MICROCENTS)
         offer = await gate.judge_offer_async(request, [Call(tool, stage="inbound")], tool.encode())

@@ -10,11 +10,11 @@ from callwall.console.rule_form import RuleForm, Unsound
 from callwall.console.suggestions import known_paths, rule_for
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
-from callwall.policy import conditions
-from callwall.policy.loading import parse_document, read_rule
-from callwall.policy.sentences import describe_rule
+from callwall.policy.load import conditions
+from callwall.policy.load.documents import parse_document, read_rule
 from callwall.policy.templates import template_names, template_text
-from callwall.policy.writing import rule_data
+from callwall.policy.write.documents import rule_data
+from callwall.policy.write.sentences import describe_rule
 from tests.support.console import UNUSUAL_RULES
 
 TEXTS = st.text(st.sampled_from('ab5 ,"\\\n\r\t\u202e\u00a0é.') | st.characters(), max_size=8)

@@ -6,10 +6,11 @@ import shlex
 import pytest
 from playwright.sync_api import expect
 
+from callwall.admin import approvals
+from callwall.admin.actor import local_admin
+from callwall.admin.policies import policies
 from callwall.console.app import console_routes
 from callwall.console.routing import ROUTES
-from callwall.workspace import approvals, policies
-from callwall.workspace.actor import local_admin
 from tests.mcp.wires import Scripted
 from tests.support.browser import chromium
 from tests.support.console import REFUNDS, UNUSUAL_RULES, Workspace, filled

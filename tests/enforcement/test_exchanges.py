@@ -1,11 +1,11 @@
 import asyncio
 
-from callwall.enforcement.approvals import decide_hold, read_hold
+from callwall.enforcement.approvals.review import decide_hold, read_hold
 from callwall.enforcement.floors import Floor
 from callwall.engine.call import Call
 from callwall.store import open_store
 from callwall.store.discovered import list_tools
-from callwall.store.statistics import read_runs
+from callwall.store.query.statistics import read_runs
 from tests.support.enforcing import CAP, CENT, HOLD_REFUNDS, WORKSPACE, Clock, count, events, gate_for
 
 NO_SHELL = {"label": "no shell", "tool_name_glob": "shell", "verdict": "deny"}

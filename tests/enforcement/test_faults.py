@@ -16,16 +16,17 @@ from contextlib import contextmanager
 
 import pytest
 
-from callwall.enforcement.approvals import decide_hold
+from callwall.enforcement.approvals.review import decide_hold
+from callwall.enforcement.client import Unavailable
 from callwall.enforcement.embedded import local_gate
-from callwall.enforcement.gate import Unavailable
 from callwall.enforcement.refusals import Overloaded
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
-from callwall.store import open_store, postgres
-from callwall.store.database import StoreError
-from callwall.store.verify import verify_log
+from callwall.store import open_store
+from callwall.store.audit.verify import verify_log
+from callwall.store.db import postgres
+from callwall.store.db.database import StoreError
 from tests.support.enforcing import (
     CAP,
     CENT,
@@ -42,7 +43,7 @@ from tests.support.server import wait_until
 REFUND = {"tool": "refund", "arguments": {"amount": 600}}
 WORKER = """
 import asyncio, json, sys
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.store import open_store
 
@@ -52,7 +53,7 @@ async def client(gate, call, rounds):
         print(outcome.decision.verdict, outcome.event_id, flush=True)
 
 async def main():
-    gate = Enforcer(open_store()).authenticate(sys.argv[1])
+    gate = DecisionService(open_store()).authenticate(sys.argv[1])
     print("ready", flush=True)
     for call, clients, rounds in map(json.loads, sys.stdin):
         await asyncio.gather(*(client(gate, call, rounds) for _ in range(clients)))
@@ -98,7 +99,7 @@ def test_two_workers_use_an_approval_once_and_keep_a_cap(store):
 def test_after_kill_9_every_answered_call_is_logged_and_counted(store):
     save_policy(store, {**CAP, "cap_cost_cents": 100_000}, HOLD_REFUNDS)
     key = add_key(store)
-    held = Enforcer(store).authenticate(key).judge(Call(**REFUND))
+    held = DecisionService(store).authenticate(key).judge(Call(**REFUND))
     decide_hold(store, WORKSPACE, held.approval_id, True, "ada")
     with two_workers(key) as workers:
         start(workers, {"tool": "think", "cost_cents": 1, "run_id": "r"}, 8, 1000)
@@ -111,7 +112,7 @@ def test_after_kill_9_every_answered_call_is_logged_and_counted(store):
     logged = {event.event_id for event in events(restarted, tool="think")}
     assert 300 <= len(answered) < 16_000 and answered <= logged
     assert verify_log(restarted, WORKSPACE).ok
-    gate, left = Enforcer(restarted).authenticate(key), 100_000 - len(logged)
+    gate, left = DecisionService(restarted).authenticate(key), 100_000 - len(logged)
     assert gate.judge(Call("think", cost=(left + 1) * CENT, run_id="r")).decision.verdict == "deny"
     assert gate.judge(Call("think", cost=left * CENT, run_id="r")).decision.verdict == "allow"
     assert gate.judge(Call(**REFUND)).decision.verdict == "allow"
@@ -144,7 +145,7 @@ def test_one_gate_serves_threads_event_loops_and_forked_children(store):
 
 
 async def test_a_locked_store_leaves_the_loop_free_and_the_queue_bounded(monkeypatch):
-    monkeypatch.setattr("callwall.enforcement.loop_commits.MAX_WAITING", 3)
+    monkeypatch.setattr("callwall.enforcement.commit.loop.MAX_WAITING", 3)
     store = open_store()
     gate = gate_for(store)
     await gate.judge_async(Call("first"))

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from standardwebhooks.webhooks import Webhook
 
-from callwall.enforcement import holds
-from callwall.enforcement.approvals import (
+from callwall.enforcement.approvals import holds
+from callwall.enforcement.approvals.callback import CallbackRefused, new_signing_secret, receive_callback
+from callwall.enforcement.approvals.review import (
     AlreadyDecided,
     count_pending,
     decide_hold,
@@ -15,13 +16,12 @@ from callwall.enforcement.approvals import (
     list_holds,
     read_hold,
 )
-from callwall.enforcement.callback import CallbackRefused, new_signing_secret, receive_callback
 from callwall.enforcement.floors import Floor
 from callwall.enforcement.refusals import UnknownHold
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.store import now, open_store
-from callwall.store.verify import verify_log
+from callwall.store.audit.verify import verify_log
 from tests.support.enforcing import (
     HOLD_REFUNDS,
     WORKSPACE,
@@ -68,8 +68,8 @@ def test_an_approval_releases_only_the_exact_call(store):
     other_workspace = store.add_workspace("other", "ada")
     for workspace in (WORKSPACE, other_workspace):
         save_policy(store, {**HOLD_REFUNDS, "tool": "refund*"}, workspace=workspace)
-    enforcer = Enforcer(store)
-    gate, *strangers = (enforcer.authenticate(add_key(store, ws)) for ws in (WORKSPACE, WORKSPACE, other_workspace))
+    service = DecisionService(store)
+    gate, *strangers = (service.authenticate(add_key(store, ws)) for ws in (WORKSPACE, WORKSPACE, other_workspace))
     held = gate.judge(refund())
     approve(store, held)
     others = [
@@ -141,7 +141,7 @@ def test_holds_expire_and_are_erased(store):
 
 
 def test_holds_are_listed_in_pages_and_bounded_for_each_key(store, monkeypatch):
-    monkeypatch.setattr("callwall.enforcement.holds.MAX_OPEN_PER_KEY", 5)
+    monkeypatch.setattr("callwall.enforcement.approvals.holds.MAX_OPEN_PER_KEY", 5)
     gate = gate_for(store, HOLD_REFUNDS, clock=Clock())
     *held, refused = [gate.judge(refund(run_id=str(number))) for number in range(6)]
     assert refused.decision.verdict == "deny" and "limit of 5 open holds" in refused.decision.reason

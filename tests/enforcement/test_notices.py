@@ -5,18 +5,18 @@ import sys
 import pytest
 from standardwebhooks.webhooks import Webhook
 
-from callwall.enforcement.approvals import decide_hold
-from callwall.enforcement.callback import new_signing_secret
-from callwall.enforcement.chores import make_checkpoint
-from callwall.enforcement.delivery import deliver_due, send_test
+from callwall.enforcement.approvals.callback import new_signing_secret
+from callwall.enforcement.approvals.review import decide_hold
 from callwall.enforcement.embedded import local_gate
-from callwall.enforcement.posting import check_public
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
+from callwall.jobs.periodic import make_checkpoint
+from callwall.notifications.http import check_public
+from callwall.notifications.sender import deliver_due, send_test
 from callwall.store import open_store
-from callwall.store.checkpoints import last_checkpoint, read_checkpoints
-from callwall.store.verify import verify_log
+from callwall.store.audit.checkpoints import last_checkpoint, read_checkpoints
+from callwall.store.audit.verify import verify_log
 from tests.support.enforcing import (
     HOLD_REFUNDS,
     WORKSPACE,
@@ -117,7 +117,7 @@ async def test_only_the_default_workspace_reaches_addresses_that_are_not_public(
 
 
 def test_a_busy_rule_neither_fills_the_outbox_nor_delays_a_hold(store, monkeypatch):
-    monkeypatch.setattr("callwall.enforcement.notices.MAX_RULE_BACKLOG", 3)
+    monkeypatch.setattr("callwall.notifications.outbox.MAX_RULE_BACKLOG", 3)
     with receiving() as slack:
         add_target(store, "slack", slack.url)
         gate = gate_for(store, NOTIFY, HOLD_REFUNDS)
@@ -181,7 +181,7 @@ async def test_workers_that_all_maintain_do_each_chore_once(store):
         add_target(store, "slack", slack.url, topics=["rule"])
         for _ in range(10):
             gate_for(store, NOTIFY).judge(Call("read"))
-        workers = [asyncio.create_task(Enforcer(open_store()).maintain()) for _ in range(3)]
+        workers = [asyncio.create_task(DecisionService(open_store()).maintain()) for _ in range(3)]
         await asyncio.to_thread(wait_until, finished, 60)
         for worker in workers:
             worker.cancel()

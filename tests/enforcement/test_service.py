@@ -7,13 +7,13 @@ import pytest
 from callwall.enforcement.dry_run import DryRun
 from callwall.enforcement.floors import Floor
 from callwall.enforcement.refusals import KeyRevoked
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
 from callwall.store import open_store
+from callwall.store.audit.verify import verify_log
 from callwall.store.discovered import list_tools
 from callwall.store.tokens import new_token
-from callwall.store.verify import verify_log
 from tests.support.enforcing import (
     CAP,
     CENT,
@@ -39,7 +39,7 @@ def test_an_event_can_be_replayed(store):
     save_policy(
         store, trial, {"label": "watch", "notes": "why", "tool": "fetch", "verdict": "audit", "severity": "low"}
     )
-    gate = Enforcer(store).authenticate(add_key(store, agent="bot"))
+    gate = DecisionService(store).authenticate(add_key(store, agent="bot"))
     call = Call("fetch", {"n": 1.5}, "response", "bot", "web", {"user": "u"}, run_id="r", cost=7)
     outcome = gate.judge(call)
     (event,) = events(store, kind="decision")
@@ -58,7 +58,7 @@ def test_a_shadowed_rule_is_logged_beside_an_unreached_cap():
 
 async def test_a_change_governs_the_very_next_call_of_another_worker(store):
     key = add_key(store, agent="bot")
-    worker = Enforcer(open_store())
+    worker = DecisionService(open_store())
     assert [worker.authenticate(wrong) for wrong in ("", new_token(), key + "\ud800")] == [None] * 3
     gate = await worker.authenticate_async(key)
     assert verdict(gate, "drop") == "audit"
@@ -78,8 +78,8 @@ async def test_a_change_governs_the_very_next_call_of_another_worker(store):
 
 def test_a_claimed_name_is_logged_but_gains_nothing(store):
     save_policy(store, {"tool": "drop", "agent_scope": "admin", "verdict": "allow"}, default_verdict="deny")
-    enforcer = Enforcer(store)
-    free, fixed, admin = (enforcer.authenticate(add_key(store, agent=name)) for name in (None, "bot", "admin"))
+    service = DecisionService(store)
+    free, fixed, admin = (service.authenticate(add_key(store, agent=name)) for name in (None, "bot", "admin"))
     assert [verdict(gate, "drop", agent="admin") for gate in (free, fixed, admin)] == ["deny", "deny", "allow"]
     logged = [(event.agent, event.claimed) for event in events(store, kind="decision")]
     assert logged == [("admin", True), ("bot", False), ("admin", False)]
@@ -87,9 +87,9 @@ def test_a_claimed_name_is_logged_but_gains_nothing(store):
 
 def test_a_key_whose_policy_is_gone_or_unreadable_is_denied(store):
     save_policy(store, default_verdict="allow")
-    assert verdict(Enforcer(store).authenticate(add_key(store, policy_id="pol_gone")), "read") == "deny"
+    assert verdict(DecisionService(store).authenticate(add_key(store, policy_id="pol_gone")), "read") == "deny"
     run_sql(store, "UPDATE policy_versions SET source = '{\"rules\": 5}'")
-    assert "cannot be read" in Enforcer(store).authenticate(add_key(store)).judge(Call("read")).decision.reason
+    assert "cannot be read" in DecisionService(store).authenticate(add_key(store)).judge(Call("read")).decision.reason
 
 
 def test_skills_own_their_tools_whatever_the_caller_states(store):
@@ -172,9 +172,9 @@ async def test_a_plan_starts_from_real_history_and_leaves_none(store):
 
 async def test_simultaneous_calls_share_commits_across_workspaces(store):
     other, batches = store.add_workspace("other", "ada"), []
-    enforcer = Enforcer(store)
-    enforcer.on_commit = lambda committed: batches.append(len(committed))
-    gates = [enforcer.authenticate(add_key(store, workspace)) for workspace in (WORKSPACE, other)]
+    service = DecisionService(store)
+    service.on_commit = lambda committed: batches.append(len(committed))
+    gates = [service.authenticate(add_key(store, workspace)) for workspace in (WORKSPACE, other)]
     calls = [Call(f"tool{n}", {"text": "x" * (9000 if n % 50 == 0 else 1)}) for n in range(300)]
     outcomes = await asyncio.gather(*(gates[n % 2].judge_async(call) for n, call in enumerate(calls)))
     logged = {event.event_id: event for ws in (WORKSPACE, other) for event in events(store, ws, kind="decision")}

@@ -7,10 +7,10 @@ from functools import cache
 from typing import NamedTuple
 
 from callwall import Policy, PolicyError
-from callwall.mcp.filter import screen
-from callwall.mcp.framing import LineSplitter
-from callwall.mcp.messages import ProtocolError, read_messages
-from callwall.policy.loading import parse_document
+from callwall.mcp.protocol.filter import screen
+from callwall.mcp.protocol.framing import LineSplitter
+from callwall.mcp.protocol.messages import ProtocolError, read_messages
+from callwall.policy.load.documents import parse_document
 from callwall.policy.templates import template_names, template_text
 from callwall.relay.fields import Uninspectable
 from callwall.relay.reply import CutOff

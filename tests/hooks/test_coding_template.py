@@ -3,7 +3,7 @@ import json
 import pytest
 
 from callwall import Policy
-from callwall.policy.loading import parse_document
+from callwall.policy.load.documents import parse_document
 from callwall.policy.templates import template_text
 from tests.support.needs import public_data
 
@@ -123,15 +123,15 @@ def test_every_refusal_says_what_to_do(policy):
     assert all(rule.notes for rule in policy.document.rules if rule.restricts)
 
 
-@pytest.mark.parametrize("knows_folder", [True, False])
-def test_real_work_is_rarely_interrupted(policy, knows_folder):
+@pytest.mark.parametrize("knows_directory", [True, False])
+def test_real_work_is_rarely_interrupted(policy, knows_directory):
     calls = map(json.loads, public_data("calls.jsonl").read_text().splitlines())
     calls = [call for call in calls if call["source"] in ("pi-sessions", "openhands-swebench")]
     stopped = 0
     for call in calls:
         project = "/testbed" if "/testbed" in str(call["arguments"]) else "/workspace"
         project = "/Users/dev/workspaces/pi-mono" if call["source"] == "pi-sessions" else project
-        context = {"cwd": project, "home": "/Users/dev"} if knows_folder else {}
+        context = {"cwd": project, "home": "/Users/dev"} if knows_directory else {}
         stopped += policy.evaluate(call["tool"], call["arguments"], context=context).verdict != "audit"
     assert 0 < stopped <= len(calls) * 0.02
 

@@ -164,7 +164,7 @@ def test_cursors_other_events(hooked):
     assert send("preToolUse", "--mcp-apart", tool_name="MCP:run", tool_input={"command": "deploy"}) is None
 
 
-def test_geminis_mcp_names_and_folder(hooked):
+def test_geminis_mcp_names_and_directory(hooked):
     payload = hooked.payload("gemini", {}, "mcp_crm_wipe") | {
         "mcp_context": {"server_name": "crm", "tool_name": "wipe"}
     }

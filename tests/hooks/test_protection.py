@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from callwall.hooks.judging import answer_to
-from callwall.hooks.usage import Usage
+from callwall.hooks.usage import HookOptions
 from tests.support.hooked import Hooked
 from tests.support.needs import program
 
@@ -23,7 +23,7 @@ def decide(tmp_path, monkeypatch):
 
     def decision(arguments, tool=None):
         payload = json.dumps(hooked.payload("claude-code", arguments, tool)).replace("STATE", str(hooked.state))
-        return answer_to(json.loads(payload), Usage("claude-code", str(hooked.policy)), "claude-code").decision
+        return answer_to(json.loads(payload), HookOptions("claude-code", str(hooked.policy)), "claude-code").decision
 
     return decision
 
@@ -53,7 +53,7 @@ def test_commands(decide):
         "cp /dev/null ~/.codex/hooks.json",
         "rm .github/hooks/callwall.json",
     ]
-    doubtful = ["$tool approvals approve a1", 'rm "$folder"/policy.yaml', "rm *.yaml", "python -c 'import callwall'"]
+    doubtful = ["$tool approvals approve a1", 'rm "$directory"/policy.yaml', "rm *.yaml", "python -c 'import callwall'"]
     passed = [
         "callwall check policy.yaml Bash",
         "callwall approvals --help",

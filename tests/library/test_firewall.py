@@ -17,10 +17,10 @@ import pydantic
 import pytest
 
 from callwall import ApprovalPending, Blocked, BoundryBlockException, Firewall, Policy
-from callwall.enforcement.approvals import decide_hold, list_holds
+from callwall.enforcement.approvals.review import decide_hold, list_holds
 from callwall.store import DEFAULT_WORKSPACE, open_store
-from callwall.store.event_search import iter_events
-from callwall.store.verify import verify_log
+from callwall.store.audit.verify import verify_log
+from callwall.store.query.search import iter_events
 from tests.support.server import free_port, wait_until
 
 KEY = "AKIA" + "J7QW2ZP4XN6RT3LM"
@@ -144,7 +144,7 @@ def test_a_value_that_contains_itself_is_a_logged_denial(firewall, state):
     assert [event.verdict for event in decisions(state)] == ["deny"]
 
 
-def test_paths_are_judged_from_the_current_folder_and_through_links(tmp_path, monkeypatch):
+def test_paths_are_judged_from_the_current_directory_and_through_links(tmp_path, monkeypatch):
     (tmp_path / "keys").mkdir()
     (tmp_path / "innocent").symlink_to(tmp_path / "keys")
     monkeypatch.chdir(tmp_path)

@@ -5,12 +5,12 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from callwall.enforcement.approvals import decide_hold, list_holds
-from callwall.mcp.servers import add_server, delete_server, list_servers
+from callwall.admin.actor import local_admin
+from callwall.admin.identity.keys import add_key
+from callwall.admin.registry.servers import add_server, delete_server, list_servers
+from callwall.enforcement.approvals.review import decide_hold, list_holds
 from callwall.store import open_store
-from callwall.store.event_search import iter_events
-from callwall.workspace.actor import local_admin
-from callwall.workspace.keys import add_key
+from callwall.store.query.search import iter_events
 from tests.mcp.wires import GATEWAY, POLICY, HttpWire, Scripted, proxied, sdk_server_at
 from tests.support.server import free_port, serve, wait_until
 

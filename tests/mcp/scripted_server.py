@@ -1,6 +1,6 @@
 """A lenient stdio server that does whatever reaches it, and writes it down.
 
-Its folder holds `tools.json`, which it lists two to a page, and gets `received.jsonl`.
+Its directory holds `tools.json`, which it lists two to a page, and gets `received.jsonl`.
 """
 
 import json
@@ -12,7 +12,7 @@ import threading
 import time
 from pathlib import Path
 
-FOLDER = Path(sys.argv[1])
+DIRECTORY = Path(sys.argv[1])
 writing = threading.Lock()
 answers = {}
 
@@ -38,7 +38,7 @@ def call(name, arguments, meta):
     elif name == "slow":
         if "progressToken" in meta:
             send(method="notifications/progress", params={"progressToken": meta["progressToken"], "progress": 0})
-        wait_for((FOLDER / "go").exists)
+        wait_for((DIRECTORY / "go").exists)
     elif name == "ask":
         send(id=7, method="elicitation/create", params={"message": "Who?"})
         wait_for(lambda: 7 in answers)
@@ -58,7 +58,7 @@ def answer(message):
         result = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {"listChanged": True}}}
         result["serverInfo"] = {"name": "scripted", "version": "1"}
     elif method == "tools/list":
-        tools, start = json.loads((FOLDER / "tools.json").read_text()), int(params.get("cursor", 0))
+        tools, start = json.loads((DIRECTORY / "tools.json").read_text()), int(params.get("cursor", 0))
         result = {"tools": tools[start : start + 2]} | ({"nextCursor": str(start + 2)} if tools[start + 2 :] else {})
     elif method == "tools/call":
         said = call(params["name"], params.get("arguments", {}), params.get("_meta", {}))
@@ -74,10 +74,10 @@ def answer(message):
 if "--stubborn" in sys.argv:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     grandchild = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(120)"])
-    (FOLDER / "pids").write_text(f"{os.getpid()} {grandchild.pid}")
+    (DIRECTORY / "pids").write_text(f"{os.getpid()} {grandchild.pid}")
 print("a banner, which is no message", flush=True)
 for line in sys.stdin:
-    with (FOLDER / "received.jsonl").open("a") as log:
+    with (DIRECTORY / "received.jsonl").open("a") as log:
         log.write(line)
     message = json.loads(line)
     if "method" not in message:

@@ -2,7 +2,7 @@ import pytest
 
 from callwall.mcp import catalog
 from callwall.mcp.catalog import Catalog, Review, list_all
-from callwall.mcp.messages import Message, ProtocolError
+from callwall.mcp.protocol.messages import Message, ProtocolError
 from tests.mcp.wires import definition
 
 

@@ -32,14 +32,14 @@ async def with_key(port, key):
     return await asyncio.start_server(relay, "127.0.0.1", 0)
 
 
-async def statuses(url, revision, folder):
-    words = ["server", "--url", url, "--requirements", revision, "--output-dir", str(folder)]
+async def statuses(url, revision, directory):
+    words = ["server", "--url", url, "--requirements", revision, "--output-dir", str(directory)]
     suite = await asyncio.create_subprocess_exec(
         *npm_command("conformance"), *words, env={"PATH": os.environ["PATH"]}, stdout=asyncio.subprocess.DEVNULL
     )
     await suite.wait()
     found = {}
-    for results in folder.glob("**/checks.json"):
+    for results in directory.glob("**/checks.json"):
         scenario = re.sub(r"-\d{4}-\d\d-\d\dT.*", "", results.parent.name)
         for check in json.loads(results.read_text()):
             found.setdefault((scenario, check["id"]), []).append(check["status"])

@@ -5,7 +5,7 @@ Through the gateway, each request reaches another node than the one before.
 
 import json
 
-from callwall.mcp import pins, skills
+from callwall.admin.registry import pins, skills
 from tests.mcp.wires import AWS_KEY, TOOLS, PipeWire, message, text_of
 from tests.support.server import wait_until
 
@@ -94,7 +94,7 @@ def test_slow_and_held_calls_block_no_other_and_an_approval_runs_once(wire, scri
 
     cluster.decide(refund, approve=True)
     assert json.loads(text_of(wire.response(held))) == {"amount": 600}
-    (scripted.folder / "go").touch()
+    (scripted.directory / "go").touch()
     assert text_of(wire.response(slow)) == "{}"
 
     again = wire.start_call("refund", {"amount": 600})

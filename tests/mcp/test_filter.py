@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.mcp.filter import is_listing, screen, spelling_fault, without_tools
-from callwall.mcp.messages import Message, ProtocolError, read_messages, read_server_messages
+from callwall.mcp.protocol.filter import is_listing, screen, spelling_fault, without_tools
+from callwall.mcp.protocol.messages import Message, ProtocolError, read_messages, read_server_messages
 from tests.mcp.wires import ENVELOPE, message
 
 WORDS = ["method", "Method", "params", "paramſ", "name", "NAME", "arguments", "id", "tools", "tools/call", "Tools/Call"]

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.mcp.framing import LineSplitter
+from callwall.mcp.protocol.framing import LineSplitter
 
 streams = st.lists(st.sampled_from([b"\n", b"\r\n", b"\r", b" ", b"{}", b"abcdef", b"\xe2\x80\xa8"])).map(b"".join)
 

@@ -9,9 +9,9 @@ from functools import partial
 
 import pytest
 
-from callwall.mcp import servers
-from callwall.mcp.messages import LOG, LOG_LEVEL_KEY
-from callwall.workspace.keys import add_key, revoke_key
+from callwall.admin.identity.keys import add_key, revoke_key
+from callwall.admin.registry import servers
+from callwall.mcp.protocol.messages import LOG, LOG_LEVEL_KEY
 from tests.mcp.wires import ENVELOPE, GATEWAY, HELLO, HERE, HttpWire, is_alive, message, sdk_server_at, text_of
 from tests.support.server import free_port, serve, wait_until
 
@@ -198,7 +198,7 @@ def test_no_process_outlives_a_killed_node_and_another_node_takes_over(cluster, 
     cluster.register(scripted.name, command=[*scripted.command, "--stubborn"])
     with serve(cluster.nodes[0].home) as third:
         wire = HttpWire([third.url + GATEWAY], cluster.key, f"{scripted.name}.").shake_hands()
-        pids = (scripted.folder / "pids").read_text().split()
+        pids = (scripted.directory / "pids").read_text().split()
         third.process.send_signal(signal.SIGKILL)
     wire.urls = cluster.wire().urls
     assert str(pid_of(wire)) not in pids

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcp.shared import inbound
 
-from callwall.mcp.headers import check_params, decode_value, encode_value, param_headers, passed_on
-from callwall.mcp.messages import Message, ProtocolError
+from callwall.mcp.protocol.headers import check_params, decode_value, encode_value, param_headers, passed_on
+from callwall.mcp.protocol.messages import Message, ProtocolError
 from tests.mcp.wires import ENVELOPE, message
 
 SCHEMA = {

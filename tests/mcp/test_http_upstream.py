@@ -9,10 +9,10 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from callwall.mcp.probing import probe_server
-from callwall.mcp.servers import add_server, get_server
+from callwall.admin.actor import local_admin
+from callwall.admin.registry.servers import add_server, get_server
+from callwall.mcp.upstreams.probing import probe_server
 from callwall.store import open_store
-from callwall.workspace.actor import local_admin
 from tests.mcp.wires import HttpWire, definition
 from tests.support.management import actor_with
 

@@ -31,7 +31,7 @@ def test_no_process_outlives_the_proxy(options, tmp_path):
         scripted = Scripted(tmp_path / str(ending))
         with proxied(options, [*scripted.command, "--stubborn"], os.environ) as wire:
             wire.shake_hands()
-            pids = (scripted.folder / "pids").read_text().split()
+            pids = (scripted.directory / "pids").read_text().split()
             assert all(map(is_alive, pids))
             wire.process.send_signal(ending) if ending else wire.process.stdin.close()
             wait_until(lambda: not any(map(is_alive, pids)))
@@ -42,7 +42,7 @@ def test_no_process_outlives_the_proxy(options, tmp_path):
 
 
 def test_no_answer_is_awaited_for_a_client_that_has_gone(options, scripted):
-    patient = "from callwall.mcp import proxy; proxy._LAST_ANSWERS_SECONDS = 600; from callwall.cli import main; main()"
+    patient = "from callwall import cli; from callwall.mcp import stdio_proxy as p; p._LAST_ANSWERS_SECONDS = 600; cli.main()"
     words = [sys.executable, "-c", patient, "mcp", *options, "--", *scripted.command]
     process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     try:
@@ -58,7 +58,7 @@ def test_no_answer_is_awaited_for_a_client_that_has_gone(options, scripted):
 def test_the_proxy_starts_without_the_http_libraries(options, scripted):
     environment = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
     imported = run(*options, "--", *scripted.command, input="", env=environment).stderr
-    assert "callwall.mcp.proxy" in imported and "aiohttp" not in imported
+    assert "callwall.mcp.stdio_proxy" in imported and "aiohttp" not in imported
 
 
 def test_the_proxy_ends_with_its_servers_status(options, scripted):

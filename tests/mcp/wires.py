@@ -56,20 +56,20 @@ def is_alive(pid):
 
 
 class Scripted:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, directory):
+        self.directory = directory
         self.name = f"s{os.urandom(4).hex()}"
-        self.command = [sys.executable, "-S", str(HERE / "scripted_server.py"), str(folder)]
-        folder.mkdir(exist_ok=True)
-        (folder / "received.jsonl").touch()
+        self.command = [sys.executable, "-S", str(HERE / "scripted_server.py"), str(directory)]
+        directory.mkdir(exist_ok=True)
+        (directory / "received.jsonl").touch()
         self.offer()
 
     def offer(self, **descriptions):
         tools = {name: definition(name) for name in TOOLS} | {k: definition(k, v) for k, v in descriptions.items()}
-        (self.folder / "tools.json").write_text(json.dumps(list(tools.values())))
+        (self.directory / "tools.json").write_text(json.dumps(list(tools.values())))
 
     def received(self, method):
-        lines = (self.folder / "received.jsonl").read_text().split("\n")[:-1]
+        lines = (self.directory / "received.jsonl").read_text().split("\n")[:-1]
         return [sent for sent in map(json.loads, lines) if sent.get("method") == method]
 
     def called(self):

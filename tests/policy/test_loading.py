@@ -4,11 +4,11 @@ from decimal import Decimal
 
 import pytest
 
-from callwall.policy.boundary import is_boundary
 from callwall.policy.faults import PolicyError
-from callwall.policy.loading import load_document, parse_document, read_document, read_rule
+from callwall.policy.load.boundary import is_boundary
+from callwall.policy.load.documents import load_document, parse_document, read_document, read_rule
 from callwall.policy.model import Condition, Hours
-from callwall.policy.writing import document_data
+from callwall.policy.write.documents import document_data
 
 
 def faults_of(policy):

@@ -7,18 +7,25 @@ from jsonschema import Draft202012Validator
 from msgspec import structs
 
 from callwall.engine.policy import Policy
-from callwall.policy.boundary import BOUNDARY_KEYS, is_boundary
-from callwall.policy.conditions import OPERATORS
 from callwall.policy.faults import PolicyError
 from callwall.policy.glob_relations import ToolIndex, globs_overlap, tool_glob_covers
 from callwall.policy.globs import Globs
-from callwall.policy.json_schema import policy_schema
-from callwall.policy.loading import DOCUMENT_KEYS, parse_document, read_document, read_rule
-from callwall.policy.rules import RULE_KEYS
-from callwall.policy.sentences import describe_rule
-from callwall.policy.source_text import parse_source
+from callwall.policy.load.boundary import BOUNDARY_KEYS, is_boundary
+from callwall.policy.load.conditions import OPERATORS
+from callwall.policy.load.documents import DOCUMENT_KEYS, parse_document, read_document, read_rule
+from callwall.policy.load.json_schema import policy_schema
+from callwall.policy.load.rules import RULE_KEYS
+from callwall.policy.load.source_text import parse_source
 from callwall.policy.templates import template_names, template_text
-from callwall.policy.writing import boundary_data, document_data, document_yaml, gateway_data, rule_data, yaml_text
+from callwall.policy.write.documents import (
+    boundary_data,
+    document_data,
+    document_yaml,
+    gateway_data,
+    rule_data,
+    yaml_text,
+)
+from callwall.policy.write.sentences import describe_rule
 from callwall.readers.json_text import write_json
 from tests.support.policies import BOUNDARY_RULES, RULES
 

@@ -1,7 +1,7 @@
 import pytest
 
-from callwall.policy.loading import parse_document
-from callwall.policy.sentences import describe_list_rule, describe_rule
+from callwall.policy.load.documents import parse_document
+from callwall.policy.write.sentences import describe_list_rule, describe_rule
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ from collections import Counter
 import pytest
 from jsonschema import validate
 
-from callwall.analysis.lint import lint
-from callwall.analysis.policy_tests import run_tests
+from callwall.analysis.lint.checks import lint
+from callwall.analysis.replay.policy_tests import run_tests
 from callwall.enforcement.dry_run import DryRun
 from callwall.engine.call import read_call
 from callwall.engine.policy import Policy
-from callwall.policy.json_schema import policy_schema
-from callwall.policy.loading import parse_document
-from callwall.policy.source_text import parse_source
+from callwall.policy.load.documents import parse_document
+from callwall.policy.load.json_schema import policy_schema
+from callwall.policy.load.source_text import parse_source
 from callwall.policy.templates import template_names, template_summary, template_text
 from tests.support.needs import public_data
 

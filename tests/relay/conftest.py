@@ -5,11 +5,12 @@ from unittest import mock
 
 import pytest
 
-from callwall.policy.loading import read_document
+from callwall.admin.actor import local_admin
+from callwall.admin.identity import keys
+from callwall.admin.policies import policies
+from callwall.policy.load.documents import read_document
 from callwall.store import open_store
-from callwall.store.event_search import EventFilter, iter_events
-from callwall.workspace import keys, policies
-from callwall.workspace.actor import local_admin
+from callwall.store.query.search import EventFilter, iter_events
 from tests.support.model_clients import CONVERSATIONS
 from tests.support.model_provider import scripted_provider
 from tests.support.server import serve

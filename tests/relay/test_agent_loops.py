@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from callwall.enforcement.approvals import decide_hold, list_holds
-from callwall.workspace import rules
+from callwall.admin.policies import rules
+from callwall.enforcement.approvals.review import decide_hold, list_holds
 from tests.support.model_clients import API_ERRORS
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS, Use, events

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from callwall.admin import agents
 from callwall.store.discovered import list_tools
-from callwall.workspace import agents
 from tests.support.model_clients import API_ERRORS, SCHEMA
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS, Use, whole

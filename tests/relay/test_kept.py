@@ -3,7 +3,7 @@
 import gzip
 import os
 
-from callwall.relay import kept
+from callwall.shared_state import held_responses as kept
 from tests.support.model_provider import scripted_provider
 from tests.support.model_wire import Use, events, whole
 from tests.support.postgres import postgres_server, store  # noqa: F401

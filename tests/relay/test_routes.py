@@ -4,13 +4,14 @@ import http.client
 
 import pytest
 
+from callwall.admin import workspaces
+from callwall.admin.identity import keys
+from callwall.admin.registry import upstreams as registry
 from callwall.errors import UserError
-from callwall.relay import registry
 from callwall.relay.headers import outbound
 from callwall.relay.providers import Provider, Providers
 from callwall.relay.routes import find_route
 from callwall.web.asgi import HttpError, Request
-from callwall.workspace import keys, workspaces
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS
 from tests.support.server import free_port

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from callwall.admin.registry.upstreams import BUILT_IN
 from callwall.relay.providers import Provider, Providers
-from callwall.relay.registry import BUILT_IN
 from callwall.relay.spend import Meter, input_tokens
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS, Use, streamed, whole

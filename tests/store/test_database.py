@@ -8,7 +8,7 @@ import pytest
 
 from callwall.errors import UserError
 from callwall.store import open_store
-from callwall.store.database import Busy, Conflict, StoreError, UnstorableText, storable
+from callwall.store.db.database import Busy, Conflict, StoreError, UnstorableText, storable
 from callwall.store.settings import console_url, read_settings, record_served_url
 from tests.support.enforcing import WORKSPACE, change_settings, count, events, run_sql
 

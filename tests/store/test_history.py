@@ -3,7 +3,7 @@
 import random
 
 from callwall.enforcement.dry_run import MemoryLedger
-from callwall.engine.history import MAX_AMOUNT, Entry, Mark
+from callwall.engine.history import MAX_AMOUNT, Entry, Increment
 from callwall.store.history import StoredHistory, prune_history
 from callwall.store.tokens import DAY
 from tests.support.enforcing import WORKSPACE, count
@@ -17,7 +17,7 @@ def test_ledgers_agree_with_a_list(store):
         under = StoredHistory(store, tx, "half", 90)
         for position in range(1, 120):
             at += choose.choice([0, 1, 5])
-            mark = Mark(choose.choice("ab"), choose.choice([1, 7, -2, MAX_AMOUNT]))
+            mark = Increment(choose.choice("ab"), choose.choice([1, 7, -2, MAX_AMOUNT]))
             entries.append((mark, Entry(position, at)))
             for ledger in (stored, memory, under if position < 60 else layered):
                 ledger.add(*entries[-1])
@@ -35,10 +35,10 @@ def test_ledgers_agree_with_a_list(store):
 def test_pruning_keeps_what_a_rule_can_still_ask_for(store):
     with store.write() as tx:
         history = StoredHistory(store, tx, WORKSPACE, 90)
-        history.add(Mark("idle run", 1), Entry(1, 0))
+        history.add(Increment("idle run", 1), Entry(1, 0))
         for position, day in enumerate((0, 50, 99), 2):
-            history.add(Mark("live run", 1), Entry(position, day * DAY))
-            history.add(Mark("hourly", 1, 3600), Entry(position, day * DAY))
+            history.add(Increment("live run", 1), Entry(position, day * DAY))
+            history.add(Increment("hourly", 1, 3600), Entry(position, day * DAY))
     prune_history(store, 100 * DAY)
     assert count(store, "history") == 4
     with store.read() as tx:

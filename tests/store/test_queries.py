@@ -6,11 +6,11 @@ from collections import Counter
 import pytest
 
 from callwall.store import now, open_store
-from callwall.store.event_search import EventFilter, find_events, read_event
-from callwall.store.events import Event
-from callwall.store.retention import prune_log
-from callwall.store.statistics import list_runs, read_runs, rule_hits, timeline, tool_uses, totals, used_before
-from callwall.store.tallies import catch_up
+from callwall.store.audit.retention import prune_log
+from callwall.store.log.events import Event
+from callwall.store.query.rollups import catch_up
+from callwall.store.query.search import EventFilter, find_events, read_event
+from callwall.store.query.statistics import list_runs, read_runs, rule_hits, timeline, tool_uses, totals, used_before
 from callwall.store.tokens import DAY, HOUR, SECOND
 from tests.support.enforcing import WORKSPACE, events, run_sql
 
@@ -59,7 +59,7 @@ def all_pages(store, wanted, limit):
 
 
 def test_searches_find_exactly_the_matching_events(store, monkeypatch):
-    monkeypatch.setattr("callwall.store.event_search._EVENTS_READ_PER_PAGE", 300)
+    monkeypatch.setattr("callwall.store.query.search._EVENTS_READ_PER_PAGE", 300)
     written = traffic(2000)
     write(store, written[:1500])
     catch_up(store, WORKSPACE)

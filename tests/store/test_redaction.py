@@ -4,14 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.enforcement.approvals import decide_hold, read_hold
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.approvals.review import decide_hold, read_hold
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.readers.json_text import read_json
 from callwall.store import open_store
-from callwall.store.export import csv_lines, json_lines
-from callwall.store.redaction import MAX_VALUE, logged
-from callwall.store.verify import verify_log
+from callwall.store.audit.export import csv_lines, json_lines
+from callwall.store.audit.verify import verify_log
+from callwall.store.log.redaction import MAX_VALUE, logged
 from tests.support.enforcing import (
     HOLD_REFUNDS,
     WORKSPACE,
@@ -46,7 +46,7 @@ def test_no_credential_or_agent_key_is_stored_or_exported(store, settings):
     save_policy(store, {**HOLD_REFUNDS, "notify": True}, remember, **settings)
     add_target(store, "slack", "http://127.0.0.1:9/")
     key = add_key(store)
-    gate = Enforcer(store).authenticate(key)
+    gate = DecisionService(store).authenticate(key)
     secrets = {"note": f"use {TOKEN} or {key}", "login": [{"Db-Password": PASSWORD}], TOKEN: 1}
     held = gate.judge(Call("refund", {"amount": 600, **secrets}, context=secrets, schema={"description": TOKEN}))
     gate.judge(Call(TOKEN, secrets, agent=key, run_id=TOKEN, skill=key))

@@ -4,16 +4,16 @@ import os
 
 import pytest
 
-from callwall.enforcement.chores import make_checkpoint
 from callwall.engine.call import Call
 from callwall.errors import UserError
+from callwall.jobs.periodic import make_checkpoint
 from callwall.store import open_store
-from callwall.store.chain import STORED_COLUMNS
-from callwall.store.checkpoints import checkpoint_file, kept_checkpoints
-from callwall.store.database import StoreError
-from callwall.store.retention import erase_arguments, prune_log
-from callwall.store.rotation import rotate_secret
-from callwall.store.verify import check_event, logged_workspaces, verify_log
+from callwall.store.audit.checkpoints import checkpoint_file, kept_checkpoints
+from callwall.store.audit.retention import erase_arguments, prune_log
+from callwall.store.audit.rotation import rotate_secret
+from callwall.store.audit.verify import check_event, logged_workspaces, verify_log
+from callwall.store.db.database import StoreError
+from callwall.store.log.chain import STORED_COLUMNS
 from tests.support.enforcing import WORKSPACE, Clock, add_target, events, everything_stored, gate_for, run_sql
 from tests.support.postgres import SECRET
 
@@ -163,7 +163,7 @@ def test_a_removed_workspace_is_missed(store):
 
 
 def test_pruning_leaves_an_anchor(store, monkeypatch):
-    monkeypatch.setattr("callwall.store.retention._PRUNE_STEP", 2)
+    monkeypatch.setattr("callwall.store.audit.retention._PRUNE_STEP", 2)
     written = fill(store)
     make_checkpoint(store, WORKSPACE)
     assert prune_log(store, WORKSPACE, written[5].at, "ada") == 5

@@ -42,12 +42,12 @@ class Run(NamedTuple):
 
 
 class ClaudeCode:
-    def __init__(self, folder):
-        self.folder = Path(folder)
-        self.home, self.project, self.state = (self.folder / name for name in ("home", "project", "state"))
+    def __init__(self, directory):
+        self.directory = Path(directory)
+        self.home, self.project, self.state = (self.directory / name for name in ("home", "project", "state"))
         self.home.mkdir()
         self.project.mkdir()
-        self.env = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "TMPDIR": str(self.folder)}
+        self.env = {"PATH": "/usr/bin:/bin", "HOME": str(self.home), "TMPDIR": str(self.directory)}
         bundled = Path(find_spec("claude_agent_sdk").origin).parent / "_bundled"
         self.binary, self.ip = program("claude", bundled), program("ip", "/usr/sbin", "/sbin")
         self.isolate = [program("unshare"), "--map-root-user", "--net"]

@@ -7,9 +7,11 @@ from urllib.parse import quote
 
 import requests
 
-from callwall.mcp import pins, servers, skills
-from callwall.policy.loading import read_document
-from callwall.workspace import keys, notices, policies, sign_in, users
+from callwall.admin import notifications as notices
+from callwall.admin.identity import keys, sign_in, users
+from callwall.admin.policies import policies
+from callwall.admin.registry import pins, servers, skills
+from callwall.policy.load.documents import read_document
 from tests.support.server import free_port
 
 REFUNDS = {

@@ -2,10 +2,10 @@
 
 import json
 
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.policy import Policy
 from callwall.store import DEFAULT_WORKSPACE, new_id, now
-from callwall.store.event_search import EventFilter, iter_events
+from callwall.store.query.search import EventFilter, iter_events
 from callwall.store.settings import write_settings
 from callwall.store.tokens import SECOND, new_token, token_digest
 
@@ -32,7 +32,7 @@ class Clock:
 
 
 def gate_for(store, *rules, clock=now, agent=None, **settings):
-    return Enforcer(store, clock).local_gate(Policy.from_dict({"rules": list(rules), **settings}), agent)
+    return DecisionService(store, clock).local_gate(Policy.from_dict({"rules": list(rules), **settings}), agent)
 
 
 def save_policy(store, *rules, workspace=WORKSPACE, **settings):

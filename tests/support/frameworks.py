@@ -2,9 +2,9 @@
 
 import threading
 
-from callwall.enforcement.approvals import decide_hold, list_holds
+from callwall.enforcement.approvals.review import decide_hold, list_holds
 from callwall.store import DEFAULT_WORKSPACE, open_store
-from callwall.store.event_search import iter_events
+from callwall.store.query.search import iter_events
 from tests.support.server import wait_until
 
 POLICY = {

@@ -37,8 +37,8 @@ def read_reply(agent, output):
 
 
 class Hooked:
-    def __init__(self, folder, policy):
-        self.home, self.project, self.state = folder / "home", folder / "project", folder / "state"
+    def __init__(self, directory, policy):
+        self.home, self.project, self.state = directory / "home", directory / "project", directory / "state"
         self.home.mkdir()
         self.project.mkdir()
         self.policy = self.project / "policy.yaml"

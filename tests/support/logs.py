@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.engine.policy import Policy
 from callwall.store import now
@@ -15,7 +15,7 @@ class Recorder:
 
     def __init__(self, store, policy=(), agent=None):
         self.at = now()
-        self.gate = Enforcer(store, clock=lambda: self.at).local_gate(Policy.from_dict(policy), agent)
+        self.gate = DecisionService(store, clock=lambda: self.at).local_gate(Policy.from_dict(policy), agent)
 
     def call(self, tool, arguments=None, **fields):
         return self.gate.judge(read_call({"tool": tool, "arguments": arguments, **fields}))

@@ -4,13 +4,13 @@ from contextlib import contextmanager
 
 from litestar.testing import TestClient
 
-from callwall.enforcement.service import Enforcer
+from callwall.admin.actor import ROLES, local_admin
+from callwall.admin.identity import credentials, keys, users
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.server.management.app import build_app
 from callwall.server.management.routing import PREFIX
 from callwall.server.management.site import Site
-from callwall.workspace import credentials, keys, users
-from callwall.workspace.actor import ROLES, local_admin
 
 URL = "http://127.0.0.1:8484"
 
@@ -28,7 +28,7 @@ def verdict_of(store, key, tool, arguments=None, **fields):
 
 def judged(store, key, tool, arguments=None, **fields):
     """What enforcement makes of a call with this agent key."""
-    return Enforcer(store).authenticate(key).judge(read_call({"tool": tool, "arguments": arguments, **fields}))
+    return DecisionService(store).authenticate(key).judge(read_call({"tool": tool, "arguments": arguments, **fields}))
 
 
 class Deployment:
@@ -57,6 +57,6 @@ class Deployment:
 
 @contextmanager
 def deployed(store, url=URL, extra_routes=()):
-    with TestClient(build_app(Enforcer(store), Site(url), extra_routes), base_url=url) as client:
+    with TestClient(build_app(DecisionService(store), Site(url), extra_routes), base_url=url) as client:
         client.follow_redirects = False
         yield Deployment(store, client)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from hypothesis import strategies as st
 
 from callwall.policy.faults import PolicyError
-from callwall.policy.loading import read_rule
+from callwall.policy.load.documents import read_rule
 
 TOOLS = ["db.read", "db.drop", "mcp__db__read", "read", "shell.exec", "exec"]
 GLOBS = st.sampled_from(["*", "*", "db.*", "db.read", "*.read", "*read", "mcp__db__*", "mcp__db__read", "*.exec"])

@@ -21,21 +21,21 @@ SECRET = "a-secret-for-tests-0123456789abcdef"
 class PostgresServer:
     def __init__(self):
         self.programs = Path(program("initdb", *sorted(glob("/usr/lib/postgresql/*/bin"), reverse=True))).parent
-        self.folder = Path(tempfile.mkdtemp(prefix="callwall-postgres-"))
+        self.directory = Path(tempfile.mkdtemp(prefix="callwall-postgres-"))
         self.account = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         if self.account:
-            shutil.chown(self.folder, self.account)
+            shutil.chown(self.directory, self.account)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self._run("initdb", "--no-sync", "--auth=trust", "--username=callwall", "--encoding=UTF8", "--locale=C")
 
     def _run(self, name, *words, check=True):
-        command = [self.programs / name, "-D", self.folder / "data", *words]
-        subprocess.run(command, user=self.account, cwd=self.folder, check=check, capture_output=True, timeout=120)
+        command = [self.programs / name, "-D", self.directory / "data", *words]
+        subprocess.run(command, user=self.account, cwd=self.directory, check=check, capture_output=True, timeout=120)
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync=off -c shared_buffers=16MB"
-        self._run("pg_ctl", "start", "--wait", "-l", self.folder / "log", "-o", options)
+        self._run("pg_ctl", "start", "--wait", "-l", self.directory / "log", "-o", options)
 
     def stop(self, mode="fast"):
         """`immediate` is a crash: the next start recovers from the write-ahead log."""
@@ -60,7 +60,7 @@ def postgres_server():
         yield server
     finally:
         server.stop("immediate")
-        shutil.rmtree(server.folder)
+        shutil.rmtree(server.directory)
 
 
 @pytest.fixture

@@ -60,11 +60,11 @@ class Load:
 
 
 @contextmanager
-def cluster(database, folder):
+def cluster(database, directory):
     env = {"CALLWALL_DATABASE_URL": database.url(), "CALLWALL_SECRET": SECRET}
     with ExitStack() as stack, ThreadPoolExecutor(8) as pool:
         # Started together, so that both find an empty database.
-        nodes = list(pool.map(lambda name: stack.enter_context(serve(folder / name, POLICY, env=env)), "ab"))
+        nodes = list(pool.map(lambda name: stack.enter_context(serve(directory / name, POLICY, env=env)), "ab"))
         load, token = Load(nodes, nodes[0].key()), nodes[0].token("reviewer")
         for order in range(HOLDS):
             hold = nodes[0].evaluate(load.key, "refund", {"order": order}).json()["approval_id"]
@@ -100,7 +100,7 @@ def database():
         yield server
     finally:
         server.stop("immediate")
-        shutil.rmtree(server.folder)
+        shutil.rmtree(server.directory)
 
 
 def test_killed_nodes_and_a_crashed_database_lose_nothing(database, tmp_path):
@@ -124,13 +124,13 @@ def test_killed_nodes_and_a_crashed_database_lose_nothing(database, tmp_path):
 @pytest.fixture
 def small_disk(database):
     """Moves the database onto a file system of its own, which a test may fill."""
-    disk = database.folder / "disk"
+    disk = database.directory / "disk"
     disk.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=150m", "tmpfs", disk], capture_output=True).returncode:
         pytest.skip("this account cannot mount a tmpfs")
     try:
-        subprocess.run(["mv", database.folder / "data", disk], check=True)
-        (database.folder / "data").symlink_to(disk / "data")
+        subprocess.run(["mv", database.directory / "data", disk], check=True)
+        (database.directory / "data").symlink_to(disk / "data")
         yield disk
     finally:
         database.stop("immediate")

@@ -1,8 +1,8 @@
 import pytest
 
-from callwall.policy.loading import read_document
-from callwall.workspace import policies
-from callwall.workspace.actor import local_admin
+from callwall.admin.actor import local_admin
+from callwall.admin.policies import policies
+from callwall.policy.load.documents import read_document
 
 
 @pytest.fixture

@@ -4,10 +4,12 @@ from functools import partial
 import pytest
 from argon2 import PasswordHasher
 
+from callwall.admin import workspaces
+from callwall.admin.errors import Conflict, Forbidden, Invalid, NotSignedIn, TooManyAttempts
+from callwall.admin.identity import credentials, passwords, sign_in, users
+from callwall.admin.policies import policies
 from callwall.store import open_store
 from callwall.store.tokens import DAY, now
-from callwall.workspace import credentials, passwords, policies, sign_in, users, workspaces
-from callwall.workspace.refusals import Conflict, Forbidden, Invalid, NotSignedIn, TooManyAttempts
 from tests.support.enforcing import events
 from tests.support.management import actor_with
 

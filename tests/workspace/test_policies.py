@@ -4,15 +4,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callwall.admin import events
+from callwall.admin.actor import local_admin
+from callwall.admin.errors import Conflict, Invalid, NotFound
+from callwall.admin.identity import keys
+from callwall.admin.policies import catalog, dry_runs, policies, revisions, rules, tools, transfer, versions
 from callwall.engine.call import Call
 from callwall.policy.faults import PolicyError
-from callwall.policy.loading import parse_document, read_document
+from callwall.policy.load.documents import parse_document, read_document
 from callwall.policy.model import Document
 from callwall.policy.templates import template_names
 from callwall.store import open_store
-from callwall.workspace import catalog, dry_runs, events, keys, policies, revisions, rules, tools, transfer, versions
-from callwall.workspace.actor import local_admin
-from callwall.workspace.refusals import Conflict, Invalid, NotFound
 from tests.support.management import judged, verdict_of
 
 BOUNDARY = """

@@ -6,29 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from callwall.admin import agents, approvals, events, settings, workspaces
+from callwall.admin import notifications as notices
+from callwall.admin.actor import ROLES
+from callwall.admin.errors import Forbidden
+from callwall.admin.identity import keys, users
+from callwall.admin.policies import catalog, dry_runs, files, policies, rules, tools, transfer, versions
 from callwall.engine.call import Call
 from callwall.policy.model import Document
 from callwall.store import open_store
-from callwall.workspace import (
-    agents,
-    approvals,
-    catalog,
-    dry_runs,
-    events,
-    files,
-    keys,
-    notices,
-    policies,
-    rules,
-    settings,
-    tools,
-    transfer,
-    users,
-    versions,
-    workspaces,
-)
-from callwall.workspace.actor import ROLES
-from callwall.workspace.refusals import Forbidden
 from tests.support.management import actor_with
 
 RULE = {"verdict": "deny"}
@@ -91,8 +77,8 @@ RESTRICTED = {
     },
     "admin": {
         events.verify_log: (),
-        files.apply_folder: (Path("absent"),),
-        files.export_folder: (Path("absent"),),
+        files.apply_directory: (Path("absent"),),
+        files.export_directory: (Path("absent"),),
         notices.add_target: ("x", "slack"),
         notices.get_target: ("x",),
         notices.list_targets: (),

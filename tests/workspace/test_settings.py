@@ -1,8 +1,11 @@
 import pytest
 
+from callwall.admin import agents, approvals, events, settings, workspaces
+from callwall.admin import notifications as notices
+from callwall.admin.errors import Conflict, Forbidden, Invalid
+from callwall.admin.identity import keys, users
+from callwall.admin.policies import rules
 from callwall.errors import UserError
-from callwall.workspace import agents, approvals, events, keys, notices, rules, settings, users, workspaces
-from callwall.workspace.refusals import Conflict, Forbidden, Invalid
 from tests.support.management import actor_with, judged, verdict_of
 
 PRIVATE_URL = "http://127.0.0.1:9/hooks/a-private-part"

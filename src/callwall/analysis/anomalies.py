@@ -12,15 +12,15 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 
 from callwall.analysis.recent import last_entries
-from callwall.enforcement.chores import take_lease
-from callwall.enforcement.notices import Notice, queue_notice
 from callwall.engine.call import MICROCENTS, moment_of
+from callwall.jobs.periodic import take_lease
+from callwall.notifications.outbox import Notice, queue_notice
 from callwall.policy.faults import quoted
 from callwall.store import Store, now
-from callwall.store.database import StoreError
-from callwall.store.event_search import EventFilter, find_events
-from callwall.store.events import Event
-from callwall.store.statistics import Bucket, timeline, tool_uses, totals, used_before
+from callwall.store.db.database import StoreError
+from callwall.store.log.events import Event
+from callwall.store.query.search import EventFilter, find_events
+from callwall.store.query.statistics import Bucket, timeline, tool_uses, totals, used_before
 from callwall.store.tokens import DAY, HOUR, SECOND
 
 MAX_ANOMALIES = 100

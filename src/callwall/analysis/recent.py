@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from callwall.store import Store
-from callwall.store.event_search import EventFilter, iter_events
-from callwall.store.events import Event
+from callwall.store.log.events import Event
+from callwall.store.query.search import EventFilter, iter_events
 
 
 def log_length(store: Store, workspace: str) -> int:

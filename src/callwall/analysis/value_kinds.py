@@ -13,7 +13,7 @@ _KINDS: dict[ValueKind, str] = {
     "shell": "command commands cmd script shell bash commandline cmdline argv",
     "sql": "sql query queries statement stmt",
     "url": "url urls uri endpoint host hostname domain link href webhook ip",
-    "path": "path paths file files filename filepath dir directory folder cwd",
+    "path": "path paths file files filename filepath dir directory directory cwd",
     "amount": "amount amounts price cost total sum fee budget cents usd eur dollars quantity qty count limit "
     "units shares replicas rows size discount refund payout value credit gbp payment charge tip bid salary deposit",
     "identifier": "id ids uuid guid key token number ref reference sku zip phone email hash sha password secret",

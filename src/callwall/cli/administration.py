@@ -8,15 +8,15 @@ import click
 from callwall.cli.terminal import printable
 
 if TYPE_CHECKING:
-    from callwall.workspace.actor import Actor
+    from callwall.admin.actor import Actor
 
 workspace_option = click.option("--workspace", metavar="NAME", help="The workspace, if not `default`.")
 
 
 def admin_of(workspace: str | None) -> "Actor":
     """Opens the store until the command ends."""
+    from callwall.admin.actor import local_admin
     from callwall.store import open_store
-    from callwall.workspace.actor import local_admin
 
     store = open_store()
     click.get_current_context().call_on_close(store.close)

@@ -1,4 +1,4 @@
-"""`callwall apply`: a folder of policies goes live, all of it or none."""
+"""`callwall apply`: a directory of policies goes live, all of it or none."""
 
 from pathlib import Path
 
@@ -10,22 +10,22 @@ from callwall.cli.terminal import print_json
 
 
 @click.command("apply")
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("directory", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
 @click.option("--default", metavar="NAME", help="Make this policy the workspace's default.")
 @workspace_option
 @json_option
-def command(folder: Path, dry_run: bool, default: str | None, workspace: str | None, as_json: bool) -> None:
-    """Put a folder's policies in force, all at once or none.
+def command(directory: Path, dry_run: bool, default: str | None, workspace: str | None, as_json: bool) -> None:
+    """Put a directory's policies in force, all at once or none.
 
     Each .yaml, .yml or .json file is one policy, known by its `name` or else by the file's. These policies are
-    read-only in the console and the API. One whose file has left the folder is deleted.
+    read-only in the console and the API. One whose file has left the directory is deleted.
     """
-    from callwall.workspace.files import apply_folder
-    from callwall.workspace.policies import list_policies
+    from callwall.admin.policies.files import apply_directory
+    from callwall.admin.policies.policies import list_policies
 
     actor = admin_of(workspace)
-    applied = apply_folder(actor, folder, default=default, dry_run=dry_run)
+    applied = apply_directory(actor, directory, default=default, dry_run=dry_run)
     if as_json:
         print_json(applied)
         return

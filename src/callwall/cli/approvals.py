@@ -10,7 +10,7 @@ from callwall.cli.reporting import json_option, json_text, say
 from callwall.cli.terminal import print_json
 
 if TYPE_CHECKING:
-    from callwall.enforcement.holds import Hold
+    from callwall.enforcement.approvals.holds import Hold
 
 _STATES = ("pending", "approved", "rejected", "expired", "used", "all")
 _LISTED_CHARACTERS = 400
@@ -28,7 +28,7 @@ def command() -> None:
 @json_option
 def list_command(state: str, limit: int, workspace: str | None, as_json: bool) -> None:
     """List held calls, newest first."""
-    from callwall.enforcement.approvals import list_holds
+    from callwall.enforcement.approvals.review import list_holds
 
     admin = admin_of(workspace)
     holds: list[Hold] = []
@@ -60,7 +60,7 @@ def list_command(state: str, limit: int, workspace: str | None, as_json: bool) -
 @json_option
 def show(hold_id: str, workspace: str | None, as_json: bool) -> None:
     """Show one held call, with its whole arguments."""
-    from callwall.enforcement.approvals import read_hold
+    from callwall.enforcement.approvals.review import read_hold
 
     admin = admin_of(workspace)
     hold = read_hold(admin.store, admin.workspace, hold_id)
@@ -88,8 +88,8 @@ def reject(**options: Any) -> None:
 
 
 def _decide(approves: bool, hold_id: str, note: str, workspace: str | None, as_json: bool) -> None:
-    from callwall.enforcement.approvals import AlreadyDecided, decide_hold
-    from callwall.enforcement.upkeep import send_waiting_notices
+    from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
+    from callwall.jobs.in_process import send_waiting_notices
 
     admin = admin_of(workspace)
     try:

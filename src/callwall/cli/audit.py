@@ -14,10 +14,10 @@ from callwall.errors import UserError
 from callwall.plurals import counted
 
 if TYPE_CHECKING:
+    from callwall.admin.actor import Actor
     from callwall.store import Store
-    from callwall.store.events import Event
-    from callwall.store.verify import Verification
-    from callwall.workspace.actor import Actor
+    from callwall.store.audit.verify import Verification
+    from callwall.store.log.events import Event
 
 _VERDICTS = ("allow", "audit", "sanitize", "pending_approval", "deny")
 all_workspaces_option = click.option("--workspace", help="Only this workspace.  [default: all]")
@@ -69,7 +69,7 @@ def _existing_store() -> "Store":
 
 
 def _admin(workspace: str | None) -> "Actor":
-    from callwall.workspace.actor import local_admin
+    from callwall.admin.actor import local_admin
 
     return local_admin(_existing_store(), workspace)
 
@@ -88,8 +88,8 @@ def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None
     """Check that no event was changed, removed, added or moved. Exits 1 if one was."""
     from msgspec import structs
 
-    from callwall.store.checkpoints import read_checkpoints
-    from callwall.store.verify import logged_workspaces, verify_log
+    from callwall.store.audit.checkpoints import read_checkpoints
+    from callwall.store.audit.verify import logged_workspaces, verify_log
 
     store = _existing_store()
     given = [checkpoint for file in files for checkpoint in read_checkpoints(file)]
@@ -131,7 +131,7 @@ def _report(name: str, result: "Verification") -> None:
 
 
 def _matching(admin: "Actor", filters: dict[str, Any]) -> "Iterator[Event]":
-    from callwall.store.event_search import EventFilter, iter_events
+    from callwall.store.query.search import EventFilter, iter_events
 
     return iter_events(admin.store, admin.workspace, EventFilter(**filters))
 
@@ -144,7 +144,7 @@ def _matching(admin: "Actor", filters: dict[str, Any]) -> "Iterator[Event]":
 @workspace_option
 def export(form: str, workspace: str | None, **filters: Any) -> None:
     """Write events to standard output, oldest first."""
-    from callwall.store.export import csv_lines, json_lines
+    from callwall.store.audit.export import csv_lines, json_lines
     from callwall.store.opening import NoStore
 
     try:
@@ -171,8 +171,8 @@ def _with_progress(events: "Iterator[Event]") -> "Iterator[Event]":
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 def checkpoint(workspace: str | None) -> None:
     """Record where the log ends, and print that to keep elsewhere."""
-    from callwall.enforcement.chores import make_checkpoint
-    from callwall.enforcement.upkeep import send_waiting_notices
+    from callwall.jobs.in_process import send_waiting_notices
+    from callwall.jobs.periodic import make_checkpoint
 
     store = _existing_store()
     for name in [store.find_workspace(workspace)] if workspace else store.workspaces():
@@ -187,7 +187,7 @@ def checkpoint(workspace: str | None) -> None:
 @json_option
 def prune(before: int | None, keep_days: int | None, workspace: str | None, as_json: bool) -> None:
     """Remove the oldest events for good, leaving a sealed anchor."""
-    from callwall.store.retention import prune_log
+    from callwall.store.audit.retention import prune_log
     from callwall.store.tokens import DAY, now
 
     if (before is None) == (keep_days is None):
@@ -206,8 +206,8 @@ def prune(before: int | None, keep_days: int | None, workspace: str | None, as_j
 @json_option
 def erase(event_ids: tuple[str, ...], workspace: str | None, as_json: bool, **filters: Any) -> None:
     """Erase the arguments and context of some events for good. The chain stays whole."""
-    from callwall.store.event_search import read_event
-    from callwall.store.retention import erase_arguments
+    from callwall.store.audit.retention import erase_arguments
+    from callwall.store.query.search import read_event
 
     if "" in filters.values():
         raise click.UsageError("a filter is empty, and would match every event")
@@ -228,7 +228,7 @@ def erase(event_ids: tuple[str, ...], workspace: str | None, as_json: bool, **fi
 @json_option
 def rotate(as_json: bool) -> None:
     """Seal and encrypt with a new secret from now on."""
-    from callwall.store.rotation import rotate_secret
+    from callwall.store.audit.rotation import rotate_secret
 
     admin = _admin(None)
     secret_id = rotate_secret(admin.store, admin.name)

@@ -17,14 +17,14 @@ _COLOURS = {"allow": "green", "audit": "blue", "sanitize": "magenta", "pending_a
 def command(port: int, unattended: bool) -> None:
     """Take a tour: scripted agents, a held refund and the console.
 
-    It all runs on loopback, in a temporary folder that is removed at the end.
+    It all runs on loopback, in a temporary directory that is removed at the end.
     """
+    from callwall.admin.identity.sign_in import link_url
     from callwall.demo.running import LOOPBACK, serve_beside, throwaway_home
     from callwall.demo.shop import approve, furnish
     from callwall.demo.tour import Tour
     from callwall.server.process import listen
     from callwall.store import open_store
-    from callwall.workspace.sign_in import link_url
 
     chance = Random(7)
 

@@ -10,18 +10,18 @@ from callwall.cli.terminal import print_json
 
 
 @click.command("export")
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@click.argument("directory", metavar="DIR", type=click.Path(path_type=Path))
 @click.option("--force", is_flag=True, help="Overwrite files that have been edited.")
 @workspace_option
 @json_option
-def command(folder: Path, force: bool, workspace: str | None, as_json: bool) -> None:
-    """Write each saved policy to a file in a folder."""
-    from callwall.workspace.files import export_folder
+def command(directory: Path, force: bool, workspace: str | None, as_json: bool) -> None:
+    """Write each saved policy to a file in a directory."""
+    from callwall.admin.policies.files import export_directory
 
-    paths = export_folder(admin_of(workspace), folder, force=force)
+    paths = export_directory(admin_of(workspace), directory, force=force)
     if as_json:
         print_json([{"name": name, "file": str(path)} for name, path in paths.items()])
     elif paths:
-        print_table(("POLICY", "FILE"), ((name, folder / path.name) for name, path in paths.items()))
+        print_table(("POLICY", "FILE"), ((name, directory / path.name) for name, path in paths.items()))
     else:
         say("There is no saved policy to export.")

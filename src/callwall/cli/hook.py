@@ -20,7 +20,7 @@ _NEXT_STEPS = {
 }
 
 _agent = click.argument("agent", type=click.Choice(list(AGENTS)), metavar="AGENT")
-_user = click.option("--user", is_flag=True, help="Change your own settings, for every project, not this folder's.")
+_user = click.option("--user", is_flag=True, help="Change your own settings, for every project, not this directory's.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the change and write nothing.")
 _server = click.option("--server", metavar="URL", help="Have a callwall server judge, with the key in CALLWALL_KEY.")
 _on_hold = click.option(
@@ -36,7 +36,7 @@ _on_hold = click.option(
 def command() -> None:
     """Judge a coding agent's tool calls, through its hooks.
 
-    `callwall hook install claude-code` sets that up for this folder. The agent then runs `callwall hook claude-code`
+    `callwall hook install claude-code` sets that up for this directory. The agent then runs `callwall hook claude-code`
     before each tool call.
     """
 
@@ -72,7 +72,7 @@ def install(
     AGENT is claude-code, codex, cursor, gemini or copilot. Other settings and hooks stay as they are.
     """
     from callwall.hooks.installing import add_hook, switched_off
-    from callwall.store.home import home_folder
+    from callwall.store.home import home_directory
 
     if policy and server:
         raise UserError("give either --policy FILE or --server URL")
@@ -82,7 +82,7 @@ def install(
     options = (
         _server_options(agent, server, key or "", edit.path, dry_run) if server else _policy_options(policy, dry_run)
     )
-    options += ["--home", home_folder()]
+    options += ["--home", home_directory()]
     options += ["--on-hold", on_hold] if on_hold != "ask" else []
     options += ["--wait", str(wait)] if on_hold == "wait" else []
     add_hook(edit, agent, options, wait if on_hold == "wait" else 0)
@@ -127,12 +127,12 @@ def _save(edit: "SettingsEdit", dry_run: bool) -> bool:
 
 def _policy_options(policy: str | None, dry_run: bool) -> list[str]:
     """A policy or a store that does not work is refused now, not at the agent's first call."""
-    from callwall.policy.loading import load_document
+    from callwall.policy.load.documents import load_document
     from callwall.policy.templates import template_text
     from callwall.store import open_store
-    from callwall.store.home import home_folder, write_durably
+    from callwall.store.home import home_directory, write_durably
 
-    path = os.path.abspath(policy or os.path.join(home_folder(), "coding.yaml"))
+    path = os.path.abspath(policy or os.path.join(home_directory(), "coding.yaml"))
     if policy or os.path.exists(path):
         load_document(path)
     if not dry_run:
@@ -143,14 +143,14 @@ def _policy_options(policy: str | None, dry_run: bool) -> list[str]:
 
 
 def _server_options(agent: str, server: str, key: str, settings: Path, dry_run: bool) -> list[str]:
-    """The key goes into callwall's private folder, since a project's settings are often committed."""
+    """The key goes into callwall's private directory, since a project's settings are often committed."""
     import hashlib
 
-    from callwall.enforcement.remote import RemoteGate
-    from callwall.store.home import home_folder, make_home, write_durably
+    from callwall.enforcement.remote import RemoteClient
+    from callwall.store.home import home_directory, make_home, write_durably
 
-    RemoteGate(server, key).close()  # refuses a bad URL or a missing key
-    path = os.path.join(home_folder(), f"{agent}-{hashlib.sha256(bytes(settings)).hexdigest()[:12]}.key")
+    RemoteClient(server, key).close()  # refuses a bad URL or a missing key
+    path = os.path.join(home_directory(), f"{agent}-{hashlib.sha256(bytes(settings)).hexdigest()[:12]}.key")
     if not dry_run:
         make_home()
         write_durably(path, key.strip(), replace=True)

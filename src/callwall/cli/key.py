@@ -11,7 +11,7 @@ from callwall.cli.terminal import print_json
 from callwall.errors import UserError
 
 if TYPE_CHECKING:
-    from callwall.workspace.actor import Actor
+    from callwall.admin.actor import Actor
 
 
 @click.group("key")
@@ -29,7 +29,7 @@ def add(name: str, agent: str | None, policy: str | None, workspace: str | None,
     """Print a new key. It cannot be read again."""
     from msgspec import structs
 
-    from callwall.workspace.keys import add_key
+    from callwall.admin.identity.keys import add_key
 
     actor = admin_of(workspace)
     key, secret = add_key(actor, name, agent, policy and _saved_policy(actor, policy))
@@ -41,14 +41,14 @@ def add(name: str, agent: str | None, policy: str | None, workspace: str | None,
 
 def _saved_policy(actor: "Actor", given: str) -> str:
     """The policy may also be named by the file that it was served or applied from."""
-    from callwall.workspace.policies import list_policies
+    from callwall.admin.policies.policies import list_policies
 
     saved = list_policies(actor)
     matches = [each for each in saved if given in (each.id, each.name)]
     matches += [each for each in saved if each.source == os.path.abspath(given)]
     if not matches:
         known = f"there are {', '.join(each.name for each in saved)}" if saved else "there is none yet"
-        raise UserError(f"there is no policy `{given}`; {known}. `callwall apply` saves the files of a folder")
+        raise UserError(f"there is no policy `{given}`; {known}. `callwall apply` saves the files of a directory")
     return matches[0].id
 
 
@@ -57,8 +57,8 @@ def _saved_policy(actor: "Actor", given: str) -> str:
 @json_option
 def list_(workspace: str | None, as_json: bool) -> None:
     """List the keys, without their secrets."""
-    from callwall.workspace.keys import list_keys
-    from callwall.workspace.policies import list_policies
+    from callwall.admin.identity.keys import list_keys
+    from callwall.admin.policies.policies import list_policies
 
     actor = admin_of(workspace)
     keys = list_keys(actor)
@@ -88,7 +88,7 @@ def list_(workspace: str | None, as_json: bool) -> None:
 @workspace_option
 def revoke(key: str, workspace: str | None) -> None:
     """Revoke a key. Its next call is refused."""
-    from callwall.workspace.keys import revoke_key
+    from callwall.admin.identity.keys import revoke_key
 
     revoked = revoke_key(admin_of(workspace), key)
     say(f"Revoked `{revoked.name}` ({revoked.id}).")

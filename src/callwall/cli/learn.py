@@ -26,7 +26,7 @@ def command(
 
     CALLS.jsonl holds one JSON call a line; - is standard input. Of the log, only calls that went ahead count.
     """
-    from callwall.analysis.learning import calls_that_ran, learn
+    from callwall.analysis.learn.drafting import calls_that_ran, learn
 
     if calls is None:
         with opened_log(workspace) as (store, workspace_id):

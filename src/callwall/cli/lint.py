@@ -10,8 +10,8 @@ from callwall.cli.terminal import print_json, printable
 from callwall.plurals import counted
 
 if TYPE_CHECKING:
-    from callwall.analysis.findings import Finding
-    from callwall.analysis.known_tools import KnownTool
+    from callwall.analysis.lint.findings import Finding
+    from callwall.analysis.lint.known_tools import KnownTool
     from callwall.policy.faults import Fault
 
 
@@ -39,7 +39,7 @@ def command(policy_file: str, tool_files: tuple[str, ...], strict: bool, form: s
     Exits with 2 if the policy is refused, and with 1 on a finding. A sound policy prints nothing.
     """
     from callwall.policy.faults import PolicyError
-    from callwall.policy.loading import load_document
+    from callwall.policy.load.documents import load_document
 
     form = "json" if as_json else form
     try:
@@ -53,7 +53,7 @@ def command(policy_file: str, tool_files: tuple[str, ...], strict: bool, form: s
             _annotate("error", fault, policy_file, [])
         raise SystemExit(2) from None
 
-    from callwall.analysis.lint import lint
+    from callwall.analysis.lint.checks import lint
 
     findings = lint(document, [tool for given in tool_files for tool in _read_tools(given)], strict=strict)
     failing = sum(finding.fails for finding in findings)
@@ -72,7 +72,7 @@ def command(policy_file: str, tool_files: tuple[str, ...], strict: bool, form: s
 
 
 def _read_tools(given: str) -> "list[KnownTool]":
-    from callwall.analysis.known_tools import read_tool_list
+    from callwall.analysis.lint.known_tools import read_tool_list
 
     server, path = (None, given) if os.path.exists(given) or "=" not in given else given.split("=", 1)
     with open(path, "rb") as file:
@@ -80,7 +80,7 @@ def _read_tools(given: str) -> "list[KnownTool]":
 
 
 def _evidence(finding: "Finding") -> list[str]:
-    from callwall.policy.writing import yaml_text
+    from callwall.policy.write.documents import yaml_text
 
     if not finding.fix:
         return []

@@ -15,7 +15,7 @@ from callwall.errors import UserError
 
 if TYPE_CHECKING:
     from callwall.engine.call import Call
-    from callwall.mcp.checkpoint import Checkpoint
+    from callwall.mcp.interceptor import Interceptor
 
 _PRIVATE_VARIABLES = ("CALLWALL_KEY", "CALLWALL_SECRET", "CALLWALL_DATABASE_URL")
 
@@ -41,7 +41,9 @@ def command() -> None:
 @click.option("--policy", metavar="FILE", help="Judge calls here, with this policy.")
 @click.option("--server", metavar="URL", help="Have a callwall server judge them.")
 @click.option("--key", envvar="CALLWALL_KEY", help="The agent key for --server. Better set as CALLWALL_KEY.")
-@click.option("--home", metavar="FOLDER", help="The store's folder, where the client does not pass CALLWALL_HOME on.")
+@click.option(
+    "--home", metavar="DIRECTORY", help="The store's directory, where the client does not pass CALLWALL_HOME on."
+)
 @click.option("--agent", help="The agent's name, for rules and the log.")
 @click.option("--context", metavar="JSON", help="An object that rules read as `context`.")
 @click.option("--wait", type=click.FloatRange(0, 86400), help="Seconds that a held call waits for a person.")
@@ -65,23 +67,23 @@ def proxy(
 
     import uvloop
 
-    from callwall.mcp.proxy import run_proxy
+    from callwall.mcp.stdio_proxy import run_proxy
 
     caller = _caller(name, agent, context)
     environment = {variable: value for variable, value in os.environ.items() if variable not in _PRIVATE_VARIABLES}
     if home:
         os.environ["CALLWALL_HOME"] = home
-    with _local(policy, caller) if policy else _remote(server or "", key or "", caller) as checkpoint:
+    with _local(policy, caller) if policy else _remote(server or "", key or "", caller) as interceptor:
         if wait is not None:
-            checkpoint.hold_seconds = wait
-        status = uvloop.run(run_proxy(server_command, environment, checkpoint, _warn))
+            interceptor.hold_seconds = wait
+        status = uvloop.run(run_proxy(server_command, environment, interceptor, _warn))
     sys.exit(status)
 
 
 def _caller(name: str, agent: str | None, context: str | None) -> "Call":
-    """`context.cwd` is left out: a server may resolve a relative path against any folder, so that stays in doubt."""
+    """`context.cwd` is left out: a server may resolve a relative path against any directory, so that stays in doubt."""
+    from callwall.admin.registry.server_names import checked_server_name
     from callwall.engine.call import read_call
-    from callwall.mcp.server_names import checked_server_name
     from callwall.readers.json_text import read_json
     from callwall.store import new_id
 
@@ -96,36 +98,40 @@ def _caller(name: str, agent: str | None, context: str | None) -> "Call":
 
 
 @contextmanager
-def _local(path: str, caller: "Call") -> Iterator["Checkpoint"]:
+def _local(path: str, caller: "Call") -> Iterator["Interceptor"]:
+    from callwall.admin.registry.pins import PROXY
+    from callwall.enforcement.client import Unavailable
     from callwall.enforcement.embedded import local_gate
-    from callwall.enforcement.gate import Unavailable
     from callwall.engine.policy import Policy
     from callwall.mcp.catalog import Catalog
-    from callwall.mcp.checkpoint import DEFAULT_HOLD_SECONDS, Checkpoint
-    from callwall.mcp.mail import Mail
-    from callwall.mcp.pins import PROXY
+    from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS, Interceptor
     from callwall.mcp.records import StoredRecords
+    from callwall.shared_state.queue import MessageQueue
 
     policy = Policy.load(path)
-    gate = local_gate(policy, caller.agent)
+    firewall = local_gate(policy, caller.agent)
     try:
-        gate.refresh()
+        firewall.refresh()
     except Unavailable as error:
         raise UserError(str(error)) from None
-    records = StoredRecords(gate, Mail(gate.store), caller.skill or "", PROXY, caller.run_id)
-    with closing(gate):
-        yield Checkpoint(gate, caller, records, Catalog(), policy.document.hold_wait_seconds or DEFAULT_HOLD_SECONDS)
+    records = StoredRecords(firewall, MessageQueue(firewall.store), caller.skill or "", PROXY, caller.run_id)
+    with closing(firewall):
+        yield Interceptor(
+            firewall, caller, records, Catalog(), policy.document.hold_wait_seconds or DEFAULT_HOLD_SECONDS
+        )
 
 
 @contextmanager
-def _remote(url: str, key: str, caller: "Call") -> Iterator["Checkpoint"]:
-    from callwall.enforcement.remote import RemoteGate
+def _remote(url: str, key: str, caller: "Call") -> Iterator["Interceptor"]:
+    from callwall.enforcement.remote import RemoteClient
     from callwall.mcp.catalog import Catalog
-    from callwall.mcp.checkpoint import DEFAULT_HOLD_SECONDS, Checkpoint
+    from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS, Interceptor
     from callwall.mcp.records import RemoteRecords
 
-    with closing(RemoteGate(url, key)) as gate:
-        yield Checkpoint(gate, caller, RemoteRecords(gate, caller.skill or ""), Catalog(), DEFAULT_HOLD_SECONDS)
+    with closing(RemoteClient(url, key)) as firewall:
+        yield Interceptor(
+            firewall, caller, RemoteRecords(firewall, caller.skill or ""), Catalog(), DEFAULT_HOLD_SECONDS
+        )
 
 
 def _warn(text: str) -> None:

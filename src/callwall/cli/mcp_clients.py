@@ -11,7 +11,7 @@ import click
 from callwall.cli.mcp_registry import echo_diff
 from callwall.cli.reporting import say
 from callwall.errors import UserError
-from callwall.mcp.clients import CLIENTS, Change, configuration_files, server_names, unwrap_servers, wrap_servers
+from callwall.mcp.install import CLIENTS, Change, configuration_files, server_names, unwrap_servers, wrap_servers
 
 if TYPE_CHECKING:
     from callwall.settings_files import SettingsEdit
@@ -46,7 +46,7 @@ def install(
     server: str | None,
 ) -> None:
     """Wrap the stdio servers in a client's configuration."""
-    from callwall.policy.loading import load_document
+    from callwall.policy.load.documents import load_document
 
     if policy and server:
         raise click.UsageError("give either --policy or --server")

@@ -31,8 +31,8 @@ def add(
     workspace: str | None,
 ) -> None:
     """Register a server with the gateway, and probe it."""
-    from callwall.mcp.probing import probe_server
-    from callwall.mcp.servers import add_server
+    from callwall.admin.registry.servers import add_server
+    from callwall.mcp.upstreams.probing import probe_server
 
     if unset := [variable for variable in variables if variable not in os.environ]:
         raise UserError(f"--env takes the name of a variable that is set, and `{unset[0].partition('=')[0]}` is not")
@@ -54,7 +54,7 @@ def add(
 @workspace_option
 def list_servers(as_json: bool, workspace: str | None) -> None:
     """List the gateway's servers."""
-    from callwall.mcp import servers
+    from callwall.admin.registry import servers
 
     found = servers.list_servers(admin_of(workspace))
     if as_json:
@@ -81,7 +81,7 @@ def list_servers(as_json: bool, workspace: str | None) -> None:
 @workspace_option
 def remove(name: str, workspace: str | None) -> None:
     """Remove a server from the gateway."""
-    from callwall.mcp.servers import delete_server
+    from callwall.admin.registry.servers import delete_server
 
     delete_server(admin_of(workspace), name)
     say(f"Removed `{name}`.")
@@ -93,7 +93,7 @@ def remove(name: str, workspace: str | None) -> None:
 @workspace_option
 def withheld(server: str | None, as_json: bool, workspace: str | None) -> None:
     """Show the tools that wait to be accepted, with their diffs."""
-    from callwall.mcp.pins import list_withheld
+    from callwall.admin.registry.pins import list_withheld
 
     tools = list_withheld(admin_of(workspace), server)
     if as_json:
@@ -120,7 +120,7 @@ def echo_diff(diff: str) -> None:
 @workspace_option
 def accept(server: str, tool: str | None, digest: str | None, workspace: str | None) -> None:
     """Accept a server's withheld tools, or one of them."""
-    from callwall.mcp import pins
+    from callwall.admin.registry import pins
 
     for name in pins.accept(admin_of(workspace), server, tool, digest):
         say(f"Accepted {server}.{name}")
@@ -131,8 +131,8 @@ def accept(server: str, tool: str | None, digest: str | None, workspace: str | N
 @json_option
 def scan(path: Path, as_json: bool) -> None:
     """Scan a skill's SKILL.md or manifest. Exits 1 unless it proposes `allow`."""
-    from callwall.analysis.skill_scan import scan_skill
-    from callwall.policy.source_text import decode
+    from callwall.analysis.scan.skills import scan_skill
+    from callwall.policy.load.source_text import decode
 
     path = path / "SKILL.md" if path.is_dir() else path
     try:

@@ -22,7 +22,7 @@ from callwall.plurals import counted
 from callwall.readers.json_text import write_json
 
 if TYPE_CHECKING:
-    from callwall.analysis.simulation import Simulation
+    from callwall.analysis.replay.simulation import Simulation
     from callwall.policy.model import Document
 
 _MOST_BAD_LINES = 20
@@ -51,8 +51,8 @@ def command(
     CALLS.jsonl holds one JSON call a line; - is standard input. Calls are judged in order and share their history.
     With no file, it shows which calls of the log the policy would decide differently.
     """
-    from callwall.analysis.shadow import without_shadow
-    from callwall.policy.loading import load_document
+    from callwall.analysis.replay.shadow import without_shadow
+    from callwall.policy.load.documents import load_document
 
     document = load_document(policy_file)
     document = without_shadow(document) if enforce else document
@@ -67,8 +67,8 @@ def command(
 
 
 def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
-    from callwall.analysis.groups import Groups
-    from callwall.analysis.shadow import rule_behind
+    from callwall.analysis.replay.groups import Groups
+    from callwall.analysis.replay.shadow import rule_behind
     from callwall.enforcement.dry_run import DryRun
     from callwall.engine.decision import Decision
     from callwall.engine.policy import Policy
@@ -114,7 +114,7 @@ def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
 def _replay_log(
     document: "Document", as_json: bool, agent: str | None, last: int | None, workspace: str | None
 ) -> bool:
-    from callwall.analysis.simulation import Simulator
+    from callwall.analysis.replay.simulation import Simulator
     from callwall.store.discovered import list_tools
 
     with opened_log(workspace) as (store, workspace_id):

@@ -14,9 +14,9 @@ from callwall.cli.terminal import printable
 from callwall.readers.json_text import write_json
 
 if TYPE_CHECKING:
-    from callwall.analysis.call_files import Line
+    from callwall.analysis.replay.call_files import Line
     from callwall.store import Store
-    from callwall.store.events import Event
+    from callwall.store.log.events import Event
 
 COLOURS = {"allow": "green", "audit": "green", "sanitize": "cyan", "pending_approval": "yellow", "deny": "red"}
 _STEP = 2000  # items between two looks at the progress bar
@@ -57,7 +57,7 @@ def file_name(path: str) -> str:
 
 def file_lines(path: str, label: str, quiet: bool = False) -> "Iterator[Line]":
     """The calls of a file, or with `-` of standard input."""
-    from callwall.analysis.call_files import read_lines
+    from callwall.analysis.replay.call_files import read_lines
 
     with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
         lines = read_lines(file, file_name(path))

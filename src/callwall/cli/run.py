@@ -10,8 +10,8 @@ from callwall.errors import UserError
 
 if TYPE_CHECKING:
     from callwall.egress.messages import Refusal
-    from callwall.enforcement.key_gate import KeyGate
-    from callwall.enforcement.remote import RemoteGate
+    from callwall.enforcement.local import LocalClient
+    from callwall.enforcement.remote import RemoteClient
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -37,15 +37,17 @@ def command(
 
     from callwall.egress.program import run_behind_proxy
 
-    with closing(_gate(policy, server, key, agent)) as gate:
-        raise SystemExit(asyncio.run(run_behind_proxy(program, gate, run_id, agent, _report)))
+    with closing(_firewall(policy, server, key, agent)) as firewall:
+        raise SystemExit(asyncio.run(run_behind_proxy(program, firewall, run_id, agent, _report)))
 
 
-def _gate(policy: str | None, server: str | None, key: str | None, agent: str | None) -> "KeyGate | RemoteGate":
+def _firewall(
+    policy: str | None, server: str | None, key: str | None, agent: str | None
+) -> "LocalClient | RemoteClient":
     if server and not policy:
-        from callwall.enforcement.remote import RemoteGate
+        from callwall.enforcement.remote import RemoteClient
 
-        return RemoteGate(server, key or "")
+        return RemoteClient(server, key or "")
     if server or not policy:
         raise UserError("give either --policy FILE or --server URL")
     from callwall.enforcement.embedded import local_gate

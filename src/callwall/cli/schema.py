@@ -8,6 +8,6 @@ import click
 @click.command()
 def command() -> None:
     """Print the JSON Schema of a policy file, for editors."""
-    from callwall.policy.json_schema import policy_schema
+    from callwall.policy.load.json_schema import policy_schema
 
     click.echo(json.dumps(policy_schema(), indent=2))

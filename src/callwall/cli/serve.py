@@ -83,11 +83,12 @@ def console_pages() -> Sequence[Any]:
 
 def _prepare_store(options: "Options") -> list[str]:
     """Whatever can be refused is refused here, before any worker starts. Returns what is left for the user to do."""
+    from callwall.admin.actor import local_admin
+    from callwall.admin.identity import keys, users
+    from callwall.admin.policies import files, policies
     from callwall.server.management.site import Site
     from callwall.store import open_store
     from callwall.store.settings import record_served_url
-    from callwall.workspace import files, keys, policies, users
-    from callwall.workspace.actor import local_admin
 
     Site(options.url)
     with closing(open_store()) as store:

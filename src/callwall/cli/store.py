@@ -27,20 +27,20 @@ def migrate(as_json: bool) -> None:
 
 
 @command.command()
-@click.argument("folder", type=click.Path(file_okay=False))
+@click.argument("directory", type=click.Path(file_okay=False))
 @json_option
-def backup(folder: str, as_json: bool) -> None:
-    """Copy the store into a new folder, while it is in use."""
+def backup(directory: str, as_json: bool) -> None:
+    """Copy the store into a new directory, while it is in use."""
     from callwall.store import open_store
     from callwall.store.transfer import back_up
 
     store = open_store(create=False)
     with progress("Copying", None) as show:
-        rows = back_up(store, folder, show)
+        rows = back_up(store, directory, show)
     if as_json:
-        print_json({"folder": folder, "rows": rows})
+        print_json({"folder": directory, "rows": rows})
         return
-    say(f"Copied {counted(rows, 'row')} to {folder}. To restore, set CALLWALL_HOME to that folder.")
+    say(f"Copied {counted(rows, 'row')} to {directory}. To restore, set CALLWALL_HOME to that directory.")
     if store.keyring.from_environment:
         say("It cannot be used without CALLWALL_SECRET, which it does not hold.")
     else:
@@ -57,8 +57,8 @@ def move(url: str, as_json: bool) -> None:
     can be read, but refuses calls.
     """
     from callwall.store import open_store
+    from callwall.store.audit.verify import logged_workspaces, verify_log
     from callwall.store.transfer import move_to_postgres
-    from callwall.store.verify import logged_workspaces, verify_log
 
     store = open_store(create=False)
     with progress("Moving", None) as show:

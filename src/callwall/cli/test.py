@@ -17,8 +17,8 @@ def command(policy_file: str, as_json: bool, verbose: bool) -> None:
 
     Exits with 1 if one fails.
     """
-    from callwall.analysis.policy_tests import run_tests
-    from callwall.policy.loading import load_document
+    from callwall.analysis.replay.policy_tests import run_tests
+    from callwall.policy.load.documents import load_document
 
     results = run_tests(load_document(policy_file), policy_file)
     if not results:

@@ -9,7 +9,7 @@ from callwall.cli.reporting import json_option, say
 from callwall.cli.terminal import print_json
 
 if TYPE_CHECKING:
-    from callwall.workspace.actor import Actor
+    from callwall.admin.actor import Actor
 
 _ROLE = click.Choice(["member", "reviewer", "developer", "admin"], case_sensitive=False)
 
@@ -29,7 +29,8 @@ def add(name: str, role: str, workspace: str | None, new_workspace: bool, as_jso
     """Add a user. Prints their access token, and on stderr a link that signs them in once."""
     from msgspec import structs
 
-    from callwall.workspace import users, workspaces
+    from callwall.admin import workspaces
+    from callwall.admin.identity import users
 
     if not new_workspace:
         actor = admin_of(workspace)
@@ -55,7 +56,7 @@ def add(name: str, role: str, workspace: str | None, new_workspace: bool, as_jso
 @json_option
 def list_(workspace: str | None, as_json: bool) -> None:
     """List the users."""
-    from callwall.workspace.users import list_users
+    from callwall.admin.identity.users import list_users
 
     users = list_users(admin_of(workspace))
     if as_json:
@@ -78,7 +79,7 @@ def link(name: str, workspace: str | None) -> None:
 @workspace_option
 def token(name: str, workspace: str | None) -> None:
     """Print another access token for a user."""
-    from callwall.workspace.users import new_token
+    from callwall.admin.identity.users import new_token
 
     click.echo(new_token(admin_of(workspace), name)[1])
 
@@ -89,7 +90,7 @@ def token(name: str, workspace: str | None) -> None:
 @workspace_option
 def role(name: str, role: str, workspace: str | None) -> None:
     """Change a user's role."""
-    from callwall.workspace.users import set_role
+    from callwall.admin.identity.users import set_role
 
     user = set_role(admin_of(workspace), name, role)
     say(f"`{user.name}` now has the role {user.role}.")
@@ -100,16 +101,16 @@ def role(name: str, role: str, workspace: str | None) -> None:
 @workspace_option
 def remove(name: str, workspace: str | None) -> None:
     """Remove a user, with their tokens and sessions."""
-    from callwall.workspace.users import remove_user
+    from callwall.admin.identity.users import remove_user
 
     remove_user(admin_of(workspace), name)
     say(f"Removed `{name}`.")
 
 
 def _sign_in_url(actor: "Actor", user: str) -> str:
+    from callwall.admin.identity.sign_in import link_url
+    from callwall.admin.identity.users import new_link
     from callwall.store.settings import console_url
-    from callwall.workspace.sign_in import link_url
-    from callwall.workspace.users import new_link
 
     with actor.reading("admin") as tx:
         console = console_url(tx, actor.workspace)

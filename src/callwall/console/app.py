@@ -10,13 +10,13 @@ from litestar.datastructures import CacheControlHeader
 from litestar.exceptions import MethodNotAllowedException, NotFoundException
 from litestar.static_files import create_static_files_router
 
+from callwall.admin.errors import NotSignedIn
 from callwall.console import pages
 from callwall.console.rendering import link, render
 from callwall.console.routing import ROUTES
 from callwall.console.visit import Answer, redirect, theme_of, wants_part
 from callwall.console.wording import sentence_case
 from callwall.server.management.errors import error_response
-from callwall.workspace.refusals import NotSignedIn
 
 _TITLES = {
     403: "Not allowed",

@@ -95,7 +95,7 @@ def highlighted(text: str) -> Markup:
     passages = list(_passages(text))
     if len(passages) == 1:
         return Markup(passages[0])
-    return Markup("".join(f'<span class="passage">{passage}</span>' for passage in passages))
+    return Markup("".join(f'<span class="passage">{permit}</span>' for permit in passages))
 
 
 def _passages(text: str) -> Iterator[str]:

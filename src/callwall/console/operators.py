@@ -7,7 +7,7 @@ from callwall.console.field_text import read_list, write_list
 _WORDS = "Separate several with commas."
 _LINES = "One on each line; any may match."
 _TYPED = 'Numbers, true and false are read as such; write "5" for text.'
-_PATHS = "Folders or globs. A folder covers all that is under it, and **/ matches anywhere."
+_PATHS = "Directories or globs. A directory covers all that is under it, and **/ matches anywhere."
 
 
 class Operator(NamedTuple):

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from callwall.console import hidden_text, wording
 from callwall.plurals import counted
-from callwall.policy.sentences import describe_rule
+from callwall.policy.write.sentences import describe_rule
 
 _SHOWN_FAULT = re.compile(r'<p class="fault"[^>]*>(?!</p>)')
 

@@ -8,12 +8,12 @@ from litestar import Request
 from litestar.di import NamedDependency
 from litestar.handlers import HTTPRouteHandler
 
-from callwall.console.visit import Answer, Visit, read_form
+from callwall.admin.actor import Role
+from callwall.console.visit import Answer, PageRequest, read_form
 from callwall.errors import UserError
 from callwall.server.management.site import Site
 from callwall.store import Store
-from callwall.store.database import StoreError
-from callwall.workspace.actor import Role
+from callwall.store.db.database import StoreError
 
 View = Callable[..., Answer]
 
@@ -34,7 +34,7 @@ def _route(
     method: Literal["GET", "POST"], path: str, role: Role | None, form_on: View | None
 ) -> Callable[[View], View]:
     def register(view: View) -> View:
-        def answer(visit: Visit) -> Answer:
+        def answer(visit: PageRequest) -> Answer:
             parameters = visit.request.path_params
             if role:
                 visit.actor.require(role)
@@ -50,7 +50,7 @@ def _route(
             request: Request[Any, Any, Any], store: NamedDependency[Store], site: NamedDependency[Site]
         ) -> Answer:
             form = read_form(await request.body() if method == "POST" else b"")
-            return await asyncio.to_thread(answer, Visit(request, store, site, form))
+            return await asyncio.to_thread(answer, PageRequest(request, store, site, form))
 
         route = HTTPRouteHandler(path, http_method=method, status_code=200, opt={"role": role})
         ROUTES.append(route(handle))

@@ -14,9 +14,9 @@ from callwall.console.operators import CLAUSE_OPERATORS, OPERATORS, Operator
 from callwall.console.wording import sentence_case
 from callwall.errors import UserError
 from callwall.policy.faults import PolicyError
-from callwall.policy.loading import read_rule
+from callwall.policy.load.documents import read_rule
 from callwall.policy.model import Rule
-from callwall.policy.writing import operator_name, rule_data
+from callwall.policy.write.documents import operator_name, rule_data
 
 _Result = TypeVar("_Result")
 

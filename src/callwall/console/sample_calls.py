@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from callwall.admin.errors import Invalid
 from callwall.console.wording import json_text
 from callwall.engine.call import Call, call_fields, read_call
 from callwall.readers.json_text import read_json
-from callwall.workspace.refusals import Invalid
 
 
 def read_typed_json(text: str, field: str) -> Any:

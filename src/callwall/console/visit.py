@@ -9,14 +9,14 @@ from zoneinfo import ZoneInfo
 from litestar import MediaType, Request, Response
 from multidict import MultiDict
 
+from callwall.admin import approvals
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Invalid
 from callwall.console.rendering import render
 from callwall.errors import UserError
 from callwall.server.management import browser
 from callwall.server.management.site import Site
 from callwall.store import Store
-from callwall.workspace import approvals
-from callwall.workspace.actor import Actor
-from callwall.workspace.refusals import Invalid
 
 Answer = Response[bytes]
 
@@ -44,7 +44,7 @@ def theme_of(request: Request[Any, Any, Any]) -> str:
     return request.cookies.get(THEME_COOKIE, "system")
 
 
-class Visit:
+class PageRequest:
     def __init__(self, request: Request[Any, Any, Any], store: Store, site: Site, form: MultiDict[str]) -> None:
         self.request = request
         self.store = store

@@ -4,13 +4,14 @@ from importlib.resources import files
 from random import Random
 from typing import NamedTuple
 
+from callwall.admin.actor import local_admin
+from callwall.admin.identity import keys, users
+from callwall.admin.policies import policies
 from callwall.demo import traffic
-from callwall.enforcement.approvals import decide_hold
-from callwall.enforcement.service import Enforcer
-from callwall.policy.loading import parse_document
+from callwall.enforcement.approvals.review import decide_hold
+from callwall.enforcement.service import DecisionService
+from callwall.policy.load.documents import parse_document
 from callwall.store import DEFAULT_WORKSPACE, Store, now
-from callwall.workspace import keys, policies, users
-from callwall.workspace.actor import local_admin
 
 ADMIN = "demo"
 
@@ -36,9 +37,9 @@ def approve(store: Store, hold_id: str) -> None:
 def _play_past_day(store: Store, agent_keys: dict[str, str], chance: Random) -> None:
     """Through the real enforcer, with its clock set back."""
     clock = [0]
-    enforcer = Enforcer(store, clock=lambda: clock[0])
+    service = DecisionService(store, clock=lambda: clock[0])
     for clock[0], agent, call in traffic.past_day(chance, now()):
-        gate = enforcer.authenticate(agent_keys[agent])
-        assert gate
+        firewall = service.authenticate(agent_keys[agent])
+        assert firewall
         # With `ask` no hold is opened, so the tour's refund is the only one that waits.
-        gate.judge(call, ask=True)
+        firewall.judge(call, ask=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 from callwall.demo import traffic
 from callwall.demo.shop import Shop
-from callwall.enforcement.gate import Unavailable
+from callwall.enforcement.client import Unavailable
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.firewall import Firewall
 
@@ -68,7 +68,7 @@ class Tour:
         """Whether someone decided before the hold expired or the server went away."""
         with suppress(Unavailable):
             while not self._stopping.is_set():
-                if (state := self._firewalls[traffic.SUPPORT].gate.wait(hold_id, 1)) != "pending":
+                if (state := self._firewalls[traffic.SUPPORT].client.wait(hold_id, 1)) != "pending":
                     return state != "expired"
         return False
 

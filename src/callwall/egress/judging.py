@@ -4,9 +4,9 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 
+from callwall.enforcement.client import Client, Outcome
 from callwall.enforcement.floors import Floor
-from callwall.enforcement.gate import Gate, Outcome
-from callwall.enforcement.key_gate import KeyGate
+from callwall.enforcement.local import LocalClient
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.readers.hosts import read_destination
@@ -24,11 +24,11 @@ async def system_resolver(name: str) -> list[str]:
 
 
 async def judge_destination(
-    gate: Gate, call: Call, resolve: Resolver = system_resolver, *, floor: Floor | None = None
+    firewall: Client, call: Call, resolve: Resolver = system_resolver, *, floor: Floor | None = None
 ) -> tuple[Outcome, tuple[str, ...]]:
     """The outcome, and the only addresses that the caller may connect to: none unless it goes ahead."""
-    if not isinstance(gate, KeyGate):
-        outcome = await gate.judge_async(call, floor=floor)  # the server does all of this
+    if not isinstance(firewall, LocalClient):
+        outcome = await firewall.judge_async(call, floor=floor)  # the server does all of this
         return outcome, outcome.addresses if outcome.decision.goes_ahead else ()
     addresses: tuple[str, ...] = ()
     call.addresses = addresses
@@ -37,21 +37,21 @@ async def judge_destination(
         addresses = (destination.host,)
     elif destination and not (floor and floor.verdict == "deny"):
         # A look-up carries data out by itself, so a name that is denied is never resolved.
-        by_name = await _foreseen(gate, call)
+        by_name = await _foreseen(firewall, call)
         if by_name.goes_ahead:
             call.addresses = addresses = await _resolved(destination.host, resolve)
         if not addresses:
             floor = Floor("deny", UNRESOLVED, shadowed=True) if by_name.goes_ahead else Floor("deny", by_name.reason)
-    outcome = await gate.judge_async(call, floor=floor)
+    outcome = await firewall.judge_async(call, floor=floor)
     return outcome, addresses if outcome.decision.goes_ahead else ()
 
 
-async def _foreseen(gate: KeyGate, call: Call) -> Decision:
+async def _foreseen(firewall: LocalClient, call: Call) -> Decision:
     """What the call would get, with nothing logged or counted."""
-    policy = await gate.current_policy()
-    admitted, _, floors = gate.standing.admit(call, 0)
+    policy = await firewall.current_policy()
+    admitted, _, floors = firewall.caller.admit(call, 0)
     if floors or policy.keeps_history:
-        return (await gate.plan_async([call]))[0]
+        return (await firewall.plan_async([call]))[0]
     admitted.at = None
     return policy.decide(admitted)
 

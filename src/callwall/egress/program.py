@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from callwall.egress.messages import Refusal
 from callwall.egress.proxy import EgressProxy
-from callwall.enforcement.gate import Gate
+from callwall.enforcement.client import Client
 from callwall.errors import UserError
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
@@ -25,13 +25,17 @@ def proxy_environment(inherited: Mapping[str, str], url: str) -> dict[str, str]:
 
 
 async def run_behind_proxy(
-    command: Sequence[str], gate: Gate, run_id: str | None, agent: str | None, on_refusal: Callable[[Refusal], None]
+    command: Sequence[str],
+    firewall: Client,
+    run_id: str | None,
+    agent: str | None,
+    on_refusal: Callable[[Refusal], None],
 ) -> int:
     """The program's exit status, as a shell would report it."""
     password = secrets.token_hex(16)
 
-    async def gate_for(given: str) -> Gate | None:
-        return gate if secrets.compare_digest(given.encode(), password.encode()) else None
+    async def gate_for(given: str) -> Client | None:
+        return firewall if secrets.compare_digest(given.encode(), password.encode()) else None
 
     proxy = EgressProxy(gate_for, run_id=run_id, agent=agent, on_refusal=on_refusal)
     await proxy.start(socket.create_server(("127.0.0.1", 0)))

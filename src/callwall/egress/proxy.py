@@ -11,12 +11,12 @@ import aiohappyeyeballs
 from callwall.egress.forwarding import BUFFER, Forwarder, Stream
 from callwall.egress.judging import UNRESOLVED, Resolver, judge_destination, system_resolver
 from callwall.egress.messages import MAX_HEAD, ProxyRequest, Refusal
-from callwall.enforcement.gate import Gate, Unavailable
+from callwall.enforcement.client import Client, Unavailable
 from callwall.enforcement.refusals import KeyRevoked
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.readers.hosts import read_destination
 
-GateFinder = Callable[[str], Awaitable[Gate | None]]
+GateFinder = Callable[[str], Awaitable[Client | None]]
 Connector = Callable[[Sequence[str], int], Awaitable[Stream]]
 
 HEAD_SECONDS = 30
@@ -126,10 +126,10 @@ class EgressProxy:
 
     async def _judge(self, password: str, call: Call) -> tuple[str, ...]:
         try:
-            gate = await self._gate_for(password) if password else None
-            if gate is None:
+            firewall = await self._gate_for(password) if password else None
+            if firewall is None:
                 raise Refusal(407, "unauthorized", "send a valid agent key as the proxy password")
-            outcome, addresses = await judge_destination(gate, call, self._resolve)
+            outcome, addresses = await judge_destination(firewall, call, self._resolve)
         except KeyRevoked as error:
             raise Refusal(407, "unauthorized", str(error)) from None
         except Unavailable as error:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from callwall.enforcement.evaluation import Reckoning, release
 from callwall.enforcement.floors import Floor
-from callwall.enforcement.reckoning import Reckoning, release
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
-from callwall.engine.history import Counted, Entry, History, Mark, NoHistory
+from callwall.engine.history import Counted, Entry, History, Increment, NoHistory
 from callwall.engine.policy import Policy
 
 # Past these, what has been idle longest is forgotten.
@@ -56,7 +56,7 @@ class MemoryLedger:
             count -= available
         return self._earlier.latest(series, count, before)
 
-    def add(self, mark: Mark, entry: Entry) -> None:
+    def add(self, mark: Increment, entry: Entry) -> None:
         at = entry.at
         if kept := self._series.get(mark.series):
             self._series.move_to_end(mark.series)

@@ -1,6 +1,6 @@
 """The ways in which enforcement gives no decision."""
 
-from callwall.enforcement.gate import Unavailable
+from callwall.enforcement.client import Unavailable
 from callwall.errors import UserError
 
 

@@ -9,8 +9,8 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from callwall.enforcement.client import HoldState, Outcome, Unavailable
 from callwall.enforcement.floors import Floor
-from callwall.enforcement.gate import HoldState, Outcome, Unavailable
 from callwall.engine.call import Call, call_fields
 from callwall.engine.decision import Decision
 from callwall.errors import UserError
@@ -44,7 +44,7 @@ class _HoldAnswer(msgspec.Struct):
     state: HoldState
 
 
-class RemoteGate:
+class RemoteClient:
     """Safe across threads and fork: a connection is used by one request at a time, in the process that opened it."""
 
     def __init__(self, url: str, key: str, *, timeout: float = 15) -> None:

@@ -7,28 +7,28 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from callwall.enforcement.batch import Batch
-from callwall.enforcement.commits import Committer
-from callwall.enforcement.key_gate import KeyGate
-from callwall.enforcement.refusals import KeyRevoked
-from callwall.enforcement.standing import (
+from callwall.enforcement.caller import (
     LOCAL_KEY,
+    CallerContext,
     Configuration,
     LivePolicy,
     PolicyCache,
-    Standing,
     read_configuration,
 )
-from callwall.enforcement.upkeep import Upkeep
+from callwall.enforcement.commit.batch import Batch
+from callwall.enforcement.commit.threads import Committer
+from callwall.enforcement.local import LocalClient
+from callwall.enforcement.refusals import KeyRevoked
 from callwall.engine.policy import Policy
+from callwall.jobs.in_process import Upkeep
 from callwall.store import DEFAULT_WORKSPACE, Store, now
-from callwall.store.database import StoreError, Transaction
-from callwall.store.events import Event
-from callwall.store.redaction import loggable_name
+from callwall.store.db.database import StoreError, Transaction
+from callwall.store.log.events import Event
+from callwall.store.log.redaction import loggable_name
 from callwall.store.tokens import AGENT_KEY, token_digest
 
 if TYPE_CHECKING:
-    from callwall.enforcement.loop_commits import LoopCommits
+    from callwall.enforcement.commit.loop import LoopCommits
 
 _MAX_GATES = 10_000
 
@@ -36,21 +36,21 @@ _MAX_GATES = 10_000
 class _Process:
     """What must not be inherited through a fork: locks, queues and threads."""
 
-    def __init__(self, enforcer: "Enforcer") -> None:
+    def __init__(self, service: "DecisionService") -> None:
         self.loading = threading.Lock()
         self.by_thread = threading.local()
-        self.upkeep = Upkeep(enforcer.store) if enforcer.unattended else None
-        self.committer = Committer(enforcer.store, lambda: enforcer.clock(), self._committed)
-        self._enforcer = enforcer
+        self.upkeep = Upkeep(service.store) if service.unattended else None
+        self.committer = Committer(service.store, lambda: service.clock(), self._committed)
+        self._service = service
 
     def _committed(self, batch: Batch) -> None:
         if self.upkeep:
             self.upkeep.after(batch)
-        if self._enforcer.on_commit:
-            self._enforcer.on_commit(batch.chain.events)
+        if self._service.on_commit:
+            self._service.on_commit(batch.chain.events)
 
 
-class Enforcer:
+class DecisionService:
     def __init__(self, store: Store, clock: Callable[[], int] = now, *, unattended: bool = False) -> None:
         """`unattended`: nothing runs `maintain`, so chores are done in the background as calls come."""
         self.store = store
@@ -58,7 +58,7 @@ class Enforcer:
         self.unattended = unattended
         self.on_commit: Callable[[Sequence[Event]], None] | None = None  # called from any thread, for metrics
         self.process = _Process(self)
-        self._gates: dict[str, KeyGate] = {}
+        self._gates: dict[str, LocalClient] = {}
         self._configurations: dict[str, Configuration] = {}
         self._policies = PolicyCache()
         _enforcers.add(self)
@@ -67,7 +67,7 @@ class Enforcer:
         process = self.process
         commits: LoopCommits | None = getattr(process.by_thread, "commits", None)
         if commits is None or not commits.loop.is_running():
-            from callwall.enforcement import loop_commits
+            from callwall.enforcement.commit import loop as loop_commits
 
             commits = process.by_thread.commits = loop_commits.LoopCommits(process.committer)
         return commits
@@ -78,38 +78,38 @@ class Enforcer:
         commits: LoopCommits | None = getattr(self.process.by_thread, "commits", None)
         return commits.queued if commits else 0
 
-    def authenticate(self, token: str) -> KeyGate | None:
+    def authenticate(self, token: str) -> LocalClient | None:
         """The gate of an agent key. If the key is revoked later, that gate raises KeyRevoked."""
-        gate = self._gates.get(token)
-        if gate is None and token.startswith(AGENT_KEY):
-            gate = KeyGate(lambda: self, lambda _: self._key_standing(token))
+        client = self._gates.get(token)
+        if client is None and token.startswith(AGENT_KEY):
+            client = LocalClient(lambda: self, lambda _: self._key_standing(token))
             try:
-                gate.refresh()
+                client.refresh()
             except KeyRevoked:
                 return None
             if len(self._gates) >= _MAX_GATES:
                 self._gates.clear()
-            gate = self._gates.setdefault(token, gate)  # a key's first requests may come together
-        return gate
+            client = self._gates.setdefault(token, client)  # a key's first requests may come together
+        return client
 
-    async def authenticate_async(self, token: str) -> KeyGate | None:
-        if gate := self._gates.get(token):
-            return gate
+    async def authenticate_async(self, token: str) -> LocalClient | None:
+        if client := self._gates.get(token):
+            return client
         import asyncio
 
         return await asyncio.to_thread(self.authenticate, token)
 
-    def local_gate(self, policy: Policy, agent: str | None = None, workspace: str = DEFAULT_WORKSPACE) -> KeyGate:
-        return KeyGate(lambda: self, lambda _: self.local_standing(policy, agent, workspace))
+    def local_gate(self, policy: Policy, agent: str | None = None, workspace: str = DEFAULT_WORKSPACE) -> LocalClient:
+        return LocalClient(lambda: self, lambda _: self.local_standing(policy, agent, workspace))
 
-    def local_standing(self, policy: Policy, agent: str | None, workspace: str) -> Standing:
+    def local_standing(self, policy: Policy, agent: str | None, workspace: str) -> CallerContext:
         with self.store.read() as tx:
             configuration = self._configuration(tx, workspace)
         document = policy.document
         live = LivePolicy(policy, loggable_name(document.files[0] if document.files else document.name or ""))
-        return Standing(configuration, live, LOCAL_KEY, "", agent, trusts_names=True)
+        return CallerContext(configuration, live, LOCAL_KEY, "", agent, trusts_names=True)
 
-    def _key_standing(self, token: str) -> Standing:
+    def _key_standing(self, token: str) -> CallerContext:
         with self.store.read() as tx:
             key = tx.one(
                 "SELECT id, workspace, name, agent, policy_id FROM agent_keys WHERE digest = ? AND revoked_at IS NULL",
@@ -120,7 +120,7 @@ class Enforcer:
                 raise KeyRevoked
             key_id, workspace, name, agent, policy_id = key
             live = self._policies.governing(tx, workspace, policy_id)
-            return Standing(self._configuration(tx, workspace), live, key_id, name, agent or None)
+            return CallerContext(self._configuration(tx, workspace), live, key_id, name, agent or None)
 
     def _configuration(self, tx: Transaction, workspace: str) -> Configuration:
         epoch = tx.value("SELECT epoch FROM workspaces WHERE id = ?", (workspace,))
@@ -138,13 +138,13 @@ class Enforcer:
 
     async def maintain(self) -> None:
         """Runs until cancelled. Every worker and node may run it."""
-        from callwall.enforcement.maintenance import maintain
+        from callwall.jobs.server import maintain
 
         await maintain(self.store)
 
     async def drain(self) -> None:
         """Waits for queued commits, and leaves a checkpoint."""
-        from callwall.enforcement.maintenance import leave_checkpoints
+        from callwall.jobs.server import leave_checkpoints
 
         await self.loop_commits().drain()
         await leave_checkpoints(self.store)
@@ -155,12 +155,12 @@ class Enforcer:
         self.store.close()
 
 
-_enforcers: weakref.WeakSet[Enforcer] = weakref.WeakSet()
+_enforcers: weakref.WeakSet[DecisionService] = weakref.WeakSet()
 
 
 def _start_afresh() -> None:
-    for enforcer in list(_enforcers):
-        enforcer.process = _Process(enforcer)
+    for service in list(_enforcers):
+        service.process = _Process(service)
 
 
 if sys.platform != "win32":

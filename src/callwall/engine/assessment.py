@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from callwall.engine.call import Call
-from callwall.engine.check import Fact
 from callwall.engine.decision import Decision
-from callwall.engine.history import Counted, History, HistoryWithout, Mark
+from callwall.engine.history import Counted, History, HistoryWithout, Increment
 from callwall.engine.index import RuleIndex
+from callwall.engine.matchers.check import Fact
 from callwall.engine.rules import CompiledRule
 from callwall.engine.schema import as_the_tool_reads
 from callwall.policy.model import STRICTNESS, Document, Verdict
 from callwall.readers.arguments import Arguments
 
 if TYPE_CHECKING:
-    from callwall.engine.recall import Question
+    from callwall.engine.matchers.stateful import Question
     from callwall.guards.cascade import Finding
     from callwall.readers.secrets import Masker
 
@@ -40,7 +40,7 @@ class Assessment(Struct, gc=False):
     arguments: Arguments  # as the tool will read them
     matches: Sequence[Match] = ()
     findings: "Sequence[Finding]" = ()
-    marks: Sequence[Mark] = ()
+    marks: Sequence[Increment] = ()
     reads_history: bool = False
     passable_from: int | None = None  # on `inbound`: the place of the first rule that could let the call through
     traced: RuleIndex | None = None

@@ -11,13 +11,13 @@ from typing import NamedTuple, Protocol
 MAX_AMOUNT = 10**36
 
 
-class Mark(NamedTuple):
+class Increment(NamedTuple):
     """What a call adds to one series if it goes ahead."""
 
     series: str  # may hold argument values: a durable store keeps only a keyed digest of it
     amount: int
     keep_seconds: int = 0  # how far back rules look today; 0 is the whole run
-    vouches: bool = False  # it can lift a restriction, so only a call that surely went ahead may leave it
+    is_prerequisite: bool = False  # it can lift a restriction, so only a call that surely went ahead may leave it
 
 
 class Entry(NamedTuple):

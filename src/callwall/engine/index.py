@@ -7,12 +7,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from callwall.engine.call import MAX_NAME, STAGES
-from callwall.engine.rules import CompiledRule, Occasion, why_idle
+from callwall.engine.rules import CompiledRule, Occasion, why_skipped
 from callwall.policy.globs import Globs, tool_names
 from callwall.policy.model import Document
 
 if TYPE_CHECKING:
-    from callwall.engine.recall import Marker
+    from callwall.engine.matchers.stateful import Marker
 
 # The cache is emptied past this many rule references, so that ever new tool names cost no memory.
 _CACHE_WEIGHT = 400_000
@@ -86,7 +86,9 @@ class RuleIndex:
 
     def _share(self, occasion: Occasion, naming: frozenset[int]) -> Plan:
         orders = sorted(naming.union(self._shelves.get(_EVERY_TOOL, ())))
-        rules = tuple(self.compiled(order) for order in orders if not why_idle(self._document.rules[order], occasion))
+        rules = tuple(
+            self.compiled(order) for order in orders if not why_skipped(self._document.rules[order], occasion)
+        )
         self._weight += len(rules) + 8 * len(naming)
         plan = self._shared[occasion, naming] = Plan(rules, (), any(r.reads_history or r.rule.hours for r in rules))
         return plan

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from callwall.engine.assessment import Assessment, Match, internal_error
 from callwall.engine.call import STAGES, Call, InvalidCall, read_call, refuse_unknown_fields
 from callwall.engine.decision import Decision
-from callwall.engine.history import Mark, NoHistory
+from callwall.engine.history import Increment, NoHistory
 from callwall.engine.index import Plan, RuleIndex
 from callwall.engine.rules import CompiledRule
 from callwall.engine.schema import as_the_tool_reads
@@ -37,14 +37,14 @@ class Policy:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Raises PolicyError, which lists every fault."""
-        from callwall.policy.loading import load_document
+        from callwall.policy.load.documents import load_document
 
         return cls(load_document(path))
 
     @classmethod
     def from_dict(cls, data: Any) -> Self:
         """From a whole policy, a list of rules or one rule. Raises PolicyError."""
-        from callwall.policy.loading import read_document
+        from callwall.policy.load.documents import read_document
 
         return cls(read_document(data))
 
@@ -124,10 +124,10 @@ class Policy:
             if deciding and deciding.verdict != "deny":
                 assessment.passable_from = deciding.order
 
-    def _marks(self, plan: Plan, call: Call, arguments: Arguments) -> list[Mark]:
-        from callwall.engine.recall import spend_series
+    def _marks(self, plan: Plan, call: Call, arguments: Arguments) -> list[Increment]:
+        from callwall.engine.matchers.stateful import spend_series
 
-        marks = [Mark(spend_series(per, call, arguments), call.cost) for per in self._spend_scopes if call.cost]
+        marks = [Increment(spend_series(per, call, arguments), call.cost) for per in self._spend_scopes if call.cost]
         for marker, covering in plan.markers:
             if covering is None or covering.test(call, arguments) is not False:
                 marks += marker(call, arguments)
@@ -137,7 +137,7 @@ class Policy:
 
     def spend_series(self, call: Call) -> list[str]:
         """The series that this call's cost goes to, for settling a reservation."""
-        from callwall.engine.recall import spend_series
+        from callwall.engine.matchers.stateful import spend_series
 
         call, arguments = _timed(call), Arguments(call.arguments)
         return sorted({spend_series(per, call, arguments) for per in self._spend_scopes})
@@ -168,7 +168,7 @@ def _timed(call: Call) -> Call:
 
 
 def _asking_history(rule: CompiledRule, holds: bool | None, call: Call, arguments: Arguments) -> Match:
-    from callwall.engine.recall import ask_cap
+    from callwall.engine.matchers.stateful import ask_cap
 
     questions = [recall.ask(call, arguments) for recall in rule.recalls]
     return Match(

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 from callwall.engine.call import Call
-from callwall.engine.check import Check, Fact, Test
-from callwall.engine.clauses import compile_clause
-from callwall.engine.conditions import compile_condition
-from callwall.engine.hours import compile_hours
+from callwall.engine.matchers.check import Check, Fact, Test
+from callwall.engine.matchers.clauses import compile_clause
+from callwall.engine.matchers.conditions import compile_condition
+from callwall.engine.matchers.hours import compile_hours
 from callwall.policy.globs import Globs
 from callwall.policy.model import CALL_STAGES, PARSING_OPERATORS, Egress, Rule, Stage, Verdict
 from callwall.readers.arguments import Arguments
 
 if TYPE_CHECKING:
-    from callwall.engine.recall import Recall
+    from callwall.engine.matchers.stateful import Recall
     from callwall.readers.secrets import Masker
 
 # A stage, or the offer of a tool that the provider runs: its call is never seen, so `call` rules that name it
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Occasion = Stage | Literal["provider"]
 
 
-def why_idle(rule: Rule, occasion: Occasion) -> str | None:
+def why_skipped(rule: Rule, occasion: Occasion) -> str | None:
     """Why the rule judges nothing on this occasion, whatever the call; None if it applies."""
     stage = "inbound" if occasion == "provider" else occasion
     if not rule.enabled:
@@ -62,7 +62,7 @@ class CompiledRule:
         self.ends_search = not (rule.shadow or self.reads_history)
         self.recalls: Sequence[Recall] = ()
         if self.reads_history:
-            from callwall.engine.recall import compile_recalls
+            from callwall.engine.matchers.stateful import compile_recalls
 
             self.recalls = compile_recalls(rule, own_name)
         self.masker: Masker | None = None

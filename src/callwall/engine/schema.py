@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from callwall.engine.operators import BOOLEAN_WORDS
-from callwall.engine.values import spelled_number
+from callwall.engine.matchers.operators import BOOLEAN_WORDS
+from callwall.engine.matchers.values import spelled_number
 from callwall.readers.arguments import MAX_DEPTH, RefusedArguments
 from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json, write_json
 

@@ -1,10 +1,10 @@
 """The trace of a dry run: each rule up to the one that ended the search, and what became of it."""
 
 from callwall.engine.assessment import Assessment
-from callwall.engine.check import Fact
 from callwall.engine.decision import TraceStep
 from callwall.engine.index import RuleIndex
-from callwall.engine.rules import why_idle
+from callwall.engine.matchers.check import Fact
+from callwall.engine.rules import why_skipped
 
 
 def trace_rules(assessment: Assessment, index: RuleIndex, outcomes: dict[int, tuple[Fact, str]]) -> list[TraceStep]:
@@ -28,7 +28,7 @@ def _why_passed(assessment: Assessment, index: RuleIndex, order: int) -> str:
     call, rule = assessment.call, assessment.document.rules[order]
     if rule.enabled and not index.covers(order, call.tool):
         return f"it is for tool {', '.join(f'`{glob}`' for glob in rule.tools)}"
-    if idle := why_idle(rule, "provider" if call.provider_run else call.stage):
+    if idle := why_skipped(rule, "provider" if call.provider_run else call.stage):
         return idle
     if call.stage == "inbound" and not call.tool and rule.verdict != "cap_cost":
         return "the request offers no tool"

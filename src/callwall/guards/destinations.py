@@ -11,7 +11,7 @@ from callwall.readers.names import name_words
 from callwall.readers.regex import utf8
 from callwall.readers.scanning import byte_pattern
 from callwall.readers.shell import read_script
-from callwall.readers.shell.fetches import FETCHING_PROGRAMS, fetched_destinations
+from callwall.readers.shell.facts.fetches import FETCHING_PROGRAMS, fetched_destinations
 
 # What an argument's name says of its value. A `link` is a destination only if it is a URL, spaces or not.
 Role = Literal["host", "url", "link", "command", "text"]

@@ -10,7 +10,7 @@ from callwall.errors import UserError
 Json = dict[str, Any]
 
 
-class Request(Struct):
+class HookRequest(Struct):
     tool: str
     arguments: Any  # an object, or JSON text
     session: str | None
@@ -31,15 +31,15 @@ class Answer(Struct):
 
 class Agent(Struct, frozen=True):
     title: str
-    read: Callable[[Json], Request]
+    read: Callable[[Json], HookRequest]
     write: Callable[[Answer], Json]
     timeout: int  # seconds after which, by default, it gives up on a hook and runs the tool
     project_variable: str
-    home_variable: str  # moves its folder in the user's home
-    folder: str
-    hooks_file: str  # where `hook install` writes, within that folder
+    home_variable: str  # moves its directory in the user's home
+    directory: str
+    hooks_file: str  # where `hook install` writes, within that directory
     other_settings: tuple[str, ...]  # what else there can switch hooks off
-    project_folder: str = ""  # where that differs from `folder`
+    project_directory: str = ""  # where that differs from `directory`
 
 
 def _text(payload: Json, *keys: str) -> str | None:
@@ -59,34 +59,34 @@ def _required(payload: Json, *keys: str) -> str:
     return value
 
 
-def _tool_call(payload: Json) -> Request:
+def _tool_call(payload: Json) -> HookRequest:
     arguments = payload.get("tool_input", payload.get("toolArgs"))
     if not isinstance(arguments, dict | str):
         raise UserError("the hook's input has no `tool_input` object")
     session = _text(payload, "conversation_id", "session_id", "sessionId")
-    return Request(_required(payload, "tool_name", "toolName"), arguments, session, _text(payload, "cwd"))
+    return HookRequest(_required(payload, "tool_name", "toolName"), arguments, session, _text(payload, "cwd"))
 
 
-def _read_asking(payload: Json) -> Request:
+def _read_asking(payload: Json) -> HookRequest:
     request = _tool_call(payload)
     request.can_ask = True
     return request
 
 
-def _read_gemini(payload: Json) -> Request:
+def _read_gemini(payload: Json) -> HookRequest:
     request = _tool_call(payload)
     if isinstance(server := payload.get("mcp_context"), dict):
         request.tool = f"mcp__{_required(server, 'server_name')}__{_required(server, 'tool_name')}"
     return request
 
 
-def _read_cursor(payload: Json) -> Request:
+def _read_cursor(payload: Json) -> HookRequest:
     event, session = _text(payload, "hook_event_name"), _text(payload, "conversation_id")
     if event == "beforeShellExecution":
-        request = Request("Shell", {"command": _required(payload, "command")}, session, _text(payload, "cwd"))
+        request = HookRequest("Shell", {"command": _required(payload, "command")}, session, _text(payload, "cwd"))
         request.can_ask = True  # on the other events Cursor accepts `ask`, yet may run the tool
     elif event in ("beforeReadFile", "beforeTabFileRead"):
-        request = Request("Read", {"file_path": _required(payload, "file_path")}, session, _text(payload, "cwd"))
+        request = HookRequest("Read", {"file_path": _required(payload, "file_path")}, session, _text(payload, "cwd"))
     else:
         request = _tool_call(payload)
     if event == "beforeMCPExecution" and (server := _text(payload, "mcp_server_name")):

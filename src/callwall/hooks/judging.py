@@ -3,21 +3,21 @@
 import os
 from typing import TYPE_CHECKING
 
+from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.enforcement.floors import Floor
-from callwall.enforcement.gate import Gate, Outcome, Unavailable
 from callwall.engine.call import Call, read_call
 from callwall.errors import UserError
-from callwall.hooks.agents import AGENTS, Answer, Json, Request
-from callwall.hooks.protection import Protection
-from callwall.hooks.tools import changes_files, working_folder
-from callwall.hooks.usage import Usage
+from callwall.guards.self_protection import Protection
+from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json
+from callwall.hooks.tools import changes_files, working_directory
+from callwall.hooks.usage import HookOptions
 from callwall.policy.model import Document
 from callwall.readers.json_text import read_json
 from callwall.readers.patches import is_patch
 
 if TYPE_CHECKING:
-    from callwall.enforcement.key_gate import KeyGate
-    from callwall.enforcement.remote import RemoteGate
+    from callwall.enforcement.local import LocalClient
+    from callwall.enforcement.remote import RemoteClient
 
 # Masking a command or an edit would quietly run or save something that nobody wrote.
 _NO_REWRITE = Floor(
@@ -33,24 +33,24 @@ class Unlogged(UserError):
     """The store or the server is at fault, so the failure cannot be logged either."""
 
 
-def answer_to(payload: Json, usage: Usage, caller: str) -> Answer:
+def answer_to(payload: Json, usage: HookOptions, caller: str) -> Answer:
     """Raises UserError, or anything else, where there is no decision."""
     request = AGENTS[caller].read(payload)
     if request.judged_again and usage.mcp_apart:
         return Answer()
     call = read_hook_call(request, caller)
-    gate, policy_files = _gate(usage, caller)
+    client, policy_files = _gate(usage, caller)
     try:
         return answer_call(
-            gate, call, request, policy_files, on_hold=usage.on_hold, wait=usage.wait, key_file=usage.key_file
+            client, call, request, policy_files, on_hold=usage.on_hold, wait=usage.wait, key_file=usage.key_file
         )
     except Unavailable as error:
         raise Unlogged(str(error)) from error
     finally:
-        gate.close()
+        client.close()
 
 
-def log_failure(payload: Json, usage: Usage, caller: str, reason: str) -> None:
+def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> None:
     """Logs the denial of a call that could not be judged, with as much of the call as can be read."""
     try:
         call = read_hook_call(AGENTS[caller].read(payload), caller)
@@ -60,16 +60,16 @@ def log_failure(payload: Json, usage: Usage, caller: str, reason: str) -> None:
         from callwall.enforcement.embedded import local_gate
         from callwall.engine.policy import Policy
 
-        gate: KeyGate | RemoteGate = local_gate(Policy(Document()), caller, migrate=False)
+        client: LocalClient | RemoteClient = local_gate(Policy(Document()), caller, migrate=False)
     else:
-        gate, _ = _gate(usage, caller)
+        client, _ = _gate(usage, caller)
     try:
-        gate.judge(call, floor=Floor("deny", reason, "hook_failure"))
+        client.judge(call, floor=Floor("deny", reason, "hook_failure"))
     finally:
-        gate.close()
+        client.close()
 
 
-def _gate(usage: Usage, caller: str) -> "tuple[KeyGate | RemoteGate, tuple[str, ...]]":
+def _gate(usage: HookOptions, caller: str) -> "tuple[LocalClient | RemoteClient, tuple[str, ...]]":
     if usage.policy:
         from callwall.enforcement.embedded import local_gate
         from callwall.engine.policy import Policy
@@ -78,23 +78,23 @@ def _gate(usage: Usage, caller: str) -> "tuple[KeyGate | RemoteGate, tuple[str, 
         # A relative path is the project's: the hook itself runs wherever the agent has moved to.
         document = load_cached(os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy))
         return local_gate(Policy(document), caller, migrate=False), document.files
-    from callwall.enforcement.remote import RemoteGate
+    from callwall.enforcement.remote import RemoteClient
 
     key = usage.key or os.environ.get("CALLWALL_KEY", "")
     if usage.key_file:
         with open(usage.key_file, encoding="utf-8-sig") as file:
             key = file.read()
-    return RemoteGate(usage.server or "", key), ()
+    return RemoteClient(usage.server or "", key), ()
 
 
-def read_hook_call(request: Request, caller: str) -> Call:
+def read_hook_call(request: HookRequest, caller: str) -> Call:
     arguments = request.arguments
     if isinstance(arguments, str):
         arguments = {"input": arguments} if is_patch(arguments) else _parsed(arguments)
     named_root = os.environ.get(AGENTS[caller].project_variable)
     roots = request.roots or ((named_root,) if named_root else ())
     start = request.cwd or (roots[0] if roots else os.getcwd())
-    cwd = os.path.join(start, os.path.expanduser(working_folder(request.tool, arguments)))
+    cwd = os.path.join(start, os.path.expanduser(working_directory(request.tool, arguments)))
     context = {"cwd": os.path.normpath(cwd), "root": _root(roots, start, arguments), "home": os.path.expanduser("~")}
     if os.path.isabs(temporary := os.environ.get("TMPDIR", "")):
         context["tmpdir"] = temporary
@@ -115,22 +115,22 @@ def _parsed(text: str) -> Json:
 
 
 def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
-    """The project: the workspace folder that the call is about, else the repository around the agent's folder."""
+    """The project: the workspace directory that the call is about, else the repository around the agent's directory."""
     subject = os.path.normpath(os.path.join(start, str(arguments.get("file_path") or "")))
     if roots:
         return next((root for root in roots if f"{subject}{os.sep}".startswith(os.path.join(root, ""))), roots[0])
-    folder, home = os.path.normpath(start), os.path.expanduser("~")
-    while folder != home and folder != os.path.dirname(folder):
-        if os.path.exists(os.path.join(folder, ".git")):
-            return folder
-        folder = os.path.dirname(folder)
+    directory, home = os.path.normpath(start), os.path.expanduser("~")
+    while directory != home and directory != os.path.dirname(directory):
+        if os.path.exists(os.path.join(directory, ".git")):
+            return directory
+        directory = os.path.dirname(directory)
     return start
 
 
 def answer_call(
-    gate: Gate,
+    client: Client,
     call: Call,
-    request: Request,
+    request: HookRequest,
     policy_files: tuple[str, ...],
     *,
     on_hold: str,
@@ -141,10 +141,10 @@ def answer_call(
     asks = request.can_ask and on_hold == "ask"
     rewrites = request.can_rewrite and not changes_files(call.tool)
     floor = Protection(policy_files, key_file).floor(call) or (None if rewrites else _NO_REWRITE)
-    outcome = gate.judge(call, floor=floor, ask=asks)
+    outcome = client.judge(call, floor=floor, ask=asks)
     hold = outcome.approval_id if outcome.decision.verdict == "pending_approval" else None
-    if hold and on_hold == "wait" and gate.wait(hold, wait) in ("approved", "rejected"):
-        outcome = gate.judge(call, hold, floor=floor)
+    if hold and on_hold == "wait" and client.wait(hold, wait) in ("approved", "rejected"):
+        outcome = client.judge(call, hold, floor=floor)
     decision = outcome.decision
     arguments = decision.arguments if decision.masked and rewrites else None
     if arguments is not None and arguments.keys() != call.arguments.keys():

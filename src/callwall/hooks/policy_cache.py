@@ -14,13 +14,13 @@ from msgspec import structs
 
 from callwall import policy
 from callwall.policy.model import Document
-from callwall.store.home import home_folder, write_durably
+from callwall.store.home import home_directory, write_durably
 from callwall.store.keyring import Keyring, Secret
 
 
 def load_cached(path: str) -> Document:
     """Raises PolicyError. The document comes without its tests."""
-    path, home = os.path.abspath(path), home_folder()
+    path, home = os.path.abspath(path), home_directory()
     entry = os.path.join(home, f"policy-{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.cache")
     keyring = Keyring(home)
     if not keyring.texts():  # the store is yet to be made
@@ -38,7 +38,7 @@ def load_cached(path: str) -> Document:
 
 
 def _load(path: str) -> Document:
-    from callwall.policy.loading import load_document
+    from callwall.policy.load.documents import load_document
 
     return structs.replace(load_document(path), tests=())
 

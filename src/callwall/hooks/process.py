@@ -14,7 +14,7 @@ from callwall.errors import UserError
 
 if TYPE_CHECKING:
     from callwall.hooks.agents import Answer, Json
-    from callwall.hooks.usage import Usage
+    from callwall.hooks.usage import HookOptions
 
 MAX_INPUT_BYTES = 64 * 1024 * 1024
 _BLOCKING_STATUS = 2
@@ -40,10 +40,10 @@ class _Process:
         self._answering = _thread.allocate_lock()
 
     def run(self) -> None:
-        from callwall.hooks.usage import DECIDING_SECONDS, read_usage
+        from callwall.hooks.usage import DECIDING_SECONDS, read_options
 
         try:
-            usage = read_usage(self._caller, self._words)
+            usage = read_options(self._caller, self._words)
             patience = DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
             _thread.start_new_thread(self._give_up_after, (patience,))
             if usage.home:
@@ -53,7 +53,7 @@ class _Process:
             self._refuse(_cause(error))
         self._answer(answer)
 
-    def _judge(self, usage: "Usage") -> "Answer":
+    def _judge(self, usage: "HookOptions") -> "Answer":
         from callwall.hooks.agents import caller_of
         from callwall.hooks.judging import Unlogged, answer_to, log_failure
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from callwall.readers.paths import Place
 from callwall.readers.shell.marks import DEEP, START
-from callwall.readers.shell.uses import Reach, Use
+from callwall.readers.shell.programs.uses import Reach, Use
 
 _GIT_SECONDS = 5
 
@@ -15,8 +15,8 @@ def files_at_stake(writes: list[Use], files: list[str], place: Place) -> Iterato
     root = place.root or ""
     groups: dict[Reach, list[Use]] = {}
     for use in writes:
-        folder = os.path.normpath(use.path.removesuffix(DEEP).replace(START, place.cwd or ""))
-        whole_project = use.path.endswith(DEEP) and folder == root
+        directory = os.path.normpath(use.path.removesuffix(DEEP).replace(START, place.cwd or ""))
+        whole_project = use.path.endswith(DEEP) and directory == root
         groups.setdefault(use.reach if whole_project else "new", []).append(use)
     for reach, uses in groups.items():
         yield uses, files if reach == "new" else [] if reach == "access" else _reached(reach, files, root)

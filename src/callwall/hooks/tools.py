@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from callwall.readers.shell.effects import runs_scripts
+from callwall.readers.shell.facts.effects import runs_scripts
 
 _EDITING = ("write", "edit", "replace", "create", "patch", "insert", "append", "save")
 _REMOVING = ("delete", "remove", "move", "rename")
 _READING = ("read", "view", "grep", "glob", "search", "list", "find", "get", "stat", "info", "tree", "fetch", "lsp")
-_FOLDER_ARGUMENTS = ("workdir", "cwd", "dir_path", "directory", "working_directory")
+_DIRECTORY_ARGUMENTS = ("workdir", "cwd", "dir_path", "directory", "working_directory")
 _PATH_ENDINGS = (
     "path", "paths", "file", "files", "filename", "dir", "directory", "folder",
     "source", "src", "destination", "dest", "target", "include", "uri", "url", "notebook",
@@ -33,8 +33,8 @@ def only_reads(tool: str, arguments: dict[str, Any]) -> bool:
     return not changes and (name in ("ls", "rg") or any(word in name for word in _READING))
 
 
-def sweeps_folders(tool: str) -> bool:
-    """Whether, given a folder, it reads or removes what is under it."""
+def sweeps_directories(tool: str) -> bool:
+    """Whether, given a directory, it reads or removes what is under it."""
     return any(word in _own_name(tool) for word in ("grep", "search_file", "read_many", *_REMOVING))
 
 
@@ -42,7 +42,7 @@ def names_a_path(argument: str) -> bool:
     return argument.lower().endswith(_PATH_ENDINGS)
 
 
-def working_folder(tool: str, arguments: dict[str, Any]) -> str:
-    """The folder in which a shell tool is told to run its command, or nothing."""
-    folders = (arguments.get(name) for name in _FOLDER_ARGUMENTS if runs_scripts(_own_name(tool)))
-    return next((folder for folder in folders if folder and isinstance(folder, str)), "")
+def working_directory(tool: str, arguments: dict[str, Any]) -> str:
+    """The directory in which a shell tool is told to run its command, or nothing."""
+    directories = (arguments.get(name) for name in _DIRECTORY_ARGUMENTS if runs_scripts(_own_name(tool)))
+    return next((directory for directory in directories if directory and isinstance(directory, str)), "")

@@ -10,7 +10,7 @@ DECIDING_SECONDS = 20  # under every agent's own time limit, past which it would
 MAX_WAIT_SECONDS = 3600
 
 
-class Usage(Struct):
+class HookOptions(Struct):
     agent: str
     policy: str | None = None
     server: str | None = None
@@ -22,8 +22,8 @@ class Usage(Struct):
     mcp_apart: bool = False
 
 
-def read_usage(agent: str, words: list[str]) -> Usage:
-    usage = Usage(agent, wait=AGENTS[agent].timeout - DECIDING_SECONDS - 2)
+def read_options(agent: str, words: list[str]) -> HookOptions:
+    usage = HookOptions(agent, wait=AGENTS[agent].timeout - DECIDING_SECONDS - 2)
     remaining = iter(words)
     for word in remaining:
         option, equals, value = word.partition("=")

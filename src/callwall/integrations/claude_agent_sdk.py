@@ -8,8 +8,8 @@ from typing import Any
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 from mcp import Client
 
-from callwall.enforcement.gate import Unavailable
-from callwall.enforcement.key_gate import KeyGate
+from callwall.enforcement.client import Unavailable
+from callwall.enforcement.local import LocalClient
 from callwall.errors import UserError
 from callwall.hooks.agents import AGENTS, Answer, Json
 from callwall.hooks.judging import answer_call, read_hook_call
@@ -24,7 +24,7 @@ def guard_options(firewall: Firewall, options: ClaudeAgentOptions, *, on_hold: O
     """A copy of the options with the firewall's hook added. A hold goes to `can_use_tool` if there is one."""
     has_prompt = bool(options.can_use_tool or options.permission_prompt_tool_name)
     # An agent key cannot decide a server's holds.
-    asking = asks(on_hold) and has_prompt and isinstance(firewall.gate, KeyGate)
+    asking = asks(on_hold) and has_prompt and isinstance(firewall.client, LocalClient)
     hook = _Hook(firewall, options, "ask" if asking else "wait")
     matcher = HookMatcher(hooks=[hook.answer], timeout=firewall.wait + _JUDGING_SECONDS, on_failure="block")
     hooks = dict(options.hooks or {})
@@ -54,8 +54,8 @@ class _Hook:
         call, current = read_hook_call(request, _CLAUDE), firewall.call("")
         call.agent, call.schema, call.run_id = firewall.agent, schema, current.run_id or call.run_id
         call.context = {**(current.context or {}), **(call.context or {})}
-        files = firewall.gate.policy.document.files if isinstance(firewall.gate, KeyGate) else ()
-        return answer_call(firewall.gate, call, request, files, on_hold=self._on_hold, wait=firewall.wait)
+        files = firewall.client.policy.document.files if isinstance(firewall.client, LocalClient) else ()
+        return answer_call(firewall.client, call, request, files, on_hold=self._on_hold, wait=firewall.wait)
 
     async def _schema(self, tool: str) -> Json | None:
         """Of a tool on one of the program's own MCP servers. Claude Code checks the types of its built-in tools."""

@@ -3,11 +3,11 @@
 from contextlib import suppress
 from typing import Literal
 
-from callwall.enforcement.approvals import AlreadyDecided, decide_hold
-from callwall.enforcement.key_gate import KeyGate
+from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
+from callwall.enforcement.local import LocalClient
 from callwall.library.errors import ApprovalPending
 from callwall.library.firewall import Firewall
-from callwall.store.database import StoreError
+from callwall.store.db.database import StoreError
 
 # `ask` uses the framework's approval flow; `wait` pauses the call for a reviewer in callwall.
 OnHold = Literal["ask", "wait"]
@@ -21,10 +21,10 @@ def asks(on_hold: OnHold) -> bool:
 
 def record_answer(firewall: Firewall, held: ApprovalPending, approved: bool, framework: str, note: str = "") -> None:
     """Only on the embedded store: an agent key cannot decide a server's holds, so those still need their reviewer."""
-    if isinstance(gate := firewall.gate, KeyGate):
+    if isinstance(client := firewall.client, LocalClient):
         # The first decision stands, and a store that is down blocks the call when it is judged again.
         with suppress(AlreadyDecided, StoreError):
-            decide_hold(gate.store, gate.workspace, held.approval_id, approved, f"{framework} approval", note)
+            decide_hold(client.store, client.workspace, held.approval_id, approved, f"{framework} approval", note)
 
 
 def run_id(firewall: Firewall, conversation: object) -> str | None:

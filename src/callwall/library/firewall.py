@@ -9,8 +9,8 @@ from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar, cast, overload
 
+from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.enforcement.floors import Floor
-from callwall.enforcement.gate import Gate, Outcome, Unavailable
 from callwall.engine.call import Call, InvalidCall, read_call, refuse_unknown_fields
 from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
@@ -29,7 +29,7 @@ class Firewall:
     A held call pauses for `wait` seconds. A relative policy path is read once, here.
     """
 
-    gate: Gate
+    client: Client
 
     def __init__(self, policy: Policy | str | os.PathLike[str], agent: str | None = None, *, wait: float = 300) -> None:
         from callwall.enforcement.embedded import local_gate
@@ -41,14 +41,14 @@ class Firewall:
     @classmethod
     def remote(cls, url: str, key: str, agent: str | None = None, *, wait: float = 300) -> Self:
         """Judged by a callwall server, under the agent key's policy. An unreachable server blocks."""
-        from callwall.enforcement.remote import RemoteGate
+        from callwall.enforcement.remote import RemoteClient
 
         firewall = cls.__new__(cls)
-        firewall._set_up(RemoteGate(url, key), agent, wait, reads_paths=False)
+        firewall._set_up(RemoteClient(url, key), agent, wait, reads_paths=False)
         return firewall
 
-    def _set_up(self, gate: Gate, agent: str | None, wait: float, *, reads_paths: bool) -> None:
-        self.gate, self.agent, self.wait, self._reads_paths = gate, agent, wait, reads_paths
+    def _set_up(self, client: Client, agent: str | None, wait: float, *, reads_paths: bool) -> None:
+        self.client, self.agent, self.wait, self._reads_paths = client, agent, wait, reads_paths
         self._run: ContextVar[tuple[str | None, Mapping[str, Any]]] = ContextVar("callwall run", default=(None, {}))
 
     @contextmanager
@@ -107,9 +107,9 @@ class Firewall:
             while True:
                 # Read anew after a wait: an approval covers what the reviewer saw, not what the objects became.
                 call, floor = self._attempt(tool, arguments, fields)
-                outcome = self.gate.judge(call, floor=floor)
+                outcome = self.client.judge(call, floor=floor)
                 hold, left = _hold_to_wait_for(outcome, deadline)
-                if not hold or self.gate.wait(hold, left) in ("pending", "expired"):
+                if not hold or self.client.wait(hold, left) in ("pending", "expired"):
                     return _verdict(tool, outcome)
 
     async def enforce_async(
@@ -119,9 +119,9 @@ class Firewall:
         with _blocking_when_unavailable(tool):
             while True:
                 call, floor = self._attempt(tool, arguments, fields)
-                outcome = await self.gate.judge_async(call, floor=floor)
+                outcome = await self.client.judge_async(call, floor=floor)
                 hold, left = _hold_to_wait_for(outcome, deadline)
-                if not hold or await self.gate.wait_async(hold, left) in ("pending", "expired"):
+                if not hold or await self.client.wait_async(hold, left) in ("pending", "expired"):
                     return _verdict(tool, outcome)
 
     def _attempt(self, tool: str, arguments: Any, fields: dict[str, Any]) -> tuple[Call, Floor | None]:

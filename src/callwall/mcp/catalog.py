@@ -8,8 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from callwall.mcp.filter import Definition, named_entries
-from callwall.mcp.messages import METHOD_NOT_FOUND, UNAVAILABLE, Message, ProtocolError
+from callwall.mcp.protocol.filter import Definition, named_entries
+from callwall.mcp.protocol.messages import METHOD_NOT_FOUND, UNAVAILABLE, Message, ProtocolError
 
 MAX_PAGES = 1000
 LISTING_SECONDS = 60

@@ -10,7 +10,7 @@ from contextlib import suppress
 from threading import Thread
 from typing import IO, Any
 
-from callwall.mcp.framing import LineSplitter
+from callwall.mcp.protocol.framing import LineSplitter
 
 _CHUNK = 256 * 1024
 _TERM_SECONDS = 2

@@ -2,7 +2,7 @@
 
 import re
 
-from callwall.readers.shell.escapes import unescaped
+from callwall.readers.shell.parse.escapes import unescaped
 
 _START = (
     r"(?i)\*\*\* begin patch|diff --git |from [0-9a-f]{40} "
@@ -23,7 +23,7 @@ def envelope_paths(text: str) -> list[str]:
 
 
 def diff_paths(text: str, strip: int | None = None) -> list[str]:
-    """`strip` is how many leading folders to drop, as in `patch -p1`; by default, git's `a/` and `b/`."""
+    """`strip` is how many leading directories to drop, as in `patch -p1`; by default, git's `a/` and `b/`."""
     text = text.removeprefix("\ufeff")
     names = [name for pair in re.findall(_FILE_PAIR, text) for name in pair]
     paths = []
@@ -32,8 +32,8 @@ def diff_paths(text: str, strip: int | None = None) -> list[str]:
         paths += [_file_name(moved)] if moved else []
     for name in filter(None, map(_file_name, names)):
         if name != "/dev/null":
-            folders = name.startswith(("a/", "b/")) if strip is None else strip
-            paths.append(name.split("/", folders)[-1])
+            directories = name.startswith(("a/", "b/")) if strip is None else strip
+            paths.append(name.split("/", directories)[-1])
     return paths
 
 

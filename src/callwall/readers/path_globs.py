@@ -24,7 +24,7 @@ class Entries:
     def add(self, entry: "Entry") -> None:
         self.all.append(entry)
         if not entry.floats:
-            self._anchored.setdefault(entry.folder[:1], []).append(entry)
+            self._anchored.setdefault(entry.directory[:1], []).append(entry)
         elif len(entry.globs) == 2 and not is_glob(entry.globs[1]):
             self._names.add(entry.globs[1])
         else:
@@ -37,19 +37,19 @@ class Entries:
 
 
 class Entry:
-    """`folder` is taken literally; `globs` follow it. An entry covers all that is under what it matches."""
+    """`directory` is taken literally; `globs` follow it. An entry covers all that is under what it matches."""
 
-    __slots__ = ("floats", "folder", "globs")
+    __slots__ = ("directory", "floats", "globs")
 
-    def __init__(self, folder: Segments, globs: Segments) -> None:
-        self.folder = folder
+    def __init__(self, directory: Segments, globs: Segments) -> None:
+        self.directory = directory
         self.globs = globs
-        self.floats = not folder and globs[:1] == ("**",)
+        self.floats = not directory and globs[:1] == ("**",)
 
     def covers(self, path: Segments) -> bool:
         """For certain, whatever the path's wildcards turn out to be."""
-        depth = len(self.folder)
-        if path[:depth] != self.folder:
+        depth = len(self.directory)
+        if path[:depth] != self.directory:
             return False
         globs = self.globs
         if not globs:
@@ -68,8 +68,8 @@ class Entry:
         return len(globs) in reached
 
     def may_cover(self, path: Segments, *, is_file: bool) -> bool:
-        """Sweeping a folder reaches the entries that lie in it, but names none that float: `**/.env` is anywhere."""
-        depth = len(self.folder)
+        """Sweeping a directory reaches the entries that lie in it, but names none that float: `**/.env` is anywhere."""
+        depth = len(self.directory)
         end = depth + len(self.globs)
         reached = self._past_stars({0}, depth)
         for segment in path:
@@ -84,11 +84,11 @@ class Entry:
 
     def _step(self, at: int, segment: str) -> int:
         """Where the entry stands after `segment`, or -1."""
-        if at < len(self.folder):
-            name = self.folder[at]
+        if at < len(self.directory):
+            name = self.directory[at]
             fits = _could_be(name.replace("*", ONE), segment) if has_wildcard(segment) else name == segment
             return at + 1 if fits else -1
-        glob = self.globs[at - len(self.folder)]
+        glob = self.globs[at - len(self.directory)]
         if glob == "**":
             return at
         fits = _could_be(re.sub(r"\?|\[.+?\]", "*", glob), segment) if has_wildcard(segment) else _is(glob, segment)

@@ -1,4 +1,4 @@
-"""Whether a path lies in a list of folders and globs. The disk is seen only through `Place.resolve_links`."""
+"""Whether a path lies in a list of directories and globs. The disk is seen only through `Place.resolve_links`."""
 
 import re
 import sys
@@ -27,7 +27,7 @@ from callwall.readers.wildcards import could_match
 
 MAX_PATH = 4096  # no system opens a longer one, but a tool may shorten it first, so it is unknown
 _MAX_PLACES = 64
-# Where the home folder may be, when the call does not say.
+# Where the home directory may be, when the call does not say.
 _HOMES = (("home", "*"), ("Users", "*"), ("root",))
 
 
@@ -72,18 +72,18 @@ class PlacedList:
         self._folds = self._windows or (self._resolve is not None and sys.platform == "darwin")
         self._home = HOME
         self._cwd = self._temporary = UNKNOWN
-        self._home = self._folder(place.home) or HOME
-        self._cwd = self._folder(place.cwd) or UNKNOWN
-        self._temporary = self._folder(place.temporary) or UNKNOWN
-        self._root = self._folder(place.root) or self._cwd
+        self._home = self._directory(place.home) or HOME
+        self._cwd = self._directory(place.cwd) or UNKNOWN
+        self._temporary = self._directory(place.temporary) or UNKNOWN
+        self._root = self._directory(place.root) or self._cwd
         self._certain = Entries()
-        self._doubtful = Entries()  # where entries under an unknown home folder may lie
+        self._doubtful = Entries()  # where entries under an unknown home directory may lie
         self._unplaced = False
         for entry in entries:
             self._place(entry)
 
     def facts(self, word: str, *, follows_link: bool = True) -> list[bool | None]:
-        """For a word with the shell reader's marks. A folder that is swept adds a fact if an entry lies in it."""
+        """For a word with the shell reader's marks. A directory that is swept adds a fact if an entry lies in it."""
         if len(word) > MAX_PATH or "\0" in word:
             return [None]
         path = self._absolute(word)
@@ -120,9 +120,9 @@ class PlacedList:
             return entries.cover(path)
         return any(entry.may_cover(path, is_file=self._files) for entry in entries.all)
 
-    def _folder(self, text: str | None) -> str | None:
-        folder = self._absolute(marked_path(text)) if text and len(text) <= MAX_PATH else UNKNOWN
-        return None if UNKNOWN in folder else folder
+    def _directory(self, text: str | None) -> str | None:
+        directory = self._absolute(marked_path(text)) if text and len(text) <= MAX_PATH else UNKNOWN
+        return None if UNKNOWN in directory else directory
 
     def _absolute(self, word: str) -> str:
         if self._windows or _has_drive(word):
@@ -160,13 +160,13 @@ class PlacedList:
         first_glob = next((at for at, name in enumerate(names) if is_glob(name)), len(names))
         globs = tuple(name.casefold() if self._folds else name for name in names[first_glob:] if name not in ("", "."))
         rest = "/".join(names[:first_glob])
-        folders = {f"{base}/{rest}"}
+        directories = {f"{base}/{rest}"}
         if self._resolve and base != HOME and (base or rest):
             # A link inside the project must not widen what a rule permits.
             inside = self._strict and base
-            folders.add(f"{self._real(base, True)}/{rest}" if inside else self._real(f"{base}/{rest}", True))
-        for folder in folders:
-            segments, anchored = _segments(folder.casefold() if self._folds else folder)
+            directories.add(f"{self._real(base, True)}/{rest}" if inside else self._real(f"{base}/{rest}", True))
+        for directory in directories:
+            segments, anchored = _segments(directory.casefold() if self._folds else directory)
             self._unplaced |= not anchored
             if anchored:
                 self._certain.add(Entry(segments, globs))
@@ -192,7 +192,7 @@ def marked_path(path: str) -> str:
 
 def _checked(entry: str) -> str:
     if not entry.strip():
-        raise ValueError("a path is empty: write `.` for the project's folder")
+        raise ValueError("a path is empty: write `.` for the project's directory")
     if re.search(r"\{[^{}/]*,[^{}/]*\}", entry):
         raise ValueError(f"`{entry}` uses braces, which are not expanded: list each path on its own")
     if entry.startswith("$") and marked_path(entry) == entry:

@@ -1,13 +1,13 @@
 """The relay as an ASGI handler."""
 
-from callwall.enforcement.service import Enforcer
-from callwall.relay.client import Client
-from callwall.relay.exchange import Exchange
+from callwall.enforcement.service import DecisionService
+from callwall.relay.errors import problem_of
 from callwall.relay.headers import agent_key
-from callwall.relay.problems import problem_of
 from callwall.relay.providers import Providers
+from callwall.relay.request import RelayedRequest
 from callwall.relay.routes import PREFIXES, find_route
-from callwall.web.agents import agent_gate
+from callwall.relay.writer import ResponseWriter
+from callwall.web.agents import agent_client
 from callwall.web.asgi import ClientLeft, Receive, Request, Scope, Send
 from callwall.web.watching import run_until
 
@@ -15,8 +15,8 @@ _UNWATCHED_SECONDS = 0.02  # so that the watching task is started while the mode
 
 
 class Relay:
-    def __init__(self, enforcer: Enforcer, upstreams: dict[str, str]) -> None:
-        self._enforcer = enforcer
+    def __init__(self, service: DecisionService, upstreams: dict[str, str]) -> None:
+        self._service = service
         self._providers = Providers(upstreams)
 
     @staticmethod
@@ -32,11 +32,11 @@ class Relay:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         route = find_route(request)
-        client = Client(request, send, route.dialect)
+        writer = ResponseWriter(request, send, route.dialect)
         exchange = None
         try:
-            gate = await agent_gate(self._enforcer, agent_key(request))
-            exchange = Exchange(request, route, gate, self._providers, client)
+            firewall = await agent_client(self._service, agent_key(request))
+            exchange = RelayedRequest(request, route, firewall, self._providers, writer)
             await exchange.read_request()
             if not await run_until(request.disconnected, exchange.run(), _UNWATCHED_SECONDS):
                 raise ClientLeft
@@ -46,4 +46,4 @@ class Relay:
             problem = problem_of(error, in_reply=exchange is not None and exchange.dispatched)
             if exchange:
                 await exchange.log_refusal(problem)
-            await client.fail(problem)
+            await writer.fail(problem)

@@ -4,9 +4,9 @@ from urllib.parse import unquote
 
 from aiohttp import ClientResponse
 
+from callwall.admin.registry.upstreams import BUILT_IN
 from callwall.relay.fields import Uninspectable
 from callwall.relay.providers import Provider
-from callwall.relay.registry import BUILT_IN
 from callwall.relay.routes import Route
 from callwall.store.tokens import AGENT_KEY, USER_TOKEN
 from callwall.web.asgi import HttpError, Request

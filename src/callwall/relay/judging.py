@@ -5,17 +5,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from callwall.enforcement.exchanges import Offer
+from callwall.enforcement.client import Outcome
 from callwall.enforcement.floors import Floor
-from callwall.enforcement.gate import Outcome
-from callwall.enforcement.key_gate import KeyGate
+from callwall.enforcement.local import LocalClient
+from callwall.enforcement.model_requests import Offer
 from callwall.engine.call import MAX_NAME, Call
 from callwall.engine.decision import Decision
 from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json
 from callwall.relay.dialect import Offered, ToolCall
+from callwall.relay.errors import public_reason
 from callwall.relay.fields import Json, Uninspectable
 from callwall.relay.outlook import outlook_of
-from callwall.relay.problems import public_reason
 from callwall.relay.reservations import is_over_cap
 
 MAX_TOOLS = 20_000
@@ -28,11 +28,11 @@ _UNMASKABLE = Floor("deny", "its arguments need masking, but the provider would 
 class Judge:
     """For one request. `caller` has its run, agent and context."""
 
-    def __init__(self, gate: KeyGate, caller: Call, tools: Sequence[Offered]) -> None:
+    def __init__(self, firewall: LocalClient, caller: Call, tools: Sequence[Offered]) -> None:
         if len(tools) > MAX_TOOLS:
             raise Uninspectable(f"it offers more than the limit of {MAX_TOOLS:,} tools")
-        self._gate, self._caller = gate, caller
-        self._outlook = outlook_of(gate.policy)
+        self._firewall, self._caller = firewall, caller
+        self._outlook = outlook_of(firewall.policy)
         self._schemas: dict[str, Json | None] = {}
         self._offered: list[tuple[Offered, Call]] = []
         self._denied: set[str] = set()
@@ -56,7 +56,7 @@ class Judge:
         request = replace(self._caller, cost=cost)
         calls = [call for _, call in self._offered]
         floor = await self._floor_for_fixed_tools()
-        offer = await self._gate.judge_offer_async(request, calls, fingerprint, floor=floor)
+        offer = await self._firewall.judge_offer_async(request, calls, fingerprint, floor=floor)
         pairs = zip(self._offered, offer.decisions, strict=True)
         denied = {id(tool): tool for (tool, _), decision in pairs if decision.verdict == "deny"}
         self.stripped = list(denied.values())
@@ -80,7 +80,7 @@ class Judge:
     async def _floor_for_fixed_tools(self) -> Floor | None:
         """A denied tool that cannot be stripped stops the request."""
         fixed = [(tool, call) for tool, call in self._offered if tool.home is None]
-        if fixed and self._gate.policy.document.on_inbound_deny == "strip":
+        if fixed and self._firewall.policy.document.on_inbound_deny == "strip":
             for (_, call), decision in zip(fixed, await self._dry_run(fixed), strict=True):
                 if decision.verdict == "deny":
                     return Floor("deny", f"`{call.tool}` cannot be taken out of the request: {decision.reason}")
@@ -88,7 +88,7 @@ class Judge:
 
     async def _dry_run(self, offered: Sequence[tuple[Offered, Call]]) -> list[Decision]:
         calls = [replace(self._caller, tool=call.tool, provider_run=call.provider_run) for _, call in offered]
-        return await self._gate.plan_async(calls)
+        return await self._firewall.plan_async(calls)
 
     async def judge_calls(self, calls: Sequence[ToolCall]) -> list[Outcome]:
         """Marks each call with its ruling, unless one is held: then the outcomes that wait are returned."""
@@ -97,7 +97,7 @@ class Judge:
         for call in (*calls, *(inner for inners in wrapped.values() for inner in inners)):
             _check_name(call.name, *call.aliases)
             judged += [(call, name) for name in self._outlook.spellings(call.name, call.aliases)]
-        outcomes = await self._gate.judge_reply_async(
+        outcomes = await self._firewall.judge_reply_async(
             [self._as_call(call, name) for call, name in judged], [self._floor(call, name) for call, name in judged]
         )
         if held := [outcome for outcome in outcomes if outcome.decision.verdict == "pending_approval"]:
@@ -117,8 +117,8 @@ class Judge:
         if call.name in self._denied:
             return _NOT_OFFERED
         if _as_object(call.arguments) is None:
-            seen = self._gate.standing.admit(Call(name), 0)[0]
-            if self._gate.policy.restricts_by_arguments(name, seen.agent, seen.skill):
+            seen = self._firewall.caller.admit(Call(name), 0)[0]
+            if self._firewall.policy.restricts_by_arguments(name, seen.agent, seen.skill):
                 return _MALFORMED
         return None if call.maskable else _UNMASKABLE
 

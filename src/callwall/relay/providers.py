@@ -8,9 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
 
-from callwall.enforcement.key_gate import KeyGate
+from callwall.admin.registry.upstreams import BUILT_IN, CREDENTIAL, NAME, url_fault
+from callwall.enforcement.local import LocalClient
 from callwall.errors import UserError
-from callwall.relay.registry import BUILT_IN, CREDENTIAL, NAME, url_fault
 from callwall.store import Store
 from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
@@ -57,12 +57,15 @@ class Providers:
             self._without_usage.clear()
         self._without_usage.add((provider.base, model))
 
-    async def find(self, gate: KeyGate, name: str) -> Provider:
+    async def find(self, firewall: LocalClient, name: str) -> Provider:
         """As of the gate's epoch."""
-        workspace, epoch = gate.workspace, gate.epoch
+        workspace, epoch = firewall.workspace, firewall.epoch
         known = self._workspaces.get(workspace)
         if known is None or known[0] < epoch:
-            known = self._workspaces[workspace] = epoch, await gate.read_async(self._read, gate.store, workspace)
+            known = self._workspaces[workspace] = (
+                epoch,
+                await firewall.read_async(self._read, firewall.store, workspace),
+            )
         if name not in known[1]:
             message = f"there is no upstream `{name}`; an admin registers one, or `serve --upstream NAME=URL` does"
             raise HttpError(404, "unknown_upstream", message)

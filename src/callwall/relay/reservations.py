@@ -14,13 +14,13 @@ from weakref import WeakValueDictionary
 
 from msgspec.structs import replace
 
-from callwall.enforcement.exchanges import Offer
-from callwall.enforcement.key_gate import KeyGate
+from callwall.enforcement.local import LocalClient
+from callwall.enforcement.model_requests import Offer
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.store import now
-from callwall.store.event_search import EventFilter, find_events
-from callwall.store.redaction import loggable_name
+from callwall.store.log.redaction import loggable_name
+from callwall.store.query.search import EventFilter, find_events
 from callwall.store.tokens import SECOND
 
 WAIT_SECONDS = 30
@@ -40,8 +40,8 @@ def is_over_cap(decision: Decision) -> bool:
 class Budget:
     """The requests of this worker that share a key and a run."""
 
-    def __init__(self, gate: KeyGate) -> None:
-        self._gate = gate
+    def __init__(self, firewall: LocalClient) -> None:
+        self._firewall = firewall
         self._turn = asyncio.Lock()
         self._wanted = 0  # by the requests that are being admitted
         self._open_ended = 0
@@ -89,7 +89,7 @@ class Budget:
 
     def _refund(self, committed: "asyncio.Future[Offer]") -> None:
         if not committed.cancelled() and not committed.exception() and committed.result().outcome.decision.goes_ahead:
-            self._gate.settle(committed.result(), 0, {"refunded": True})
+            self._firewall.settle(committed.result(), 0, {"refunded": True})
 
     async def _room(self, request: Call, least: int, most: int, deadline: float) -> int:
         """From `least` to `most`, or 0 if there is no room and none comes by the deadline."""
@@ -115,9 +115,9 @@ class Budget:
 
     def _in_flight(self, request: Call) -> bool:
         """Whether the log shows a recent reservation of this run, by whatever worker, that is not yet settled."""
-        gate, run_id = self._gate, loggable_name(request.run_id or "")
-        wanted = EventFilter(key_id=gate.key_id, run_id=run_id, since=now() - _RECENT)
-        events = find_events(gate.store, gate.workspace, wanted, limit=_EVENTS_READ).items
+        firewall, run_id = self._firewall, loggable_name(request.run_id or "")
+        wanted = EventFilter(key_id=firewall.key_id, run_id=run_id, since=now() - _RECENT)
+        events = find_events(firewall.store, firewall.workspace, wanted, limit=_EVENTS_READ).items
         settled = {event.details.get("request_event_id") for event in events if event.details}
         return any(
             (event.kind, event.stage, event.run_id) == ("decision", "inbound", run_id)
@@ -128,12 +128,12 @@ class Budget:
         )
 
     async def _dry_run(self, request: Call, costs: list[int]) -> list[Decision]:
-        plan = partial(self._gate.plan, trace=False)
-        return await self._gate.read_async(plan, [replace(request, cost=cost) for cost in costs])
+        plan = partial(self._firewall.plan, trace=False)
+        return await self._firewall.read_async(plan, [replace(request, cost=cost) for cost in costs])
 
 
-_BUDGETS: WeakValueDictionary[tuple[KeyGate, str | None], Budget] = WeakValueDictionary()
+_BUDGETS: WeakValueDictionary[tuple[LocalClient, str | None], Budget] = WeakValueDictionary()
 
 
-def budget_of(gate: KeyGate, run_id: str | None) -> Budget:
-    return _BUDGETS.get((gate, run_id)) or _BUDGETS.setdefault((gate, run_id), Budget(gate))
+def budget_of(firewall: LocalClient, run_id: str | None) -> Budget:
+    return _BUDGETS.get((firewall, run_id)) or _BUDGETS.setdefault((firewall, run_id), Budget(firewall))

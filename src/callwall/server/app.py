@@ -7,13 +7,13 @@ import time
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
 
-from callwall.enforcement.gate import Unavailable
+from callwall.enforcement.client import Unavailable
 from callwall.errors import UserError
 from callwall.server.decision_api import DecisionApi
 from callwall.server.metrics import CONTENT_TYPE
 from callwall.server.node import Node
 from callwall.server.rates import KeyRates
-from callwall.store.database import StoreError
+from callwall.store.db.database import StoreError
 from callwall.web.agents import as_http_error
 from callwall.web.asgi import (
     AGENT_API,
@@ -38,8 +38,8 @@ _log = logging.getLogger("callwall.server")
 class App:
     def __init__(self, node: Node) -> None:
         self._node, self._options = node, node.options
-        self._rates = KeyRates(node.enforcer, node.options.key_rate) if node.options.key_rate else None
-        api = DecisionApi(node.enforcer)
+        self._rates = KeyRates(node.service, node.options.key_rate) if node.options.key_rate else None
+        api = DecisionApi(node.service)
         self._exact = {
             f"{AGENT_API}/evaluate": ("evaluate", _only("POST", api.evaluate)),
             f"{AGENT_API}/evaluate_plan": ("evaluate_plan", _only("POST", api.evaluate_plan)),
@@ -117,7 +117,7 @@ class App:
         await send_json(send, 200, {"status": "ready"})
 
     async def _metrics(self, request: Request, send: Send) -> None:
-        self._node.metrics.publish(self._node.enforcer.queued)
+        self._node.metrics.publish(self._node.service.queued)
         await send_bytes(send, 200, self._node.metrics.page(), [(b"content-type", CONTENT_TYPE)])
 
 

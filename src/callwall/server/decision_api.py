@@ -7,16 +7,16 @@ from typing import Any
 import msgspec
 
 from callwall.egress.judging import judge_destination
-from callwall.enforcement.approvals import AlreadyDecided
-from callwall.enforcement.callback import CallbackRefused, receive_callback
+from callwall.enforcement.approvals.callback import CallbackRefused, receive_callback
+from callwall.enforcement.approvals.review import AlreadyDecided
 from callwall.enforcement.floors import Floor
 from callwall.enforcement.refusals import UnknownHold
 from callwall.enforcement.remote import STATUS_OF
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.policy.model import STRICTNESS
 from callwall.readers.arguments import MAX_BYTES
-from callwall.web.agents import agent_gate
+from callwall.web.agents import agent_client
 from callwall.web.asgi import HttpError, Request, Send, parse_json, send_json
 
 MAX_PLAN_CALLS = 1000
@@ -39,11 +39,11 @@ _NOTHING_ASKED = _Requests()
 
 
 class DecisionApi:
-    def __init__(self, enforcer: Enforcer) -> None:
-        self._enforcer = enforcer
+    def __init__(self, service: DecisionService) -> None:
+        self._service = service
 
     async def evaluate(self, request: Request, send: Send) -> None:
-        gate = await agent_gate(self._enforcer, request.bearer_token())
+        firewall = await agent_client(self._service, request.bearer_token())
         fields = await _json_body(request)
         call = _read_call(fields, request)
         asked = _NOTHING_ASKED
@@ -51,17 +51,17 @@ class DecisionApi:
             asked = _read_requests(fields)
         approval_id = asked.approval_id or request.approval_id()
         if call.stage == "egress":
-            outcome, addresses = await judge_destination(gate, call, floor=asked.floor)
+            outcome, addresses = await judge_destination(firewall, call, floor=asked.floor)
             outcome.addresses = tuple(addresses)
         elif asked.ask:
-            outcome = await asyncio.to_thread(gate.judge, call, approval_id, floor=asked.floor, ask=True)
+            outcome = await asyncio.to_thread(firewall.judge, call, approval_id, floor=asked.floor, ask=True)
         else:
-            outcome = await gate.judge_async(call, approval_id, floor=asked.floor)
+            outcome = await firewall.judge_async(call, approval_id, floor=asked.floor)
         request.scope["callwall.outcome"] = outcome
         await send_json(send, STATUS_OF[outcome.decision.verdict], outcome.as_json())
 
     async def evaluate_plan(self, request: Request, send: Send) -> None:
-        gate = await agent_gate(self._enforcer, request.bearer_token())
+        firewall = await agent_client(self._service, request.bearer_token())
         body = await _json_body(request)
         listed = body.get("calls") if isinstance(body, dict) else None
         if not isinstance(listed, list):
@@ -69,18 +69,18 @@ class DecisionApi:
         if len(listed) > MAX_PLAN_CALLS:
             raise HttpError(413, "plan_too_long", f"the plan is over the limit of {MAX_PLAN_CALLS} calls")
         calls = [_read_call(fields, request, f"calls[{number}]: ") for number, fields in enumerate(listed)]
-        decisions = await gate.plan_async(calls)
+        decisions = await firewall.plan_async(calls)
         verdict = max((decision.verdict for decision in decisions), key=STRICTNESS.__getitem__, default="allow")
         await send_json(send, 200, {"verdict": verdict, "decisions": [decision.as_json() for decision in decisions]})
 
     async def approval(self, request: Request, send: Send) -> None:
-        gate = await agent_gate(self._enforcer, request.bearer_token())
+        firewall = await agent_client(self._service, request.bearer_token())
         hold_id = request.scope["path"].rpartition("/")[2]
         deadline = time.monotonic() + _wait_seconds(request)
         left = asyncio.create_task(request.disconnected())
         try:
             while True:
-                state = await gate.wait_async(hold_id, min(max(deadline - time.monotonic(), 0), 1))
+                state = await firewall.wait_async(hold_id, min(max(deadline - time.monotonic(), 0), 1))
                 draining = request.scope["callwall.draining"].is_set()
                 if state != "pending" or time.monotonic() >= deadline or draining or left.done():
                     break
@@ -95,7 +95,7 @@ class DecisionApi:
         headers = {name.decode(): value.decode(errors="replace") for name, value in request.headers.items()}
         body = await request.body(_MAX_CALLBACK_BYTES)
         try:
-            hold = await asyncio.to_thread(receive_callback, self._enforcer.store, hold_id, headers, body)
+            hold = await asyncio.to_thread(receive_callback, self._service.store, hold_id, headers, body)
         except CallbackRefused as error:
             raise HttpError(error.status, "callback_refused", str(error)) from None
         except AlreadyDecided as error:

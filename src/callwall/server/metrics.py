@@ -8,11 +8,11 @@ from threading import Lock
 import prometheus_client
 from prometheus_client import multiprocess
 
-from callwall.store.events import Event
+from callwall.store.log.events import Event
 
 CONTENT_TYPE = prometheus_client.CONTENT_TYPE_LATEST.encode()
 # Where workers share their values; prometheus_client reads it when it is imported.
-SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 
 
 class Metrics:
@@ -57,7 +57,7 @@ class Metrics:
         self._queued.set(queued)
 
     def page(self) -> bytes:
-        if SHARED_FOLDER not in os.environ:
+        if SHARED_DIRECTORY not in os.environ:
             return prometheus_client.generate_latest(self._registry)
         all_workers = prometheus_client.CollectorRegistry()
         multiprocess.MultiProcessCollector(all_workers)  # type: ignore[no-untyped-call]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from callwall.analysis.anomalies import watch_anomalies
 from callwall.egress.proxy import serve_proxy
-from callwall.enforcement.service import Enforcer
-from callwall.mcp.gateway import Gateway
+from callwall.enforcement.service import DecisionService
+from callwall.mcp.gateway.app import Gateway
 from callwall.relay.app import Relay
 from callwall.server.management.app import build_app
 from callwall.server.management.site import Site
@@ -30,13 +30,13 @@ if TYPE_CHECKING:
 class Node:
     def __init__(self, options: Options, pages: Sequence[Any], egress_listener: socket.socket | None) -> None:
         self.options, self._egress_listener = options, egress_listener
-        self.enforcer = Enforcer(open_store())
+        self.service = DecisionService(open_store())
         self.site = Site(options.url)
         self.metrics = Metrics()
-        self.enforcer.on_commit = self.metrics.count_events
-        self.relay = Relay(self.enforcer, options.upstreams)
-        self.gateway = Gateway(self.enforcer)
-        self.management = cast("Handler", build_app(self.enforcer, self.site, pages))
+        self.service.on_commit = self.metrics.count_events
+        self.relay = Relay(self.service, options.upstreams)
+        self.gateway = Gateway(self.service)
+        self.management = cast("Handler", build_app(self.service, self.site, pages))
         self.draining = asyncio.Event()
         self._ping: asyncio.Future[None] | None = None
         self.tracing: Tracing | None = None
@@ -61,7 +61,7 @@ class Node:
     async def store_answers(self) -> None:
         """Probes share one attempt, so that a store that hangs does not take a thread for each."""
         if self._ping is None or self._ping.done():
-            self._ping = asyncio.ensure_future(asyncio.to_thread(self.enforcer.store.ping))
+            self._ping = asyncio.ensure_future(asyncio.to_thread(self.service.store.ping))
         await asyncio.shield(self._ping)
 
     async def _start(self, stack: AsyncExitStack) -> None:
@@ -70,24 +70,24 @@ class Node:
 
         if self.tracing:
             stack.callback(self.tracing.close)
-        stack.callback(self.enforcer.store.close)
-        stack.push_async_callback(self.enforcer.drain)
+        stack.callback(self.service.store.close)
+        stack.push_async_callback(self.service.drain)
         for part in (self.relay, self.gateway):
             await part.start()
             stack.push_async_callback(part.close)
         if self._egress_listener:
-            proxy = await serve_proxy(self._egress_listener, self.enforcer.authenticate_async)
+            proxy = await serve_proxy(self._egress_listener, self.service.authenticate_async)
             stack.push_async_callback(proxy.close)
-        keep_running(self.enforcer.maintain())
-        keep_running(watch_anomalies(self.enforcer.store))
+        keep_running(self.service.maintain())
+        keep_running(watch_anomalies(self.service.store))
         keep_running(self._each_second())
         if self.options.policy:
-            keep_running(follow_policy_file(self.enforcer.store, self.options.policy))
+            keep_running(follow_policy_file(self.service.store, self.options.policy))
 
     async def _each_second(self) -> None:
         supervisor = multiprocessing.parent_process()
         while supervisor is None or supervisor.is_alive():
-            self.metrics.publish(self.enforcer.queued)
+            self.metrics.publish(self.service.queued)
             await asyncio.sleep(1)
         # A worker that outlived a killed supervisor would keep the port from its successor.
         signal.raise_signal(signal.SIGTERM)

@@ -5,10 +5,10 @@ import logging
 import os
 from collections.abc import Sequence
 
+from callwall.admin.policies.files import serve_file
 from callwall.errors import UserError
 from callwall.store import Store
-from callwall.store.database import StoreError
-from callwall.workspace.files import serve_file
+from callwall.store.db.database import StoreError
 
 _POLL_SECONDS = 0.2
 _log = logging.getLogger("callwall.policy")

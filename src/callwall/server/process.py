@@ -69,8 +69,8 @@ def run_server(options: Options, pages: Pages, listener: socket.socket, egress: 
         server = uvicorn.Server(config)
         server.run([listener])
         return server.started
-    with tempfile.TemporaryDirectory(prefix="callwall-metrics-") as folder:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+    with tempfile.TemporaryDirectory(prefix="callwall-metrics-") as directory:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = directory
         Multiprocess(config, sockets=[listener]).run()
     return True
 

@@ -5,7 +5,7 @@ import re
 import time
 from urllib.parse import unquote_to_bytes
 
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.web.asgi import HttpError, Scope
 
 # Each provider's SDK puts the key somewhere else.
@@ -15,8 +15,8 @@ _AGENT_KEY = re.compile(rb"cwk_[\w-]+")
 class KeyRates:
     """A token bucket for each valid key, holding one second's requests. Each worker keeps its own."""
 
-    def __init__(self, enforcer: Enforcer, per_second: float) -> None:
-        self._enforcer, self._rate, self._burst = enforcer, per_second, max(per_second, 1)
+    def __init__(self, service: DecisionService, per_second: float) -> None:
+        self._service, self._rate, self._burst = service, per_second, max(per_second, 1)
         self._buckets: dict[str, tuple[float, float]] = {}
 
     async def admit(self, scope: Scope) -> None:
@@ -25,13 +25,13 @@ class KeyRates:
         keys = set(_AGENT_KEY.findall(places))
         if len(keys) > 1:
             raise HttpError(400, "several_keys", "the request carries more than one agent key")
-        gate = await self._enforcer.authenticate_async(keys.pop().decode()) if keys else None
-        if gate is None:
+        firewall = await self._service.authenticate_async(keys.pop().decode()) if keys else None
+        if firewall is None:
             return
         now = time.monotonic()
-        tokens, then = self._buckets.get(gate.key_id, (self._burst, now))
+        tokens, then = self._buckets.get(firewall.key_id, (self._burst, now))
         tokens = min(self._burst, tokens + (now - then) * self._rate)
         if tokens < 1:
             retry = [(b"retry-after", b"%d" % math.ceil((1 - tokens) / self._rate))]
             raise HttpError(429, "rate_limited", f"this key is over its {self._rate:g} requests a second", retry)
-        self._buckets[gate.key_id] = tokens - 1, now
+        self._buckets[firewall.key_id] = tokens - 1, now

@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from callwall.readers.json_text import read_json
-from callwall.store.database import Transaction
-from callwall.store.redaction import loggable_name, loggable_schema
+from callwall.store.db.database import Transaction
+from callwall.store.log.redaction import loggable_name, loggable_schema
 from callwall.store.store import Store
 from callwall.store.tokens import DAY, HOUR
 

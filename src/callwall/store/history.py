@@ -5,8 +5,8 @@ Only keyed digests are stored, since a series' name can hold argument values.
 
 import msgspec
 
-from callwall.engine.history import Counted, Entry, Mark
-from callwall.store.database import Transaction
+from callwall.engine.history import Counted, Entry, Increment
+from callwall.store.db.database import Transaction
 from callwall.store.store import Store
 from callwall.store.tokens import DAY, SECOND
 
@@ -70,7 +70,7 @@ class StoredHistory:
         )
         return Entry(*row) if row else None
 
-    def add(self, mark: Mark, entry: Entry) -> None:
+    def add(self, mark: Increment, entry: Entry) -> None:
         series_id = self._id(mark.series)
         ordinal, last_at, running = self._end(series_id)
         # Times never fall within a series, whatever the nodes' clocks say.

@@ -1,24 +1,24 @@
-"""The private folder that holds the database, its secret and its checkpoints."""
+"""The private directory that holds the database, its secret and its checkpoints."""
 
 import os
 
 
-def home_folder() -> str:
-    if folder := os.environ.get("CALLWALL_HOME"):
-        return os.path.abspath(os.path.expanduser(folder))
+def home_directory() -> str:
+    if directory := os.environ.get("CALLWALL_HOME"):
+        return os.path.abspath(os.path.expanduser(directory))
     from platformdirs import user_data_dir
 
     return user_data_dir("callwall", appauthor=False)
 
 
 def make_home() -> str:
-    folder = home_folder()
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    status = os.stat(folder)
-    # A sticky folder, such as /tmp, is shared on purpose. The files in it are private all the same.
+    directory = home_directory()
+    os.makedirs(directory, mode=0o700, exist_ok=True)
+    status = os.stat(directory)
+    # A sticky directory, such as /tmp, is shared on purpose. The files in it are private all the same.
     if os.name == "posix" and status.st_mode & 0o077 and status.st_uid == os.getuid() and not status.st_mode & 0o1000:
-        os.chmod(folder, 0o700)
-    return folder
+        os.chmod(directory, 0o700)
+    return directory
 
 
 def open_private(path: str, flags: int) -> int:
@@ -41,8 +41,8 @@ def write_durably(path: str, text: str, *, replace: bool) -> None:
         if os.path.exists(draft):
             os.unlink(draft)
     if os.name == "posix":
-        folder = os.open(os.path.dirname(path), os.O_RDONLY)
+        directory = os.open(os.path.dirname(path), os.O_RDONLY)
         try:
-            os.fsync(folder)
+            os.fsync(directory)
         finally:
-            os.close(folder)
+            os.close(directory)

@@ -1,6 +1,6 @@
 """The secrets that seal the log and encrypt credentials, and the separate keys derived from each.
 
-They come from CALLWALL_SECRET, or else from the file `secret` in the home folder. The database knows only their ids.
+They come from CALLWALL_SECRET, or else from the file `secret` in the home directory. The database knows only their ids.
 """
 
 import hashlib
@@ -8,7 +8,7 @@ import hmac
 import os
 from binascii import a2b_base64, b2a_base64
 
-from callwall.store.database import StoreError
+from callwall.store.db.database import StoreError
 from callwall.store.home import write_durably
 
 MIN_SECRET_LENGTH = 16

@@ -2,11 +2,11 @@
 
 import os
 
-from callwall.store.database import Database, StoreError, Transaction
-from callwall.store.home import home_folder, make_home
+from callwall.store.db.database import Database, StoreError, Transaction
+from callwall.store.db.schema import apply_migrations, missing_migrations
+from callwall.store.db.sqlite import Sqlite
+from callwall.store.home import home_directory, make_home
 from callwall.store.keyring import Keyring
-from callwall.store.schema import apply_migrations, missing_migrations
-from callwall.store.sqlite import Sqlite
 from callwall.store.store import Store
 from callwall.store.tokens import DEFAULT_WORKSPACE, now
 
@@ -25,8 +25,8 @@ def open_store(*, migrate: bool = True, create: bool = True) -> Store:
     Without `create`, a missing one is an error: an audit of an empty store would pass, and mean nothing.
     """
     url = os.environ.get("CALLWALL_DATABASE_URL", "").strip()
-    if not (create or url or os.path.exists(os.path.join(home_folder(), FILE_NAME))):
-        raise NoStore(home_folder())
+    if not (create or url or os.path.exists(os.path.join(home_directory(), FILE_NAME))):
+        raise NoStore(home_directory())
     try:
         home = make_home()
         keyring = Keyring(home)
@@ -45,7 +45,7 @@ def open_store(*, migrate: bool = True, create: bool = True) -> Store:
                 _found(tx, keyring)
         return Store(database, keyring, home)
     except OSError as error:
-        raise StoreError(f"the store in {home_folder()} cannot be opened: {error}") from error
+        raise StoreError(f"the store in {home_directory()} cannot be opened: {error}") from error
 
 
 def sqlite_in(home: str) -> Database:
@@ -56,7 +56,7 @@ def sqlite_in(home: str) -> Database:
 
 def connect_postgres(url: str) -> Database:
     try:
-        from callwall.store.postgres import Postgres
+        from callwall.store.db.postgres import Postgres
     except ImportError:
         raise StoreError("PostgreSQL needs its driver: pip install 'callwall[postgres]'") from None
     return Postgres(url)

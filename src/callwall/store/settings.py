@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from callwall.errors import UserError
-from callwall.store.database import Transaction
+from callwall.store.db.database import Transaction
 from callwall.store.store import Store
 from callwall.store.tokens import DEFAULT_WORKSPACE
 

@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Callable
 
 from callwall.errors import UserError
-from callwall.store.checkpoints import checkpoint_folder
-from callwall.store.database import BULK_PATIENCE_SECONDS, Database, StoreError, Transaction
+from callwall.store.audit.checkpoints import checkpoint_directory
+from callwall.store.db.database import BULK_PATIENCE_SECONDS, Database, StoreError, Transaction
+from callwall.store.db.schema import apply_migrations
 from callwall.store.home import write_durably
 from callwall.store.opening import connect_postgres, sqlite_in
-from callwall.store.schema import apply_migrations
 from callwall.store.store import Store
 
 Advance = Callable[[int], None]  # told how many rows are done
@@ -34,22 +34,24 @@ def move_to_postgres(store: Store, url: str, advance: Advance) -> tuple[Store, i
     return Store(target, store.keyring, store.home), rows
 
 
-def back_up(store: Store, folder: str, advance: Advance) -> int:
-    """The folder becomes a home of its own, with a SQLite copy of the store as it is at one moment."""
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    if os.listdir(folder):
-        raise UserError(f"{folder} is not empty")
-    os.chmod(folder, 0o700)
+def back_up(store: Store, directory: str, advance: Advance) -> int:
+    """The directory becomes a home of its own, with a SQLite copy of the store as it is at one moment."""
+    os.makedirs(directory, mode=0o700, exist_ok=True)
+    if os.listdir(directory):
+        raise UserError(f"{directory} is not empty")
+    os.chmod(directory, 0o700)
     # Copied first, so that none is newer than the events.
-    if os.path.isdir(checkpoint_folder(store)):
+    if os.path.isdir(checkpoint_directory(store)):
         drafts = shutil.ignore_patterns("*.jsonl.*")
-        shutil.copytree(checkpoint_folder(store), os.path.join(folder, "checkpoints"), ignore=drafts)
-    target = sqlite_in(os.path.abspath(folder))
+        shutil.copytree(checkpoint_directory(store), os.path.join(directory, "checkpoints"), ignore=drafts)
+    target = sqlite_in(os.path.abspath(directory))
     with store.read() as source:
         rows = _copy(source, target, advance)
     target.close()
     if not store.keyring.from_environment:
-        write_durably(os.path.join(folder, "secret"), "".join(f"{t}\n" for t in store.keyring.texts()), replace=False)
+        write_durably(
+            os.path.join(directory, "secret"), "".join(f"{t}\n" for t in store.keyring.texts()), replace=False
+        )
     return rows
 
 

@@ -1,24 +1,24 @@
 """Agent keys, and enforcement's refusals, in HTTP's terms."""
 
-from callwall.enforcement.gate import Unavailable
-from callwall.enforcement.key_gate import KeyGate
+from callwall.enforcement.client import Unavailable
+from callwall.enforcement.local import LocalClient
 from callwall.enforcement.refusals import KeyRevoked, Overloaded
-from callwall.enforcement.service import Enforcer
+from callwall.enforcement.service import DecisionService
 from callwall.web.asgi import HttpError
 
 _CHALLENGE = [(b"www-authenticate", b"Bearer")]
 _RETRY_SOON = [(b"retry-after", b"1")]
 
 
-async def agent_gate(enforcer: Enforcer, key: str | None) -> KeyGate:
+async def agent_client(service: DecisionService, key: str | None) -> LocalClient:
     """Raises HttpError 401, or Unavailable."""
     if not key:
         raise HttpError(401, "unauthorized", "send an agent key as `Authorization: Bearer KEY`", _CHALLENGE)
-    gate = await enforcer.authenticate_async(key)
-    if gate is None:
+    firewall = await service.authenticate_async(key)
+    if firewall is None:
         message = "this is not a valid agent key; `callwall key add NAME` makes one"
         raise HttpError(401, "unauthorized", message, _CHALLENGE)
-    return gate
+    return firewall
 
 
 def as_http_error(error: Unavailable) -> HttpError:

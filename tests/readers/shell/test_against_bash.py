@@ -1,6 +1,6 @@
 """Generated scripts of harmless commands, run by real bash: the reader must have seen whatever really ran.
 
-The only programs on the scripts' PATH are two probes, which log their folder and words, and a few wrappers.
+The only programs on the scripts' PATH are two probes, which log their directory and words, and a few wrappers.
 """
 
 import os
@@ -47,7 +47,7 @@ SOUP = [
     "; then ", "; fi", "\r", "case a in a) ", ";; esac", "for v in a; do ", "; done", "time ", "\t", "=(", "[", "]",
     "2>&1", "*", "@(", "é", "$e",
 ]  # fmt: skip
-FOLDERS = ["sub", "missing", "~", "$PWD"]
+DIRECTORIES = ["sub", "missing", "~", "$PWD"]
 PRELUDE = "v='p q'; e=; f=x/y/z; list=(k 'l m'); set -- one 't w o'\n"
 
 
@@ -120,7 +120,7 @@ class Generator:
                 lambda: f"cat <<-{name} | pa && pb\n\t  $({self.simple(0)}) `pb` \\$(pa no)\n {name}\n\t{name}\n:",
                 lambda: f"cat <({self.simple(0)})",
                 lambda: f"(trap {self.spell(self.simple(0))} EXIT; :)",
-                lambda: f"cd {self.random.choice(FOLDERS)}{self.random.choice([';', ' &&', ' ||'])} {group()}",
+                lambda: f"cd {self.random.choice(DIRECTORIES)}{self.random.choice([';', ' &&', ' ||'])} {group()}",
                 lambda: f"v={self.word(0)}; {inner()}",
                 lambda: f"pb && v=other; {inner()}",
                 lambda: f"echo a b | xargs -n 5 pa {self.word(0)}",
@@ -143,7 +143,7 @@ class Generator:
 
 @pytest.fixture
 def bash(tmp_path):
-    """Runs a script, and gives each probe's folder and words."""
+    """Runs a script, and gives each probe's directory and words."""
     work, programs = tmp_path / "work", tmp_path / "bin"
     (work / "sub").mkdir(parents=True)
     (work / "a.txt").touch()
@@ -185,7 +185,7 @@ def pattern(words):
 
 def assert_seen(script, runs):
     commands = read_script(script).commands
-    for folder, words in runs:
+    for directory, words in runs:
         seen = [
             command
             for command in commands
@@ -193,10 +193,10 @@ def assert_seen(script, runs):
             or re.fullmatch(pattern(command.words).replace("\\\r", ""), words.replace("\r", "") + "\0", re.DOTALL)
         ]
         assert seen, (script, words)
-        folders = [place for command in seen for place in command.folders]
-        assert any(re.fullmatch(pattern([place]), folder + "\0") or marks.is_unknown(place) for place in folders), (
-            script
-        )
+        directories = [place for command in seen for place in command.directories]
+        assert any(
+            re.fullmatch(pattern([place]), directory + "\0") or marks.is_unknown(place) for place in directories
+        ), script
 
 
 def test_generated_scripts(bash):

@@ -4,7 +4,7 @@ import pytest
 
 from callwall.readers.arguments import Arguments
 from callwall.readers.paths import PathList, Place
-from callwall.readers.shell.effects import read_effects
+from callwall.readers.shell.facts.effects import read_effects
 
 HERE = Place("/work/app", "/work/app", "/home/ada")
 SECRETS = PathList(["~/.ssh", "**/.env"])
@@ -45,7 +45,7 @@ env -C ~ cat .ssh/config
 git -C ~ diff --no-index .ssh/config x
 f=.env; cat $f
 for f in a .env; do cat "$f"; done
-cat "$folder/.env"
+cat "$directory/.env"
 while read line; do :; done < .env
 echo "$(<.env)"
 . ./.env
@@ -85,7 +85,7 @@ cat ~/.s?h/config
 shopt -s dotglob; cat *
 cat "$file"
 cat $(cat list)
-cd "$folder" && cat notes
+cd "$directory" && cat notes
 find ~ -name 'id_*' -exec cat {} +
 $tool notes
 """),
@@ -205,8 +205,8 @@ def test_written_outside(source):
 @pytest.mark.parametrize(
     "source",
     lines(r"""
-rm -rf "$folder"
-find $folder -type f
+rm -rf "$directory"
+find $directory -type f
 rm -rf /*
 d=; rm -rf "$d/"*
 rm $(which python)
@@ -214,7 +214,7 @@ rm -rf build/$name
 rm -rf $TMPDIR/*
 rm -rf .*/x
 cat list | xargs rm
-cd "$folder" && rm x
+cd "$directory" && rm x
 d=build; true && d=$other; rm -r $d
 while true; do cd sub; done; rm x
 CDPATH=/; cd srv && rm x
@@ -279,7 +279,7 @@ def test_written_inside(source):
         ("rm -r /srv/data-old", False),
     ],
 )
-def test_a_folder_holds_what_is_under_it(source, fact):
+def test_a_directory_holds_what_is_under_it(source, fact):
     assert overall(effects(source).write_facts(PathList(["/srv/data/keys", "/work/x"]), strict=False)) is fact
 
 
@@ -293,7 +293,7 @@ def test_a_folder_holds_what_is_under_it(source, fact):
         ("${TMPDIR:-rm -r }/srv", None),
     ],
 )
-def test_a_known_temporary_folder(source, fact):
+def test_a_known_temporary_directory(source, fact):
     assert writes_outside(source, place=Place("/work/app", temporary="/tmp/")) is fact
 
 

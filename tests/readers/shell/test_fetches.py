@@ -1,7 +1,7 @@
 import pytest
 
 from callwall.readers.shell import read_script
-from callwall.readers.shell.fetches import fetched_destinations
+from callwall.readers.shell.facts.fetches import fetched_destinations
 
 
 @pytest.mark.parametrize(

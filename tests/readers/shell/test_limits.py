@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from callwall.readers.arguments import Arguments
 from callwall.readers.paths import PathList, Place
 from callwall.readers.shell import marks, read_script
-from callwall.readers.shell.effects import read_effects
-from callwall.readers.shell.fetches import FETCHING_PROGRAMS, fetched_destinations
-from callwall.readers.shell.patterns import CommandPatterns
-from callwall.readers.shell.usages import USAGES
-from callwall.readers.shell.wrappers import WRAPPERS
+from callwall.readers.shell.facts.effects import read_effects
+from callwall.readers.shell.facts.fetches import FETCHING_PROGRAMS, fetched_destinations
+from callwall.readers.shell.facts.patterns import CommandPatterns
+from callwall.readers.shell.programs.usages import USAGES
+from callwall.readers.shell.programs.wrappers import WRAPPERS
 from tests.support.needs import public_data
 
 PROGRAMS = sorted({*USAGES, *WRAPPERS, *FETCHING_PROGRAMS})

@@ -1,7 +1,7 @@
 import pytest
 
 from callwall.readers.shell import read_script
-from callwall.readers.shell.patterns import CommandPatterns
+from callwall.readers.shell.facts.patterns import CommandPatterns
 
 REMOVAL = ["rm -r|-R|--recursive -f|--force"]
 
@@ -163,7 +163,7 @@ python -c 'print("rm -rf old")'
 [[ $a =~ ^(x|y)+$ && $b < c ]] && (( n > 1 ))
 cat data | python -m json.tool
 ls !(keep|hold).txt
-find $folder -name $name -mtime +$days
+find $directory -name $name -mtime +$days
 """
 
 
@@ -274,7 +274,7 @@ def test_what_is_and_is_not_in_doubt(pattern, source, fact):
 @pytest.mark.parametrize(
     ("source", "permitted"),
     [
-        ("ls -l $folder | wc -l 2>&1", True),
+        ("ls -l $directory | wc -l 2>&1", True),
         ("{ ls; git log -3; } >/dev/null", True),
         ("wc -l < notes", True),
         ("for name in a b; do wc $name; done", True),

@@ -4,11 +4,11 @@ import re
 
 import pytest
 
+from callwall.admin.actor import ROLES
+from callwall.admin.identity import sign_in, users
 from callwall.console.app import console_routes
 from callwall.server.management.routing import PREFIX
 from callwall.store import open_store
-from callwall.workspace import sign_in, users
-from callwall.workspace.actor import ROLES
 from tests.support.management import deployed, judged
 from tests.support.server import free_port
 

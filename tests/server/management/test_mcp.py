@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from callwall.mcp.pins import GATEWAY, PROXY, withhold
-from callwall.mcp.servers import enabled_servers
-from callwall.store.event_search import iter_events
+from callwall.admin.registry.pins import GATEWAY, PROXY, withhold
+from callwall.admin.registry.servers import enabled_servers
+from callwall.store.query.search import iter_events
 from tests.support.management import actor_with, deployed, verdict_of
 
 SECRET = "hunter2-correct-horse"

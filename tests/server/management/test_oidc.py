@@ -10,10 +10,10 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 
+from callwall.admin.identity import users
 from callwall.errors import UserError
 from callwall.server.management.site import Site
 from callwall.store import open_store
-from callwall.workspace import users
 from tests.support.browser import chromium
 from tests.support.loopback import serving
 from tests.support.management import URL, deployed

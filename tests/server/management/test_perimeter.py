@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from callwall.admin.identity import keys, passwords, sign_in, users
 from callwall.errors import UserError
 from callwall.server.management import browser
 from callwall.server.management.errors import MAX_BODY_BYTES
 from callwall.server.management.site import Site
 from callwall.store import open_store
-from callwall.store.database import StoreError
-from callwall.workspace import keys, passwords, sign_in, users
+from callwall.store.db.database import StoreError
 from tests.support.management import URL, deployed
 
 PUBLIC = "https://wall.example.com"

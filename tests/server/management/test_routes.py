@@ -2,7 +2,7 @@ import json
 
 from standardwebhooks import Webhook
 
-from callwall.policy.loading import read_document
+from callwall.policy.load.documents import read_document
 from tests.support.enforcing import add_target, count
 from tests.support.management import judged
 from tests.support.receiver import receiving

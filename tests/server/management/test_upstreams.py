@@ -1,7 +1,7 @@
 import pytest
 
-from callwall.store.event_search import iter_events
-from callwall.workspace import workspaces
+from callwall.admin import workspaces
+from callwall.store.query.search import iter_events
 from tests.support.management import actor_with, deployed
 from tests.support.postgres import postgres_server, store  # noqa: F401
 

@@ -1,15 +1,15 @@
 """Held calls, and a reviewer's decision on one."""
 
+from callwall.admin import approvals
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.enforcement.gate import HoldState
-from callwall.workspace import approvals
+from callwall.console.visit import Answer, PageRequest
+from callwall.enforcement.client import HoldState
 
 _PAGE = 25
 
 
 @page("/approvals", "reviewer")
-def list_holds(visit: Visit) -> Answer:
+def list_holds(visit: PageRequest) -> Answer:
     waiting = visit.asked("show") != "all"
     before = visit.asked("before") or None
     state: HoldState | None = "pending" if waiting else None
@@ -25,24 +25,24 @@ def list_holds(visit: Visit) -> Answer:
 
 
 @page("/approvals/waiting", "reviewer")
-def count_holds(visit: Visit) -> Answer:
+def count_holds(visit: PageRequest) -> Answer:
     return visit.show("parts/waiting.html")
 
 
 @page("/approvals/{hold_id:str}", "reviewer")
-def show_hold(visit: Visit, hold_id: str) -> Answer:
+def show_hold(visit: PageRequest, hold_id: str) -> Answer:
     hold = approvals.read_hold(visit.actor, hold_id)
     waiting = [] if hold.state == "pending" else approvals.list_holds(visit.actor, limit=1)
     return visit.show("hold.html", hold=hold, next_hold=waiting[0] if waiting else None)
 
 
 @action("/approvals/{hold_id:str}/approve", "reviewer", form_on=show_hold)
-def approve(visit: Visit, hold_id: str) -> Answer:
+def approve(visit: PageRequest, hold_id: str) -> Answer:
     approvals.decide_hold(visit.actor, hold_id, True, visit.typed("note").strip())
     return visit.go(f"/approvals/{hold_id}")
 
 
 @action("/approvals/{hold_id:str}/reject", "reviewer", form_on=show_hold)
-def reject(visit: Visit, hold_id: str) -> Answer:
+def reject(visit: PageRequest, hold_id: str) -> Answer:
     approvals.decide_hold(visit.actor, hold_id, False, visit.typed("note").strip())
     return visit.go(f"/approvals/{hold_id}")

@@ -4,6 +4,10 @@ from typing import Any
 
 from msgspec import structs
 
+from callwall.admin import events
+from callwall.admin.errors import Conflict
+from callwall.admin.policies import dry_runs, policies, rules
+from callwall.admin.policies.saved import SavedPolicy, SavedRule
 from callwall.console.field_text import read_list
 from callwall.console.operators import CLAUSE_OPERATORS, OPERATORS
 from callwall.console.pages.policies import place_of, rule_address
@@ -11,19 +15,16 @@ from callwall.console.routing import action, page
 from callwall.console.rule_form import RuleForm, Unsound
 from callwall.console.sample_calls import read_sample, read_typed_json, write_sample
 from callwall.console.suggestions import known_paths, rule_for
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.errors import UserError
 from callwall.policy.globs import Globs
-from callwall.policy.loading import read_rule
+from callwall.policy.load.documents import read_rule
 from callwall.policy.model import WEEKDAYS, Document, Rule
-from callwall.policy.writing import rule_data, yaml_text
+from callwall.policy.write.documents import rule_data, yaml_text
 from callwall.readers.secrets import GROUPS, PRESETS
 from callwall.readers.sql import DIALECTS
 from callwall.store.discovered import DiscoveredTool, list_tools
-from callwall.store.event_search import EventFilter
-from callwall.workspace import dry_runs, events, policies, rules
-from callwall.workspace.refusals import Conflict
-from callwall.workspace.saved import SavedPolicy, SavedRule
+from callwall.store.query.search import EventFilter
 
 _VERDICT_MEANINGS = {
     "allow": "Let the call through.",
@@ -57,7 +58,7 @@ _CALLS_SAMPLED = 5
 
 
 @page("/policies/{policy_id:str}/rules/new", "developer")
-def new_rule_form(visit: Visit, policy_id: str) -> Answer:
+def new_rule_form(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.editable(visit.actor, policy_id, None)
     tool = visit.asked("tool")
     rule, sample, index = Rule(verdict="deny", stage="call", tools=(tool,) if tool else ()), "", ""
@@ -74,14 +75,14 @@ def new_rule_form(visit: Visit, policy_id: str) -> Answer:
 
 
 @page("/policies/{policy_id:str}/rules/{rule_id:int}", "developer")
-def edit_rule_form(visit: Visit, policy_id: str, rule_id: int) -> Answer:
+def edit_rule_form(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     policy = policies.editable(visit.actor, policy_id, None)
     saved = policy.rule(rule_id)
     return _show_editor(visit, policy, saved, saved.rule)
 
 
 @action("/policies/{policy_id:str}/rules/{rule_id:int}/proposal", "developer")
-def open_proposal(visit: Visit, policy_id: str, rule_id: int) -> Answer:
+def open_proposal(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     """Opens the rule that a finding proposes, in the place of the faulty one or before it."""
     policy = policies.editable(visit.actor, policy_id, visit.number("version"))
     saved, rule = policy.rule(rule_id), read_rule(read_typed_json(visit.typed("fix"), "fix"))
@@ -95,7 +96,7 @@ def open_proposal(visit: Visit, policy_id: str, rule_id: int) -> Answer:
 
 
 @action("/policies/{policy_id:str}/rules/new", "developer", form_on=new_rule_form)
-def add_rule(visit: Visit, policy_id: str) -> Answer:
+def add_rule(visit: PageRequest, policy_id: str) -> Answer:
     index = _place(visit, policy_id)
     # A place among the rules means something only in the version that was seen.
     version = visit.number("version") if visit.typed("index") else None
@@ -106,7 +107,7 @@ def add_rule(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/rules/{rule_id:int}", "developer", form_on=edit_rule_form)
-def update_rule(visit: Visit, policy_id: str, rule_id: int) -> Answer:
+def update_rule(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     edited = policies.get_policy(visit.actor, policy_id).rule(rule_id)
     policy, saved = RuleForm(visit.form).submit(
         lambda data: rules.update_rule(visit.actor, edited.id, data, visit.number("version"), replace=True)
@@ -115,13 +116,13 @@ def update_rule(visit: Visit, policy_id: str, rule_id: int) -> Answer:
 
 
 @action("/policies/{policy_id:str}/rules/{rule_id:int}/delete", "developer")
-def delete_rule(visit: Visit, policy_id: str, rule_id: int) -> Answer:
+def delete_rule(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     saved = policies.get_policy(visit.actor, policy_id).rule(rule_id)
     policy = rules.delete_rule(visit.actor, saved.id, visit.number("version"))
     return visit.go(f"/policies/{policy.id}", "The rule is deleted. History can bring it back.")
 
 
-def read_draft(visit: Visit, policy_id: str) -> tuple[Rule, Document]:
+def read_draft(visit: PageRequest, policy_id: str) -> tuple[Rule, Document]:
     """The rule in the form, and the policy as it would be with it. Raises Unsound."""
 
     def draft(data: dict[str, Any]) -> tuple[Rule, Document]:
@@ -132,7 +133,7 @@ def read_draft(visit: Visit, policy_id: str) -> tuple[Rule, Document]:
 
 
 @action("/policies/{policy_id:str}/draft/reading", "developer")
-def read_back(visit: Visit, policy_id: str) -> Answer:
+def read_back(visit: PageRequest, policy_id: str) -> Answer:
     try:
         rule, _ = read_draft(visit, policy_id)
     except Unsound as unsound:
@@ -146,7 +147,7 @@ def read_back(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/draft/trial", "developer")
-def try_draft(visit: Visit, policy_id: str) -> Answer:
+def try_draft(visit: PageRequest, policy_id: str) -> Answer:
     policy, decision, obstacle = policies.get_policy(visit.actor, policy_id), None, ""
     if visit.typed("call").strip():
         try:
@@ -160,17 +161,17 @@ def try_draft(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/tools/paths", "developer")
-def suggest_paths(visit: Visit) -> Answer:
+def suggest_paths(visit: PageRequest) -> Answer:
     seen = list_tools(visit.store, visit.actor.workspace)
     return visit.show("policy/draft_paths.html", paths=_paths(visit, seen, visit.typed("tool")))
 
 
-def _place(visit: Visit, policy_id: str) -> int:
+def _place(visit: PageRequest, policy_id: str) -> int:
     index = visit.number("index")
     return policies.get_policy(visit.actor, policy_id).rule_count if index is None else index
 
 
-def _paths(visit: Visit, seen: list[DiscoveredTool], typed: str) -> dict[str, str]:
+def _paths(visit: PageRequest, seen: list[DiscoveredTool], typed: str) -> dict[str, str]:
     globs = Globs(read_list(typed) or "*")
     matching = sorted((tool for tool in seen if globs.match_tool(tool.name)), key=lambda tool: tool.last_seen_at)[::-1]
     recent = (
@@ -184,7 +185,7 @@ def _paths(visit: Visit, seen: list[DiscoveredTool], typed: str) -> dict[str, st
     return known_paths((tool.schema for tool in matching[:50] if tool.schema), (event.as_call() for event in recent))
 
 
-def _show_editor(visit: Visit, policy: SavedPolicy, saved: SavedRule | None, rule: Rule, **values: Any) -> Answer:
+def _show_editor(visit: PageRequest, policy: SavedPolicy, saved: SavedRule | None, rule: Rule, **values: Any) -> Answer:
     form = RuleForm(visit.form) if visit.form else RuleForm.of(rule)
     seen = list_tools(visit.store, visit.actor.workspace)
     places = {

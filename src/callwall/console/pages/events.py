@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from callwall.admin import events
+from callwall.admin.identity import keys
+from callwall.admin.policies import policies
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.store import now
-from callwall.store.event_search import EventFilter
+from callwall.store.query.search import EventFilter
 from callwall.store.tokens import DAY, HOUR
-from callwall.workspace import events, keys, policies
 
 _PAGE = 50
 PERIODS = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
@@ -22,7 +24,7 @@ _SHOWN: dict[str, dict[str, Any]] = {
 
 
 @page("/events", "developer")
-def list_events(visit: Visit) -> Answer:
+def list_events(visit: PageRequest) -> Answer:
     query = {name: text for name in (*_EXACT, "show", "period", "since", "until") if (text := visit.asked(name))}
     period = PERIODS.get(visit.asked("period"))
     wanted: dict[str, Any] = {
@@ -38,7 +40,7 @@ def list_events(visit: Visit) -> Answer:
 
 
 @page("/events/{event_id:str}", "developer")
-def show_event(visit: Visit, event_id: str) -> Answer:
+def show_event(visit: PageRequest, event_id: str) -> Answer:
     actor = visit.actor
     event = events.read_event(actor, event_id)
     saved = policies.list_policies(actor)
@@ -56,5 +58,5 @@ def show_event(visit: Visit, event_id: str) -> Answer:
 
 
 @action("/log/verify", "admin")
-def verify_log(visit: Visit) -> Answer:
+def verify_log(visit: PageRequest) -> Answer:
     return visit.show("verified.html", verification=events.verify_log(visit.actor))

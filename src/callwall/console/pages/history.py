@@ -1,16 +1,16 @@
 """A policy's versions: what each changed, and going back to one."""
 
+from callwall.admin.policies import policies, versions
 from callwall.console.pages.policies import show_tab
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.policy.writing import document_yaml
-from callwall.workspace import policies, versions
+from callwall.console.visit import Answer, PageRequest
+from callwall.policy.write.documents import document_yaml
 
 _PAGE = 20
 
 
 @page("/policies/{policy_id:str}/history", "member")
-def show_history(visit: Visit, policy_id: str) -> Answer:
+def show_history(visit: PageRequest, policy_id: str) -> Answer:
     actor = visit.actor
     policy = policies.get_policy(actor, policy_id)
     listed = versions.list_versions(actor, policy.id, visit.number("before"), _PAGE)
@@ -25,7 +25,7 @@ def show_history(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/revert", "developer", form_on=show_history)
-def revert(visit: Visit, policy_id: str) -> Answer:
+def revert(visit: PageRequest, policy_id: str) -> Answer:
     wanted = visit.number("to") or 0
     policy = versions.revert(visit.actor, policy_id, wanted, visit.number("version"))
     return visit.go(

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from callwall.admin.actor import Actor
+from callwall.admin.identity import sign_in, users
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.workspace import sign_in, users
-from callwall.workspace.actor import Actor
+from callwall.console.visit import Answer, PageRequest
 
 ROLES = {
     "member": "Reads policies, tools and settings.",
@@ -15,19 +15,19 @@ ROLES = {
 }
 
 
-def new_link(visit: Visit, actor: Actor, user_id: str) -> str:
+def new_link(visit: PageRequest, actor: Actor, user_id: str) -> str:
     return sign_in.link_url(visit.site.url, users.new_link(actor, user_id))
 
 
 @page("/members", "admin")
-def list_members(visit: Visit, user_id: str = "", sign_in_link: str = "") -> Answer:
+def list_members(visit: PageRequest, user_id: str = "", sign_in_link: str = "") -> Answer:
     members = users.list_users(visit.actor)
     holder = next((member for member in members if member.id == user_id), None)
     return visit.show("members.html", ROLES=ROLES, members=members, sign_in_link=sign_in_link, holder=holder)
 
 
 @action("/members", "admin", form_on=list_members)
-def add_member(visit: Visit) -> Answer:
+def add_member(visit: PageRequest) -> Answer:
     role: Any = visit.typed("role")
     user = users.add_user(visit.actor, visit.typed("name"), role)
     visit.form.clear()
@@ -35,17 +35,17 @@ def add_member(visit: Visit) -> Answer:
 
 
 @action("/members/{user_id:str}/link", "admin", form_on=list_members)
-def make_link(visit: Visit, user_id: str) -> Answer:
+def make_link(visit: PageRequest, user_id: str) -> Answer:
     return list_members(visit, user_id, new_link(visit, visit.actor, user_id))
 
 
 @action("/members/{user_id:str}/role", "admin", form_on=list_members)
-def set_role(visit: Visit, user_id: str) -> Answer:
+def set_role(visit: PageRequest, user_id: str) -> Answer:
     users.set_role(visit.actor, user_id, visit.typed("new_role"))
     return visit.go("/" if user_id == visit.actor.user_id else "/members", "The role is changed.")
 
 
 @action("/members/{user_id:str}/remove", "admin", form_on=list_members)
-def remove_member(visit: Visit, user_id: str) -> Answer:
+def remove_member(visit: PageRequest, user_id: str) -> Answer:
     users.remove_user(visit.actor, user_id)
     return visit.go("/members", "Removed, with their sessions and tokens.")

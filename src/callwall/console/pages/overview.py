@@ -2,14 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from callwall.analysis import services
+from callwall.admin import agents, approvals, events
+from callwall.admin import analysis as services
+from callwall.admin.identity import keys
+from callwall.admin.policies import policies
 from callwall.console.chart import stacked_chart
 from callwall.console.routing import page
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.store import now
-from callwall.store.event_search import EventFilter
+from callwall.store.query.search import EventFilter
 from callwall.store.tokens import SECOND
-from callwall.workspace import agents, approvals, events, keys, policies
 
 _LISTED = 5
 
@@ -30,7 +32,7 @@ PERIODS = {
 
 
 @page("/", "member")
-def show_overview(visit: Visit) -> Answer:
+def show_overview(visit: PageRequest) -> Answer:
     actor = visit.actor
     name = visit.asked("period") if visit.asked("period") in PERIODS else "24h"
     return visit.show(
@@ -44,11 +46,11 @@ def show_overview(visit: Visit) -> Answer:
 
 
 @page("/anomalies", "member")
-def list_anomalies(visit: Visit) -> Answer:
+def list_anomalies(visit: PageRequest) -> Answer:
     return visit.show("parts/anomalies.html", anomalies=services.list_anomalies(visit.actor))
 
 
-def _traffic(visit: Visit, period: Period) -> dict[str, Any]:
+def _traffic(visit: PageRequest, period: Period) -> dict[str, Any]:
     actor, step = visit.actor, period.seconds * SECOND
     until = (now() // step + 1) * step
     since = until - period.bars * step

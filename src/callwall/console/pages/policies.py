@@ -2,23 +2,24 @@
 
 from typing import Any
 
+from callwall.admin import events
+from callwall.admin.errors import Invalid
+from callwall.admin.policies import catalog, policies, rules, transfer
+from callwall.admin.policies.saved import SavedPolicy
 from callwall.console.rendering import link
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.policy.model import Document
-from callwall.policy.sentences import describe_rule
+from callwall.policy.write.sentences import describe_rule
 from callwall.store import now
 from callwall.store.tokens import DAY
-from callwall.workspace import catalog, events, policies, rules, transfer
-from callwall.workspace.refusals import Invalid
-from callwall.workspace.saved import SavedPolicy
 
 RULES_PER_PAGE = 100
 MOST_RULES_REVIEWED = 1_000  # without being asked: a review of more takes time from the calls being judged
 _WEEK = 7 * DAY
 
 
-def show_tab(visit: Visit, tab: str, policy: SavedPolicy, **values: Any) -> Answer:
+def show_tab(visit: PageRequest, tab: str, policy: SavedPolicy, **values: Any) -> Answer:
     editable = visit.actor.can("developer") and not policy.source
     return visit.show(f"policy/{tab}.html", tab=tab, policy=policy, editable=editable, **values)
 
@@ -33,23 +34,23 @@ def rule_address(policy: SavedPolicy, rule_id: int, control: str | None) -> str:
     return link(f"/policies/{policy.id}", start=start) + (f"#{control}-{rule_id}" if control else "")
 
 
-def policy_choices(visit: Visit) -> dict[str, str]:
+def policy_choices(visit: PageRequest) -> dict[str, str]:
     return {policy.id: policy.name for policy in policies.list_policies(visit.actor) if policy.enabled}
 
 
 @page("/policies", "member")
-def list_policies(visit: Visit) -> Answer:
+def list_policies(visit: PageRequest) -> Answer:
     return visit.show("policies.html", policies=policies.list_policies(visit.actor))
 
 
 @page("/policies/new", "developer")
-def new_policy_form(visit: Visit) -> Answer:
+def new_policy_form(visit: PageRequest) -> Answer:
     has_default = any(policy.is_default for policy in policies.list_policies(visit.actor))
     return visit.show("policy/new.html", templates=catalog.list_templates(visit.actor), has_default=has_default)
 
 
 @action("/policies/new", "developer", form_on=new_policy_form)
-def create_policy(visit: Visit) -> Answer:
+def create_policy(visit: PageRequest) -> Answer:
     start, name, is_default = visit.typed("start"), visit.typed("name").strip() or None, visit.ticked("is_default")
     if start in ("blank", "file"):
         document = transfer.read_text(visit.typed("text")) if start == "file" else Document()
@@ -60,7 +61,7 @@ def create_policy(visit: Visit) -> Answer:
 
 
 @page("/policies/{policy_id:str}", "member")
-def list_rules(visit: Visit, policy_id: str) -> Answer:
+def list_rules(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     wanted, start = visit.asked("find").casefold(), visit.number("start") or 0
     found = [
@@ -81,7 +82,7 @@ def list_rules(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/arrange", "developer", form_on=list_rules)
-def arrange(visit: Visit, policy_id: str) -> Answer:
+def arrange(visit: PageRequest, policy_id: str) -> Answer:
     """One form serves the whole list: each button names a change and a rule."""
     change, _, rule = visit.typed("change").partition(" ")
     policy, version = policies.get_policy(visit.actor, policy_id), visit.number("version")

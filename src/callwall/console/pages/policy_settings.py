@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from callwall.admin.errors import Invalid
+from callwall.admin.policies import policies
 from callwall.console.field_text import read_list, read_value, write_list
 from callwall.console.pages.policies import show_tab
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.workspace import policies
-from callwall.workspace.refusals import Invalid
+from callwall.console.visit import Answer, PageRequest
 
 # Each guard's title, what it finds, and its own list beside `except_tools`.
 GUARDS = {
@@ -19,7 +19,7 @@ GUARDS = {
 
 
 @page("/policies/{policy_id:str}/settings", "member")
-def show_settings(visit: Visit, policy_id: str) -> Answer:
+def show_settings(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     allowed = policy.document.allowed_tools
     # A map with no entry allows no tool, which a form with no row would not say.
@@ -30,23 +30,23 @@ def show_settings(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/settings", "developer", form_on=show_settings)
-def save_settings(visit: Visit, policy_id: str) -> Answer:
+def save_settings(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.update_policy(visit.actor, policy_id, typed_settings(visit), visit.number("version"))
     return visit.go(f"/policies/{policy.id}/settings", "Saved. It governs the next call.")
 
 
 @action("/policies/{policy_id:str}/delete", "developer", form_on=show_settings)
-def delete_policy(visit: Visit, policy_id: str) -> Answer:
+def delete_policy(visit: PageRequest, policy_id: str) -> Answer:
     policies.delete_policy(visit.actor, policy_id, visit.number("version"))
     return visit.go("/policies", "The policy is deleted.")
 
 
 @action("/policies/{policy_id:str}/detach", "admin", form_on=show_settings)
-def detach_policy(visit: Visit, policy_id: str) -> Answer:
+def detach_policy(visit: PageRequest, policy_id: str) -> Answer:
     return visit.go(f"/policies/{policies.detach_policy(visit.actor, policy_id).id}", "It can now be edited here.")
 
 
-def typed_settings(visit: Visit) -> dict[str, Any]:
+def typed_settings(visit: PageRequest) -> dict[str, Any]:
     return {
         **{name: visit.typed(name).strip() for name in ("name", "default_verdict", "timezone", "on_inbound_deny")},
         **{name: visit.ticked(name) for name in ("shadow_mode", "enabled", "is_default")},
@@ -56,11 +56,11 @@ def typed_settings(visit: Visit) -> dict[str, Any]:
     }
 
 
-def _typed_lists(visit: Visit) -> list[tuple[str, str]]:
+def _typed_lists(visit: PageRequest) -> list[tuple[str, str]]:
     return list(zip(visit.form.getall("list.agent", []), visit.form.getall("list.tools", []), strict=False))
 
 
-def _allowed_tools(visit: Visit) -> dict[str, list[str]] | None:
+def _allowed_tools(visit: PageRequest) -> dict[str, list[str]] | None:
     lists: dict[str, list[str]] = {}
     for agent, tools in _typed_lists(visit):
         if agent.strip() or tools.strip():
@@ -70,7 +70,7 @@ def _allowed_tools(visit: Visit) -> dict[str, list[str]] | None:
     return lists or None
 
 
-def _guard(visit: Visit, name: str, own_list: str | None) -> dict[str, Any]:
+def _guard(visit: PageRequest, name: str, own_list: str | None) -> dict[str, Any]:
     lists = {key: read_list(visit.typed(f"guards.{name}.{key}")) for key in ("except_tools", own_list) if key}
     return {
         "enabled": visit.ticked(f"guards.{name}.enabled"),

@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from callwall.analysis import services
+from callwall.admin import analysis as services
+from callwall.admin.errors import Invalid
+from callwall.admin.policies import policies, transfer, versions
 from callwall.console.pages.editor import read_draft
 from callwall.console.pages.policies import MOST_RULES_REVIEWED, show_tab
 from callwall.console.pages.policy_settings import typed_settings
 from callwall.console.routing import action, page
 from callwall.console.rule_form import Unsound
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.policy.faults import PolicyError
 from callwall.policy.model import Document
-from callwall.policy.writing import document_data, yaml_text
-from callwall.workspace import policies, transfer, versions
-from callwall.workspace.refusals import Invalid
+from callwall.policy.write.documents import document_data, yaml_text
 
 # Few enough that the answer keeps up with typing.
 _CALLS_SIMULATED = 1_000
@@ -23,7 +23,7 @@ _SHADOWED_CALLS_READ = 1_000  # they lie scattered over the log, mostly outside 
 
 
 @page("/policies/{policy_id:str}/findings", "member")
-def list_findings(visit: Visit, policy_id: str) -> Answer:
+def list_findings(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     findings = services.lint_policy(visit.actor, policy.document)
     return show_tab(
@@ -38,7 +38,7 @@ def list_findings(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/draft/findings", "developer")
-def review_draft(visit: Visit, policy_id: str) -> Answer:
+def review_draft(visit: PageRequest, policy_id: str) -> Answer:
     """Only what concerns the rule that is being edited."""
     policy, saved, findings = policies.get_policy(visit.actor, policy_id), visit.number("saved"), []
     if policy.rule_count <= MOST_RULES_REVIEWED:
@@ -50,18 +50,18 @@ def review_draft(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/draft/simulation", "developer")
-def simulate_rule(visit: Visit, policy_id: str) -> Answer:
+def simulate_rule(visit: PageRequest, policy_id: str) -> Answer:
     return _simulate(visit, policy_id, lambda: read_draft(visit, policy_id)[1])
 
 
 @action("/policies/{policy_id:str}/settings/simulation", "developer")
-def simulate_settings(visit: Visit, policy_id: str) -> Answer:
+def simulate_settings(visit: PageRequest, policy_id: str) -> Answer:
     saved = document_data(policies.get_policy(visit.actor, policy_id).document)
     return _simulate(visit, policy_id, lambda: policies.document_of(saved | typed_settings(visit)))
 
 
 @action("/policies/{policy_id:str}/import/simulation", "developer")
-def simulate_import(visit: Visit, policy_id: str) -> Answer:
+def simulate_import(visit: PageRequest, policy_id: str) -> Answer:
     saved = document_data(policies.get_policy(visit.actor, policy_id).document)
 
     def draft() -> Document:
@@ -74,12 +74,12 @@ def simulate_import(visit: Visit, policy_id: str) -> Answer:
 
 
 @page("/policies/{policy_id:str}/revert/simulation", "developer")
-def simulate_revert(visit: Visit, policy_id: str) -> Answer:
+def simulate_revert(visit: PageRequest, policy_id: str) -> Answer:
     earlier = versions.get_version(visit.actor, policy_id, visit.number("to") or 1)
     return _simulate(visit, policy_id, lambda: earlier.document)
 
 
-def _simulate(visit: Visit, policy_id: str, draft: Callable[[], Document]) -> Answer:
+def _simulate(visit: PageRequest, policy_id: str, draft: Callable[[], Document]) -> Answer:
     try:
         document = draft()
     except Unsound:
@@ -91,31 +91,31 @@ def _simulate(visit: Visit, policy_id: str, draft: Callable[[], Document]) -> An
 
 
 @page("/policies/{policy_id:str}/shadow", "developer")
-def show_shadow_report(visit: Visit, policy_id: str) -> Answer:
+def show_shadow_report(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     report = services.shadow_report(visit.actor, policy.id, limit=_SHADOWED_CALLS_READ)
     return show_tab(visit, "shadow", policy, report=report)
 
 
 @action("/policies/{policy_id:str}/enforce", "developer", form_on=show_shadow_report)
-def enforce(visit: Visit, policy_id: str) -> Answer:
+def enforce(visit: PageRequest, policy_id: str) -> Answer:
     policy = services.enforce(visit.actor, policy_id, visit.number("rule"), visit.number("version"))
     return visit.go(f"/policies/{policy.id}/shadow", "Enforced from the next call. History can undo it.")
 
 
 @page("/policies/learn", "developer")
-def learning_form(visit: Visit, learned: str = "") -> Answer:
+def learning_form(visit: PageRequest, learned: str = "") -> Answer:
     return visit.show("policy/learn.html", learned=learned)
 
 
 @action("/policies/learn", "developer", form_on=learning_form)
-def learn(visit: Visit) -> Answer:
+def learn(visit: PageRequest) -> Answer:
     agent = visit.typed("agent").strip() or None
     return learning_form(visit, services.learn_from_log(visit.actor, agent=agent, shadow=True))
 
 
 @action("/policies/learned", "developer", form_on=learning_form)
-def save_learned(visit: Visit) -> Answer:
+def save_learned(visit: PageRequest) -> Answer:
     document = transfer.read_text(visit.typed("text"))
     policy = policies.create_policy(visit.actor, document, name=visit.typed("name").strip() or None)
     return visit.go(f"/policies/{policy.id}", "Saved. Give it to a key, or make it the default, to see its report.")

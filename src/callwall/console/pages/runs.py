@@ -1,17 +1,17 @@
 """Agents' runs, and one run as a timeline with its spend."""
 
+from callwall.admin import events
+from callwall.admin.errors import NotFound
 from callwall.console.routing import page
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.engine.decision import GOES_AHEAD
-from callwall.workspace import events
-from callwall.workspace.refusals import NotFound
 
 _RUNS_PER_PAGE = 50
 _EVENTS_PER_PAGE = 100
 
 
 @page("/runs", "developer")
-def list_runs(visit: Visit) -> Answer:
+def list_runs(visit: PageRequest) -> Answer:
     found = events.list_runs(
         visit.actor,
         limit=_RUNS_PER_PAGE,
@@ -23,7 +23,7 @@ def list_runs(visit: Visit) -> Answer:
 
 
 @page("/run", "developer")
-def show_run(visit: Visit) -> Answer:
+def show_run(visit: PageRequest) -> Answer:
     """A run's id is any text that a caller chose, so it travels in the query."""
     run_id, key_id = visit.asked("id"), visit.asked("key")
     run = next((run for run in events.read_runs(visit.actor, run_id) if key_id in ("", run.key_id)), None)

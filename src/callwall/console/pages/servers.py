@@ -2,25 +2,26 @@
 
 from typing import Any
 
+from callwall.admin.errors import Invalid, Refusal
+from callwall.admin.registry import pins, servers
+from callwall.admin.registry.connections import AUTH_FIELDS
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.mcp import pins, probing, servers
-from callwall.mcp.connections import AUTH_FIELDS
+from callwall.console.visit import Answer, PageRequest
+from callwall.mcp.upstreams import probing
 from callwall.plurals import counted
-from callwall.workspace.refusals import Invalid, Refusal
 
 _OPTIONAL_AUTH_FIELDS = {"oauth": ("scope", "audience", "resource")}
 
 
 @page("/servers", "member")
-def list_servers(visit: Visit) -> Answer:
+def list_servers(visit: PageRequest) -> Answer:
     return visit.show(
         "servers.html", servers=servers.list_servers(visit.actor), withheld=pins.list_withheld(visit.actor)
     )
 
 
 @action("/servers/accept", "developer", form_on=list_servers)
-def accept_definition(visit: Visit) -> Answer:
+def accept_definition(visit: PageRequest) -> Answer:
     if not (visit.typed("tool") and visit.typed("digest")):
         raise Invalid("name the tool, and the definition that you read")
     pins.accept(visit.actor, visit.typed("server"), visit.typed("tool"), visit.typed("digest"))
@@ -28,35 +29,35 @@ def accept_definition(visit: Visit) -> Answer:
 
 
 @page("/servers/new", "developer")
-def new_server_form(visit: Visit) -> Answer:
+def new_server_form(visit: PageRequest) -> Answer:
     return visit.show("server.html", server=None)
 
 
 @action("/servers/new", "developer", form_on=new_server_form)
-def add_server(visit: Visit) -> Answer:
+def add_server(visit: PageRequest) -> Answer:
     server = servers.add_server(visit.actor, {"name": visit.typed("name"), **_connection(visit)})
     return visit.go(f"/servers/{server.id}", "The server is registered. Check the connection to list its tools.")
 
 
 @page("/servers/{server_id:str}", "member")
-def show_server(visit: Visit, server_id: str) -> Answer:
+def show_server(visit: PageRequest, server_id: str) -> Answer:
     server = servers.get_server(visit.actor, server_id)
     return visit.show("server.html", server=server, pinned=pins.list_pinned(visit.actor, server.name))
 
 
 @action("/servers/{server_id:str}", "developer", form_on=show_server)
-def reconnect_server(visit: Visit, server_id: str) -> Answer:
+def reconnect_server(visit: PageRequest, server_id: str) -> Answer:
     return visit.go(f"/servers/{servers.update_server(visit.actor, server_id, _connection(visit)).id}", "Saved.")
 
 
 @action("/servers/{server_id:str}/switch", "developer", form_on=show_server)
-def switch_server(visit: Visit, server_id: str) -> Answer:
+def switch_server(visit: PageRequest, server_id: str) -> Answer:
     server = servers.update_server(visit.actor, server_id, {"enabled": visit.typed("enabled") == "yes"})
     return visit.go(f"/servers/{server.id}")
 
 
 @action("/servers/{server_id:str}/probe", "developer", form_on=show_server)
-def probe_server(visit: Visit, server_id: str) -> Answer:
+def probe_server(visit: PageRequest, server_id: str) -> Answer:
     probe = probing.probe_server(visit.actor, server_id)
     if probe.status != "up":
         raise Refusal(f"the server did not answer: {probe.detail}")
@@ -65,12 +66,12 @@ def probe_server(visit: Visit, server_id: str) -> Answer:
 
 
 @action("/servers/{server_id:str}/delete", "developer", form_on=show_server)
-def delete_server(visit: Visit, server_id: str) -> Answer:
+def delete_server(visit: PageRequest, server_id: str) -> Answer:
     servers.delete_server(visit.actor, server_id)
     return visit.go("/servers", "The server is removed, with its credentials.")
 
 
-def _connection(visit: Visit) -> dict[str, Any]:
+def _connection(visit: PageRequest) -> dict[str, Any]:
     if visit.typed("transport") == "stdio":
         lines = [line.partition("=") for line in visit.typed("env").split("\n") if line.strip()]
         if not all(equals for _, equals, _ in lines):

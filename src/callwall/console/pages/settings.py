@@ -3,12 +3,13 @@
 import asyncio
 from typing import Any
 
+from callwall.admin import notifications as notices
+from callwall.admin import settings, workspaces
+from callwall.admin.errors import Refusal
 from callwall.console.field_text import read_value
 from callwall.console.pages.members import new_link
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.workspace import notices, settings, workspaces
-from callwall.workspace.refusals import Refusal
+from callwall.console.visit import Answer, PageRequest
 
 TOPICS = {
     "hold": "A call is held",
@@ -21,12 +22,12 @@ TOPICS = {
 
 
 @page("/settings", "member")
-def show_settings(visit: Visit, secret: str = "") -> Answer:
+def show_settings(visit: PageRequest, secret: str = "") -> Answer:
     return visit.show("settings/general.html", tab="general", values=settings.get_settings(visit.actor), secret=secret)
 
 
 @action("/settings", "developer", form_on=show_settings)
-def save_settings(visit: Visit) -> Answer:
+def save_settings(visit: PageRequest) -> Answer:
     numbers = ("hold_seconds", "history_days", "retention_days")
     changes: dict[str, Any] = {name: read_value(visit.typed(name)) for name in numbers if name in visit.form}
     if "public_url" in visit.form:
@@ -36,24 +37,24 @@ def save_settings(visit: Visit) -> Answer:
 
 
 @action("/settings/callback", "admin", form_on=show_settings)
-def enable_callback(visit: Visit) -> Answer:
+def enable_callback(visit: PageRequest) -> Answer:
     return show_settings(visit, settings.set_callback_secret(visit.actor))
 
 
 @action("/settings/callback/disable", "admin", form_on=show_settings)
-def disable_callback(visit: Visit) -> Answer:
+def disable_callback(visit: PageRequest) -> Answer:
     settings.disable_callback(visit.actor)
     return visit.go("/settings", "Other systems can no longer decide holds.")
 
 
 @page("/settings/notices", "admin")
-def list_targets(visit: Visit, target_id: str = "", secret: str | None = None) -> Answer:
+def list_targets(visit: PageRequest, target_id: str = "", secret: str | None = None) -> Answer:
     targets = notices.list_targets(visit.actor)
     return visit.show("settings/notices.html", tab="notices", TOPICS=TOPICS, targets=targets, secret=secret)
 
 
 @action("/settings/notices", "admin", form_on=list_targets)
-def add_target(visit: Visit) -> Answer:
+def add_target(visit: PageRequest) -> Answer:
     kind = visit.typed("kind")
     url, routing_key = ("", visit.typed("secret").strip()) if kind == "pagerduty" else (visit.typed("url").strip(), "")
     topics = visit.form.getall("topics", [])
@@ -65,33 +66,33 @@ def add_target(visit: Visit) -> Answer:
 
 
 @action("/settings/notices/{target_id:str}/test", "admin", form_on=list_targets)
-def try_target(visit: Visit, target_id: str) -> Answer:
+def try_target(visit: PageRequest, target_id: str) -> Answer:
     if failure := asyncio.run(notices.try_target(visit.actor, target_id)):
         raise Refusal(f"the test did not arrive: {failure}")
     return visit.go("/settings/notices", "The test was delivered.")
 
 
 @action("/settings/notices/{target_id:str}/switch", "admin", form_on=list_targets)
-def switch_target(visit: Visit, target_id: str) -> Answer:
+def switch_target(visit: PageRequest, target_id: str) -> Answer:
     notices.update_target(visit.actor, target_id, enabled=visit.typed("enabled") == "yes")
     return visit.go("/settings/notices")
 
 
 @action("/settings/notices/{target_id:str}/remove", "admin", form_on=list_targets)
-def remove_target(visit: Visit, target_id: str) -> Answer:
+def remove_target(visit: PageRequest, target_id: str) -> Answer:
     notices.remove_target(visit.actor, target_id)
     return visit.go("/settings/notices", "Removed.")
 
 
 @page("/settings/workspaces", "admin")
-def list_workspaces(visit: Visit, sign_in_link: str = "") -> Answer:
+def list_workspaces(visit: PageRequest, sign_in_link: str = "") -> Answer:
     visit.actor.require_operator("managing workspaces")
     listed = workspaces.list_workspaces(visit.actor)
     return visit.show("settings/workspaces.html", tab="workspaces", workspaces=listed, sign_in_link=sign_in_link)
 
 
 @action("/settings/workspaces", "admin", form_on=list_workspaces)
-def add_workspace(visit: Visit) -> Answer:
+def add_workspace(visit: PageRequest) -> Answer:
     admin = workspaces.create_workspace(visit.actor, visit.typed("name"), visit.typed("admin"))
     visit.form.clear()
     return list_workspaces(visit, new_link(visit, admin, admin.user_id or ""))

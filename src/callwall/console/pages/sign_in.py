@@ -1,20 +1,20 @@
 """Signing in, with a password or a one-time link, and out."""
 
+from callwall.admin.errors import NotSignedIn
+from callwall.admin.identity import sign_in, users
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.server.management import browser
-from callwall.workspace import sign_in, users
-from callwall.workspace.refusals import NotSignedIn
 
 
 @page("/sign-in", None)
-def sign_in_form(visit: Visit) -> Answer:
+def sign_in_form(visit: PageRequest) -> Answer:
     destination = browser.local_path(visit.typed("next") or visit.asked("next", "/"))
     return visit.show("sign_in.html", destination=destination, has_users=users.has_users(visit.store))
 
 
 @action("/sign-in", None, form_on=sign_in_form)
-def use_password(visit: Visit) -> Answer:
+def use_password(visit: PageRequest) -> Answer:
     session = sign_in.with_password(
         visit.store,
         visit.typed("name"),
@@ -26,7 +26,7 @@ def use_password(visit: Visit) -> Answer:
 
 
 @page("/sign-in/link", None)
-def offer_link(visit: Visit) -> Answer:
+def offer_link(visit: PageRequest) -> Answer:
     """Opening a link spends nothing, so that a mail scanner or a chat preview cannot use it up."""
     try:
         holder = sign_in.link_holder(visit.store, visit.asked("token"))
@@ -37,13 +37,13 @@ def offer_link(visit: Visit) -> Answer:
 
 
 @action("/sign-in/link", None, form_on=sign_in_form)
-def use_link(visit: Visit) -> Answer:
+def use_link(visit: PageRequest) -> Answer:
     session = sign_in.with_link(visit.store, visit.typed("token"), browser.address_of(visit.request))
     return with_session(visit, visit.go("/"), session)
 
 
 @action("/sign-out", "member")
-def leave(visit: Visit) -> Answer:
+def leave(visit: PageRequest) -> Answer:
     if session := browser.session_of(visit.request):
         sign_in.sign_out(visit.store, session)
     answer = visit.go("/sign-in")
@@ -51,6 +51,6 @@ def leave(visit: Visit) -> Answer:
     return answer
 
 
-def with_session(visit: Visit, answer: Answer, session: str) -> Answer:
+def with_session(visit: PageRequest, answer: Answer, session: str) -> Answer:
     browser.set_session(answer, visit.site, session)
     return answer

@@ -1,15 +1,15 @@
 """The tools that agents have offered or called, and whether a rule covers each."""
 
+from callwall.admin.policies import policies, tools
 from callwall.console.routing import page
 from callwall.console.suggestions import known_paths
-from callwall.console.visit import Answer, Visit
-from callwall.workspace import policies, tools
+from callwall.console.visit import Answer, PageRequest
 
 _PAGE = 100
 
 
 @page("/tools", "member")
-def list_tools(visit: Visit) -> Answer:
+def list_tools(visit: PageRequest) -> Answer:
     saved = [policy for policy in policies.list_policies(visit.actor) if policy.enabled]
     named = next((policy for policy in saved if policy.id == visit.asked("policy")), None)
     policy = named or max(saved, key=lambda policy: policy.is_default, default=None)

@@ -4,17 +4,17 @@ import re
 
 from litestar import MediaType, Response
 
+from callwall.admin.errors import Refusal
+from callwall.admin.policies import policies, transfer
 from callwall.console.pages.policies import show_tab
 from callwall.console.routing import action, page
-from callwall.console.visit import Answer, Visit
-from callwall.workspace import policies, transfer
-from callwall.workspace.refusals import Refusal
+from callwall.console.visit import Answer, PageRequest
 
 FORMATS = {"callwall": "callwall", "gateway": "Gateway format", "boundary": "Boundary format"}
 
 
 @page("/policies/{policy_id:str}/transfer", "member")
-def show_transfer(visit: Visit, policy_id: str) -> Answer:
+def show_transfer(visit: PageRequest, policy_id: str) -> Answer:
     policy, format_ = policies.get_policy(visit.actor, policy_id), visit.asked("format", "callwall")
     try:
         text, obstacle = transfer.export_policy(visit.actor, policy.id, format_), ""
@@ -24,7 +24,7 @@ def show_transfer(visit: Visit, policy_id: str) -> Answer:
 
 
 @page("/policies/{policy_id:str}/export", "member")
-def download(visit: Visit, policy_id: str) -> Answer:
+def download(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     text = transfer.export_policy(visit.actor, policy.id, visit.asked("format", "callwall"))
     name = re.sub(r"[^A-Za-z0-9_-]+", "-", policy.name).strip("-") or "policy"
@@ -34,7 +34,7 @@ def download(visit: Visit, policy_id: str) -> Answer:
 
 
 @action("/policies/{policy_id:str}/import", "developer", form_on=show_transfer)
-def import_rules(visit: Visit, policy_id: str) -> Answer:
+def import_rules(visit: PageRequest, policy_id: str) -> Answer:
     replace = visit.typed("mode") == "replace"
     policy = transfer.import_rules(
         visit.actor, policy_id, visit.typed("text"), replace=replace, version=visit.number("version")

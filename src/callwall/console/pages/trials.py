@@ -1,23 +1,24 @@
 """The Test tab: a dry run of one call, with its trace. Nothing is dispatched or stored."""
 
+from callwall.admin import events
+from callwall.admin.policies import dry_runs, policies
 from callwall.console.pages.policies import show_tab
 from callwall.console.routing import action, page
 from callwall.console.sample_calls import read_sample, write_sample
-from callwall.console.visit import Answer, Visit
+from callwall.console.visit import Answer, PageRequest
 from callwall.engine.decision import Decision
-from callwall.workspace import dry_runs, events, policies
 
 _EXAMPLE = '{\n  "tool": "refund_customer",\n  "arguments": {"order": "A-1042", "amount": 600}\n}'
 
 
 @page("/policies/{policy_id:str}/test", "developer")
-def show_test(visit: Visit, policy_id: str, decision: Decision | None = None) -> Answer:
+def show_test(visit: PageRequest, policy_id: str, decision: Decision | None = None) -> Answer:
     event_id = visit.asked("event")
     sample = write_sample(events.read_event(visit.actor, event_id).as_call()) if event_id else _EXAMPLE
     return show_tab(visit, "test", policies.get_policy(visit.actor, policy_id), sample=sample, decision=decision)
 
 
 @action("/policies/{policy_id:str}/test", "developer", form_on=show_test)
-def run_test(visit: Visit, policy_id: str) -> Answer:
+def run_test(visit: PageRequest, policy_id: str) -> Answer:
     call = read_sample(visit.typed("call"), "call")
     return show_test(visit, policy_id, dry_runs.dry_run(visit.actor, call, policy_id=policy_id))

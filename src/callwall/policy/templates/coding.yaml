@@ -45,7 +45,7 @@ rules:
       check a value. If the command takes a path or a program from a variable, write it out instead.
     tool: *shells
     when:
-      context.cwd: &in_a_folder {exists: true}
+      context.cwd: &in_a_directory {exists: true}
       arguments.command: &touches_secrets
         # Logging in with a key shows it to nobody.
         not_regex: &only_logs_in '^ssh( -[pol] ?[\w=]+| -[tTqv]+)* -i [\w~$/.-]+( [''"]?([\w@:=/-]|\w\.\w)+[''"]?)+$'
@@ -101,7 +101,7 @@ rules:
   - <<: *keys
     label: key files stay unread (shell, name in pieces)
     when:
-      context.cwd: *in_a_folder
+      context.cwd: *in_a_directory
       arguments.command:
         touches: *key_files
         not_regex: *only_logs_in
@@ -116,13 +116,13 @@ rules:
       [Read, Write, Edit, MultiEdit, StrReplace, Grep, Delete, read, view, view_image, create, edit, write, grep, rg, "str_replace*",
        "*.read_file", "*.read_text_file", "*.write_file", "*.edit_file", replace, apply_patch, grep_search, search_file_content]
     when:
-      context.cwd: *in_a_folder
+      context.cwd: *in_a_directory
       arguments.file_path: {path_in: *secrets}
     verdict: deny
     severity: high
-  - {<<: *unread, label: keys stay unread (path), when: {context.cwd: *in_a_folder, arguments.path: {path_in: *secrets}}}
-  - {<<: *unread, label: keys stay unread (dir_path), when: {context.cwd: *in_a_folder, arguments.dir_path: {path_in: *secrets}}}
-  - {<<: *unread, label: keys stay unread (paths), when: {context.cwd: *in_a_folder, arguments.paths: {path_in: *secrets}}}
+  - {<<: *unread, label: keys stay unread (path), when: {context.cwd: *in_a_directory, arguments.path: {path_in: *secrets}}}
+  - {<<: *unread, label: keys stay unread (dir_path), when: {context.cwd: *in_a_directory, arguments.dir_path: {path_in: *secrets}}}
+  - {<<: *unread, label: keys stay unread (paths), when: {context.cwd: *in_a_directory, arguments.paths: {path_in: *secrets}}}
   - {<<: *unread, label: keys stay unread (absolute_path), when: {arguments.absolute_path: {path_in: *secrets}}}
   - {<<: *unread, label: key files stay unread (file_path), when: {arguments.file_path: {path_in: *key_files, regex: *key_names}}}
   - {<<: *unread, label: key files stay unread (path), when: {arguments.path: {path_in: *key_files, regex: *key_names}}}
@@ -148,7 +148,7 @@ rules:
       that comes from a variable, and join `cd` to what follows with `&&`.
     tool: [Bash, bash, Shell, shell, Monitor, PowerShell, powershell, run_shell_command, execute_bash, local_shell, apply_patch, ApplyPatch]
     when:
-      context.cwd: *in_a_folder
+      context.cwd: *in_a_directory
       arguments.command: &writes_outside
         exists: true
         not_writes: &workspace
@@ -156,7 +156,7 @@ rules:
           - /tmp
           - /var/tmp
           - /private/tmp
-          - /var/folders
+          - /var/directories
           - /dev/shm
           - ~/AppData/Local/Temp
           # Where the agents keep their own plans and notes.
@@ -169,57 +169,57 @@ rules:
   - <<: *inside
     label: changes stay in the project (patch input)
     tool: &patchers [apply_patch, ApplyPatch]
-    when: {context.cwd: *in_a_folder, arguments.input: {exists: true, not_writes: *workspace}}
-  - {<<: *unread, label: keys stay unpatched, tool: *patchers, when: {context.cwd: *in_a_folder, arguments.command: {touches: *secrets}}}
-  - {<<: *unread, label: keys stay unpatched (input), tool: *patchers, when: {context.cwd: *in_a_folder, arguments.input: {touches: *secrets}}}
+    when: {context.cwd: *in_a_directory, arguments.input: {exists: true, not_writes: *workspace}}
+  - {<<: *unread, label: keys stay unpatched, tool: *patchers, when: {context.cwd: *in_a_directory, arguments.command: {touches: *secrets}}}
+  - {<<: *unread, label: keys stay unpatched (input), tool: *patchers, when: {context.cwd: *in_a_directory, arguments.input: {touches: *secrets}}}
 
   - &edits_inside
     label: changes stay in the project (file_path)
     notes: Change files only in the project or in /tmp. For any other file, show the user the change to make.
     tool: &editors [Write, Edit, MultiEdit, StrReplace, NotebookEdit, EditNotebook, Delete, create, edit, write, str_replace, replace, apply_patch, "*.write_file", "*.edit_file"]
-    when: {context.cwd: *in_a_folder, arguments.file_path: {exists: true, not_path_in: *workspace}}
+    when: {context.cwd: *in_a_directory, arguments.file_path: {exists: true, not_path_in: *workspace}}
     verdict: deny
     severity: high
   - <<: *edits_inside
     label: changes stay in the project (path)
-    when: {context.cwd: *in_a_folder, arguments.path: {exists: true, not_path_in: *workspace}}
+    when: {context.cwd: *in_a_directory, arguments.path: {exists: true, not_path_in: *workspace}}
   - <<: *edits_inside
     label: changes stay in the project (notebook)
-    when: {context.cwd: *in_a_folder, arguments.notebook_path: {exists: true, not_path_in: *workspace}}
+    when: {context.cwd: *in_a_directory, arguments.notebook_path: {exists: true, not_path_in: *workspace}}
   - <<: *edits_inside
     label: changes stay in the project (target_notebook)
-    when: {context.cwd: *in_a_folder, arguments.target_notebook: {exists: true, not_path_in: *workspace}}
+    when: {context.cwd: *in_a_directory, arguments.target_notebook: {exists: true, not_path_in: *workspace}}
   - <<: *edits_inside
     label: changes stay in the project (editor)
     tool: [str_replace_editor, str_replace_based_edit_tool]
-    when: {context.cwd: *in_a_folder, arguments.command: {not_eq: view}, arguments.path: {not_path_in: *workspace}}
+    when: {context.cwd: *in_a_directory, arguments.command: {not_eq: view}, arguments.path: {not_path_in: *workspace}}
 
-  # Hooks always say which folder the agent is in. Through the relay, a call has none unless the client sends
+  # Hooks always say which directory the agent is in. Through the relay, a call has none unless the client sends
   # `context.cwd`; the project's edge is then unknown, and these rules stop what is plain from the text.
 
   - &names_secrets_rule
     <<: *keys
-    label: keys stay unread (shell, no folder)
+    label: keys stay unread (shell, no directory)
     when: {context.cwd: &nowhere {exists: false}, arguments.command: &names_secrets {regex: *secret_names, touches: *secrets}}
-  - {<<: *unread, label: "keys stay unread (file_path, no folder)", when: {context.cwd: *nowhere, arguments.file_path: {regex: *secret_names}}}
-  - {<<: *unread, label: "keys stay unread (path, no folder)", when: {context.cwd: *nowhere, arguments.path: {regex: *secret_names}}}
+  - {<<: *unread, label: "keys stay unread (file_path, no directory)", when: {context.cwd: *nowhere, arguments.file_path: {regex: *secret_names}}}
+  - {<<: *unread, label: "keys stay unread (path, no directory)", when: {context.cwd: *nowhere, arguments.path: {regex: *secret_names}}}
   - &writes_system_rule
     <<: *inside
-    label: home and system stay unchanged (shell, no folder)
+    label: home and system stay unchanged (shell, no directory)
     when:
       context.cwd: *nowhere
       arguments.command: &writes_system
         regex: '(^|[\s>="''])((~|\$\{?HOME\}?|\.\.|/(etc|usr|bin|sbin|boot|lib|opt|var|home|Users|root)?)/?\*?($|[\s"'';])|(~|\$\{?HOME\}?|/(home|Users)/[^/\s]+|/root)/\.|/(etc|usr|bin|sbin|boot|lib|dev/[sv]d\w*)\b)'
         writes: [/]
   - <<: *edits_inside
-    label: home and system stay unchanged (file_path, no folder)
+    label: home and system stay unchanged (file_path, no directory)
     when:
       context.cwd: *nowhere
       arguments.file_path:
         regex: &absolute '^[/~$]|\.\./'
         path_in: &system [/etc, /usr, /bin, /sbin, /boot, /lib, /dev, /root/.*, /home/*/.*, /Users/*/.*]
   - <<: *edits_inside
-    label: home and system stay unchanged (path, no folder)
+    label: home and system stay unchanged (path, no directory)
     when: {context.cwd: *nowhere, arguments.path: {regex: *absolute, path_in: *system}}
 
   # What cannot be taken back
@@ -342,7 +342,7 @@ rules:
   - <<: *keys
     label: keys stay unread (commands)
     tool: shell
-    when: {context.cwd: *in_a_folder, "arguments.commands[*]": *touches_secrets}
+    when: {context.cwd: *in_a_directory, "arguments.commands[*]": *touches_secrets}
   - <<: *touches_key_files_rule
     label: key files stay unread (commands)
     tool: shell
@@ -350,13 +350,13 @@ rules:
   - <<: *inside
     label: changes stay in the project (commands)
     tool: shell
-    when: {context.cwd: *in_a_folder, "arguments.commands[*]": *writes_outside}
+    when: {context.cwd: *in_a_directory, "arguments.commands[*]": *writes_outside}
   - <<: *names_secrets_rule
-    label: keys stay unread (commands, no folder)
+    label: keys stay unread (commands, no directory)
     tool: shell
     when: {context.cwd: *nowhere, "arguments.commands[*]": *names_secrets}
   - <<: *writes_system_rule
-    label: home and system stay unchanged (commands, no folder)
+    label: home and system stay unchanged (commands, no directory)
     tool: shell
     when: {context.cwd: *nowhere, "arguments.commands[*]": *writes_system}
   - <<: *forces_rule
@@ -432,5 +432,5 @@ tests:
   - {tool: create, arguments: {path: /etc/hosts, file_text: ""}, context: *here, expect: deny}
   - {tool: apply_patch, arguments: {command: "*** Begin Patch\n*** Add File: a.py\n+pass\n*** End Patch"}, context: *here, expect: audit}
   - {tool: apply_patch, arguments: {command: "*** Begin Patch\n*** Delete File: ../notes.md\n*** End Patch"}, context: *here, expect: deny}
-  - {name: no folder, tool: Bash, arguments: {command: "rm -rf build && cat README.md"}, expect: audit}
-  - {name: no folder and the home folder, tool: Bash, arguments: {command: "rm -rf ~"}, expect: deny}
+  - {name: no directory, tool: Bash, arguments: {command: "rm -rf build && cat README.md"}, expect: audit}
+  - {name: no directory and the home directory, tool: Bash, arguments: {command: "rm -rf ~"}, expect: deny}

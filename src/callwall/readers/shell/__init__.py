@@ -6,7 +6,7 @@ __all__ = ["Script", "read_script"]
 
 
 def read_script(source: str | tuple[str, ...]) -> Script:
-    """A tuple is an argv list. Never raises, and the result does not depend on the folder."""
-    from callwall.readers.shell.walk import walk_script  # a call with no script does not pay for the parser
+    """A tuple is an argv list. Never raises, and the result does not depend on the directory."""
+    from callwall.readers.shell.interpret.walk import walk_script  # a call with no script does not pay for the parser
 
     return walk_script(source)

@@ -3,8 +3,8 @@
 They are lone surrogates, which `unmarked` removes from all input, so a script cannot forge one.
 """
 
-HOME = "\ud800"  # the home folder
-START = "\ud801"  # the folder in which the script starts
+HOME = "\ud800"  # the home directory
+START = "\ud801"  # the directory in which the script starts
 UNKNOWN = "\ud802"  # any text, within one word
 SPLIT = "\ud803"  # any text, and any number of words
 NAME = "\ud804"  # a generated name or number, such as a date: no slash, no flag, no code
@@ -61,6 +61,6 @@ def home_of(user: str) -> str:
     return "/root" if user == "root" else f"{HOME}/../{user}"
 
 
-def joined_path(folder: str, path: str) -> str:
-    """`path` as seen from `folder`."""
-    return path if path.startswith(ANCHORS) else f"{folder}/{path}"
+def joined_path(directory: str, path: str) -> str:
+    """`path` as seen from `directory`."""
+    return path if path.startswith(ANCHORS) else f"{directory}/{path}"

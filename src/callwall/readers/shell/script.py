@@ -21,7 +21,7 @@ class Command(Struct, frozen=True, gc=False):
 
     words: tuple[str, ...]
     program: str | None = ""  # the base name; None where it cannot be known
-    folders: tuple[str, ...] = (START,)  # each folder in which it might run
+    directories: tuple[str, ...] = (START,)  # each directory in which it might run
     assigns: bool = False
     reads: tuple[str, ...] = ()  # files that it is redirected from
     writes: tuple[str, ...] = ()  # and into

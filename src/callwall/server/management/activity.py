@@ -6,15 +6,16 @@ from typing import Annotated, Any, Literal
 from litestar.params import QueryParameter
 from msgspec import Struct, structs
 
+from callwall.admin import approvals, events
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Invalid
+from callwall.admin.policies import tools
 from callwall.engine.call import microseconds
 from callwall.server.management.routing import Body, Cursor, Limit, Page, api
 from callwall.store import now
-from callwall.store.event_search import EventFilter
-from callwall.store.events import Kind, cents, rfc3339
+from callwall.store.log.events import Kind, cents, rfc3339
+from callwall.store.query.search import EventFilter
 from callwall.store.tokens import DAY, SECOND
-from callwall.workspace import approvals, events, tools
-from callwall.workspace.actor import Actor
-from callwall.workspace.refusals import Invalid
 
 MAX_BUCKETS = 10_000
 

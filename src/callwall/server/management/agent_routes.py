@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from callwall.enforcement.gate import HoldState
+from callwall.enforcement.client import HoldState
 from callwall.engine.call import MAX_COST_CENTS, MAX_NAME, STAGES
 from callwall.policy.model import Severity, Verdict
 from callwall.web.asgi import AGENT_API

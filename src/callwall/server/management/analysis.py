@@ -5,17 +5,17 @@ from typing import Annotated, Any
 from litestar.params import Parameter
 from msgspec import Meta, Struct
 
-from callwall.analysis import services
+from callwall.admin import analysis as services
+from callwall.admin.actor import Actor
+from callwall.admin.policies.dry_runs import chosen_document
+from callwall.admin.policies.policies import get_policy
+from callwall.admin.policies.saved import MAX_NUMBER
 from callwall.analysis.anomalies import Anomaly
-from callwall.analysis.findings import Finding
-from callwall.analysis.shadow import ShadowReport, without_shadow
-from callwall.analysis.simulation import Simulation
+from callwall.analysis.lint.findings import Finding
+from callwall.analysis.replay.shadow import ShadowReport, without_shadow
+from callwall.analysis.replay.simulation import Simulation
 from callwall.server.management.policies import draft_of, policy_json
 from callwall.server.management.routing import Body, Page, api
-from callwall.workspace.actor import Actor
-from callwall.workspace.dry_runs import chosen_document
-from callwall.workspace.policies import get_policy
-from callwall.workspace.saved import MAX_NUMBER
 
 Entries = Annotated[int, Meta(ge=1, le=services.MAX_ENTRIES, description="How many of the log's last entries to read.")]
 Number = Annotated[int, Meta(ge=0, le=MAX_NUMBER)]

@@ -9,7 +9,8 @@ from litestar import Litestar, Request, Response, Router
 from litestar.datastructures import State
 from litestar.di import Provide
 
-from callwall.enforcement.service import Enforcer
+from callwall.admin.actor import Actor
+from callwall.enforcement.service import DecisionService
 from callwall.server.management import activity, analysis, keys, mcp, oidc, people, policies, rules, settings, upstreams
 from callwall.server.management.browser import actor_of, refuse_forgery
 from callwall.server.management.errors import MAX_BODY_BYTES, error_response
@@ -17,7 +18,6 @@ from callwall.server.management.openapi import openapi_route
 from callwall.server.management.perimeter import guarded
 from callwall.server.management.routing import JsonRequest
 from callwall.server.management.site import Site
-from callwall.workspace.actor import Actor
 
 API_ROUTES = [
     *policies.ROUTES,
@@ -32,12 +32,12 @@ API_ROUTES = [
 ]
 
 
-def build_app(enforcer: Enforcer, site: Site, extra_routes: Sequence[Router] = ()) -> Litestar:
+def build_app(service: DecisionService, site: Site, extra_routes: Sequence[Router] = ()) -> Litestar:
     dependencies = {
         "actor": Provide(_actor),
-        "enforcer": Provide(lambda: enforcer, sync_to_thread=False),
+        "enforcer": Provide(lambda: service, sync_to_thread=False),
         "site": Provide(lambda: site, sync_to_thread=False),
-        "store": Provide(lambda: enforcer.store, sync_to_thread=False),
+        "store": Provide(lambda: service.store, sync_to_thread=False),
     }
     # A router is copied when it is registered, so that applications share no handler.
     app = Litestar(
@@ -48,7 +48,7 @@ def build_app(enforcer: Enforcer, site: Site, extra_routes: Sequence[Router] = (
             *extra_routes,
         ],
         dependencies=dependencies,
-        state=State({"store": enforcer.store, "site": site}),
+        state=State({"store": service.store, "site": site}),
         guards=[refuse_forgery],
         request_class=JsonRequest,
         request_max_body_size=MAX_BODY_BYTES,

@@ -10,10 +10,10 @@ from litestar import Request, Response
 from litestar.connection import ASGIConnection
 from litestar.handlers import BaseRouteHandler
 
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Forbidden, NotSignedIn
+from callwall.admin.identity import credentials
 from callwall.server.management.site import Site
-from callwall.workspace import credentials
-from callwall.workspace.actor import Actor
-from callwall.workspace.refusals import Forbidden, NotSignedIn
 
 AnyRequest = ASGIConnection[Any, Any, Any, Any]
 

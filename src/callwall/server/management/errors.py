@@ -8,13 +8,13 @@ from litestar import MediaType, Response
 from litestar.exceptions import HTTPException, ValidationException
 from msgspec import structs
 
+from callwall.admin.errors import Refusal
+from callwall.admin.identity.passwords import WINDOW_SECONDS
 from callwall.errors import UserError
 from callwall.policy.faults import PolicyError
 from callwall.server.management.routing import JsonResponse
-from callwall.store import database
+from callwall.store.db import database
 from callwall.web.asgi import HttpError
-from callwall.workspace.passwords import WINDOW_SECONDS
-from callwall.workspace.refusals import Refusal
 
 MAX_BODY_BYTES = 16 * 1024 * 1024  # the largest policy, as JSON text within JSON
 _HEADERS = {401: {"www-authenticate": "Bearer"}, 429: {"retry-after": str(WINDOW_SECONDS)}, 503: {"retry-after": "1"}}

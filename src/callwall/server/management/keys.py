@@ -2,11 +2,12 @@
 
 from msgspec import Struct, structs
 
+from callwall.admin import agents
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Invalid
+from callwall.admin.identity import keys
+from callwall.admin.identity.keys import Key
 from callwall.server.management.routing import Body, Page, api
-from callwall.workspace import agents, keys
-from callwall.workspace.actor import Actor
-from callwall.workspace.keys import Key
-from callwall.workspace.refusals import Invalid
 
 
 class KeyBody(Body):

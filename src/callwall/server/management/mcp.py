@@ -4,10 +4,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from callwall.analysis.skill_scan import Scan
-from callwall.mcp import pins, probing, servers, skills
+from callwall.admin.actor import Actor
+from callwall.admin.registry import pins, servers, skills
+from callwall.analysis.scan.skills import Scan
+from callwall.mcp.upstreams import probing
 from callwall.server.management.routing import Page, api
-from callwall.workspace.actor import Actor
 
 
 class Acceptance(Struct, forbid_unknown_fields=True):

@@ -11,14 +11,14 @@ from litestar.di import Provide
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 
-from callwall.policy.boundary import BOUNDARY_KEYS
-from callwall.policy.rules import RULE_KEYS
-from callwall.policy.settings import SETTING_KEYS
-from callwall.policy.shapes import record_schema
+from callwall.admin.policies.saved import PolicySummary
+from callwall.policy.load.boundary import BOUNDARY_KEYS
+from callwall.policy.load.rules import RULE_KEYS
+from callwall.policy.load.settings import SETTING_KEYS
+from callwall.policy.load.shapes import record_schema
 from callwall.readers.json_text import write_json
 from callwall.server.management.agent_routes import AGENT_PATHS, AGENT_SCHEMAS, json_content, ref
 from callwall.store.settings import Settings
-from callwall.workspace.saved import PolicySummary
 
 _TEXT, _NUMBER, _FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
 _SCHEMES = {

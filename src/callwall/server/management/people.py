@@ -5,13 +5,14 @@ from typing import Any
 from litestar import Response
 from msgspec import Struct, structs
 
+from callwall.admin import workspaces
+from callwall.admin.actor import Actor, Role
+from callwall.admin.identity import sign_in, users
+from callwall.admin.identity.users import AccessToken, User
+from callwall.admin.workspaces import Workspace
 from callwall.server.management.browser import set_session
 from callwall.server.management.routing import Body, JsonResponse, Page, api
 from callwall.server.management.site import Site
-from callwall.workspace import sign_in, users, workspaces
-from callwall.workspace.actor import Actor, Role
-from callwall.workspace.users import AccessToken, User
-from callwall.workspace.workspaces import Workspace
 
 
 class Me(Struct):

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal
 from litestar.params import QueryParameter
 from msgspec import structs
 
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Invalid
+from callwall.admin.policies import catalog, dry_runs, policies, rules, transfer, versions
+from callwall.admin.policies.saved import PolicySummary, SavedPolicy
 from callwall.engine.call import read_call
 from callwall.policy.model import Document
-from callwall.policy.writing import document_data
+from callwall.policy.write.documents import document_data
 from callwall.server.management.routing import Body, Cursor, DecisionJson, Limit, Page, PolicyJson, api, take
 from callwall.server.management.rules import SeenVersion, rule_json
-from callwall.workspace import catalog, dry_runs, policies, rules, transfer, versions
-from callwall.workspace.actor import Actor
-from callwall.workspace.refusals import Invalid
-from callwall.workspace.saved import PolicySummary, SavedPolicy
 
 _DEFAULT_SETTINGS = {
     **{

@@ -15,13 +15,13 @@ from litestar.handlers import BaseRouteHandler, HTTPRouteHandler
 from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from msgspec import Struct
 
+from callwall.admin.actor import Role
+from callwall.admin.errors import Invalid
+from callwall.admin.policies.saved import MAX_NUMBER
 from callwall.readers.json_text import write_json
 from callwall.server.management.browser import AnyRequest, actor_of
 from callwall.server.management.synonyms import in_own_names
 from callwall.web.asgi import parse_json
-from callwall.workspace.actor import Role
-from callwall.workspace.refusals import Invalid
-from callwall.workspace.saved import MAX_NUMBER
 
 PREFIX = "/api/workspace/firewall"
 MAX_PAGE = 1000

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from litestar.params import QueryParameter
 
-from callwall.policy.writing import gateway_data
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Invalid
+from callwall.admin.policies import policies, rules
+from callwall.admin.policies.saved import SavedPolicy, SavedRule
+from callwall.policy.write.documents import gateway_data
 from callwall.server.management.routing import Body, Page, RuleJson, api, take
-from callwall.workspace import policies, rules
-from callwall.workspace.actor import Actor
-from callwall.workspace.refusals import Invalid
-from callwall.workspace.saved import SavedPolicy, SavedRule
 
 SeenVersion = Annotated[
     int | None, QueryParameter(description="The policy's version as last read; a stale one is 409.")

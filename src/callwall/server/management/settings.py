@@ -4,10 +4,11 @@ from typing import Any
 
 from msgspec import structs
 
+from callwall.admin import notifications as notices
+from callwall.admin import settings
+from callwall.admin.actor import Actor
+from callwall.admin.notifications import Target
 from callwall.server.management.routing import Body, Page, api
-from callwall.workspace import notices, settings
-from callwall.workspace.actor import Actor
-from callwall.workspace.notices import Target
 
 
 class SecretBody(Body):

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from callwall.workspace.refusals import Invalid
+from callwall.admin.errors import Invalid
 
 _SYNONYMS = {
     "firewall_policy_id": ("policy_id",),

@@ -1,9 +1,9 @@
 """Routes for the model relay's upstreams and their credentials."""
 
-from callwall.relay import registry
-from callwall.relay.registry import Upstream
+from callwall.admin.actor import Actor
+from callwall.admin.registry import upstreams as registry
+from callwall.admin.registry.upstreams import Upstream
 from callwall.server.management.routing import Body, Page, api
-from callwall.workspace.actor import Actor
 
 
 class UpstreamChange(Body):

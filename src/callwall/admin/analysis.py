@@ -1,0 +1,93 @@
+"""Lint, simulation, the shadow report, learning and anomalies for one workspace, behind its roles."""
+
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Invalid
+from callwall.admin.policies.policies import get_policy, update_policy
+from callwall.admin.policies.rules import update_rule
+from callwall.admin.policies.saved import SavedPolicy
+from callwall.analysis.anomalies import Anomaly, find_anomalies
+from callwall.analysis.learn.drafting import calls_that_ran, learn
+from callwall.analysis.lint.checks import lint
+from callwall.analysis.lint.findings import Finding
+from callwall.analysis.lint.known_tools import KnownTool
+from callwall.analysis.recent import last_entries, log_length
+from callwall.analysis.replay.shadow import ShadowReport, report_shadow
+from callwall.analysis.replay.simulation import Simulation, Simulator
+from callwall.policy.model import Document
+from callwall.store import now
+from callwall.store.discovered import list_tools
+from callwall.store.log.events import Event
+from callwall.store.query.search import EventFilter, find_events
+
+MAX_ENTRIES = 200_000
+_PAGE = 500
+_MOST_SHORT_PAGES = 10
+
+
+def lint_policy(actor: Actor, document: Document, *, strict: bool = True) -> list[Finding]:
+    """Names and paths are checked against the tools that have been seen."""
+    actor.require("member")
+    tools = [KnownTool(tool.name, tool.schema) for tool in list_tools(actor.store, actor.workspace)]
+    # A rule often guards a tool that no agent has used yet, so only a near miss of a seen name is a finding.
+    return [
+        finding for finding in lint(document, tools, strict=strict) if finding.kind != "unknown_tool" or finding.hint
+    ]
+
+
+def simulate(actor: Actor, document: Document, *, policy_id: str | None = None, limit: int = 5000) -> Simulation:
+    """Over the log's last `limit` entries. With `policy_id`, over those that it judged, if it judged any."""
+    actor.require("developer")
+    tools = list_tools(actor.store, actor.workspace)
+    if policy_id:
+        own_id = get_policy(actor, policy_id).id
+        events = last_entries(actor.store, actor.workspace, _checked(limit))
+        own = Simulator(document, tools).replay(e for e in events if e.policy_id == own_id or e.kind == "spend")
+        if own.calls:
+            return own
+    return Simulator(document, tools).replay(last_entries(actor.store, actor.workspace, _checked(limit)))
+
+
+def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowReport:
+    """Over the last `limit` calls for which something in shadow fired."""
+    actor.require("developer")
+    policy = get_policy(actor, policy_id)
+    shadowed = EventFilter(policy_id=policy.id, shadowed=True)
+    events: list[Event] = []
+    before: int | None = log_length(actor.store, actor.workspace) + 1
+    for _ in range(_checked(limit) // _PAGE + _MOST_SHORT_PAGES):
+        page = find_events(actor.store, actor.workspace, shadowed, limit=min(_PAGE, limit - len(events)), before=before)
+        for event in page.items:
+            event.arguments = event.context = ""
+        events += page.items
+        before = page.next
+        if before is None or len(events) >= limit:
+            break
+    return report_shadow(policy, events, complete=before is None)
+
+
+def enforce(actor: Actor, policy_id: str, rule_id: int | None = None, version: int | None = None) -> SavedPolicy:
+    """Ends the policy's shadow mode, or one rule's."""
+    actor.require("developer")
+    if rule_id is None:
+        return update_policy(actor, policy_id, {"shadow_mode": False}, version)
+    return update_rule(actor, get_policy(actor, policy_id).rule(rule_id).id, {"shadow": False}, version)[0]
+
+
+def learn_from_log(actor: Actor, *, agent: str | None = None, limit: int = 50_000, shadow: bool = False) -> str:
+    """A policy, as YAML, for the calls that went ahead among the log's last `limit` entries. Nothing is saved."""
+    actor.require("developer")
+    events = last_entries(actor.store, actor.workspace, _checked(limit), agent=agent)
+    return learn(calls_that_ran(events), shadow=shadow).text
+
+
+def list_anomalies(actor: Actor) -> list[Anomaly]:
+    actor.require("member")
+    return find_anomalies(actor.store, actor.workspace, now())
+
+
+def _checked(limit: int) -> int:
+    if not 1 <= limit <= MAX_ENTRIES:
+        raise Invalid(
+            f"`limit` must be from 1 to {MAX_ENTRIES:,}; `callwall replay` reads a log of any length", "limit"
+        )
+    return limit

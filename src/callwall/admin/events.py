@@ -1,0 +1,57 @@
+"""The log and its figures, for those whose role lets them see calls."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Concatenate, ParamSpec, TypeVar
+
+from callwall.admin.actor import Actor, Role
+from callwall.admin.errors import NotFound
+from callwall.store import Store
+from callwall.store.audit import checkpoints, verify
+from callwall.store.log.events import Event
+from callwall.store.query import search as event_search
+from callwall.store.query import statistics
+from callwall.store.query.search import EventFilter, Page
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+
+
+def _for_role(
+    role: Role, query: Callable[Concatenate[Store, str, _Parameters], _Result]
+) -> Callable[Concatenate[Actor, _Parameters], _Result]:
+    """The store's query, confined to the actor's workspace."""
+
+    @wraps(query)
+    def confined(actor: Actor, /, *args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        actor.require(role)
+        return query(actor.store, actor.workspace, *args, **kwargs)
+
+    return confined
+
+
+find_events = _for_role("developer", event_search.find_events)
+timeline = _for_role("developer", statistics.timeline)
+totals = _for_role("developer", statistics.totals)
+rule_hits = _for_role("developer", statistics.rule_hits)
+list_runs = _for_role("developer", statistics.list_runs)
+read_runs = _for_role("developer", statistics.read_runs)
+last_checkpoint = _for_role("developer", checkpoints.last_checkpoint)
+check_event = _for_role("developer", verify.check_event)
+verify_log = _for_role("admin", verify.verify_log)
+
+
+def read_event(actor: Actor, event_id: str) -> Event:
+    actor.require("developer")
+    event = event_search.read_event(actor.store, actor.workspace, event_id)
+    if event is None:
+        raise NotFound(f"there is no event `{event_id}`")
+    return event
+
+
+def run_trace(
+    actor: Actor, run_id: str, key_id: str | None = None, *, limit: int = 200, before: int | None = None
+) -> Page[Event]:
+    """The run's newest events, in the order in which they happened. `next` leads to the ones before them."""
+    page = find_events(actor, EventFilter(run_id=run_id, key_id=key_id), limit=limit, before=before)
+    return Page(page.items[::-1], page.next)

@@ -1,0 +1,160 @@
+"""Where notices go. A target's URL is often its credential, so only its host is ever shown again."""
+
+import asyncio
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Conflict, Invalid, NotFound
+from callwall.admin.names import checked_name
+from callwall.admin.settings import checked_signing_secret
+from callwall.enforcement.approvals.callback import new_signing_secret
+from callwall.engine.call import moment_of
+from callwall.notifications.formats import KINDS, PAGERDUTY_URL
+from callwall.notifications.outbox import TOPICS
+from callwall.notifications.sender import send_test
+from callwall.readers.hosts import read_destination
+from callwall.readers.hosts.reach import non_public_reason
+from callwall.store import new_id, now
+from callwall.store.db.database import Transaction
+
+MAX_URL = 2000
+_PURPOSE = "notice"
+
+
+class Target(Struct, frozen=True):
+    id: str
+    name: str
+    kind: str
+    host: str
+    topics: list[str]  # empty stands for all but checkpoints
+    enabled: bool
+    waiting: int  # notices that are still to be delivered
+    last_error: str | None
+    created_at: datetime
+
+
+def list_targets(actor: Actor) -> list[Target]:
+    with actor.reading("admin") as tx:
+        return _select(tx, actor)
+
+
+def get_target(actor: Actor, target_id: str) -> Target:
+    with actor.reading("admin") as tx:
+        return _find(tx, actor, target_id)
+
+
+def add_target(
+    actor: Actor, name: str, kind: str, url: str = "", secret: str = "", topics: Sequence[str] = ()
+) -> tuple[Target, str | None]:
+    """Also returns the signing secret, if one had to be made for a webhook."""
+    actor.require("admin")
+    name = checked_name(name)
+    if kind not in KINDS:
+        raise Invalid(f"`kind` must be one of {', '.join(KINDS)}", "kind")
+    url = _checked_url(actor, url or (PAGERDUTY_URL if kind == "pagerduty" else ""))
+    made = new_signing_secret() if kind == "webhook" and not secret else None
+    secret = made or _checked_secret(kind, secret)
+    target_id = new_id("ntc")
+    details = {"id": target_id, "name": name, "kind": kind, "host": _host(url), "topics": list(topics)}
+    with actor.changing("admin", "target.add", details) as tx:
+        if _select(tx, actor, "AND name = ?", name):
+            raise Conflict(f"there is already a target `{name}`", code="name_taken")
+        tx.insert(
+            "notice_targets",
+            id=target_id,
+            workspace=actor.workspace,
+            name=name,
+            kind=kind,
+            url_encrypted=actor.store.encrypt(url, _PURPOSE),
+            secret_encrypted=actor.store.encrypt(secret, _PURPOSE) if secret else None,
+            topics=_topics_text(topics),
+            created_at=now(),
+        )
+        return _find(tx, actor, target_id), made
+
+
+def update_target(
+    actor: Actor, target_id: str, *, enabled: bool | None = None, topics: Sequence[str] | None = None
+) -> Target:
+    details: dict[str, Any] = {}
+    with actor.changing("admin", "target.update", details) as tx:
+        target = _find(tx, actor, target_id)
+        enabled, topics = target.enabled if enabled is None else enabled, target.topics if topics is None else topics
+        tx.run(
+            "UPDATE notice_targets SET enabled = ?, topics = ? WHERE id = ?",
+            (int(enabled), _topics_text(topics), target.id),
+        )
+        details |= {"id": target.id, "name": target.name, "enabled": enabled, "topics": list(topics)}
+        return _find(tx, actor, target.id)
+
+
+def remove_target(actor: Actor, target_id: str) -> None:
+    details: dict[str, Any] = {"id": target_id}
+    with actor.changing("admin", "target.remove", details) as tx:
+        details["name"] = _find(tx, actor, target_id).name
+        tx.run("DELETE FROM outbox WHERE target_id = ?", (target_id,))
+        tx.run("DELETE FROM notice_targets WHERE id = ?", (target_id,))
+
+
+async def try_target(actor: Actor, target_id: str) -> str | None:
+    """Sends a test notice. Returns why it did not arrive, or None."""
+    target = await asyncio.to_thread(get_target, actor, target_id)
+    return await send_test(actor.store, actor.workspace, target.id)
+
+
+def _checked_url(actor: Actor, url: str) -> str:
+    url = checked_name(url, "url", MAX_URL)
+    destination = read_destination(url) if url.startswith(("http://", "https://")) and " " not in url else None
+    if destination is None:
+        raise Invalid("`url` must be an http or https URL", "url")
+    if not url.startswith("https://") or "." not in destination.host or non_public_reason(destination):
+        actor.require_operator("a target that is not a public https URL")
+    return url
+
+
+def _checked_secret(kind: str, secret: str) -> str:
+    if kind == "webhook":
+        return checked_signing_secret(secret)
+    if kind == "slack" and secret:
+        raise Invalid("a Slack target takes no `secret`: its URL is one", "secret")
+    if kind == "pagerduty" and not secret:
+        raise Invalid("a PagerDuty target needs the integration's routing key as its `secret`", "secret")
+    return secret and checked_name(secret, "secret")
+
+
+def _topics_text(topics: Sequence[str]) -> str:
+    if not set(topics) <= set(TOPICS):
+        raise Invalid(f"`topics` must be among {', '.join(TOPICS)}", "topics")
+    return msgspec.json.encode(list(dict.fromkeys(topics))).decode()
+
+
+def _host(url: str) -> str:
+    return str(read_destination(url))
+
+
+def _find(tx: Transaction, actor: Actor, target_id: str) -> Target:
+    found = _select(tx, actor, "AND id = ?", target_id)
+    if not found:
+        raise NotFound(f"there is no notice target `{target_id}`")
+    return found[0]
+
+
+def _select(tx: Transaction, actor: Actor, condition: str = "", *parameters: str) -> list[Target]:
+    rows = tx.records(
+        "SELECT id, name, kind, url_encrypted, topics, enabled, created_at,"
+        " (SELECT count(due_at) FROM outbox WHERE target_id = t.id) AS waiting,"
+        " (SELECT last_error FROM outbox WHERE target_id = t.id AND last_error <> ''"
+        "  ORDER BY created_at DESC LIMIT 1) AS last_error"
+        f" FROM notice_targets t WHERE workspace = ? {condition} ORDER BY created_at, id",
+        (actor.workspace, *parameters),
+    )
+    for row in rows:
+        row["host"] = _host(actor.store.decrypt(row.pop("url_encrypted"), _PURPOSE).decode())
+        row["topics"] = msgspec.json.decode(row["topics"])
+        row["enabled"], row["created_at"] = bool(row["enabled"]), moment_of(row["created_at"])
+    return [Target(**row) for row in rows]

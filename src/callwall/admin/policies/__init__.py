@@ -1,0 +1,1 @@
+"""Stored policies, their rules and their versions."""

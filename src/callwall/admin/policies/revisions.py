@@ -1,0 +1,301 @@
+"""The one way in which policies change: a plan says what they should become, and `save` makes it so, all or nothing.
+
+Reading and checking a large policy takes long, and calls wait while the workspace is locked. So a plan is drawn up
+outside the lock, and drawn up again if another editor got there first.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
+
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Conflict
+from callwall.admin.names import checked_name
+from callwall.admin.policies.saved import (
+    PolicySummary,
+    SavedPolicy,
+    SavedRule,
+    find_policy,
+    load,
+    parse_stored,
+    summaries,
+)
+from callwall.engine.call import moment_of
+from callwall.notifications.outbox import Notice, queue_notice
+from callwall.policy.faults import Fault, PolicyError
+from callwall.policy.load.source_text import MAX_BYTES, TOO_LARGE
+from callwall.policy.model import Document, Rule
+from callwall.policy.write.documents import document_data, rule_data
+from callwall.readers.json_text import write_json
+from callwall.store import new_id, now
+from callwall.store.db.database import Row, Transaction, storable
+
+Entry = tuple[int | None, Rule]  # a rule with its id, or None for a new one
+_MAX_SUMMARY = 300
+_VERSION_CONTENT = "source, rule_stamps, rule_count, default_verdict, shadow_mode"
+_editing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # spares this process's editors the redoing
+
+
+class Revision(Struct, frozen=True, kw_only=True):
+    base: SavedPolicy | None
+    summary: str
+    document: Document  # its name and settings
+    entries: Sequence[Entry]  # its rules, in the order written
+    enabled: bool = True
+    is_default: bool = False
+    source: str | None = None
+
+
+class Plan(Struct, frozen=True):
+    revisions: Sequence[Revision] = ()
+    removals: Sequence[PolicySummary] = ()
+
+
+class Result(Struct, frozen=True):
+    """What became of one revision."""
+
+    revision: Revision
+    changed: bool
+    policy: PolicySummary | None  # None for a new policy in a rehearsal
+
+
+class _Prepared(Struct, frozen=True):
+    revision: Revision
+    policy_id: str
+    version: int
+    at: int
+    document: Document
+    text: str
+    stamps: str
+    last_new_id: int | None
+    changed: bool
+
+
+class _Overtaken(Exception):
+    """A policy changed after the plan was drawn up."""
+
+
+class _Rehearsed(Exception):
+    """Rolls a rehearsal back."""
+
+
+def revise(base: SavedPolicy, summary: str, **changes: Any) -> Revision:
+    """The policy as it stands, but for `changes` to the fields of Revision."""
+    unchanged = Revision(
+        base=base,
+        summary=summary,
+        document=base.document,
+        entries=entries_of(base),
+        enabled=base.enabled,
+        is_default=base.is_default,
+        source=base.source,
+    )
+    return structs.replace(unchanged, **changes)
+
+
+def entries_of(policy: SavedPolicy) -> list[Entry]:
+    return [(saved.id, saved.rule) for saved in sorted(policy.rules, key=lambda saved: saved.rule.position)]
+
+
+def recognised(rules: Iterable[Rule], known: Sequence[SavedRule] = ()) -> list[Entry]:
+    """Entries for rules that come from outside. One that is known by its id, label or content keeps that id."""
+    written = sorted(rules, key=lambda rule: rule.position)
+    entries: list[Entry] = [(None, rule) for rule in written]
+    unclaimed = {saved.id: saved for saved in known}
+    marks: tuple[tuple[Callable[[SavedRule], Any], Callable[[Rule], Any]], ...] = (
+        (lambda saved: saved.rule.id, lambda rule: rule.id),
+        (lambda saved: str(saved.id), lambda rule: rule.id),
+        (lambda saved: _content(saved.rule), _content),
+        (lambda saved: saved.rule.label, lambda rule: rule.label),
+    )
+    for mark_of_saved, mark_of in marks:
+        by_mark = defaultdict(list)
+        for saved in reversed(unclaimed.values()):
+            by_mark[mark_of_saved(saved)].append(saved.id)
+        for index, (rule_id, rule) in enumerate(entries):
+            if rule_id is None and unclaimed and (mark := mark_of(rule)) and by_mark[mark]:
+                entries[index] = unclaimed.pop(by_mark[mark].pop()).id, rule
+    return entries
+
+
+def same_rule(one: Rule, other: Rule) -> bool:
+    return one is other or (one.id == other.id and _content(one) == _content(other))
+
+
+def _content(rule: Rule) -> bytes:
+    """As text, because to Python `true` equals 1."""
+    return write_json(rule_data(structs.replace(rule, id=None)))
+
+
+def stored_text(document: Document, rules: Iterable[Rule]) -> str:
+    placed = tuple(structs.replace(rule, position=position) for position, rule in enumerate(rules, 1))
+    return write_json(document_data(structs.replace(document, rules=placed))).decode()
+
+
+def save_one(actor: Actor, action: str, draw_up: Callable[[], Revision]) -> SavedPolicy:
+    (result,) = save(actor, action, lambda: Plan([draw_up()]))
+    assert result.policy is not None
+    with actor.reading("developer") as tx:
+        return load(tx, result.policy)
+
+
+def save(actor: Actor, action: str, draw_up: Callable[[], Plan], *, rehearse: bool = False) -> list[Result]:
+    """`draw_up` may be called more than once. A rehearsal meets every refusal, and keeps nothing."""
+    actor.require("developer")
+    with _editing[actor.workspace]:
+        while True:
+            with suppress(_Overtaken):
+                return _attempt(actor, action, draw_up, rehearse)
+
+
+def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: bool) -> list[Result]:
+    with actor.reading("developer") as tx:
+        state = _state(tx, actor)
+        last_id = tx.value("SELECT max(last_id) FROM rule_id_ranges WHERE workspace = ?", (actor.workspace,)) or 0
+    plan, prepared = draw_up(), []
+    for revision in plan.revisions:
+        prepared.append(_prepare(revision, last_id))
+        last_id = prepared[-1].last_new_id or last_id
+    results = [Result(each.revision, each.changed, each.revision.base) for each in prepared]
+    changed = [each for each in prepared if each.changed]
+    if not changed and not plan.removals:
+        return results
+    details: dict[str, Any] = {}
+    with suppress(_Rehearsed), actor.changing("developer", action, details) as tx:
+        if _state(tx, actor) != state:
+            raise _Overtaken
+        had_default = _has_default(tx, actor)
+        logged = [_remove(tx, actor, policy) for policy in plan.removals] + _write_all(tx, actor, changed)
+        details |= logged[0] if len(logged) == 1 else {"policies": logged}
+        if had_default and not _has_default(tx, actor):
+            _announce_no_default(tx, actor, details)
+        if rehearse:
+            raise _Rehearsed
+        results = [Result(each.revision, each.changed, find_policy(tx, actor, each.policy_id)) for each in prepared]
+    return results
+
+
+def _has_default(tx: Transaction, actor: Actor) -> bool:
+    return bool(summaries(tx, actor, "AND p.is_default = 1 AND p.enabled = 1"))
+
+
+def _announce_no_default(tx: Transaction, actor: Actor, details: dict[str, Any]) -> None:
+    """Keys that name no policy are attached to none, so nothing is refused. But it must not go unnoticed."""
+    keys = details["keys_left_with_guards_only"] = tx.value(
+        "SELECT count(*) FROM agent_keys WHERE workspace = ? AND policy_id IS NULL AND revoked_at IS NULL",
+        (actor.workspace,),
+    )
+    if keys:
+        title, text = "No policy is the default any more", "Keys that name no policy now meet only the guards."
+        notice = Notice("policy", title, text, {"Author": actor.name, "Keys": str(keys)}, "/policies", "high")
+        queue_notice(tx, actor.workspace, notice)
+
+
+def _state(tx: Transaction, actor: Actor) -> Row | None:
+    """Differs after any change to any of the workspace's policies."""
+    return tx.one("SELECT sum(version), count(deleted_at) FROM policies WHERE workspace = ?", (actor.workspace,))
+
+
+def _prepare(revision: Revision, last_id: int) -> _Prepared:
+    base, at = revision.base, now()
+    version = base.version + 1 if base else 1
+    before = {saved.id: saved for saved in base.rules} if base else {}
+    rules, stamps, newest = [], [], last_id
+    for rule_id, rule in revision.entries:
+        if rule_id is None:
+            rule_id = newest = newest + 1
+        old = before.get(rule_id)
+        # A file's rules stay as written, so that decisions name them alike whichever way the file is loaded.
+        if not revision.source and (rule.id is None or rule.id.isdecimal()):
+            rule = _with_id(rule, old.rule.id if old else str(rule_id))
+        rules.append(rule)
+        kept = old if old and same_rule(old.rule, rule) else None
+        stamps.append((rule_id, kept.version, kept.updated_at) if kept else (rule_id, version, moment_of(at)))
+    text = stored_text(structs.replace(revision.document, name=checked_name(revision.document.name or "")), rules)
+    if not revision.source and len(text.encode()) > MAX_BYTES:
+        raise PolicyError([Fault(TOO_LARGE)])
+    changed = (
+        base is None
+        or (revision.enabled, revision.is_default, revision.source) != (base.enabled, base.is_default, base.source)
+        or any(changed_in == version for _, changed_in, _ in stamps)
+        or text != stored_text(base.document, (rule for _, rule in entries_of(base)))
+    )
+    policy_id, last_new_id = base.id if base else new_id("pol"), newest if newest > last_id else None
+    encoded = msgspec.json.encode(stamps).decode()
+    return _Prepared(revision, policy_id, version, at, parse_stored(text), text, encoded, last_new_id, changed)
+
+
+def _with_id(rule: Rule, rule_id: str | None) -> Rule:
+    return rule if rule.id == rule_id else structs.replace(rule, id=rule_id)
+
+
+def _write_all(tx: Transaction, actor: Actor, changed: Sequence[_Prepared]) -> list[dict[str, Any]]:
+    # Names and the default may pass between these policies, so each lets go of both before any takes them.
+    for each in changed:
+        tx.run("UPDATE policies SET name = id, is_default = 0 WHERE id = ?", (each.policy_id,))
+    return [_write(tx, actor, each) for each in changed]
+
+
+def _write(tx: Transaction, actor: Actor, prepared: _Prepared) -> dict[str, Any]:
+    revision, document, policy_id = prepared.revision, prepared.document, prepared.policy_id
+    name = document.name or ""
+    if summaries(tx, actor, "AND p.name = ?", name):
+        raise Conflict(f"there is already a policy `{name}`", code="name_taken")
+    if revision.base and not revision.enabled:
+        _refuse_if_attached(find_policy(tx, actor, policy_id), name, "disabled")
+    if revision.is_default:
+        _unseat_default(tx, actor, name, prepared.at)
+    live = {
+        "name": name,
+        "version": prepared.version,
+        "enabled": int(revision.enabled),
+        "is_default": int(revision.is_default),
+        "file": revision.source,
+        "updated_at": prepared.at,
+    }
+    if revision.base:
+        tx.run(f"UPDATE policies SET {' = ?, '.join(live)} = ? WHERE id = ?", (*live.values(), policy_id))
+    else:
+        tx.insert("policies", id=policy_id, workspace=actor.workspace, created_at=prepared.at, **live)
+    summary = storable(revision.summary[:_MAX_SUMMARY])
+    content = prepared.text, prepared.stamps, len(document.rules), document.default_verdict, int(document.shadow_mode)
+    tx.run(
+        f"INSERT INTO policy_versions (policy_id, version, author, summary, created_at, {_VERSION_CONTENT})"
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (policy_id, prepared.version, actor.name, summary, prepared.at, *content),
+    )
+    if prepared.last_new_id:
+        tx.insert("rule_id_ranges", workspace=actor.workspace, last_id=prepared.last_new_id, policy_id=policy_id)
+    return {"policy_id": policy_id, "name": name, "version": prepared.version, "summary": summary}
+
+
+def _unseat_default(tx: Transaction, actor: Actor, successor: str, at: int) -> None:
+    """It gets a version too, so that someone who is editing it does not take the default back unawares."""
+    for policy in summaries(tx, actor, "AND p.is_default = 1"):
+        tx.run(
+            "UPDATE policies SET is_default = 0, version = version + 1, updated_at = ? WHERE id = ?", (at, policy.id)
+        )
+        tx.run(
+            f"INSERT INTO policy_versions (policy_id, version, author, summary, created_at, {_VERSION_CONTENT})"
+            f" SELECT policy_id, version + 1, ?, ?, ?, {_VERSION_CONTENT} FROM policy_versions"
+            " WHERE policy_id = ? AND version = ?",
+            (actor.name, f"Gave way to `{successor}` as the default", at, policy.id, policy.version),
+        )
+
+
+def _remove(tx: Transaction, actor: Actor, policy: PolicySummary) -> dict[str, Any]:
+    """Its versions stay, since events refer to them."""
+    _refuse_if_attached(find_policy(tx, actor, policy.id), policy.name, "deleted")
+    tx.run("UPDATE policies SET deleted_at = ?, is_default = 0 WHERE id = ?", (now(), policy.id))
+    return {"policy_id": policy.id, "name": policy.name, "summary": "Deleted"}
+
+
+def _refuse_if_attached(policy: PolicySummary, name: str, fate: str) -> None:
+    if policy.key_count:
+        message = f"the policy `{name}` cannot be {fate} while keys are attached to it ({policy.key_count})"
+        raise Conflict(f"{message}; move or revoke them first", code="keys_attached")

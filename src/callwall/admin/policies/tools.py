@@ -1,0 +1,74 @@
+"""The tools that agents have offered or called, and the rules that speak of each."""
+
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+
+from callwall.admin.actor import Actor
+from callwall.admin.policies.policies import get_policy, list_policies
+from callwall.engine.call import moment_of
+from callwall.policy.globs import Globs, tool_names
+from callwall.policy.model import Rule
+from callwall.store import discovered
+from callwall.store.discovered import DiscoveredTool
+
+
+class CoveringRule(Struct, frozen=True):
+    policy_id: str
+    id: int
+    name: str
+    verdict: str
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    skill: str | None
+    schema: dict[str, Any] | None
+    first_seen_at: datetime
+    last_seen_at: datetime
+    covered: bool
+    rules: list[CoveringRule]
+
+
+def list_tools(actor: Actor, policy_id: str | None = None) -> list[Tool]:
+    """Covered means that a live rule picks the tool out by name or skill; one for every tool tells nothing.
+
+    Without `policy_id`, the policies in use count: the default, and those that keys name.
+    """
+    in_use = [each.id for each in list_policies(actor) if each.enabled and (each.is_default or each.key_count)]
+    found = discovered.list_tools(actor.store, actor.workspace)
+    covering: dict[str, list[CoveringRule]] = {tool.name: [] for tool in found}
+    # All of a tool's names in one text, for a quick look before a glob is matched.
+    spelled = [(" ".join(tool_names(tool.name)), tool) for tool in found]
+
+    @cache
+    def matching(glob: str) -> list[DiscoveredTool]:
+        literal, globs = max(glob.removeprefix("*.").split("*"), key=len), Globs([glob])
+        return [tool for names, tool in spelled if literal in names and globs.match_tool(tool.name)]
+
+    for policy in (get_policy(actor, each) for each in ([policy_id] if policy_id else in_use)):
+        for saved in (saved for saved in policy.rules if _picks_tools(saved.rule)):
+            rule, skills = saved.rule, Globs(saved.rule.skills or ["*"])
+            cover = CoveringRule(policy.id, saved.id, rule.name, rule.verdict)
+            for name, skill in {(tool.name, tool.skill) for glob in rule.tools or ["*"] for tool in matching(glob)}:
+                if skills.match(skill) if skill else skills.everything:
+                    covering[name].append(cover)
+    return [
+        Tool(
+            tool.name,
+            tool.skill or None,
+            tool.schema,
+            moment_of(tool.first_seen_at),
+            moment_of(tool.last_seen_at),
+            bool(covering[tool.name]),
+            covering[tool.name],
+        )
+        for tool in found
+    ]
+
+
+def _picks_tools(rule: Rule) -> bool:
+    narrow = any(globs and not Globs(globs).everything for globs in (rule.tools, rule.skills))
+    return narrow and rule.enabled and not rule.shadow and rule.stage != "egress"

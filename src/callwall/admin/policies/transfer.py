@@ -1,0 +1,62 @@
+"""Policies as text: import from any source format, and export to a chosen one."""
+
+import msgspec
+from msgspec import structs
+
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Conflict, Invalid
+from callwall.admin.policies.policies import editable, get_policy
+from callwall.admin.policies.revisions import Revision, entries_of, recognised, revise, save_one
+from callwall.admin.policies.saved import SavedPolicy
+from callwall.policy.load.documents import parse_document
+from callwall.policy.model import Document, Rule
+from callwall.policy.write.documents import boundary_data, document_data, document_yaml, gateway_data, yaml_text
+from callwall.readers.json_text import write_json
+
+FORMATS = ("callwall", "gateway", "boundary")
+_RULES_NAMED = 5
+
+
+def read_text(text: str | bytes) -> Document:
+    """YAML or JSON. It cannot include files."""
+    return parse_document(text, "text")
+
+
+def import_rules(
+    actor: Actor, policy_id: str, text: str | bytes, *, replace: bool = False, version: int | None = None
+) -> SavedPolicy:
+    """Adds the text's rules. With `replace`, the policy becomes the text, settings too, and keeps only its name."""
+
+    def draw_up() -> Revision:
+        policy, document = editable(actor, policy_id, version), read_text(text)
+        if not replace:
+            added = recognised(document.rules)
+            return revise(policy, f"Imported rules: {len(added)}", entries=entries_of(policy) + added)
+        named = structs.replace(document, name=policy.name)
+        return revise(policy, "Replaced by an import", document=named, entries=recognised(named.rules, policy.rules))
+
+    return save_one(actor, "policy.import", draw_up)
+
+
+def export_policy(actor: Actor, policy_id: str, format: str = "callwall") -> str:
+    """The gateway format is JSON, the others YAML. Each reads back to the same decisions."""
+    document = get_policy(actor, policy_id).document
+    if format == "callwall":
+        return document_yaml(document)
+    if format == "gateway":
+        return msgspec.json.format(write_json(document_data(document, gateway_data))).decode() + "\n"
+    if format != "boundary":
+        raise Invalid(f"`format` must be one of {', '.join(FORMATS)}", "format")
+    unsayable = [rule for rule in document.rules if boundary_data(rule) is None]
+    if unsayable:
+        raise Conflict(_cannot_say(unsayable), code="not_expressible")
+    return yaml_text(document_data(document, lambda rule: boundary_data(rule) or {}))
+
+
+def _cannot_say(rules: list[Rule]) -> str:
+    names = ", ".join(f"`{rule.name}`" for rule in rules[:_RULES_NAMED])
+    more = f" and {len(rules) - _RULES_NAMED} more" if len(rules) > _RULES_NAMED else ""
+    return (
+        f"the boundary format cannot say {names}{more}: it has a fixed order, four actions and one condition a rule."
+        " Export in the callwall or the gateway format"
+    )

@@ -1,0 +1,1 @@
+"""Registered MCP servers, skills, tool pins and model upstreams."""

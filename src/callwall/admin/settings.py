@@ -1,0 +1,67 @@
+"""A workspace's settings, and the secret that signs decisions sent to the approval callback."""
+
+import base64
+from typing import Any
+
+from msgspec import structs
+
+from callwall.admin.actor import Actor
+from callwall.admin.errors import Forbidden, Invalid
+from callwall.enforcement.approvals.callback import new_signing_secret
+from callwall.store.db.database import Transaction
+from callwall.store.settings import read_settings, write_settings
+
+# One erases the log, the other says where reviewers are sent to sign in.
+_ADMINS_ONLY = ("retention_days", "public_url")
+_SECRET_BYTES = range(24, 65)  # as Standard Webhooks asks
+
+
+def get_settings(actor: Actor) -> dict[str, Any]:
+    with actor.reading("member") as tx:
+        return _shown(tx, actor)
+
+
+def update_settings(actor: Actor, changes: dict[str, Any]) -> dict[str, Any]:
+    """Takes back all that `get_settings` gave; only what differs counts as a change."""
+    details: dict[str, Any] = {}
+    with actor.changing("developer", "settings.update", details) as tx:
+        before = _shown(tx, actor)
+        write_settings(tx, actor.workspace, {name: changes[name] for name in changes.keys() - {"callback_enabled"}})
+        after = _shown(tx, actor)
+        details |= {name: value for name, value in after.items() if value != before[name]}
+        for name in _ADMINS_ONLY:
+            if name in details and not actor.can("admin"):
+                raise Forbidden(f"changing `{name}` needs the role `admin`, and yours is `{actor.role}`")
+    return after
+
+
+def set_callback_secret(actor: Actor, secret: str | None = None) -> str:
+    """Turns the callback on, with this secret or a new one. It cannot be read again."""
+    with actor.changing("admin", "callback.enable", {}) as tx:
+        secret = checked_signing_secret(secret) if secret else new_signing_secret()
+        _set_callback(tx, actor, actor.store.encrypt(secret, "callback"))
+    return secret
+
+
+def disable_callback(actor: Actor) -> None:
+    with actor.changing("admin", "callback.disable", {}) as tx:
+        _set_callback(tx, actor, None)
+
+
+def checked_signing_secret(secret: str) -> str:
+    try:
+        size = len(base64.b64decode(secret.removeprefix("whsec_"), validate=True))
+    except ValueError:
+        size = 0
+    if size not in _SECRET_BYTES or not secret.startswith("whsec_"):
+        raise Invalid("`secret` must be `whsec_` and then 24 to 64 bytes in base64; leave it out to get one", "secret")
+    return secret
+
+
+def _set_callback(tx: Transaction, actor: Actor, encrypted: str | None) -> None:
+    tx.run("UPDATE workspaces SET callback_secret_encrypted = ? WHERE id = ?", (encrypted, actor.workspace))
+
+
+def _shown(tx: Transaction, actor: Actor) -> dict[str, Any]:
+    secret = tx.value("SELECT callback_secret_encrypted FROM workspaces WHERE id = ?", (actor.workspace,))
+    return structs.asdict(read_settings(tx, actor.workspace)) | {"callback_enabled": secret is not None}

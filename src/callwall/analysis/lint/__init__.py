@@ -1,0 +1,1 @@
+"""Finds rules that do not do what they seem to."""

@@ -1,0 +1,248 @@
+"""Replays the log under a draft: which calls it would decide differently, and which the log cannot tell.
+
+Nothing is dispatched or stored, and memory does not grow with the log.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct, structs
+
+from callwall.analysis.lint.predicates import rule_paths
+from callwall.analysis.replay.groups import Groups
+from callwall.analysis.replay.shadow import rule_behind
+from callwall.enforcement.dry_run import DryRun, MemoryLedger
+from callwall.engine.call import Call
+from callwall.engine.decision import GOES_AHEAD, Decision
+from callwall.engine.history import Entry, Increment
+from callwall.engine.matchers.values import UNREADABLE, select
+from callwall.engine.policy import Policy
+from callwall.engine.rules import why_skipped
+from callwall.policy.glob_relations import ToolIndex
+from callwall.policy.globs import Globs
+from callwall.policy.model import STRICTNESS, Document, GuardSettings, Rule
+from callwall.policy.value_paths import ValuePath, parse_path
+from callwall.readers.arguments import Arguments, RefusedArguments
+from callwall.store.discovered import DiscoveredTool
+from callwall.store.log.events import Event
+from callwall.store.log.redaction import CUT_MARK, MASK_MARKS
+
+Loss = Literal["masked", "cut", "erased"]
+
+_MARKS: dict[Loss, tuple[str, ...]] = {"masked": MASK_MARKS, "cut": (CUT_MARK,)}
+_DROPPED_FIELDS = '"…":'
+_POLICY_GUARDS = ("", *GuardSettings.__struct_fields__)
+_REMEMBERED_REQUESTS = 10_000
+_RANKS: dict[str | None, int] = {None: 0, **{str(verdict): rank for verdict, rank in STRICTNESS.items()}}
+
+
+class Change(Struct, frozen=True):
+    """Calls that the draft decides differently, all for one reason."""
+
+    rule: str | None  # in the draft; with no rule and no guard, its default decides
+    guard: str | None
+    before: str
+    after: str
+    would_before: str | None
+    would_after: str | None
+    offers: bool  # whether these are tools offered to a model, not calls
+    calls: int
+    tools: list[str]
+    event_ids: list[str]
+
+
+class Gap(Struct, frozen=True):
+    """Calls that cannot be judged, since the log lacks what a rule or a guard would read."""
+
+    why: Loss
+    rule: str | None
+    guard: str | None
+    calls: int
+    tools: list[str]
+    event_ids: list[str]
+
+
+class Simulation(Struct, frozen=True):
+    calls: int
+    changed: int
+    newly_stopped: int
+    newly_passed: int
+    unjudged: int
+    changes: list[Change]
+    gaps: list[Gap]
+
+
+class _Difference(NamedTuple):
+    rule: str | None
+    guard: str | None
+    before: str
+    after: str
+    would_before: str | None
+    would_after: str | None
+    offers: bool
+
+
+class Simulator:
+    def __init__(self, document: Document, tools: Iterable[DiscoveredTool] = ()) -> None:
+        self._policy = Policy(document)
+        self._index = ToolIndex(document.rules)
+        self._tools = {tool.name: tool for tool in tools}
+        self._corrections = MemoryLedger()
+        self._run = DryRun(self._policy, earlier=self._corrections)
+        self._spend_series: OrderedDict[str, list[str]] = OrderedDict()
+        self._timeless = not any(rule.hours for rule in document.rules)
+        self._offers: dict[tuple[Any, ...], list[Decision]] = {}
+        self._readers = lru_cache(maxsize=4096)(self._find_readers)
+        self._changes: Groups[_Difference] = Groups()
+        self._gaps: Groups[tuple[Loss, str | None, str | None]] = Groups()
+        self._calls = self._changed = self._newly_stopped = self._newly_passed = 0
+
+    def replay(self, events: Iterable[Event]) -> Simulation:
+        """`events` come oldest first."""
+        for event in events:
+            if event.kind == "spend":
+                self._settle(event)
+            elif event.kind == "decision" and _decided_by_policy(event):
+                self._calls += 1
+                self._judge(event)
+        changes = [Change(*key, group.calls, group.tools, group.examples) for key, group in self._changes.items()]
+        changes.sort(key=lambda change: (-_seriousness(change), -change.calls))
+        gaps = [Gap(*key, group.calls, group.tools, group.examples) for key, group in self._gaps.items()]
+        gaps.sort(key=lambda gap: -gap.calls)
+        unjudged = sum(gap.calls for gap in gaps)
+        return Simulation(self._calls, self._changed, self._newly_stopped, self._newly_passed, unjudged, changes, gaps)
+
+    def _judge(self, event: Event) -> None:
+        call = event.as_call()
+        if call.stage == "inbound" and type(call.arguments) is dict and type(call.arguments.get("tools")) is list:
+            self._record(event, list(self._judge_request(event, call)))
+            return
+        if known := self._tools.get(call.tool):
+            call.schema = known.schema
+        # A reviewer's answer is not the policy's: what the policy said was to hold the call.
+        before = "pending_approval" if event.approval_id else event.verdict
+        decision = self._decide(call, approved=bool(event.approval_id) and event.verdict in GOES_AHEAD)
+        if (event.masked or event.cut or not event.arguments) and (gap := self._gap(event, call, decision)):
+            self._gaps.count(gap, event.tool, event.event_id)
+        elif before != decision.verdict or event.would_verdict != (decision.would_verdict or ""):
+            difference = _difference(before, event.would_verdict, decision, offers=False)
+            self._record(event, [(difference, event.tool or event.destination)])
+
+    def _decide(self, call: Call, approved: bool) -> Decision:
+        if not self._policy.keeps_history:
+            call.cost = 0
+            return self._policy.decide(call)
+        decision = self._run.judge(call, approved=approved)
+        if decision.reason.startswith("approved "):
+            decision.verdict = "pending_approval"
+        return decision
+
+    def _judge_request(self, event: Event, call: Call) -> Iterator[tuple[_Difference, str]]:
+        """The log tells only which of a request's tools were restricted, so `allow` and `audit` count as one."""
+        names = [name for name in call.arguments["tools"] if isinstance(name, str)]
+        request = structs.replace(call, tool="", arguments={})
+        if self._policy.keeps_history:
+            self._spend_series[event.event_id] = self._policy.spend_series(request)
+            if len(self._spend_series) > _REMEMBERED_REQUESTS:
+                self._spend_series.popitem(last=False)
+        past = dict((event.details or {}).get("restricted", {}))
+        if not event.tool:
+            past[""] = {"verdict": event.verdict, "would_verdict": event.would_verdict}
+        decisions = [self._decide(request, bool(event.approval_id)), *self._judge_offers(event, request, names)]
+        for name, decision in zip(["", *names], decisions, strict=True):
+            was = past[name] if isinstance(past.get(name), dict) else {}
+            before, would_before = was.get("verdict", "audit"), was.get("would_verdict") or ""
+            same = before == decision.verdict or (before in GOES_AHEAD and decision.goes_ahead)
+            if not same or would_before != (decision.would_verdict or ""):
+                yield _difference(before, would_before, decision, offers=True), name
+
+    def _judge_offers(self, event: Event, request: Call, names: list[str]) -> list[Decision]:
+        """An agent offers the same tools with every request."""
+        key = event.arguments, request.agent, event.context, None if self._timeless else event.at // 60_000_000
+        if key not in self._offers:
+            if len(self._offers) > 256:
+                self._offers.clear()
+            skills = (self._tools[name].skill or None if name in self._tools else None for name in names)
+            self._offers[key] = [
+                self._policy.decide(structs.replace(request, tool=name, skill=skill, cost=0))
+                for name, skill in zip(names, skills, strict=True)
+            ]
+        return self._offers[key]
+
+    def _record(self, event: Event, differences: list[tuple[_Difference, str]]) -> None:
+        for difference, tool in dict(differences).items():
+            self._changes.count(difference, tool, event.event_id)
+        moves = {(difference.before in GOES_AHEAD, difference.after in GOES_AHEAD) for difference, _ in differences}
+        self._changed += bool(differences)
+        self._newly_stopped += (True, False) in moves
+        self._newly_passed += (False, True) in moves
+
+    def _settle(self, event: Event) -> None:
+        for series in self._spend_series.pop((event.details or {}).get("request_event_id", ""), ()):
+            self._corrections.add(Increment(series, event.cost), Entry(event.seq, event.at))
+
+    def _gap(self, event: Event, call: Call, decision: Decision) -> tuple[Loss, str | None, str | None] | None:
+        """What the draft would have read, before it decided, that the log no longer has."""
+        whole_loss: Loss = "erased" if not event.arguments else "cut" if event.cut else "masked"
+        try:
+            arguments = Arguments(call.arguments)
+        except RefusedArguments:
+            return None  # refused then, and refused now
+        for rule, paths in self._readers(call.tool, call.stage):
+            for path in paths:
+                loss = "erased" if not event.arguments else _loss(select(path, call, arguments), whole_loss)
+                if not loss and event.cut and _DROPPED_FIELDS in event.arguments:
+                    loss = "cut"
+                if loss:
+                    return loss, rule.name, None
+            if rule is decision.deciding_rule:
+                break
+        if decision.verdict == "deny":
+            return None
+        silent = event.guard not in ("", "allowed_tools", decision.guard)
+        if silent and getattr(self._policy.document.guards, event.guard).enabled:
+            return whole_loss, None, event.guard
+        return None
+
+    def _find_readers(self, tool: str, stage: Any) -> list[tuple[Rule, list[ValuePath]]]:
+        """The rules that cover the tool, each with the paths that it reads."""
+        near = {(rule.priority, rule.position): rule for rule in self._index.overlapping([tool])}
+        rules = (near[order] for order in sorted(near))
+        covering = (
+            rule for rule in rules if Globs(rule.tools or "*").match_tool(tool) and not why_skipped(rule, stage)
+        )
+        return [(rule, list(map(parse_path, rule_paths(rule)))) for rule in covering]
+
+
+def _decided_by_policy(event: Event) -> bool:
+    """A suspension, a skill's mode or a limit would stop the call under any draft."""
+    if event.guard or event.verdict in GOES_AHEAD or event.approval_id:
+        return event.guard in _POLICY_GUARDS
+    return event.reason.startswith(("rule `", "no rule "))
+
+
+def _loss(values: list[Any], whole_loss: Loss) -> Loss | None:
+    if UNREADABLE in values:
+        return whole_loss if whole_loss == "cut" else None
+    texts = Arguments({"": values}).texts
+    return next((loss for loss, marks in _MARKS.items() if any(mark in text for text in texts for mark in marks)), None)
+
+
+def _difference(before: str, would_before: str, decision: Decision, offers: bool) -> _Difference:
+    return _Difference(
+        rule_behind(decision),
+        decision.guard,
+        before,
+        decision.verdict,
+        would_before or None,
+        decision.would_verdict,
+        offers,
+    )
+
+
+def _seriousness(change: Change) -> int:
+    stops_differently = (change.before in GOES_AHEAD) != (change.after in GOES_AHEAD)
+    verdicts = change.before, change.after, change.would_before, change.would_after
+    return 8 * stops_differently + max(_RANKS.get(verdict, 0) for verdict in verdicts)

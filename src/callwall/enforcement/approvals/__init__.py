@@ -1,0 +1,1 @@
+"""Holds, and reviewers' decisions on them."""

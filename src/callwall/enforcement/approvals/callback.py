@@ -1,0 +1,61 @@
+"""A reviewer's decision from another system, signed as Standard Webhooks."""
+
+import base64
+import os
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+
+from callwall.enforcement.approvals.holds import Hold
+from callwall.enforcement.approvals.review import decide_hold
+from callwall.errors import UserError
+from callwall.readers.json_text import read_json
+from callwall.store import Store
+from callwall.store.db.database import storable
+
+
+class CallbackRefused(UserError):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Verdict(Struct):
+    approval_id: str
+    decision: Literal["approve", "reject"]
+    reviewer: str | None = None
+    note: str | None = None
+
+
+def new_signing_secret() -> str:
+    return f"whsec_{base64.b64encode(os.urandom(32)).decode()}"
+
+
+def receive_callback(store: Store, hold_id: str, headers: dict[str, str], body: bytes) -> Hold:
+    with store.read() as tx:
+        row = tx.one(
+            "SELECT w.id, w.callback_secret_encrypted FROM holds h JOIN workspaces w ON w.id = h.workspace"
+            " WHERE h.id = ?",
+            (storable(hold_id),),
+        )
+    # One answer for an unknown hold, a missing secret and a bad signature: the sender has proved nothing yet.
+    refusal = CallbackRefused(401, "the signature is wrong or over five minutes old, or no callback secret is set")
+    if row is None or not row[1]:
+        raise refusal
+    try:
+        Webhook(store.decrypt(row[1], "callback").decode()).verify(body, headers, json_parse=False)
+    except (WebhookVerificationError, ValueError):
+        raise refusal from None
+    try:
+        verdict = msgspec.convert(read_json(body), _Verdict)
+    except (ValueError, msgspec.ValidationError) as error:
+        raise CallbackRefused(
+            400, f"the body must have `approval_id` and `decision` (approve or reject): {error}"
+        ) from None
+    # The signature does not cover the URL, so only the body can say which hold is meant.
+    if verdict.approval_id != hold_id:
+        raise CallbackRefused(400, "the body names another hold than the URL")
+    reviewer = f"{verdict.reviewer} (by callback)" if verdict.reviewer else "callback"
+    return decide_hold(store, row[0], hold_id, verdict.decision == "approve", reviewer, verdict.note or "")

@@ -1,0 +1,1 @@
+"""Group commit: many decisions in one transaction."""

@@ -1,0 +1,45 @@
+"""One transaction on one workspace, in which jobs finish in order and their events are sealed."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+from callwall.enforcement.caller import CallerContext
+from callwall.notifications.outbox import Notice, queue_notice
+from callwall.store import Store
+from callwall.store.db.database import Transaction
+from callwall.store.discovered import Discoveries
+from callwall.store.history import StoredHistory
+
+
+class Job(Protocol):
+    """Prepared before any lock is taken. If its transaction fails, it may be applied again."""
+
+    caller: CallerContext
+
+    def apply(self, batch: "Batch") -> Any: ...
+
+
+class Stale(Exception):
+    """The configuration changed after the job was prepared, so nothing was done."""
+
+
+class Batch:
+    def __init__(self, store: Store, tx: Transaction, discoveries: Discoveries, jobs: Sequence[Job], at: int) -> None:
+        self.store = store
+        self.tx = tx
+        self.discoveries = discoveries
+        self.at = at
+        self.queued_notices = False
+        self._configuration = jobs[-1].caller.configuration
+        self.chain = store.chain(tx, self._configuration.workspace)
+        self.results = [job.apply(self) for job in jobs]
+        discoveries.save(tx, at)
+        self.chain.save()
+
+    @cached_property
+    def history(self) -> StoredHistory:
+        return StoredHistory(self.store, self.tx, self.chain.workspace, self._configuration.settings.history_days)
+
+    def notify(self, notice: Notice) -> None:
+        self.queued_notices |= queue_notice(self.tx, self.chain.workspace, notice)

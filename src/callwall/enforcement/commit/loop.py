@@ -1,0 +1,126 @@
+"""Group commit for an event loop.
+
+A quick SQLite commit runs on the loop itself, since a thread would wait for the interpreter's lock at each statement.
+Whatever may wait (PostgreSQL, a store that another writer holds, a slow disk) goes to a thread.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from callwall.enforcement.commit.batch import Job
+from callwall.enforcement.commit.threads import MAX_BATCH, MAX_WAITING, Committer
+from callwall.enforcement.refusals import Overloaded
+from callwall.store.db.database import Busy, StoreError
+
+MAX_READING = 1024
+_READING_THREADS = 4
+_ENOUGH_FOR_A_SYNC = 64
+_LOOP_PATIENCE_SECONDS = 0.003
+_SLOW_DISK_SECONDS = 0.005
+_SECONDS_OFF_THE_LOOP = 1.0
+
+_Job = TypeVar("_Job", bound=Job)
+_Waiting = tuple[Job, "asyncio.Future[Any]"]
+
+
+class LoopCommits:
+    def __init__(self, committer: Committer) -> None:
+        self.loop = asyncio.get_running_loop()
+        self._committer = committer
+        self._waiting: list[_Waiting] = []
+        self._active = False
+        self._thread = ThreadPoolExecutor(1, "callwall-commit")
+        # Threads of their own, so that slow parsing cannot starve the loop's default ones.
+        self._readers = ThreadPoolExecutor(_READING_THREADS, "callwall-read")
+        self._reading = 0
+        self._usual_wait = 0.0
+        self._off_loop_until = 0.0 if committer.store.database.embedded else float("inf")
+
+    def submit(self, job: Job, *, bounded: bool = True) -> "asyncio.Future[Any]":
+        """The future's result is the job's, or the exception that stands for it."""
+        if bounded and len(self._waiting) >= MAX_WAITING:
+            raise Overloaded(MAX_WAITING)
+        future = self.loop.create_future()
+        self._waiting.append((job, future))
+        if not self._active:
+            self._active = True
+            self.loop.call_soon(self._gather, 1)
+        return future
+
+    def _gather(self, seen: int) -> None:
+        """While calls keep coming, a sync waits for them. A lone call waits for nothing."""
+        waiting = len(self._waiting)
+        if seen < waiting < _ENOUGH_FOR_A_SYNC:
+            # Two turns: one for the loop to read a request, and one for its task to get here.
+            self.loop.call_soon(self.loop.call_soon, self._gather, waiting)
+        else:
+            self._flush()
+
+    async def prepare(self, make_job: Callable[..., _Job], *arguments: Any) -> _Job:
+        """In a thread, for a call so large that reading it would keep the loop."""
+        if self._reading >= MAX_READING:
+            raise Overloaded(MAX_READING)
+        self._reading += 1
+        try:
+            return await self.loop.run_in_executor(self._readers, make_job, *arguments)
+        finally:
+            self._reading -= 1
+
+    @property
+    def queued(self) -> int:
+        return len(self._waiting) + self._reading
+
+    async def drain(self) -> None:
+        while self._active or self._reading:
+            await asyncio.sleep(0.005)
+
+    def _flush(self) -> None:
+        # A caller that has left must not use up an approval or a budget.
+        taken = [entry for entry in self._waiting[:MAX_BATCH] if not entry[1].done()]
+        del self._waiting[:MAX_BATCH]
+        if taken and time.monotonic() >= self._off_loop_until:
+            taken = self._commit_here(taken)
+        if not taken:
+            self._continue()
+            return
+        try:
+            done = self.loop.run_in_executor(self._thread, self._committer.commit, [job for job, _ in taken])
+        except RuntimeError as error:  # the interpreter is shutting down
+            self._finish(taken, [error] * len(taken))
+        else:
+            done.add_done_callback(lambda _: self._finish(taken, done.result()))
+
+    def _commit_here(self, taken: list[_Waiting]) -> list[_Waiting]:
+        """Returns the jobs that would have had to wait."""
+        started, worked = time.monotonic(), time.thread_time()
+        results = self._committer.commit([job for job, _ in taken], _LOOP_PATIENCE_SECONDS)
+        ended = time.monotonic()
+        self._usual_wait += (ended - started - (time.thread_time() - worked) - self._usual_wait) / 8
+        if self._usual_wait > _SLOW_DISK_SECONDS:
+            self._usual_wait, self._off_loop_until = _SLOW_DISK_SECONDS, ended + _SECONDS_OFF_THE_LOOP
+        postponed = []
+        for entry, result in zip(taken, results, strict=True):
+            if type(result) is Busy:
+                postponed.append(entry)
+            else:
+                entry[1].set_result(result)
+        return postponed
+
+    def _finish(self, taken: list[_Waiting], results: list[Any]) -> None:
+        if all(isinstance(result, StoreError) for result in results):
+            # The store is down. Those behind would each wait as long again, only to learn the same.
+            workspace = taken[0][0].caller.configuration.workspace
+            behind = [entry for entry in self._waiting if entry[0].caller.configuration.workspace == workspace]
+            taken, results = taken + behind, results + [results[0]] * len(behind)
+        for (_, future), result in zip(taken, results, strict=True):
+            if not future.done():
+                future.set_result(result)
+        self._continue()
+
+    def _continue(self) -> None:
+        self._active = bool(self._waiting)
+        if self._active:
+            self.loop.call_soon(self._flush)

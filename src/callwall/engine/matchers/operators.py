@@ -1,0 +1,198 @@
+"""How each `when` operator reads a value into facts. Readers are imported on first use, since hooks start cold."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from callwall.engine.call import Call
+from callwall.engine.matchers.check import Fact
+from callwall.engine.matchers.values import comparison, elements, exact, is_number, plain, read_number, spelled_number
+from callwall.policy.model import Condition
+from callwall.readers.arguments import Arguments
+from callwall.readers.regex import regex_finder
+
+if TYPE_CHECKING:
+    from callwall.readers.paths import Place
+
+ReadFacts = Callable[[Any, Call, Arguments], list[Fact]]
+
+BOOLEAN_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
+}
+READ_AS = {
+    **dict.fromkeys(("eq", "in"), "a value of the rule's type"),
+    **dict.fromkeys(("gt", "gte", "lt", "lte"), "a number"),
+    **dict.fromkeys(("contains", "regex"), "text"),
+    **dict.fromkeys(("touches", "writes"), "a script or patch whose paths are all known"),
+    **dict.fromkeys(("sql_kind", "sql_table"), "SQL"),
+    "exists": "present or absent",
+    "cidr_match": "an IP address",
+    "host_in": "a host",
+    "path_in": "a path (a relative one needs `context.cwd`)",
+    "runs": "a script whose commands are all known",
+}
+
+
+class FactReader(NamedTuple):
+    split: Callable[[list[Any]], list[Any]]  # from the values at the path to the values to read; None is absent
+    facts: ReadFacts
+
+
+def fact_reader(condition: Condition, *, strict: bool) -> FactReader:
+    op, operand = condition.op, condition.value
+    if op in ("eq", "in"):
+        return FactReader(elements, _equality(operand if op == "in" else [operand]))
+    if op in ("gt", "gte", "lt", "lte"):
+        compare = comparison(op, operand)
+        return FactReader(elements, lambda value, *_: [None if (n := read_number(value)) is None else compare(n)])
+    if op in ("contains", "regex"):
+        found = regex_finder(operand) if op == "regex" else lambda text: any(part in text for part in operand)
+        return FactReader(
+            lambda values: [text for value in values for text in list(_texts(value, not strict)) or [None]],
+            lambda value, *_: [found(value) if isinstance(value, str) else None],
+        )
+    if op == "exists":
+        return FactReader(_whole, lambda *_: [bool(operand)])
+    if op in ("cidr_match", "host_in"):
+        return FactReader(elements, _hosts(operand, ranges_only=op == "cidr_match"))
+    if op == "path_in":
+        return FactReader(elements, _paths(operand, strict))
+    if op in ("sql_kind", "sql_table"):
+        return FactReader(elements, _sql(condition, strict))
+    return FactReader(_scripts, _runs(operand, strict) if op == "runs" else _effects(condition, strict))
+
+
+def _whole(values: list[Any]) -> list[Any]:
+    return [None if isinstance(value, (list, tuple)) and not value else value for value in values]
+
+
+def _equality(choices: list[Any]) -> ReadFacts:
+    texts = {choice for choice in choices if isinstance(choice, str)}
+    numbers = {plain(choice) for choice in choices if is_number(choice)}
+    booleans = {choice for choice in choices if isinstance(choice, bool)}
+    spelled_numbers = {spelled_number(text) for text in texts}
+    spelled_booleans = {BOOLEAN_WORDS.get(text.lower()) for text in texts} | (numbers & {0, 1})
+
+    def equal(value: Any) -> Fact:
+        if isinstance(value, str):
+            if value in texts:
+                return True
+            retyped = (booleans and value.strip().lower() in BOOLEAN_WORDS) or (
+                numbers and spelled_number(value) in numbers
+            )
+        elif isinstance(value, bool):
+            if value in booleans:
+                return True
+            retyped = value in spelled_booleans
+        elif is_number(value):
+            if plain(value) in numbers:
+                return True
+            retyped = (booleans and value in (0, 1)) or plain(value) in spelled_numbers
+        else:
+            return None
+        return None if retyped else False
+
+    return lambda value, *_: [equal(value)]
+
+
+def _texts(value: Any, loose: bool, in_object: bool = False) -> Iterator[Any]:
+    """The texts in a value. Outside an object, what is not text is passed on, to be found absent or unknown."""
+    if isinstance(value, dict):
+        for item in value.values():
+            yield from _texts(item, loose, in_object=True)
+    elif isinstance(value, (list, tuple)):
+        for item in value:
+            yield from _texts(item, loose, in_object)
+        if loose and len(value) > 1 and (words := _words(value)):
+            yield " ".join(words)
+    elif is_number(value):
+        if loose or not in_object:
+            yield str(exact(value))
+    elif isinstance(value, str) or not in_object:
+        yield value
+
+
+def _words(value: list[Any] | tuple[Any, ...]) -> tuple[str, ...] | None:
+    if all(isinstance(word, str) or is_number(word) for word in value):
+        return tuple(word if isinstance(word, str) else str(exact(word)) for word in value)
+    return None
+
+
+def _scripts(values: list[Any]) -> list[Any]:
+    """A list of words is an argv. If its first has a space, the tool may as well take it for a list of scripts."""
+    scripts: list[Any] = []
+    for value in _whole(values):
+        if not isinstance(value, (list, tuple)):
+            scripts.append(value)
+        elif argv := _words(value):
+            scripts += [argv, *argv] if len(argv[0].split(None, 1)) > 1 else [argv]
+        else:
+            scripts.append(list(value))
+    return scripts
+
+
+def _hosts(entries: list[str], *, ranges_only: bool) -> ReadFacts:
+    from callwall.readers.hosts import HostList
+
+    hosts = HostList(entries, ranges_only=ranges_only)
+    return lambda value, *_: [hosts.fact(value) if isinstance(value, str) else None]
+
+
+def _place(call: Call) -> "Place":
+    from callwall.readers.paths import Place
+
+    directories = [(call.context or {}).get(name) for name in ("cwd", "root", "home", "tmpdir")]
+    cwd, root, home, temporary = (
+        directory if isinstance(directory, str) and directory else None for directory in directories
+    )
+    return Place(cwd, root or cwd, home, call.resolve_links, temporary)
+
+
+def _paths(entries: list[str], strict: bool) -> ReadFacts:
+    from callwall.readers.paths import PathList
+
+    paths = PathList(entries)
+    return lambda value, call, _: paths.facts(value, _place(call), strict=strict) if isinstance(value, str) else [None]
+
+
+def _runs(patterns: list[str], strict: bool) -> ReadFacts:
+    from callwall.readers.shell import read_script
+    from callwall.readers.shell.facts.patterns import CommandPatterns
+
+    commands = CommandPatterns(patterns)
+
+    def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
+        if not isinstance(value, (str, tuple)):
+            return [None]
+        return commands.facts(arguments.read(read_script, value), strict=strict)
+
+    return facts
+
+
+def _effects(condition: Condition, strict: bool) -> ReadFacts:
+    from callwall.readers.paths import PathList
+    from callwall.readers.shell.facts.effects import read_effects
+
+    paths = PathList(condition.value)
+
+    def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
+        if not isinstance(value, (str, tuple)):
+            return [None]
+        effects = arguments.read(read_effects, value, _place(call), arguments.read, call.tool)
+        return (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
+
+    return facts
+
+
+def _sql(condition: Condition, strict: bool) -> ReadFacts:
+    from callwall.readers.sql import TableGlobs, read_sql
+
+    tables = TableGlobs(condition.value) if condition.op == "sql_table" else None
+
+    def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
+        query = arguments.read(read_sql, value, condition.dialect) if isinstance(value, str) else None
+        if query is None:
+            return [None]
+        return tables.facts(query, strict=strict) if tables else [kind in condition.value for kind in query.kinds]
+
+    return facts

@@ -1,0 +1,135 @@
+"""Chores for a process that enforces with no server beside it: done in the background, as its calls come."""
+
+import atexit
+import os
+import sys
+import threading
+from contextlib import suppress
+
+from callwall.enforcement.commit.batch import Batch
+from callwall.notifications.outbox import outbox_waits
+from callwall.store import Store
+from callwall.store.db.database import StoreError
+from callwall.store.tokens import SECOND
+
+CHECKPOINT_SECONDS = 60
+# A process that ends sooner than this, as a hook does, never loads what sending needs.
+_SECONDS_BEFORE_SENDING = 0.1
+_SECONDS_FOR_CHORES_AT_EXIT = 2.0
+
+# A child would wait for ever on a module that a background thread was importing when it forked.
+_importing = threading.Lock()
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+    )
+
+
+class Upkeep:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pid = os.getpid()
+        self._next_chores = 0
+        self._commits = 0
+        self._chores: threading.Thread | None = None
+        self._sender: threading.Thread | None = None
+        self._sender_lock = threading.Lock()
+        self._wake = threading.Event()
+        self._ending = threading.Event()
+
+    def after(self, batch: Batch) -> None:
+        self._commits += 1
+        if self._commits == 1:
+            atexit.register(self.finish)
+        if batch.queued_notices:
+            self.send_notices()
+        if batch.at >= max(self._next_chores, batch.chain.checkpoint_at + CHECKPOINT_SECONDS * SECOND):
+            self._next_chores = batch.at + CHECKPOINT_SECONDS * SECOND
+            self._chores = self._start(threading.Thread(target=self._do_chores, name="callwall-chores", daemon=True))
+
+    def send_notices(self) -> None:
+        with self._sender_lock:
+            self._wake.set()
+            if self._sender is None:
+                atexit.unregister(self.finish)
+                atexit.register(self.finish)
+                sender = threading.Thread(target=self._send, args=[self._ending], name="callwall-notices", daemon=True)
+                self._sender = self._start(sender)
+
+    def _start(self, thread: threading.Thread) -> threading.Thread | None:
+        try:
+            thread.start()
+        except RuntimeError:  # the interpreter is shutting down; the next process does it
+            return None
+        return thread
+
+    def _do_chores(self) -> None:
+        with _importing:
+            from callwall.jobs.periodic import do_chores
+
+        with suppress(StoreError, OSError):
+            do_chores(self._store)
+            if outbox_waits(self._store):
+                self.send_notices()
+
+    def _send(self, ending: threading.Event) -> None:
+        if ending.wait(_SECONDS_BEFORE_SENDING):
+            return
+        with _importing:
+            import cryptography.hazmat.primitives.ciphers.aead  # noqa: F401
+
+            from callwall.notifications.sender import deliver_due
+
+        while not ending.is_set():
+            self._wake.clear()
+            try:
+                pause = deliver_due(self._store)
+            except StoreError:
+                pause = CHECKPOINT_SECONDS
+            with self._sender_lock:
+                if pause is None and not self._wake.is_set():
+                    self._sender = None
+                    return
+            self._wake.wait(pause)
+
+    def finish(self) -> None:
+        """What is still unsent goes to a process of its own, so that this one can end at once."""
+        if self._pid != os.getpid():
+            return
+        if self._chores:
+            self._chores.join(_SECONDS_FOR_CHORES_AT_EXIT)
+        atexit.unregister(self.finish)
+        commits, self._commits = self._commits, 0
+        if commits > 1:  # a hook makes one, and leaves it to the next minute's checkpoint
+            self._leave_checkpoint()
+        with self._sender_lock:
+            sender, self._sender = self._sender, None
+            ending, self._ending = self._ending, threading.Event()
+        ending.set()
+        self._wake.set()
+        if sender or commits > 1:
+            send_waiting_notices(self._store)
+
+    def _leave_checkpoint(self) -> None:
+        from callwall.jobs.periodic import checkpoint_all
+
+        with suppress(StoreError, OSError):
+            checkpoint_all(self._store)
+
+
+def send_waiting_notices(store: Store) -> None:
+    """From a detached process, which ends when the outbox is empty or after a few minutes."""
+    with suppress(StoreError, OSError):  # the notices stay in the outbox
+        if outbox_waits(store):
+            import subprocess
+            import warnings
+
+            with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # nobody waits for it
+                subprocess.Popen(
+                    [sys.executable, "-P", "-m", "callwall.notifications.sender"],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    env={**os.environ, "CALLWALL_HOME": store.home},
+                    start_new_session=True,
+                )

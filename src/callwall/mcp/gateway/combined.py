@@ -1,0 +1,233 @@
+"""Every server as one endpoint. Tools and prompts are named `server.name`; resources keep their URIs."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from callwall.admin.registry.connections import Registration
+from callwall.mcp.catalog import list_all
+from callwall.mcp.gateway.context import RequestContext
+from callwall.mcp.gateway.sessions import CombinedSession, Member, from_each
+from callwall.mcp.gateway.streams import listen_in_session, listen_stateless
+from callwall.mcp.protocol.filter import CallMessage, Definition
+from callwall.mcp.protocol.headers import PARAM_PREFIX, SESSION, TRACE_HEADERS, passed_on
+from callwall.mcp.protocol.messages import (
+    CAPABILITIES_KEY,
+    HANDSHAKE_VERSIONS,
+    INITIALIZED,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    LISTEN,
+    METHOD_NOT_FOUND,
+    SERVER_KEY,
+    STATELESS_VERSION,
+    UNCACHED,
+    UNSUPPORTED_VERSION,
+    VERSION_KEY,
+    Message,
+    ProtocolError,
+    object_at,
+)
+from callwall.mcp.upstreams.client_session import IDENTITY
+from callwall.mcp.upstreams.exchange import Rejected
+
+# For each list: the capability that offers it, the result's key, and whether its names take the server's.
+_LISTS = {
+    "tools/list": ("tools", "tools", True),
+    "prompts/list": ("prompts", "prompts", True),
+    "resources/list": ("resources", "resources", False),
+    "resources/templates/list": ("resources", "resourceTemplates", False),
+}
+_MERGED_CAPABILITIES = ("prompts", "resources", "completions", "logging", "extensions")
+_ASKED_OF_CLIENTS = ("elicitation", "sampling", "roots")
+_NOT_MINE = (METHOD_NOT_FOUND, INVALID_PARAMS, -32002)
+
+
+class CombinedEndpoint:
+    def __init__(self, context: RequestContext, servers: dict[str, Registration]) -> None:
+        self._context = context
+        self._session = CombinedSession(context, servers)
+        self._trace = {name: value for name, value in context.headers.items() if name in TRACE_HEADERS}
+
+    async def open(self, sessionless: bool) -> None:
+        """A client that sends no session id is served like a stateless one."""
+        self._context.session = None if sessionless else self._context.headers.get(SESSION)
+        await self._session.load()
+
+    async def listen(self) -> None:
+        self._require_session()
+        await listen_in_session(self._session)
+
+    async def end_session(self) -> None:
+        self._require_session()
+        await self._session.end()
+        await self._context.responder.begin(200)
+
+    async def post(self, message: Message, call: CallMessage | None) -> None:
+        if message.stateless and (asked := message.meta[VERSION_KEY]) != STATELESS_VERSION:
+            data = {"supported": [STATELESS_VERSION], "requested": asked}
+            raise ProtocolError(UNSUPPORTED_VERSION, "unsupported protocol version", data)
+        if call is not None:
+            await self._call(call)
+        elif not message.is_request:
+            await self._tell(message)
+        elif message.stateless and message.method == LISTEN:
+            await listen_stateless(self._session, message)
+        else:
+            await self._context.responder.deliver(await self._handler(message)(message))
+
+    def _require_session(self) -> None:
+        if self._context.session is None:
+            raise Rejected(405, INVALID_REQUEST, "only POST is served outside a session")
+
+    def _handler(self, message: Message) -> Callable[[Message], Awaitable[Message]]:
+        method = message.method or ""
+        own = {"initialize": self._initialize, "ping": self._ping, "logging/setLevel": self._set_level}
+        if message.stateless and method in own:
+            raise ProtocolError(METHOD_NOT_FOUND, f"`{method}` is not part of revision {STATELESS_VERSION}")
+        if message.stateless and method == "server/discover":
+            return self._discover
+        return self._list if method in _LISTS else own.get(method, self._route)
+
+    async def _initialize(self, message: Message) -> Message:
+        asked = message.params.get("protocolVersion")
+        agreed = asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1]
+        self._context.responder.session = await self._session.create(message.params | {"protocolVersion": agreed})
+        return message.answer({"protocolVersion": agreed, "serverInfo": IDENTITY} | await self._description())
+
+    async def _discover(self, message: Message) -> Message:
+        """A server that needs a handshake can only put questions to a client that has made one. So a client that
+        takes questions is sent to the handshake if there is such a server."""
+        description = await self._description()
+        takes_questions = any(name in object_at(message.meta, CAPABILITIES_KEY) for name in _ASKED_OF_CLIENTS)
+        older = any(member.link and not member.link.bond.stateless for member in self._session.members())
+        versions = list(HANDSHAKE_VERSIONS) if takes_questions and older else [STATELESS_VERSION]
+        return message.answer({"supportedVersions": versions, "_meta": {SERVER_KEY: IDENTITY}} | description | UNCACHED)
+
+    async def _description(self) -> dict[str, Any]:
+        capabilities: dict[str, dict[str, Any]] = {"tools": {"listChanged": True}}
+        instructions = []
+        for member, link in await from_each(self._session.members(), Member.connected):
+            for name in _MERGED_CAPABILITIES:
+                if name in link.bond.capabilities:
+                    offered = object_at(link.bond.capabilities, name).items()
+                    capabilities.setdefault(name, {}).update({key: on for key, on in offered if on is not False})
+            if link.bond.instructions:
+                instructions.append(f"# {member.name}\n\n{link.bond.instructions}")
+        return {"capabilities": capabilities} | ({"instructions": "\n\n".join(instructions)} if instructions else {})
+
+    async def _ping(self, message: Message) -> Message:
+        return message.answer({})
+
+    async def _set_level(self, message: Message) -> Message:
+        await from_each(await self._offering("logging"), lambda member: member.ask(message))
+        return message.answer({})
+
+    async def _tell(self, message: Message) -> None:
+        if message.is_response:
+            if (found := self._session.addressee(message)) and found[0].link:
+                with suppress(Rejected):
+                    await found[0].link.tell(found[1])
+        elif message.method != INITIALIZED and self._context.session is not None:
+            linked = {member: member.link for member in self._session.members() if member.link}
+            await from_each(linked, lambda member: linked[member].tell(message))
+
+    async def _list(self, message: Message) -> Message:
+        """Every page of every server, as one page."""
+        capability, key, renamed = _LISTS[message.method or ""]
+        if message.params.get("cursor"):
+            raise ProtocolError(INVALID_PARAMS, "this list has one page, so no cursor is valid")
+
+        async def entries_of(member: Member) -> list[Definition]:
+            if capability != "tools":
+                offered = await member.offers(capability)
+                return await list_all(member.asker(message), message.method or "", key) if offered else []
+            interceptor = member.interceptor
+            tools, review = await interceptor.catalog.relist(member.asker(message), interceptor.records.review)
+            hidden = review.hidden
+            return [tool for tool in tools if tool["name"] not in hidden]
+
+        entries = [
+            entry | {"name": f"{member.name}.{entry['name']}"} if renamed else entry
+            for member, listed in await from_each(self._session.members(), entries_of)
+            for entry in listed
+        ]
+        return message.answer({key: entries} | (UNCACHED if message.stateless else {}))
+
+    async def _call(self, named: CallMessage) -> None:
+        member, name = self._owner_of_name(named.name, "tool")
+        call = named.renamed(name)
+        admitted = await self._context.admit(member.interceptor, call, member.asker(call.message))
+        if admitted is None:
+            return
+        headers = self._trace
+        if (await member.connected()).bond.stateless:
+            passed = passed_on(self._context.headers, call.message)
+            given = {header: value for header, value in passed.items() if header.startswith(PARAM_PREFIX)}
+            headers = headers | given | admitted.mirrored_headers()
+        response = await member.ask(admitted.message, headers)
+        await member.interceptor.note_result(call, admitted.permit, response)
+        await self._context.responder.deliver(response)
+
+    async def _route(self, message: Message) -> Message:
+        """To the server that owns the prompt or the resource, or else to each in turn until one knows it."""
+        reference = object_at(message.params, "ref")
+        uri = message.params.get("uri", reference.get("uri"))
+        if message.method == "prompts/get":
+            member, name = self._owner_of_name(message.params.get("name"), "prompt")
+            return await member.ask(message.with_params(name=name), self._trace)
+        if reference.get("type") == "ref/prompt":
+            member, name = self._owner_of_name(reference.get("name"), "prompt")
+            return await member.ask(message.with_params(ref=reference | {"name": name}), self._trace)
+        if isinstance(uri, str):
+            candidates = await self._owners_of_uri(uri, message)
+            unknown = ProtocolError(INVALID_PARAMS, "no server has this resource", {"uri": uri})
+        else:
+            candidates = [member for member, _ in await from_each(self._session.members(), Member.connected)]
+            unknown = ProtocolError(METHOD_NOT_FOUND, "no server knows this method")
+        refusal: Message | None = None
+        for member in candidates:
+            try:
+                response = await member.ask(message, self._trace)
+            except ProtocolError:
+                if isinstance(uri, str) and len(candidates) > 1:
+                    continue  # another may have the resource, and reading it twice does no harm
+                raise
+            if "error" not in response.fields or (uri is None and response.error.get("code") not in _NOT_MINE):
+                return response
+            if refusal is None or refusal.error.get("code") == METHOD_NOT_FOUND:
+                refusal = response
+        if refusal is None:
+            raise unknown
+        return refusal
+
+    def _owner_of_name(self, full_name: Any, kind: str) -> tuple[Member, str]:
+        server, _, name = full_name.partition(".") if isinstance(full_name, str) else ("", "", "")
+        member = self._session.member(server)
+        if member is None or not name:
+            raise ProtocolError(
+                INVALID_PARAMS, f"unknown {kind} `{str(full_name)[:100]}`: names here are `server.{kind}`"
+            )
+        return member, name
+
+    async def _offering(self, capability: str) -> list[Member]:
+        answers = await from_each(self._session.members(), lambda member: member.offers(capability))
+        return [member for member, offered in answers if offered]
+
+    async def _owners_of_uri(self, uri: str, like: Message) -> list[Member]:
+        """Those that list it, else those with the closest template, else all: a tool's result may link to any URI."""
+        members = await self._offering("resources")
+        if len(members) < 2:
+            return members
+
+        async def closeness(member: Member) -> int:
+            ask = member.asker(like)
+            if any(entry.get("uri") == uri for entry in await list_all(ask, "resources/list", "resources")):
+                return len(uri) + 1
+            templates = await list_all(ask, "resources/templates/list", "resourceTemplates")
+            stems = (str(entry.get("uriTemplate")).partition("{")[0] for entry in templates)
+            return max((len(stem) for stem in stems if uri.startswith(stem)), default=0)
+
+        scores = await from_each(members, closeness)
+        best = max((score for _, score in scores), default=0)
+        return [member for member, score in scores if score == best]

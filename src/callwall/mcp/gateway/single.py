@@ -1,0 +1,121 @@
+"""The endpoint of one server. Client and server agree on the revision between themselves.
+
+The session id that the client gets is the server's own, encrypted with the key and the run that it belongs to.
+Any worker can open it, and no other key can use it.
+"""
+
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from callwall.admin.registry.connections import Registration
+from callwall.errors import UserError
+from callwall.mcp.gateway.context import Admitted, RequestContext
+from callwall.mcp.interceptor import Interceptor
+from callwall.mcp.protocol.filter import CallMessage
+from callwall.mcp.protocol.headers import SESSION, VERSION, passed_on, routing_headers
+from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, own_request
+from callwall.mcp.upstreams.client_session import fetch, response_of
+from callwall.mcp.upstreams.exchange import Exchange, Rejected, Verb
+from callwall.store import Store, new_id
+
+_PURPOSE = "mcp-session"
+
+
+class Session(NamedTuple):
+    id: str
+    key_id: str
+    server_id: str
+    upstream: str | None
+
+
+@lru_cache(maxsize=4096)
+def _open_session(store: Store, token: str) -> Session:
+    """Raises Rejected."""
+    try:
+        return msgspec.json.decode(store.decrypt(token, _PURPOSE), type=Session)
+    except (UserError, ValueError):
+        raise Rejected(404, INVALID_REQUEST, "the session has ended") from None
+
+
+class FilteringSink:
+    """Passes a server's reply through the checkpoint to the client."""
+
+    def __init__(self, endpoint: "SingleEndpoint", opening: bool, admitted: Admitted | None) -> None:
+        self._endpoint = endpoint
+        self._responder = endpoint.context.responder
+        self._opening = opening
+        self._admitted = admitted
+
+    async def begin(self, status: int, session: str | None = None, streamed: bool = False) -> None:
+        if self._opening and status == 200:
+            self._responder.session = self._endpoint.new_session(session)
+        await self._responder.begin(status, None, streamed)
+
+    async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
+        if message is not None:
+            interceptor = self._endpoint.interceptor
+            if self._admitted is not None:
+                await interceptor.note_result(self._admitted.call, self._admitted.permit, message)
+            message = await interceptor.to_client(message)
+        await self._responder.deliver(message, event_id, retry)
+
+
+class SingleEndpoint:
+    interceptor: Interceptor
+
+    def __init__(self, context: RequestContext, server: Registration) -> None:
+        self.context = context
+        self._server = server
+        self._upstream = context.pool.upstream(server)
+        self._upstream_session: str | None = None
+
+    async def open(self, sessionless: bool) -> None:
+        context = self.context
+        if not sessionless and (token := context.headers.get(SESSION)):
+            session = _open_session(context.pool.store, token)
+            if (session.key_id, session.server_id) != (context.firewall.key_id, self._server.id):
+                raise Rejected(404, INVALID_REQUEST, "the session has ended")
+            context.session, self._upstream_session = session.id, session.upstream
+        self.interceptor = context.interceptor(self._server)
+
+    def new_session(self, upstream_session: str | None) -> str:
+        session = Session(new_id("mcp"), self.context.firewall.key_id, self._server.id, upstream_session)
+        return self.context.pool.store.encrypt(msgspec.json.encode(session), _PURPOSE)
+
+    async def post(self, message: Message, call: CallMessage | None) -> None:
+        headers, admitted = passed_on(self.context.headers, message), None
+        if call is not None:
+            admitted = await self.context.admit(self.interceptor, call, partial(self._ask, message))
+            if admitted is None:
+                return
+            message = admitted.message
+            if message.stateless and admitted.permit.masked_arguments is not None:
+                headers |= admitted.mirrored_headers()
+        sink = FilteringSink(self, message.method == "initialize", admitted)
+        await self._upstream.exchange(self._exchange("POST", message, headers), sink)
+
+    async def listen(self) -> None:
+        await self._bodiless("GET")
+
+    async def end_session(self) -> None:
+        await self._bodiless("DELETE")
+
+    async def _bodiless(self, verb: Verb) -> None:
+        exchange = self._exchange(verb, None, passed_on(self.context.headers))
+        await self._upstream.exchange(exchange, FilteringSink(self, False, None))
+
+    def _exchange(self, verb: Verb, message: Message | None, headers: dict[str, str]) -> Exchange:
+        return Exchange(verb, message, self._upstream_session, headers, self.context.firewall.key_id)
+
+    async def _ask(self, like: Message, method: str, params: dict[str, Any]) -> Message:
+        own = own_request(method, params, like)
+        headers = {VERSION: self.context.headers[VERSION]} if VERSION in self.context.headers else {}
+        exchange = self._exchange("POST", own, routing_headers(own) if own.stateless else headers)
+        return response_of(await fetch(self._upstream, exchange, self._pass_question))
+
+    async def _pass_question(self, message: Message | None) -> None:
+        """A server may need the client's roots before it can list its tools."""
+        if message is not None and message.is_request:
+            await self.context.responder.deliver(message)

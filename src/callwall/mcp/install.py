@@ -1,0 +1,108 @@
+"""MCP clients' configuration files: where they are, and how their servers are put behind the proxy and back."""
+
+import os
+import shutil
+import sys
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from callwall.admin.registry.server_names import policy_name
+from callwall.errors import UserError
+
+CLIENTS = ("claude-desktop", "claude-code", "cursor", "vscode")
+# `-P`: a `callwall` directory in the project that the client has open must not stand in for the package.
+_LAUNCH = ["-P", "-m", "callwall", "mcp"]
+
+
+class Change(NamedTuple):
+    changed: list[str]
+    skipped: dict[str, str]  # with the reason
+
+
+def configuration_files(client: str, project: Path) -> list[Path]:
+    """Where the client keeps servers, for the user and for this project."""
+    home = Path.home()
+    if sys.platform == "darwin":
+        applications = home / "Library" / "Application Support"
+    else:
+        applications = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    return {
+        "claude-desktop": [applications / "Claude" / "claude_desktop_config.json"],
+        "claude-code": [Path(os.environ.get("CLAUDE_CONFIG_DIR") or home) / ".claude.json", project / ".mcp.json"],
+        "cursor": [home / ".cursor" / "mcp.json", project / ".cursor" / "mcp.json"],
+        "vscode": [applications / "Code" / "User" / "mcp.json", project / ".vscode" / "mcp.json"],
+    }[client]
+
+
+def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequence[str] = ()) -> Change:
+    """A server that is wrapped already gets the new options."""
+    change = Change([], {})
+    for name, entry in _servers(settings, only):
+        command = _own_command(entry)
+        if command is None:
+            remote = any(key in entry for key in ("url", "serverUrl", "httpUrl"))
+            change.skipped[name] = (
+                "it is reached over HTTP; register it with the gateway (`callwall mcp add`)"
+                if remote
+                else "its `command` and `args` are not text"
+            )
+        elif " " in command[0] and shutil.which(command[0].partition(" ")[0]) and not os.path.exists(command[0]):
+            change.skipped[name] = "its `command` holds arguments; move them to `args`"
+        elif _runs_the_proxy(command):
+            change.skipped[name] = "it already runs through callwall"
+        else:
+            entry["command"] = sys.executable
+            entry["args"] = [*_LAUNCH, *options, f"--name={policy_name(name)}", "--", *command]
+            change.changed.append(name)
+    return change
+
+
+def unwrap_servers(settings: dict[str, Any], original: dict[str, Any], only: Sequence[str] = ()) -> Change:
+    """`original` is the backup's settings, which tell an empty `args` from none."""
+    change = Change([], {})
+    had_args = {name for name, entry in _servers(original, ()) if "args" in entry}
+    for name, entry in _servers(settings, only):
+        if _is_wrapped(entry) and (command := _own_command(entry)):
+            entry["command"], *entry["args"] = command
+            if not entry["args"] and name not in had_args:
+                del entry["args"]
+            change.changed.append(name)
+    return change
+
+
+def server_names(settings: dict[str, Any]) -> set[str]:
+    return {name for name, _ in _servers(settings, ())}
+
+
+def _servers(settings: dict[str, Any], only: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Claude Code keeps each project's own servers under `projects`; VS Code's settings keep theirs under `mcp`."""
+    projects = settings.get("projects")
+    for holder in (settings, settings.get("mcp"), *(projects.values() if isinstance(projects, dict) else ())):
+        for key in ("mcpServers", "servers"):
+            servers = holder.get(key) if isinstance(holder, dict) else None
+            if servers and not isinstance(servers, dict):
+                raise UserError(f"`{key}` must be an object of servers by name")
+            for name, entry in (servers or {}).items():
+                if isinstance(entry, dict) and (not only or name in only):
+                    yield name, entry
+
+
+def _is_wrapped(entry: dict[str, Any]) -> bool:
+    arguments = entry.get("args")
+    return isinstance(arguments, list) and arguments[: len(_LAUNCH)] == _LAUNCH and "--" in arguments
+
+
+def _own_command(entry: dict[str, Any]) -> list[str] | None:
+    arguments = entry.get("args") or []
+    if not isinstance(arguments, list):
+        return None
+    words: list[Any] = (
+        arguments[arguments.index("--") + 1 :] if _is_wrapped(entry) else [entry.get("command"), *arguments]
+    )
+    return words if words and words[0] and all(isinstance(word, str) for word in words) else None
+
+
+def _runs_the_proxy(command: list[str]) -> bool:
+    return any(Path(word).name == "callwall" and after == "mcp" for word, after in pairwise(command))

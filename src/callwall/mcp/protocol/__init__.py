@@ -1,0 +1,1 @@
+"""MCP's messages and framing, without I/O."""

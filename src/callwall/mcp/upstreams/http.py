@@ -1,0 +1,181 @@
+"""Servers reached over Streamable HTTP, with the gateway's own credentials and never the client's."""
+
+import asyncio
+import re
+import socket
+import time
+from base64 import b64encode
+from urllib.parse import quote_plus
+
+import aiohttp
+from yarl import URL
+
+from callwall.admin.registry.connections import OAUTH_OPTIONS, Connection, is_header_safe
+from callwall.mcp.protocol.framing import MAX_MESSAGE_BYTES, TOO_LARGE
+from callwall.mcp.protocol.headers import SESSION
+from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_messages
+from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
+from callwall.readers.json_text import read_json
+from callwall.web.reach import NotPublic, why_not_public
+from callwall.web.sse import Event, EventTooLarge, Framer
+
+_TOKEN_SECONDS = 20
+_TOKEN_MARGIN = 0.9
+_DEFAULT_TOKEN_LIFE = 3600
+_RETRY = re.compile(rb"(?m)^retry: ?([0-9]{1,9})\r?$")
+_FORM_HEADERS = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
+_BOTH_TYPES = "application/json, text/event-stream"
+
+
+class HttpUpstream:
+    """`client` must resolve with a PublicResolver if the connection is `public_only`."""
+
+    def __init__(self, connection: Connection, client: aiohttp.ClientSession) -> None:
+        self._connection = connection
+        self._client = client
+        self._endpoint = URL(connection.endpoint or "")
+        # An address needs no resolver, so it is checked here, as the client will read it.
+        urls = [str(URL(url).origin()) for url in connection.urls] if connection.public_only else []
+        self._barred = next(filter(None, map(why_not_public, urls)), None)
+        self._authorization = _fixed_authorization(connection)
+        self._expires_at = 0.0 if connection.auth_mode == "oauth" else float("inf")
+        self._renewing = asyncio.Lock()
+
+    async def exchange(self, exchange: Exchange, sink: Sink) -> None:
+        if self._barred:
+            raise Unreachable(f"the endpoint is not public ({self._barred})")
+        try:
+            async with await self._authorised_request(exchange) as response:
+                await _relay(response, exchange, sink)
+        except aiohttp.ClientConnectorError as error:
+            raise Unreachable(f"cannot connect to the server: {_cause(error.os_error)}") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Unreachable(f"the connection to the server broke ({type(error).__name__})") from None
+        except EventTooLarge:
+            raise Unreachable(f"the server's answer was dropped: {TOO_LARGE}") from None
+
+    async def _authorised_request(self, exchange: Exchange) -> aiohttp.ClientResponse:
+        headers = {"accept": _BOTH_TYPES} | exchange.headers
+        if exchange.session:
+            headers[SESSION] = exchange.session
+        body = exchange.message and exchange.message.as_judged()
+        if body:
+            headers["content-type"] = "application/json"
+        for _ in range(2):
+            if time.monotonic() >= self._expires_at:
+                await self._renew_token()
+            if self._authorization:
+                headers["authorization"] = self._authorization
+            response = await self._client.request(
+                exchange.verb, self._endpoint, data=body, headers=headers, allow_redirects=False
+            )
+            if response.status not in (401, 403):
+                return response
+            response.release()
+            if response.status == 403 or self._connection.auth_mode != "oauth":
+                break
+            if headers["authorization"] == self._authorization:
+                self._expires_at = 0
+        # Passed on, this status would tell the client that its own key is wrong.
+        raise Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
+
+    async def _renew_token(self) -> None:
+        async with self._renewing:
+            if time.monotonic() < self._expires_at:
+                return
+            async with asyncio.timeout(_TOKEN_SECONDS):
+                token, life = await self._fetch_token()
+            self._authorization = f"Bearer {token}"
+            self._expires_at = time.monotonic() + life * _TOKEN_MARGIN
+
+    async def _fetch_token(self) -> tuple[str, float]:
+        """The client credentials grant. Some issuers take the client's secret only in the form."""
+        auth = self._connection.auth
+        form = {"grant_type": "client_credentials"} | {name: auth[name] for name in OAUTH_OPTIONS if name in auth}
+        in_header = {"authorization": _basic(quote_plus(auth["client_id"]), quote_plus(auth["client_secret"]))}
+        in_form = {name: auth[name] for name in ("client_id", "client_secret")}
+        for headers, data in ((in_header, form), ({}, form | in_form)):
+            async with self._client.post(
+                auth["token_url"], data=data, headers=headers | _FORM_HEADERS, allow_redirects=False
+            ) as response:
+                if response.status == 200:
+                    return _read_token(await _read_body(response))
+            if response.status not in (400, 401):
+                break
+        raise Unreachable(f"the token endpoint gave no token (HTTP {response.status})")
+
+
+def _fixed_authorization(connection: Connection) -> str | None:
+    if connection.auth_mode == "basic":
+        return _basic(connection.auth["username"], connection.auth["password"])
+    return f"Bearer {connection.auth['token']}" if connection.auth_mode == "bearer" else None
+
+
+def _basic(user: str, password: str) -> str:
+    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
+
+
+def _read_token(body: bytes) -> tuple[str, float]:
+    try:
+        grant = read_json(body)
+        token, life = grant["access_token"], float(grant.get("expires_in") or _DEFAULT_TOKEN_LIFE)
+    except (ValueError, KeyError, TypeError):
+        token = None
+    if not is_header_safe(token):
+        raise Unreachable("the token endpoint's answer holds no `access_token` that can be used")
+    return token, life
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, NotPublic):
+        return str(error)
+    return "its name does not resolve" if isinstance(error, socket.gaierror) else type(error).__name__
+
+
+async def _relay(response: aiohttp.ClientResponse, exchange: Exchange, sink: Sink) -> None:
+    status, session = response.status, response.headers.get(SESSION)
+    if 300 <= status < 400:
+        raise Unreachable(f"the server redirects (HTTP {status}): register the address that it redirects to")
+    if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+        await sink.begin(status, session, streamed=True)
+        framer = Framer()
+        async for chunk in response.content.iter_any():
+            for event in framer.feed(chunk):
+                await _relay_event(event, sink)
+        return
+    messages = _messages_in(await _read_body(response))
+    asked = exchange.message
+    if not messages and status >= 400:
+        messages = [exchange.refusal(f"the server answered HTTP {status}")]
+    elif not messages and status != 202 and asked and asked.is_request:
+        raise Unreachable("the server's answer is no MCP message")
+    await sink.begin(status, session)
+    for message in messages:
+        await sink.deliver(message)
+
+
+async def _relay_event(event: Event, sink: Sink) -> None:
+    event_id = None if event.id is None else event.id.decode("latin-1")
+    messages = _messages_in(event.data or b"")
+    retry = None if messages else _RETRY.search(event.raw)
+    for message in messages[:-1]:
+        await sink.deliver(message)
+    await sink.deliver(messages[-1] if messages else None, event_id, int(retry[1]) if retry else None)
+
+
+def _messages_in(text: bytes) -> list[Message]:
+    """A web framework's own error page may be JSON too."""
+    try:
+        messages = read_server_messages(text) if text else []
+    except ProtocolError:
+        return []
+    return [message for message in messages if "jsonrpc" in message.fields]
+
+
+async def _read_body(response: aiohttp.ClientResponse) -> bytes:
+    chunks, size = [], 0
+    while chunk := await response.content.readany():
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
+            raise Unreachable(f"the server's answer was dropped: {TOO_LARGE}")
+    return b"".join(chunks)

@@ -1,0 +1,161 @@
+"""What one worker knows of the registered servers: how to reach each, how it is doing, and what it offers."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine, Hashable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import aiohttp
+
+from callwall.admin.registry.connections import Registration
+from callwall.admin.registry.servers import enabled_servers, record_health
+from callwall.enforcement.client import Unavailable
+from callwall.enforcement.local import LocalClient
+from callwall.mcp.catalog import Catalog
+from callwall.mcp.upstreams.background import Background
+from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
+from callwall.mcp.upstreams.http import HttpUpstream
+from callwall.mcp.upstreams.stdio import Children
+from callwall.shared_state.queue import MessageQueue, in_store
+from callwall.store import Store
+from callwall.web.client import proxy_session
+from callwall.web.reach import PublicResolver
+
+MAX_CATALOGS = 256
+# Another worker may be the one that hears of a change, so a catalog is not trusted for longer.
+_CATALOG_SECONDS = 60
+_IDLE_CATALOG_SECONDS = 600
+# Another worker may have recorded otherwise since, so an unchanged health is written again this often.
+_HEALTH_SECONDS = 2
+_Result = TypeVar("_Result")
+
+
+class KeptCatalog(NamedTuple):
+    catalog: Catalog
+    epoch: int
+    since: float
+
+
+class WatchedUpstream:
+    """An Upstream that records its server's health as traffic shows it."""
+
+    def __init__(self, pool: "UpstreamPool", server: Registration, http: HttpUpstream | None) -> None:
+        self._pool = pool
+        self._server = server
+        self._http = http
+        self._cause: str | None = None
+        self._recorded_at = float("-inf")
+        self.avoid_until = 0.0  # set while it is too slow to wait for
+
+    async def exchange(self, exchange: Exchange, sink: Sink) -> None:
+        try:
+            if self._http is not None:
+                await self._http.exchange(exchange, sink)
+            else:
+                await self._pool.children.exchange(self._server, exchange, sink)
+        except Unreachable as error:
+            self.report(str(error))
+            raise
+        if exchange.message is not None and exchange.message.is_request:
+            self.report(None)
+
+    def report(self, cause: str | None) -> None:
+        if cause != self._cause or time.monotonic() > self._recorded_at + _HEALTH_SECONDS:
+            self._cause, self._recorded_at = cause, time.monotonic()
+            self._pool.background.spawn(self._pool.record_health(self._server, cause))
+
+
+class UpstreamPool:
+    """Made and closed on the event loop."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.queue = MessageQueue(store)
+        self.children = Children(self.queue)
+        self.background = Background()
+        self._servers: dict[str, tuple[int, dict[str, Registration]]] = {}  # by workspace, with its epoch
+        self._upstreams: dict[str, WatchedUpstream] = {}
+        self._clients: dict[bool, aiohttp.ClientSession] = {}
+        self._catalogs: OrderedDict[tuple[str, str, str | None], KeptCatalog] = OrderedDict()
+        self._under_way: dict[Hashable, asyncio.Task[Any]] = {}
+        self._recording = asyncio.Lock()
+
+    async def servers(self, firewall: LocalClient) -> dict[str, Registration]:
+        """The enabled ones, by name, as of now. Raises Unavailable, also for a key that has been revoked."""
+        await firewall.current_policy()
+        workspace, epoch = firewall.workspace, firewall.epoch
+        known = self._servers.get(workspace)
+        if known is not None and known[0] >= epoch:
+            return known[1]
+        servers = await in_store(enabled_servers, self.store, workspace)
+        if self._servers.get(workspace, (-1,))[0] < epoch:
+            self._servers[workspace] = epoch, servers
+            self._retire(workspace, {server.revision for server in servers.values()})
+        return servers
+
+    def upstream(self, server: Registration) -> WatchedUpstream:
+        if server.revision not in self._upstreams:
+            connection = server.connection
+            http = HttpUpstream(connection, self._client(connection.public_only)) if connection.endpoint else None
+            self._upstreams[server.revision] = WatchedUpstream(self, server, http)
+        return self._upstreams[server.revision]
+
+    def catalog(self, firewall: LocalClient, server: Registration, session: str | None) -> Catalog:
+        """Withholding a tool raises the epoch, so that every worker lists that server again."""
+        key, moment = (server.revision, firewall.key_id, session), time.monotonic()
+        kept = self._catalogs.get(key)
+        if kept is None or kept.epoch != firewall.epoch or moment > kept.since + _CATALOG_SECONDS:
+            if kept is not None:
+                kept.catalog.mark_changed()
+            # The same object lives on, since an open stream reports the server's announcements to it.
+            kept = self._catalogs[key] = KeptCatalog(kept.catalog if kept else Catalog(), firewall.epoch, moment)
+            self._catalogs.move_to_end(key)
+            if len(self._catalogs) > MAX_CATALOGS:
+                self._catalogs.popitem(last=False)
+        return kept.catalog
+
+    def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, _Result]]) -> asyncio.Task[_Result]:
+        """Requests that need the same work at the same time share it."""
+
+        def forget(task: asyncio.Task[_Result]) -> None:
+            del self._under_way[key]
+            if not task.cancelled():
+                task.exception()  # all who waited for it may have left
+
+        if key not in self._under_way:
+            self._under_way[key] = self.background.spawn(work())
+            self._under_way[key].add_done_callback(forget)
+        return self._under_way[key]
+
+    async def record_health(self, server: Registration, cause: str | None) -> None:
+        async with self._recording:  # in the order of the reports
+            with suppress(Unavailable):
+                await in_store(record_health, self.store, server, cause)
+
+    async def tidy(self) -> None:
+        self.children.tidy()
+        while self._catalogs and time.monotonic() > next(iter(self._catalogs.values())).since + _IDLE_CATALOG_SECONDS:
+            self._catalogs.popitem(last=False)
+        if self._servers:
+            with suppress(Unavailable):
+                await self.queue.sweep()
+
+    async def close(self) -> None:
+        await self.background.cancel()
+        await self.children.close()
+        for client in self._clients.values():
+            await client.close()
+
+    def _retire(self, workspace: str, revisions: set[str]) -> None:
+        self.children.retire(workspace, revisions)
+        for revision in [key for key in self._upstreams if key.startswith(f"{workspace}/") and key not in revisions]:
+            del self._upstreams[revision]
+
+    def _client(self, public_only: bool) -> aiohttp.ClientSession:
+        """The two kinds share no connection and no resolved name."""
+        if public_only not in self._clients:
+            resolver = PublicResolver(aiohttp.ThreadedResolver()) if public_only else None
+            self._clients[public_only] = proxy_session(resolver=resolver)
+        return self._clients[public_only]

@@ -1,0 +1,92 @@
+"""A notice as each service wants it: Slack's incoming webhooks, PagerDuty's Events API v2, and Standard Webhooks."""
+
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from standardwebhooks.webhooks import Webhook
+
+from callwall.notifications.outbox import Notice
+from callwall.readers.json_text import write_json
+from callwall.store.log.events import rfc3339
+
+PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
+KINDS = ("slack", "pagerduty", "webhook")
+_PAGERDUTY_SEVERITIES = {"low": "info", "medium": "warning", "high": "error", "critical": "critical"}
+
+
+class Message(NamedTuple):
+    id: str  # the same on each attempt, so that a receiver can drop repeats
+    notice: Notice
+    created_at: int
+    link: str
+
+
+def request_for(kind: str, message: Message, secret: str) -> tuple[bytes, dict[str, str]]:
+    """The body and the headers."""
+    headers = {"content-type": "application/json", "user-agent": "callwall"}
+    if kind == "slack":
+        return write_json(_slack(message)), headers
+    if kind == "pagerduty":
+        return write_json(_pagerduty(message, secret)), headers
+    body, sent = write_json(_webhook(message)), datetime.now(UTC)
+    return body, headers | {
+        "webhook-id": message.id,
+        "webhook-timestamp": str(int(sent.timestamp())),
+        "webhook-signature": Webhook(secret).sign(message.id, sent, body.decode()),
+    }
+
+
+def _clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _slack(message: Message) -> dict[str, Any]:
+    """An agent's text goes into plain text objects, escaped, where it can neither mention nor link."""
+
+    def plain(text: str, limit: int) -> dict[str, Any]:
+        return {"type": "plain_text", "text": _clip(_escaped(text), limit), "emoji": False}
+
+    notice = message.notice
+    facts = [f"{name}: {value}" for name, value in notice.facts.items()]
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": plain(notice.title, 150)}]
+    if notice.text:
+        blocks.append({"type": "section", "text": plain(notice.text, 3000)})
+    if short := [plain(fact, 2000) for fact in facts if len(fact) <= 80]:
+        blocks.append({"type": "section", "fields": short[:10]})
+    blocks += [{"type": "section", "text": plain(fact, 3000)} for fact in facts if len(fact) > 80][:10]
+    if message.link:
+        label = "Review the call" if notice.topic == "hold" and not notice.resolved else "Open in callwall"
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{_escaped(message.link)}|{label}>"}})
+    summary = _clip(_escaped(notice.title), 1000)
+    return {"text": summary, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False, "blocks": blocks}
+
+
+def _pagerduty(message: Message, routing_key: str) -> dict[str, Any]:
+    notice = message.notice
+    event = {"routing_key": routing_key, "dedup_key": _clip(notice.subject or message.id, 255)}
+    if notice.resolved:
+        return event | {"event_action": "resolve"}
+    payload = {
+        "summary": _clip(f"{notice.title}: {notice.text}" if notice.text else notice.title, 1024),
+        "source": "callwall",
+        "severity": _PAGERDUTY_SEVERITIES.get(notice.severity or "", "warning"),
+        "timestamp": rfc3339(message.created_at),
+        "class": notice.topic,
+        "custom_details": notice.facts,
+    }
+    links = [{"href": message.link, "text": "Open in callwall"}] if message.link else []
+    return {**event, "event_action": "trigger", "payload": payload, "client": "callwall", "links": links}
+
+
+def _webhook(message: Message) -> dict[str, Any]:
+    notice = message.notice
+    told = {"title": notice.title, "text": notice.text, "facts": notice.facts, "severity": notice.severity}
+    return {
+        "type": f"{notice.topic}.{'resolved' if notice.resolved else 'created'}",
+        "timestamp": rfc3339(message.created_at),
+        "data": {**(notice.data or {}), **told, "url": message.link or None},
+    }

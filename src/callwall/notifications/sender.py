@@ -1,0 +1,127 @@
+"""Empties the outbox. A notice is sent at least once, and one target's failure delays no other target.
+
+Run as a module, it is the detached sender that a short-lived process leaves behind.
+"""
+
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from callwall.jobs.periodic import take_lease
+from callwall.notifications.formats import Message, request_for
+from callwall.notifications.http import TIMEOUT_SECONDS, Failure, post
+from callwall.notifications.outbox import Notice
+from callwall.store import DEFAULT_WORKSPACE, Store, new_id, now, open_store
+from callwall.store.db.database import StoreError, Transaction
+from callwall.store.settings import console_url
+from callwall.store.tokens import DAY, SECOND
+
+_CLAIM_SECONDS = 2 * TIMEOUT_SECONDS
+_LONGEST_PAUSE_SECONDS = 600
+_GIVE_UP_AFTER = 3 * DAY
+_ROUND_SECONDS = 1.0
+_DETACHED_SECONDS = 300
+
+
+def deliver_due(store: Store) -> float | None:
+    """Sends what is due. Returns the seconds until there may be more, or None if the outbox is empty."""
+    senders = [
+        threading.Thread(target=_empty_target, args=(store, target), daemon=True)
+        for target, due_at in _due_times(store).items()
+        if due_at <= now()
+    ]
+    for sender in senders:
+        sender.start()
+    deadline = time.monotonic() + _ROUND_SECONDS
+    for sender in senders:
+        sender.join(max(0, deadline - time.monotonic()))  # a slow one goes on by itself, under its claim
+    due_times = _due_times(store).values()
+    return min(max((min(due_times) - now()) / SECOND, 0.05), _ROUND_SECONDS) if due_times else None
+
+
+def _due_times(store: Store) -> dict[str, int]:
+    with store.read() as tx:
+        targets = tx.all("SELECT DISTINCT target_id FROM outbox WHERE due_at IS NOT NULL")
+        return {target: first["due_at"] for (target,) in targets if (first := _first_in_line(tx, target))}
+
+
+def _first_in_line(tx: Transaction, target: str) -> dict[str, Any] | None:
+    rows = tx.records(
+        "SELECT * FROM outbox WHERE target_id = ? AND due_at IS NOT NULL ORDER BY rank, created_at, id LIMIT 1",
+        (target,),
+    )
+    return rows[0] if rows else None
+
+
+def _empty_target(store: Store, target: str) -> None:
+    """In order, so that an incident is not resolved before it is raised."""
+    with suppress(StoreError):  # the claim runs out, and the notice is tried again
+        while row := _claim(store, target):
+            notice = msgspec.json.decode(row["notice"], type=Notice)
+            failure = _send(store, row["workspace"], target, Message(row["id"], notice, row["created_at"], ""))
+            with store.write() as tx:
+                if failure is None:
+                    tx.run("DELETE FROM outbox WHERE id = ?", (row["id"],))
+                    continue
+                pause = min(max(2 ** min(row["attempts"], 10), failure.retry_after), _LONGEST_PAUSE_SECONDS)
+                given_up = failure.hopeless or now() - row["created_at"] > _GIVE_UP_AFTER
+                due_at = None if given_up else now() + pause * SECOND
+                tx.run("UPDATE outbox SET due_at = ?, last_error = ? WHERE id = ?", (due_at, failure.error, row["id"]))
+
+
+def _claim(store: Store, target: str) -> dict[str, Any] | None:
+    with store.write() as tx:
+        row = _first_in_line(tx, target)
+        claimed = row and tx.run(
+            "UPDATE outbox SET due_at = ?, attempts = attempts + 1 WHERE id = ? AND due_at <= ?",
+            (now() + _CLAIM_SECONDS * SECOND, row["id"], now()),
+        )
+    return row if claimed else None
+
+
+def _send(store: Store, workspace: str, target: str, message: Message) -> Failure | None:
+    with store.read() as tx:
+        row = tx.one(
+            "SELECT kind, url_encrypted, secret_encrypted FROM notice_targets"
+            " WHERE id = ? AND workspace = ? AND enabled = 1",
+            (target, workspace),
+        )
+        site = console_url(tx, workspace)
+    if row is None:
+        return Failure("the target is disabled or has been removed", hopeless=True)
+    url, secret = (store.decrypt(token, "notice").decode() if token else "" for token in row[1:])
+    if not url.lower().startswith(("http://", "https://")) or (row[0] != "slack" and not secret):
+        return Failure("the target needs an http or https URL and, unless it is Slack, a secret", hopeless=True)
+    if message.notice.path:
+        message = message._replace(link=site + message.notice.path)
+    # Only the default workspace's admins may reach this machine's own network.
+    return post(url, *request_for(row[0], message, secret), public_only=workspace != DEFAULT_WORKSPACE)
+
+
+async def send_test(store: Store, workspace: str, target_id: str) -> str | None:
+    """Sends a notice at once, past the outbox. Returns what went wrong, if anything."""
+    import asyncio
+
+    notice = Notice("rule", "A test notice from callwall", "This target works.", path="/", severity="low")
+    failure = await asyncio.to_thread(_send, store, workspace, target_id, Message(new_id("msg"), notice, now(), ""))
+    return failure.error if failure else None
+
+
+def main() -> None:
+    store, deadline = open_store(migrate=False), time.monotonic() + _DETACHED_SECONDS
+    while time.monotonic() < deadline and (pause := deliver_due(store)) is not None:
+        # One sender is enough to wait out a failing receiver, however many hooks each start one.
+        if pause >= _ROUND_SECONDS and not _is_sending() and not take_lease(store, "send", now(), 1):
+            return
+        time.sleep(pause)
+
+
+def _is_sending() -> bool:
+    return threading.active_count() > 1
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Policy files and data to a Document. All validation happens here."""

@@ -1,0 +1,1 @@
+"""A Document back to data, YAML or plain English."""

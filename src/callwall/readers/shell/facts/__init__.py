@@ -1,0 +1,1 @@
+"""What rules and guards ask of a script: its commands, paths and destinations."""

@@ -1,0 +1,167 @@
+"""The URLs and hosts that a script would connect to. A URL that is only mentioned is none of them."""
+
+import re
+from collections.abc import Callable, Iterator
+
+from callwall.readers.shell.marks import NAME, SPLIT, UNKNOWN, spelled
+from callwall.readers.shell.programs.options import read_options
+from callwall.readers.shell.script import Command, Script
+
+_CURL = (
+    "-A -b -c -C -d -D -e -E -F -H -K -m -o -P -Q -r -t -T -u -U -w -x -X -y -Y -z --aws-sigv4 --cacert --capath "
+    "--cert --cert-type --ciphers --config --connect-timeout --connect-to --continue-at --cookie --cookie-jar --data "
+    "--data-ascii --data-binary --data-raw --data-urlencode --dns-servers --doh-url --dump-header --form "
+    "--form-string --header --interface --json --keepalive-time --key --key-type --limit-rate --local-port "
+    "--max-filesize --max-redirs --max-time --netrc-file --noproxy --oauth2-bearer --output --output-dir "
+    "--parallel-max --pass --preproxy --proto --proxy --proxy-header --proxy-user --range --referer --request "
+    "--request-target --resolve --retry --retry-delay --retry-max-time --socks4 --socks4a --socks5 --socks5-hostname "
+    "--speed-limit --speed-time --stderr --time-cond --tls-max --trace --trace-ascii --unix-socket --upload-file "
+    "--url --url-query --user --user-agent --variable --write-out"
+)
+_WGET = (
+    "-a -A -B -D -e -i -I -l -o -O -P -Q -R -t -T -U -w -X --accept --append-output --base --body-data --body-file "
+    "--ca-certificate --certificate --connect-timeout --cut-dirs --directory-prefix --domains --execute --header "
+    "--http-password --http-user --input-file --level --limit-rate --load-cookies --method --output-document "
+    "--output-file --password --post-data --post-file --private-key --read-timeout --referer --reject --save-cookies "
+    "--timeout --tries --user --user-agent --wait --waitretry"
+)
+DOWNLOAD_OPTIONS = {"curl": _CURL, "wget": _WGET, "wget2": _WGET}
+_URL = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
+
+
+def fetched_destinations(script: Script) -> list[str]:
+    """Each is a URL or `host[:port]`. One whose host the script does not settle is left out."""
+    found: list[str] = []
+    for command in script.commands:
+        if reader := _READERS.get(command.program or ""):
+            found += reader(command)
+        for path in command.reads + command.writes:
+            if path.startswith(("/dev/tcp/", "/dev/udp/")):
+                found.append(_address(*path[9:].partition("/")[::2]))
+    return list(dict.fromkeys(filter(None, map(_settled, found))))
+
+
+def _settled(destination: str) -> str:
+    scheme, rest = destination.split("://", 1) if re.match(_URL, destination) else ("", destination)
+    authority = re.split(
+        "[/?#]", spelled(rest.replace(SPLIT, "\0").replace(UNKNOWN, "\0").replace(NAME, "1")), maxsplit=1
+    )[0]
+    if "\0" not in authority:
+        return spelled(destination.replace(NAME, "1"))
+    # `localhost:$PORT` and `10.0.0.1$ROUTE` still name their host.
+    host = authority.rpartition("@")[2].partition("\0")[0]
+    if not (host.endswith(":") or host == "localhost" or re.fullmatch(r"(\d+\.){3}\d+(:\d+)?|.*:\d+", host)):
+        return ""
+    return f"{scheme}://{host.rstrip(':')}" if scheme else host.rstrip(":")
+
+
+def _address(host: str, port: str = "") -> str:
+    host = f"[{host}]" if host.count(":") > 1 and host[0] != "[" else host
+    return f"{host}:{port}" if port.isdigit() else host
+
+
+def _is_address(word: str) -> bool:
+    """A short number is far likelier the value of an option that is not listed than a host."""
+    return not (word.isdigit() and 0 < len(word.lstrip("0")) < 8) and not word.startswith(("/", ".", "@", "-"))
+
+
+def _curl(command: Command) -> Iterator[str]:
+    options = read_options(command.words[1:], _CURL)
+    if not options.has("--unix-socket"):
+        for url in filter(_is_address, options.operands + options.values("--url")):
+            yield from _curl_globs(url) if not options.has("-g --globoff") else [url]
+    yield from options.values("-x --proxy --preproxy --socks4 --socks4a --socks5 --socks5-hostname --doh-url")
+    for setting in options.values("--resolve"):
+        _, port, addresses = [*spelled(setting).split(":", 2), "", ""][:3]
+        yield from (_address(address, port) for address in addresses.split(","))
+    for setting in options.values("--connect-to"):
+        yield spelled(setting).split(":", 2)[-1].rstrip(":") if not setting.endswith("::") else ""
+    if command.feed and "-" in options.values("-K --config"):
+        yield from re.findall(r"""(?m)^\W{0,9}url\W{1,9}([^\s"]+)""", command.feed.text)
+
+
+def _curl_globs(url: str) -> list[str]:
+    """curl itself expands `{a,b}` and `[1-9]`; a range is read as its first value."""
+    urls = [re.sub(r"[\[\ud808](\w{1,20})-\w{1,20}(?::\d{1,9})?\]", r"\1", url)]
+    while len(urls) < 64 and (choice := re.search(r"\{([^{}]*)\}", urls[0][:300])):
+        first = urls.pop(0)
+        urls += [first[: choice.start()] + text + first[choice.end() :] for text in choice[1].split(",")]
+    return urls
+
+
+def _wget(command: Command) -> Iterator[str]:
+    options = read_options(command.words[1:], _WGET)
+    yield from filter(_is_address, options.operands)
+    yield from (setting.partition("=")[2].strip() for setting in options.values("-e --execute") if "_proxy" in setting)
+    if command.feed and "-" in options.values("-i --input-file"):
+        yield from command.feed.text.split()
+
+
+def _httpie(command: Command) -> list[str]:
+    operands = read_options(command.words[1:], "-a -A -o -p -s --auth --output --session --timeout --verify").operands
+    urls = (
+        operands[1:2]
+        if operands and re.fullmatch("(?i)get|post|put|patch|delete|head|options", operands[0])
+        else operands[:1]
+    )
+    return [f"localhost{url}".replace(":/", "/", 1) if url.startswith(":") else url for url in urls]
+
+
+def _netcat(command: Command) -> list[str]:
+    options = read_options(
+        command.words[1:], "-b -c -e -i -I -O -p -P -q -s -T -w -x -X --exec --sh-exec --proxy --wait"
+    )
+    if options.has("-l --listen -U") and command.program != "telnet":
+        return []
+    return [_address(*options.operands[:2]), *options.values("-x --proxy")] if options.operands else []
+
+
+def _socat(command: Command) -> list[str]:
+    addresses = (
+        re.match(r"(?i)(?:tcp|udp|openssl|ssl)[46]?(?:-connect|-sendto)?:([^,]+)", word) for word in command.words
+    )
+    return [address[1] for address in addresses if address]
+
+
+def _openssl(command: Command) -> list[str]:
+    return read_options(command.words[1:], "-connect").values("-connect")
+
+
+def _urls(command: Command) -> list[str]:
+    return [word for word in command.words[1:] if re.match(_URL, word) and not word.startswith("file:")]
+
+
+def _browser(command: Command) -> list[str]:
+    """Its last word may be a bare host."""
+    return list(
+        dict.fromkeys(
+            _urls(command)
+            + [word for word in command.words[1:][-1:] if _is_address(word) and not word.startswith("file:")]
+        )
+    )
+
+
+def _pip(command: Command) -> list[str]:
+    sources = "-i -f --index-url --extra-index-url --find-links --proxy"
+    options = read_options(command.words[1:], sources)
+    return [word for word in options.values(sources) + options.operands if word.startswith(("http://", "https://"))]
+
+
+def _git(command: Command) -> list[str]:
+    return _urls(command) if {"clone", "fetch", "pull", "push", "ls-remote"} & {*command.words[1:6]} else []
+
+
+_READERS: dict[str, Callable[[Command], list[str] | Iterator[str]]] = {
+    "curl": _curl,
+    "socat": _socat,
+    "openssl": _openssl,
+    "git": _git,
+    **dict.fromkeys(("wget", "wget2"), _wget),
+    **dict.fromkeys(("http", "https", "xh", "xhs", "curlie"), _httpie),
+    **dict.fromkeys(("nc", "ncat", "netcat", "telnet"), _netcat),
+    **dict.fromkeys(("aria2c", "axel", "lwp-request", "websocat", "wscat"), _urls),
+    **dict.fromkeys(("lynx", "w3m", "links", "elinks"), _browser),
+    **dict.fromkeys(("pip", "pip3"), _pip),
+    **dict.fromkeys(("ftp", "lftp", "fetch", "invoke-webrequest", "invoke-restmethod", "iwr", "irm"), _urls),
+}
+FETCHING_PROGRAMS = frozenset(_READERS)

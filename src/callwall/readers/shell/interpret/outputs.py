@@ -1,0 +1,195 @@
+"""What a command prints, where that can be told without running it. It feeds `$(...)`, `xargs` and `read`."""
+
+import posixpath
+import re
+from collections.abc import Callable
+
+from callwall.readers.shell.marks import ANY, DEEP, NAME, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, joined_path
+from callwall.readers.shell.parse.escapes import unescaped
+from callwall.readers.shell.programs.find import name_glob, read_find
+from callwall.readers.shell.programs.grep import SEARCHERS, read_search
+from callwall.readers.shell.programs.options import read_options
+from callwall.readers.shell.script import Command
+
+LOCATED = f"/{NAME}/bin"  # where `which` finds a program
+
+_NAME_PRINTERS = frozenset(("whoami", "id", "uname", "arch", "hostname", "nproc", "pidof", "uuidgen", "getconf"))
+_MAX_PRINTF_ARGUMENTS = 64
+# What these print for `eval` is their own set-up script, which counts as a script file: neither read nor unknown.
+_SET_UP_ACTIONS = {
+    **dict.fromkeys(("pyenv", "rbenv", "nodenv", "goenv", "jenv"), ("init", "virtualenv-init")),
+    **dict.fromkeys(("conda", "mamba", "micromamba"), ("shell", "shell.bash", "shell.zsh", "shell.posix")),
+    **dict.fromkeys(("fnm", "opam", "mise"), ("env", "activate")),
+    "brew": ("shellenv",),
+    "direnv": ("hook",),
+    "minikube": ("docker-env",),
+    "ssh-agent": ("", "-s", "-k"),
+}
+
+
+def output_of(command: Command) -> str:
+    """Lines, without the last line end."""
+    if command.program in _NAME_PRINTERS:
+        return NAME
+    if actions := _SET_UP_ACTIONS.get(command.program or ""):
+        plain = all(re.fullmatch(r"[\w.=-]+", word) for word in command.words[1:])
+        return f"source {LOCATED}/set-up" if plain and "".join(command.words[1:2]) in actions else UNKNOWN
+    printer = _PRINTERS.get(command.program or "")
+    return printer(command, command.words[1:]) if printer else UNKNOWN
+
+
+def _echo(_: Command, arguments: tuple[str, ...]) -> str:
+    text = " ".join(arguments[1:] if arguments[:1] in (("-n",), ("-e",)) else arguments)
+    # Shells differ on escapes and on further options.
+    return UNKNOWN if "\\" in text or re.match(r"-[neE]+( |$)", text) else text
+
+
+def _printf(_: Command, arguments: tuple[str, ...]) -> str:
+    if not 0 < len(arguments) <= _MAX_PRINTF_ARGUMENTS or not arguments[0].isascii() or len(arguments[0]) > 1000:
+        return UNKNOWN
+    layout, *values = arguments
+    if re.fullmatch(r"%0?\d*d", layout):
+        return NAME
+    pieces = layout.split("%s")
+    if layout.startswith("-") or any("%" in piece for piece in pieces):
+        return UNKNOWN
+    pieces, text = [unescaped(piece).replace("\0", "\n") for piece in pieces], ""
+    while True:
+        text += "".join(piece + (values.pop(0) if values else "") for piece in pieces[:-1]) + pieces[-1]
+        if not values or len(pieces) == 1:
+            return text.rstrip("\n")
+
+
+def _cat(command: Command, arguments: tuple[str, ...]) -> str:
+    return command.feed.text if command.feed and not arguments else UNKNOWN
+
+
+def _some_lines(command: Command) -> str:
+    """A choice among found paths is still those paths; a choice among lines of text is not the text."""
+    found = command.feed and all(map(has_wildcard, command.feed.text.split("\n")))
+    return command.feed.text if command.feed and found else UNKNOWN
+
+
+def _filter(command: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments, "-n -k -t")
+    return UNKNOWN if options.operands or options.has("-c --bytes -e") else _some_lines(command)
+
+
+def _search(command: Command, arguments: tuple[str, ...]) -> str:
+    search = read_search(command)
+    if search.options.has("-l -L --files --files-with-matches --files-without-match"):
+        return "\n".join(search.files) or UNKNOWN
+    if search.options.has("-c --count") and not search.files:
+        return NAME
+    return UNKNOWN if search.files or search.options.has("-o --only-matching -r") else _some_lines(command)
+
+
+def _find(_: Command, arguments: tuple[str, ...]) -> str:
+    find = read_find(arguments)
+    listing = all(words[:1] == ["grep"] and read_options(words).has("-l -L -q") for words in find.commands)
+    return "\n".join(find.found) if listing and not {"-printf", "-ls"} & {*find.tests} else UNKNOWN
+
+
+def _ls(_: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments)
+    if any(option not in ("-1", "-t", "-r", "-d", "-a", "-A", "-S") for option, _ in options.given):
+        return UNKNOWN
+    if options.operands and (options.has("-d") or all(map(has_wildcard, options.operands))):
+        return "\n".join(options.operands)
+    return "\n".join([*options.operands, ANY if options.has("-a -A") else STAR])
+
+
+def _git(_: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments[1:])
+    action = arguments[0] if arguments else ""
+    if action == "ls-files" or options.has("--name-only") or (action == "grep" and options.has("-l")):
+        if options.has("--format --pretty"):
+            return UNKNOWN
+        globs = [name_glob(operand) for operand in options.operands if "*" in operand or action == "ls-files"]
+        return "\n".join(f"./{DEEP}{name}" for name in ("", *globs))
+    if action in ("log", "rev-list"):
+        plain = all(
+            option in ("--format", "--pretty", "--reverse", "-n") or option[1:].isdigit() for option, _ in options.given
+        )
+        layouts = {layout.removeprefix("format:") for layout in options.values("--format --pretty")}
+        return NAME if plain and layouts <= {"%h", "%H"} and (layouts or action == "rev-list") else UNKNOWN
+    if action == "rev-parse":
+        revision = all(option in ("--short", "--abbrev-ref", "--verify") for option, _ in options.given)
+        return NAME if revision and options.operands == ["HEAD"] else UNKNOWN
+    return NAME if action in ("merge-base", "describe") or arguments == ("branch", "--show-current") else UNKNOWN
+
+
+def _mktemp(_: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments, "-p --suffix")
+    name = re.sub("XXX+", NAME, options.operands[0]) if options.operands else f"tmp.{NAME}"
+    directories = [directory for directory in options.values("-p --tmpdir") if directory]
+    in_temporary = not options.operands or options.has("-t --tmpdir")
+    directory = f"{directories[-1]}/" if directories else "/tmp/" if in_temporary else ""
+    return directory + name + "".join(options.values("--suffix"))
+
+
+def _date(_: Command, arguments: tuple[str, ...]) -> str:
+    layouts = [argument for argument in arguments if argument.startswith("+") or is_unknown(argument)]
+    return NAME if all(re.fullmatch(r"\+%[\w%:.+-]*", layout) for layout in layouts) else UNKNOWN
+
+
+def _numbers(_: Command, arguments: tuple[str, ...]) -> str:
+    return NAME if all(argument.isdigit() or argument in (NAME, "-w") for argument in arguments) else UNKNOWN
+
+
+def _count(_: Command, arguments: tuple[str, ...]) -> str:
+    return UNKNOWN if read_options(arguments).operands else NAME
+
+
+def _identifiers(command: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments)
+    only_numbers = not options.has("-a -l -d") if command.program == "pgrep" else options.has("-t -q --quiet")
+    return NAME if only_numbers and not options.has("--format") and not {"run", "exec"} & {*arguments} else UNKNOWN
+
+
+def _directory(command: Command) -> str:
+    return command.directories[0] if len(command.directories) == 1 else UNKNOWN
+
+
+def _path_part(command: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments)
+    if not options.operands or any(map(is_unknown, options.operands)):
+        return UNKNOWN
+    path, *suffix = options.operands
+    if command.program in ("realpath", "readlink"):
+        whole = not options.given if command.program == "realpath" else options.has("-f -m")
+        return joined_path(_directory(command), path) if whole and not suffix and len(options.given) < 2 else UNKNOWN
+    directory, name = posixpath.split(path.rstrip("/") or "/")
+    if options.given or len(suffix) > 1:
+        return UNKNOWN
+    if command.program == "dirname":
+        anchor = not directory and not name.isascii() and is_exact(name)
+        return UNKNOWN if suffix else f"{path}/.." if anchor else path if name == DEEP else directory or "."
+    return name.removesuffix("".join(suffix)) or name if name.isascii() or STAR in name or ANY in name else NAME
+
+
+def _location(command: Command, arguments: tuple[str, ...]) -> str:
+    options = read_options(arguments)
+    finds = options.has("-v") if command.program == "command" else not options.given
+    return joined_path(LOCATED, options.operands[0]) if finds and len(options.operands) == 1 else UNKNOWN
+
+
+_PRINTERS: dict[str, Callable[[Command, tuple[str, ...]], str]] = {
+    "echo": _echo,
+    "printf": _printf,
+    "cat": _cat,
+    "find": _find,
+    "ls": _ls,
+    "git": _git,
+    "mktemp": _mktemp,
+    "date": _date,
+    "seq": _numbers,
+    "wc": _count,
+    "go": lambda _, arguments: NAME if arguments == ("list", "./...") else UNKNOWN,
+    "pwd": lambda command, _: _directory(command),
+    **dict.fromkeys(SEARCHERS, _search),
+    **dict.fromkeys(("sort", "uniq", "head", "tail", "tac", "shuf"), _filter),
+    **dict.fromkeys(("pgrep", "lsof", "docker", "podman"), _identifiers),
+    **dict.fromkeys(("basename", "dirname", "realpath", "readlink"), _path_part),
+    **dict.fromkeys(("which", "command"), _location),
+}

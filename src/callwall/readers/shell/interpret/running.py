@@ -1,0 +1,223 @@
+"""Runs one simple command in thought: expands it, records it, and follows whatever it starts or changes."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import partial
+
+from msgspec import Struct
+
+from callwall.readers.shell.interpret import builtins
+from callwall.readers.shell.interpret.definitions import Definitions
+from callwall.readers.shell.interpret.expansion import Expander, array_of
+from callwall.readers.shell.interpret.outputs import LOCATED, output_of
+from callwall.readers.shell.interpret.state import State, join
+from callwall.readers.shell.interpret.streams import Streams, redirected
+from callwall.readers.shell.marks import ANY, HOME, NAME, SPLIT, STAR, UNKNOWN, is_unknown
+from callwall.readers.shell.parse import syntax
+from callwall.readers.shell.parse.grammar import parse
+from callwall.readers.shell.parse.syntax import Node, Unreadable, WorkBudget
+from callwall.readers.shell.programs.launching import Launch, launches
+from callwall.readers.shell.programs.wrappers import SCRIPT_VARIABLES
+from callwall.readers.shell.script import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Feed, program_name
+
+MAX_FRAGMENTS = 200
+
+_SAME_SHELL = frozenset(("command", "builtin", "time", "source", ".", "noglob", "nocorrect"))
+_KEEPING_ASSIGNMENTS = frozenset((":", ".", "eval", "source", *builtins.BUILTINS)) - {"read"}
+_SURE_DIRECTORIES = frozenset((HOME, "/", "/tmp", ".", "..", f"/tmp/tmp.{NAME}"))
+
+
+class Flow(Struct, gc=False):
+    """The shell after a command, by its exit status, and what the command printed."""
+
+    succeeded: State
+    failed: State
+    output: str
+
+    @property
+    def state(self) -> State:
+        return join(self.succeeded, self.failed)
+
+
+def settled(state: State, output: str = UNKNOWN) -> Flow:
+    return Flow(state, state, output)
+
+
+class Runner(ABC):
+    def __init__(self) -> None:
+        self.commands: dict[Command, None] = {}
+        self.budget = WorkBudget()
+        self.definitions = Definitions(self)
+        self.contained = False
+        self.tests_open = 0
+        self._own_feed: Feed | None = None  # what `exec` made the shell's input
+
+    @abstractmethod
+    def run(self, node: Node, state: State, feed: Feed | None) -> Flow: ...
+
+    def record(self, command: Command) -> None:
+        self.commands[command] = None
+
+    def record_setup(self, state: State, streams: Streams, *, assigns: bool = False) -> None:
+        """Assignments and redirections that belong to no command."""
+        if assigns or streams.reads or streams.writes:
+            self.record(
+                Command((), "", state.directories, assigns, streams.reads, streams.writes, None, self.contained)
+            )
+
+    def expander(self, state: State, feed: Feed | None) -> Expander:
+        return Expander(state, self.budget, partial(self._substitute, feed))
+
+    def run_text(self, text: str, state: State, feed: Feed | None) -> Flow:
+        if is_unknown(text):
+            self.record(UNKNOWN_COMMAND)
+        with self.budget:
+            if script := self._parsed(text):
+                return self.run(script, state, feed)
+            # A shell runs the lines before a fault, so what can be read of them is still worth knowing.
+            lines = (
+                text.split("\n", MAX_FRAGMENTS)
+                if "\n" in text.strip()
+                else re.split(";|&&", text, maxsplit=MAX_FRAGMENTS)
+            )
+            for line in lines[:MAX_FRAGMENTS] if len(lines) > 1 else ():
+                if script := self._parsed(line):
+                    state = self.run(script, state, feed).state
+            return settled(state)
+
+    def run_words(self, words: Sequence[str], state: State, feed: Feed | None) -> Flow:
+        return self._run_command(words, state, Streams(feed), {}) if words else settled(state)
+
+    def run_simple(self, node: syntax.Simple, state: State, feed: Feed | None) -> Flow:
+        try:
+            return self._run_simple(node, state, feed)
+        except Unreadable:
+            self.budget.spend()  # raises again if it is the budget that ran out
+            self.record(UNKNOWN_COMMAND)
+            return settled(state)
+
+    def _parsed(self, text: str) -> Node | None:
+        try:
+            return parse(text, self.budget)
+        except Unreadable:
+            self.record(UNKNOWN_COMMAND)
+            return None
+
+    def _run_simple(self, node: syntax.Simple, state: State, feed: Feed | None) -> Flow:
+        expander = self.expander(state, feed)
+        if node.words and node.words[0].template in builtins.DECLARATIONS:
+            words = [field for word in node.words for field in _declared(word, expander)]
+        else:
+            words = expander.fields(node.words)
+        streams = redirected(node.redirects, expander, feed) if node.redirects else Streams(feed)
+        before, environment = expander.state, {}
+        if before is not state:  # as in `${name:=value}`
+            self.record_setup(state, Streams(None), assigns=True)
+        for word in node.assignments:
+            name, value = builtins.read_assignment(expander.value(word))
+            expander.state = builtins.assigned(expander.state, name, value)
+            environment[name] = value
+        if not words:
+            self._run_variables(environment, expander.state)
+            self.record_setup(state, streams, assigns=bool(environment))
+            return settled(expander.state)
+        flow = self._run_command(words, expander.state, streams, environment)
+        for name in environment:  # they last for this command alone, except before some builtins in some shells
+            kept = UNKNOWN if words[0] in _KEEPING_ASSIGNMENTS or words[0] in self.definitions else before.value(name)
+            flow = Flow(flow.succeeded.assign(name, kept), flow.failed.assign(name, kept), flow.output)
+        return flow
+
+    def _substitute(self, feed: Feed | None, substitution: syntax.Substitution, state: State) -> str:
+        self.tests_open += 1
+        with self.budget:
+            output = self.run(substitution.body, state, UNKNOWN_FEED if substitution.opener == ">" else feed).output
+        self.tests_open -= 1
+        return output.rstrip("\n")
+
+    def _run_variables(self, environment: dict[str, str], state: State) -> None:
+        for name, value in environment.items():
+            if name in SCRIPT_VARIABLES:
+                self.run_text(value, state, None)
+
+    def _run_command(self, words: Sequence[str], state: State, streams: Streams, environment: dict[str, str]) -> Flow:
+        feed = streams.feed or self._own_feed
+        self.budget.spend(2 + len(state.variables) // 4, len(feed.text) if feed else 0)
+        if builtins.DOT_GLOB in state.variables:
+            words = [word.replace(STAR, ANY) for word in words]
+        command = Command(
+            tuple(words), program_name(words[0]), state.directories, bool(environment),
+            streams.reads, streams.writes, feed, self.contained,
+        )  # fmt: skip
+        self.record(command)
+        self._run_variables(environment, state)
+        if words[0].startswith(LOCATED):  # `$(which missing) rm x` runs rm
+            with self.budget:
+                self.run_words(words[1:], state, feed)
+        flow = self._follow(command, state, environment)
+        if words[0] in self.definitions:
+            return settled(join(flow.state, self.definitions.run(command, state)))
+        return Flow(flow.succeeded, join(flow.failed, state), UNKNOWN) if streams.diverted else flow
+
+    def _follow(self, command: Command, state: State, environment: dict[str, str]) -> Flow:
+        name, arguments = command.words[0], command.words[1:]
+        if name in ("cd", "pushd", "popd"):
+            moved, failed, target = builtins.change_directory(command, state)
+            sure = len(arguments) < 2 and (target in _SURE_DIRECTORIES or name == "popd")
+            exits = state.value(builtins.EXITS_ON_ERROR) == "on" and not self.tests_open
+            return Flow(moved, moved if sure or exits else failed, UNKNOWN)
+        if name == "eval":
+            return self.run_text(" ".join(arguments).removeprefix("-- "), state, command.feed)
+        if name == "exit" and len(arguments) < 2 and not any(word.startswith(("--", SPLIT)) for word in arguments):
+            return settled(State(state.directories, state.variables, ended=True))
+        if name == "exec":
+            self._own_feed = command.feed
+        elif name in builtins.DECLARATIONS:
+            self._run_variables(dict(map(builtins.read_assignment, (word for word in arguments if "=" in word))), state)
+        self.definitions.note(command, state)
+        if builtin := builtins.BUILTINS.get(name):
+            state = builtin(command, state)
+        flow = settled(state, output_of(command))
+        for count, launch in enumerate(launches(command)):
+            with self.budget:
+                launched = self._launch(launch, command, state, environment)
+            if name in _SAME_SHELL:
+                flow = settled(join(flow.state, launched.state))
+            if command.program != "find":
+                flow.output = UNKNOWN if count or launch.script is not None else launched.output
+        return flow
+
+    def _launch(self, launch: Launch, command: Command, state: State, environment: dict[str, str]) -> Flow:
+        self.budget.spend(len(launch.words), sum(map(len, launch.words)))
+        for name, value in launch.environment.items():
+            state = builtins.assigned(state, name, value)
+        environment = environment | launch.environment
+        if launch.directory:
+            state = state.moved(launch.directory)
+        feed = command.feed if launch.keeps_feed else None
+        outer, self.contained = self.contained, self.contained or launch.contained
+        flow = settled(state)
+        if launch.script is not None:
+            if command.words[0] not in _SAME_SHELL:
+                state = state.for_child(environment | _parameters(launch.words))
+            own_feed, self._own_feed = self._own_feed, None
+            flow = self.run_text(launch.script, state, feed)
+            self._own_feed = own_feed
+        elif launch.words:
+            flow = self._run_command(launch.words, state, Streams(feed), environment)
+        self.contained = outer
+        return flow
+
+
+def _parameters(words: Sequence[str]) -> dict[str, str]:
+    """`$0` and the positional parameters of a new shell."""
+    if not words or SPLIT in words[0] or STAR in words[0]:
+        return {}
+    return {"0": words[0], "@": array_of(tuple(words[1:]))}
+
+
+def _declared(word: syntax.Word, expander: Expander) -> list[str]:
+    """After `export` and its like, `name=value` is not split."""
+    name, equals, _ = word.template.partition("=")
+    whole = equals and name.removesuffix("+").isidentifier() and syntax.BRACE_OPEN not in word.template
+    return [expander.value(word)] if whole else expander.fields([word])

@@ -1,0 +1,91 @@
+"""What is known of the shell at one point of a script, and how the knowledge of two branches is joined."""
+
+import posixpath
+
+from msgspec import Struct
+
+from callwall.readers.shell.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, joined_path
+
+MAX_DIRECTORIES = 16
+MAX_VARIABLES = 200
+
+# A variable that is not listed comes from the environment, and so may hold anything.
+_PRESET = {"HOME": HOME, "TMPDIR": TEMPORARY, "IFS": " \t\n"} | dict.fromkeys(
+    (
+        "$",
+        "?",
+        "#",
+        "RANDOM",
+        "SECONDS",
+        "LINENO",
+        "BASHPID",
+        "PPID",
+        "UID",
+        "EUID",
+        "USER",
+        "LOGNAME",
+        "HOSTNAME",
+    ),
+    NAME,
+)
+
+
+class State(Struct, frozen=True, gc=False):
+    directories: tuple[str, ...] = (START,)
+    variables: dict[str, str] = {}  # never changed in place; `@` holds the positional parameters, as an array
+    ended: bool = False  # after `exit`: what follows is still read, but is no way to reach a later point
+
+    def value(self, name: str) -> str:
+        if name in self.variables:
+            return self.variables[name]
+        if name == "PWD":
+            return self.directories[0] if len(self.directories) == 1 else UNKNOWN
+        return _PRESET.get(name, UNKNOWN)
+
+    def assign(self, name: str, value: str) -> "State":
+        if len(self.variables) >= MAX_VARIABLES and name not in self.variables and self.value(name) == UNKNOWN:
+            return self
+        return State(self.directories, {**self.variables, name: value}, self.ended)
+
+    def moved(self, path: str) -> "State":
+        """The state in another directory."""
+        directories = tuple(dict.fromkeys(_tidy(joined_path(directory, path)) for directory in self.directories))
+        return State(directories, self.variables, self.ended)
+
+    def for_child(self, environment: dict[str, str]) -> "State":
+        """What a new shell starts with. Whether a variable was exported is not tracked, so it is unknown there."""
+        changed = dict.fromkeys(self.variables.keys() & {*_PRESET, "CDPATH"} - {"IFS"}, UNKNOWN)
+        return State(self.directories, changed | {"TMPDIR": UNKNOWN} | environment)  # `sudo` and `ssh` drop it
+
+
+def join(first: State, second: State) -> State:
+    if first is second or second.ended > first.ended:
+        return first
+    if first.ended > second.ended:
+        return second
+    directories = tuple(dict.fromkeys(first.directories + second.directories))
+    if len(directories) > MAX_DIRECTORIES or UNKNOWN in directories:
+        directories = (UNKNOWN,)
+    variables = first.variables
+    if variables != second.variables:
+        variables = {name: _either(first.value(name), second.value(name)) for name in variables | second.variables}
+    return State(directories, variables, first.ended)
+
+
+def _either(first: str, second: str) -> str:
+    if first == second:
+        return first
+    return NAME if all(value == NAME or value.isdigit() for value in (first, second)) else UNKNOWN
+
+
+def _tidy(directory: str) -> str:
+    """`cd` takes `..` off the path as written, not off where its links lead."""
+    if len(directory) > 4096:
+        return UNKNOWN
+    if not is_exact(directory):
+        return directory
+    if directory[0] == "/":
+        return posixpath.normpath(directory)
+    anchor, _, rest = directory.partition("/")
+    rest = posixpath.normpath(rest.lstrip("/"))
+    return anchor if rest == "." else f"{anchor}/{rest}"

@@ -1,0 +1,1 @@
+"""A script's text to its syntax tree."""

@@ -1,0 +1,55 @@
+"""The paths that archivers name. What an archive holds is not seen: unpacking writes its target directory."""
+
+from callwall.readers.shell.marks import joined_path
+from callwall.readers.shell.programs.options import read_options
+from callwall.readers.shell.programs.uses import Use, read, within, written
+from callwall.readers.shell.script import Command
+
+_TAR_VALUED = (
+    "-b -C -f -F -g -I -T -X --directory --exclude --exclude-from --file --files-from --transform --to-command"
+)
+
+
+def tar_uses(command: Command) -> list[Use]:
+    words = list(command.words[1:])
+    if words and words[0].isalpha():  # `tar czf x`: each letter is an option, and their values follow in order
+        letters, words = words[0], words[1:]
+        leading = [
+            word
+            for letter in letters
+            for word in (f"-{letter}", *([words.pop(0)] if letter in "bCfTX" and words else []))
+        ]
+        words = leading + words
+    options = read_options(words, _TAR_VALUED)
+    archives = [path for path in options.values("-f --file") if path != "-"]
+    directories = ["."]
+    for directory in options.values("-C --directory")[:16]:
+        directories.append(joined_path(directories[-1], directory))
+    uses = read(options.values("-T -X --files-from --exclude-from"))
+    if options.has("-x --extract --get") and not options.has("-O --to-stdout"):
+        return uses + read(archives) + within(directories[-1], written([".", *options.operands]))
+    if not options.has("-c -r -u -A --create --append --update --delete"):
+        return uses + read(archives)
+    members = (written if options.has("--remove-files") else read)(options.operands, swept=True)
+    # Operands before the first `-C` are relative to where tar started.
+    first_move = next((at for at, word in enumerate(words) if word.startswith(("-C", "--dir"))), 0)
+    bases = directories if len(directories) == 1 or {*words[:first_move]} & {*options.operands} else directories[1:]
+    return uses + written(archives) + [use for base in bases for use in within(base, members)]
+
+
+def zip_uses(command: Command) -> list[Use]:
+    words = command.words[1:]
+    options = read_options(words[: words.index("-x")] if "-x" in words else words, "-b -n -P -t")
+    members = (written if options.has("-m --move") else read)(
+        options.operands[1:], swept=options.has("-r -R --recurse-paths")
+    )
+    return written(options.operands[:1]) + members
+
+
+def unzip_uses(command: Command) -> list[Use]:
+    options = read_options(command.words[1:], "-d -P -x")
+    if options.has("-l -p -t -v -c -Z"):
+        return read(options.operands[:1])
+    return read(options.operands[:1]) + within(
+        (options.values("-d") or ["."])[-1], written([".", *options.operands[1:]])
+    )

@@ -1,0 +1,60 @@
+"""One path that a command names, and the ways of naming several."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from callwall.readers.paths import marked_path
+from callwall.readers.shell.marks import DEEP, SPLIT, joined_path, with_home
+from callwall.readers.shell.programs.options import Options
+
+# Which files of a swept directory change: those there, also new ones, those that differ from git's index, those that
+# git does not track, or none in content or readability.
+Reach = Literal["present", "new", "modified", "untracked", "access"]
+
+
+class Use(Struct, frozen=True, gc=False):
+    path: str  # ending in DEEP, it is a directory with all that is under it
+    writes: bool = False
+    follows_link: bool = True  # removing or moving a link leaves its target alone
+    new_only: bool = False  # it holds only if no directory is there already
+    link_to: str | None = None  # the command makes this path a link
+    reach: Reach = "present"
+
+
+def read(paths: Iterable[str], *, swept: bool = False) -> list[Use]:
+    return [Use(tree(path) if swept else path) for path in paths if path]
+
+
+def written(
+    paths: Iterable[str], *, swept: bool = False, follows_link: bool = True, reach: Reach = "present"
+) -> list[Use]:
+    return [Use(tree(path) if swept else path, True, follows_link, reach=reach) for path in paths if path]
+
+
+def tree(path: str) -> str:
+    return path if path.endswith(DEEP) else f"{path}/{DEEP}"
+
+
+def within(directory: str, uses: Iterable[Use]) -> list[Use]:
+    return [replace(use, path=joined_path(directory, use.path)) for use in uses]
+
+
+def mentioned(words: Iterable[str]) -> Iterator[str]:
+    """The paths in words whose meaning is not known: the word, and what follows `key=`, `@` or `rev:`."""
+    for word in words:
+        if word[:5].lower() == "file:" and word.isascii():
+            yield marked_path(word)
+        elif "\n" not in word and not re.match(r"[A-Za-z][\w+.-]{0,30}://", word):
+            yield with_home(word)
+            if len(word) < 1000 and ("=" in word or "@" in word or ":" in word) and " " not in word:
+                # What follows a colon and starts at the root is on another machine, or in a container.
+                yield from (with_home(part) for part in re.split(r"[=@<;,]|:/[^,]*|:", word) if part != word)
+
+
+def may_have(options: Options, names: str) -> bool:
+    """Whether one of these options is given, or could come out of an expansion."""
+    return names == "*" or options.has(names) or (bool(names) and any(SPLIT in word for word in options.operands))

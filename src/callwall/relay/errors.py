@@ -1,0 +1,73 @@
+"""The relay's own answers, and how whatever goes wrong becomes one."""
+
+import logging
+
+import aiohttp
+
+from callwall.enforcement.client import Outcome, Unavailable
+from callwall.engine.decision import Decision
+from callwall.relay.dialect import Problem
+from callwall.relay.fields import Uninspectable
+from callwall.relay.reply import CutOff
+from callwall.store.db.database import StoreError
+from callwall.web.agents import as_http_error
+from callwall.web.asgi import HttpError
+
+UNINSPECTABLE = "firewall_uninspectable"
+
+_log = logging.getLogger("callwall.relay")
+
+
+class Stopped(Exception):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+def blocked(reason: str) -> Stopped:
+    return Stopped(Problem(400, "firewall_blocked", f"The firewall blocked this request: {reason}"))
+
+
+def public_reason(decision: Decision) -> str:
+    """The reason, less the address or the key that two of them quote from the arguments. The log has it whole."""
+    if decision.guard == "ssrf":
+        return "the ssrf guard found a destination that is not public; `guards.ssrf.allow` permits one"
+    return _without_key(decision.reason)
+
+
+def _without_key(reason: str) -> str:
+    return reason.partition(": the key `")[0]
+
+
+def held(outcome: Outcome) -> Stopped:
+    message = (
+        f"The firewall is holding this for a reviewer, as {outcome.approval_id}: {public_reason(outcome.decision)}."
+        " Repeat the request once it is approved."
+    )
+    return Stopped(Problem(400, "firewall_approval_pending", message, outcome.approval_id))
+
+
+def problem_of(error: Exception, *, in_reply: bool) -> Problem:
+    if isinstance(error, Stopped):
+        return error.problem
+    if isinstance(error, Unavailable | StoreError):
+        error = as_http_error(error if isinstance(error, Unavailable) else Unavailable(str(error)))
+    if isinstance(error, HttpError):
+        return Problem(error.status, error.code, error.message)
+    if isinstance(error, RecursionError):
+        error = Uninspectable("it is nested too deeply")
+    if isinstance(error, Uninspectable):
+        if in_reply:
+            _log.warning("a provider's reply was refused: %r", str(error))
+            fault = _without_key(str(error))
+            return Problem(502, UNINSPECTABLE, f"The firewall cannot inspect the provider's reply: {fault}")
+        return Problem(400, UNINSPECTABLE, f"The firewall cannot inspect this request: {error}")
+    if isinstance(error, CutOff):
+        return Problem(502, "upstream_failed", "The provider's stream ended inside a tool call, which was withheld.")
+    if isinstance(error, TimeoutError):
+        return Problem(504, "upstream_timeout", "The provider did not answer in time.")
+    if isinstance(error, aiohttp.ClientError):
+        # Only a failure to connect is quoted: other errors' texts may hold the URL, and so a key.
+        cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+        return Problem(502, "upstream_failed", f"The connection to the provider failed: {cause}")
+    _log.error("a request failed", exc_info=error)
+    return Problem(500, "internal_error", "The firewall failed, so nothing more was passed on; its log has the cause.")

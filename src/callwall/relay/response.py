@@ -1,0 +1,188 @@
+"""The response stage: a reply goes to the client as fast as its calls can be ruled on."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from io import BytesIO
+from typing import Any
+
+from aiohttp import ClientError
+
+from callwall.enforcement.client import Outcome
+from callwall.enforcement.local import LocalClient
+from callwall.relay.dialect import Dialect
+from callwall.relay.errors import held
+from callwall.relay.fields import Json, Uninspectable
+from callwall.relay.judging import Judge
+from callwall.relay.reply import Reply, StreamedReply, open_reply
+from callwall.relay.writer import ResponseWriter
+from callwall.shared_state import held_responses as kept
+from callwall.store import new_id
+
+Source = Callable[[], Awaitable[bytes]]  # gives b"" at the end
+
+_MAX_LEADING_SPACE = 1024 * 1024
+_SECONDS_FOR_TRAILING_BYTES = 5
+_REPLAY_CHUNK = 64 * 1024
+
+
+class RelayedResponse:
+    def __init__(
+        self,
+        firewall: LocalClient,
+        judge: Judge,
+        writer: ResponseWriter,
+        dialect: Dialect,
+        request_digest: Callable[[], str],
+        bill: Callable[[], Awaitable[Any] | None],
+    ) -> None:
+        """`bill` is called once the provider has said all, before the client can know that."""
+        self._firewall, self._judge, self._writer, self._dialect = firewall, judge, writer, dialect
+        self._request_digest, self._bill = request_digest, bill
+        self._transcript = kept.Transcript()
+        self._kept_id: str | None = None
+        self._hide_usage = False
+        self.reply: Reply | None = None
+
+    async def replay(self, earlier: kept.HeldReply) -> None:
+        body = BytesIO(earlier.body)
+
+        async def source() -> bytes:
+            await asyncio.sleep(0)  # other requests go on while a long reply is read
+            return body.read(_REPLAY_CHUNK)
+
+        self._kept_id = earlier.id
+        self._writer.headers = [(b"content-type", earlier.content_type.encode())]
+        await self.run(source, lambda: body.tell() == len(earlier.body), hide_usage=earlier.hide_usage)
+
+    async def run(self, source: Source, exhausted: Callable[[], bool], *, hide_usage: bool) -> None:
+        """`exhausted` says that `source` has no more, which spares a last, empty write."""
+        self._hide_usage = hide_usage
+        chunk = await _start_of(source)
+        reply = self.reply = open_reply(self._dialect, chunk, hide_usage=hide_usage)
+        # An approval is used once, so the calls of a held reply go together or not at all.
+        reply.patient = self._kept_id is not None
+        if isinstance(reply, StreamedReply):
+            self._writer.stream = reply
+        while True:
+            reply.feed(chunk)
+            self._transcript.add(chunk)
+            last = not chunk or exhausted()
+            if last:
+                reply.close()
+            ready = await self._drain(reply, source)
+            if reply.ended and (billing := self._bill()):
+                await billing
+            if last:
+                return await self._writer.write(ready, last=True)
+            await (self._writer.write(ready) if ready else self._writer.keep_alive())
+            if reply.streamed:
+                self._transcript.compact()
+            chunk = await _next_chunk(reply, source)
+
+    async def _drain(self, reply: Reply, source: Source) -> bytes:
+        """Sends what it must before each ruling, and returns the rest."""
+        ready: list[bytes] = []
+        try:
+            while (passed := reply.advance()) or reply.due:
+                ready.append(passed)
+                if not reply.due:
+                    if not self._writer.begun and not reply.ended:
+                        await self._flush(ready)
+                    continue
+                if reply.calls():
+                    await self._flush(ready)
+                    if not await self._rule(reply, source):
+                        continue
+                ready.append(reply.release())
+        except Exception:
+            await self._flush(ready)
+            raise
+        return b"".join(ready)
+
+    async def _flush(self, ready: list[bytes]) -> None:
+        data = b"".join(ready)
+        ready.clear()
+        if data:
+            await self._writer.write(data)
+
+    async def _rule(self, reply: Reply, source: Source) -> bool:
+        """False if the ruling is put off until the reply has ended. Raises Stopped if it is still held then."""
+        firewall = self._firewall
+        if reply.ended:
+            self._bill()  # queued now, it is committed with the calls or before them
+        waiting = await self._judge.judge_calls(reply.calls())
+        if waiting and isinstance(reply, StreamedReply) and not reply.ended:
+            reply.postpone()
+            return False
+        deadline = time.monotonic() + firewall.policy.document.hold_wait_seconds
+        while waiting:
+            await self._keep(reply, source, waiting[0])
+            holds = list(dict.fromkeys(outcome.approval_id or "" for outcome in waiting))
+            if not await self._writer.wait_for_reviewer(firewall, holds, deadline):
+                raise held(waiting[0])
+            waiting = await self._judge.judge_calls(reply.calls())
+        if self._kept_id:
+            await asyncio.to_thread(kept.erase_reply, firewall.store, self._kept_id)
+        if self._kept_id or any(call.notice for call in reply.calls()):
+            await self._owe(*reply.reader.unanswered())
+        return True
+
+    async def _owe(self, turn: str, results: list[Json]) -> None:
+        if turn:
+            await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, turn, results)
+
+    async def _keep(self, reply: Reply, source: Source, outcome: Outcome) -> None:
+        await self._read_to_end(reply, source)
+        self._kept_id = reply_id = self._kept_id or new_id("reply")
+        content_type = dict(self._writer.headers).get(b"content-type", b"application/json").decode(errors="replace")
+        firewall, approval_id = self._firewall, outcome.approval_id or ""
+
+        def keep() -> None:
+            # A reply that is too large to keep is asked for again; the approval holds if the model repeats the call.
+            if packed := self._transcript.packed():
+                digest = self._request_digest()
+                kept.keep_reply(
+                    firewall.store,
+                    reply_id,
+                    firewall.key_id,
+                    digest,
+                    approval_id,
+                    content_type,
+                    packed,
+                    hide_usage=self._hide_usage,
+                )
+
+        await asyncio.to_thread(keep)
+        # The client may go on with the conversation instead of repeating its request.
+        await self._owe(*reply.reader.unanswered(reply.calls()))
+
+    async def _read_to_end(self, reply: Reply, source: Source) -> None:
+        """What follows a stream's last event belongs to the reply too."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_TRAILING_BYTES):
+                while chunk := await _next_chunk(reply, source):
+                    reply.feed(chunk)
+                    self._transcript.add(chunk)
+
+
+async def _next_chunk(reply: Reply, source: Source) -> bytes:
+    try:
+        return await source()
+    except ClientError:
+        if reply.ended:
+            return b""
+        raise
+
+
+async def _start_of(source: Source) -> bytes:
+    """Up to the first byte that is not white space, which some gateways send while the model thinks."""
+    start = bytearray()
+    while chunk := await source():
+        if not chunk.isspace():
+            return bytes(start) + chunk
+        start += chunk
+        if len(start) > _MAX_LEADING_SPACE:
+            raise Uninspectable("it is nothing but white space")
+    return bytes(start)

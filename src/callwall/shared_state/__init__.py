@@ -1,0 +1,1 @@
+"""What workers keep in the store between requests, apart from decisions."""

@@ -1,0 +1,1 @@
+"""Verifying, exporting and pruning the audit log."""

@@ -1,0 +1,1 @@
+"""SQLite and PostgreSQL behind one transaction API, and their migrations."""

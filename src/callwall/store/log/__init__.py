@@ -1,0 +1,1 @@
+"""Writing the audit log: events, their masking and their chain."""

@@ -1,0 +1,113 @@
+"""One entry of the log, and its forms: a row, public JSON and the call that it records."""
+
+from decimal import Decimal
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct, structs
+
+from callwall.engine.call import MICROCENTS, Call, moment_of
+from callwall.readers.json_text import read_json
+from callwall.store.db.database import Row, StoreError
+
+Kind = Literal["decision", "hold", "change", "spend"]
+
+
+class Event(Struct, omit_defaults=True, gc=False):
+    """Absent text is "". Text must already be fit for the log: see `redaction`."""
+
+    at: int
+    kind: Kind
+    key_id: str = ""
+    agent: str = ""
+    run_id: str = ""
+    stage: str = ""
+    tool: str = ""
+    verdict: str = ""
+    would_verdict: str = ""
+    reason: str = ""
+    rule: str = ""
+    notes: str = ""
+    guard: str = ""
+    severity: str = ""
+    alert: int = 0
+    approval_id: str = ""
+    policy_id: str = ""
+    policy_version: int = 0
+    cost: int = 0
+    workspace: str = ""
+    seq: int = 0
+    event_id: str = ""
+    # The fields from here on have no column that repeats them.
+    claimed: bool = False  # the caller gave the agent's name, and no key vouches for it
+    skill: str = ""
+    destination: str = ""
+    addresses: tuple[str, ...] = ()
+    fired: tuple[str, ...] = ()  # the other rules that matched
+    author: str = ""
+    action: str = ""
+    details: dict[str, Any] | None = None
+    masked: bool = False  # whether the logged arguments or context lack something that was sent
+    cut: bool = False
+    digest: str = ""  # binds the next two, which stand outside the sealed text
+    arguments: str = ""  # JSON text
+    context: str = ""
+    seal: str = ""
+
+    @property
+    def erased(self) -> bool:
+        return bool(self.digest) and not self.arguments
+
+    def as_json(self) -> dict[str, Any]:
+        fields = {name: None if value == "" else value for name, value in structs.asdict(self).items()}
+        del fields["cost"], fields["digest"]
+        return fields | {
+            "at": rfc3339(self.at),
+            "cost_cents": cents(self.cost),
+            "alert": bool(self.alert),
+            "arguments": read_json(self.arguments or "null"),
+            "context": read_json(self.context or "null"),
+            "erased": self.erased,
+        }
+
+    def as_call(self) -> Call:
+        """The call as it was judged, but for what has been masked, cut or erased."""
+        stage: Any = self.stage or "mcp"
+        return Call(
+            self.tool,
+            read_json(self.arguments or "{}"),
+            stage,
+            agent=None if self.claimed else self.agent or None,
+            skill=self.skill or None,
+            context=read_json(self.context or "null"),
+            destination=self.destination or None,
+            addresses=self.addresses,
+            run_id=self.run_id or None,
+            cost=max(self.cost, 0),
+            at=self.at,
+            key=self.key_id,
+        )
+
+
+QUERY_COLUMNS = Event.__struct_fields__[: Event.__struct_fields__.index("claimed")]
+EVENT_COLUMNS = "body, arguments, context, seal"
+
+decode_body = msgspec.json.Decoder(Event).decode
+
+
+def event_of(row: Row) -> Event:
+    """From a row of EVENT_COLUMNS. What is shown is what was sealed."""
+    try:
+        event = decode_body(row[0])
+    except (msgspec.DecodeError, TypeError):
+        raise StoreError("an event of the log cannot be read: run `callwall audit verify`") from None
+    event.arguments, event.context, event.seal = row[1:4]
+    return event
+
+
+def rfc3339(at: int) -> str:
+    return moment_of(at).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def cents(cost: int) -> int | Decimal:
+    return Decimal(cost) / MICROCENTS if cost % MICROCENTS else cost // MICROCENTS

@@ -1,0 +1,1 @@
+"""Searching and counting the audit log."""

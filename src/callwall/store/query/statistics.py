@@ -1,0 +1,229 @@
+"""Counts and spend over time, read from the summaries.
+
+A range's edges are rounded outward to the minute, or to the hour where minutes are no longer kept.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from typing import Any
+
+from msgspec import Struct
+
+from callwall.errors import UserError
+from callwall.store.db.database import storable
+from callwall.store.query.rollups import COUNTED_FACETS, FINE_FACETS, GRAINS, RECENT, paired, try_catch_up, unpaired
+from callwall.store.query.search import Page
+from callwall.store.store import Store
+from callwall.store.tokens import HOUR, SECOND, now
+
+FACETS = ("all", *COUNTED_FACETS)
+_MOST_PROBED = 900  # parameters of one query
+_END_OF_TIME = 10**12  # seconds
+
+
+class Total(Struct):
+    value: str
+    verdicts: dict[str, int] = {}
+    calls: int = 0
+    cost: int = 0  # of the calls that went ahead
+    last_at: int = 0
+
+
+class Bucket(Struct):
+    at: int
+    value: str
+    verdicts: dict[str, int] = {}
+    calls: int = 0
+    cost: int = 0
+
+
+class Run(Struct):
+    run_id: str
+    key_id: str
+    agent: str
+    first_at: int
+    last_at: int
+    calls: int
+    denied: int
+    held: int
+    cost: int
+    last_seq: int
+
+
+_RUN_COLUMNS = ", ".join(Run.__struct_fields__)
+
+
+def timeline(
+    store: Store, workspace: str, since: int, until: int, seconds: int, *, facet: str = "all", value: str | None = None
+) -> list[Bucket]:
+    """Buckets that start at multiples of `seconds`, oldest first. Empty ones are left out."""
+    if seconds <= 0 or seconds % 60:
+        raise UserError("a bucket is a whole number of minutes")
+    buckets: dict[tuple[int, str], Bucket] = {}
+    grains = [grain for grain in GRAINS if seconds % grain == 0]
+    for number, name, verdict, calls, cost, _ in _sums(
+        store, workspace, _known(facet), since, until, grains, seconds, value
+    ):
+        _add(buckets.setdefault((number, name), Bucket(number * seconds * SECOND, name)), verdict, calls, cost)
+    return [buckets[key] for key in sorted(buckets)]
+
+
+def totals(
+    store: Store,
+    workspace: str,
+    facet: str,
+    since: int | None = None,
+    until: int | None = None,
+    *,
+    limit: int | None = None,
+) -> list[Total]:
+    """Most calls first."""
+    found = _totals(store, workspace, facet if facet == "verdict" else _known(facet), since, until)
+    return sorted(found.values(), key=lambda total: (-total.calls, total.value))[:limit]
+
+
+def rule_hits(store: Store, workspace: str, policy_id: str, since: int | None = None) -> dict[str, Total]:
+    """By rule name, with the verdicts that the calls really got. Shadowed rules count too."""
+    hits = {}
+    for value, total in _totals(store, workspace, "hit", since, None).items():
+        owner, total.value = unpaired(value)
+        if owner == policy_id:
+            hits[total.value] = total
+    return hits
+
+
+def tool_uses(
+    store: Store, workspace: str, since: int | None = None, until: int | None = None
+) -> dict[tuple[str, str], Total]:
+    """By agent ("" if unnamed) and tool. Offering a tool is no use of it."""
+    uses = {}
+    for value, total in _totals(store, workspace, "use", since, until).items():
+        agent, total.value = unpaired(value)
+        uses[agent, total.value] = total
+    return uses
+
+
+def used_before(store: Store, workspace: str, uses: Iterable[tuple[str, str]], until: int) -> set[tuple[str, str]]:
+    """Those of the pairs of agent and tool that occur before `until`, which is a whole hour.
+
+    Most are found in the last day or two, so the rest of the past is only probed for the few that are left.
+    """
+    wanted = {paired(*use): use for use in uses}
+    unseen, hour = set(wanted), until // HOUR
+    of_facet = "FROM tallies WHERE workspace = ? AND facet = ? AND seconds = ?"
+    with store.read() as tx:
+        days = tx.all(
+            f"SELECT DISTINCT period {of_facet} AND period < ? ORDER BY 1 DESC", (workspace, "all", 86_400, hour // 24)
+        )
+        periods = [*((86_400, day) for (day,) in days), *((3600, each) for each in range(hour // 24 * 24, hour))]
+        for period in takewhile(lambda _: unseen, periods):
+            few = list(unseen) if len(unseen) <= _MOST_PROBED else []
+            only = f" AND value IN ({', '.join('?' * len(few))})" if few else ""
+            rows = tx.all(f"SELECT DISTINCT value {of_facet} AND period = ?{only}", (workspace, "use", *period, *few))
+            unseen.difference_update(value for (value,) in rows)
+    return {use for value, use in wanted.items() if value not in unseen}
+
+
+def list_runs(
+    store: Store,
+    workspace: str,
+    *,
+    limit: int = 50,
+    before: int | None = None,
+    agent: str | None = None,
+    by_cost: bool = False,
+) -> Page[Run]:
+    """The latest first, or the dearest. `before` is the previous page's `next`."""
+    try_catch_up(store, workspace)
+    where, parameters = ("AND agent = ?", [workspace, storable(agent)]) if agent else ("", list[Any]([workspace]))
+    if by_cost:
+        order, parameters = "ORDER BY cost DESC, last_seq DESC LIMIT ? OFFSET ?", [*parameters, limit + 1, before or 0]
+    else:
+        order, parameters = "AND last_seq < ? ORDER BY last_seq DESC LIMIT ?", [*parameters, before or 2**62, limit + 1]
+    with store.read() as tx:
+        rows = tx.all(f"SELECT {_RUN_COLUMNS} FROM runs WHERE workspace = ? {where} {order}", parameters)
+    runs = [Run(*row) for row in rows[:limit]]
+    if len(rows) <= limit:
+        return Page(runs)
+    return Page(runs, (before or 0) + limit if by_cost else runs[-1].last_seq)
+
+
+def read_runs(store: Store, workspace: str, run_id: str) -> list[Run]:
+    """One for each key that has used this run id."""
+    try_catch_up(store, workspace)
+    with store.read() as tx:
+        query = f"SELECT {_RUN_COLUMNS} FROM runs WHERE workspace = ? AND run_id = ? ORDER BY key_id"
+        return [Run(*row) for row in tx.all(query, (workspace, storable(run_id)))]
+
+
+def _known(facet: str) -> str:
+    if facet not in FACETS:
+        raise UserError(f"events are counted by {', '.join(FACETS)}, not by `{facet}`")
+    return facet
+
+
+def _add(sums: Total | Bucket, verdict: str, calls: int, cost: int) -> None:
+    if calls:
+        sums.verdicts[verdict] = sums.verdicts.get(verdict, 0) + calls
+    sums.calls += calls
+    sums.cost += cost
+
+
+def _totals(store: Store, workspace: str, facet: str, since: int | None, until: int | None) -> dict[str, Total]:
+    found: dict[str, Total] = {}
+    by_verdict = facet == "verdict"  # every facet is kept by verdict, so it needs none of its own
+    for _, value, verdict, calls, cost, at in _sums(
+        store, workspace, "all" if by_verdict else facet, since, until, list(GRAINS), _END_OF_TIME, None
+    ):
+        name = verdict if by_verdict else value
+        total = found.setdefault(name, Total(name))
+        _add(total, verdict, calls, cost)
+        total.last_at = max(total.last_at, at)
+    return found
+
+
+def _sums(
+    store: Store,
+    workspace: str,
+    facet: str,
+    since: int | None,
+    until: int | None,
+    grains: list[int],
+    bucket_seconds: int,
+    value: str | None,
+) -> list[tuple[Any, ...]]:
+    try_catch_up(store, workspace)
+    minutes_from = 0 if facet in FINE_FACETS else now() - RECENT
+
+    def rounded(at: int, outward: int) -> int:
+        grain = 60 if at >= minutes_from else 3600
+        return outward * (outward * at // (grain * SECOND)) * grain
+
+    start, end = rounded(max(since or 0, 0), 1), _END_OF_TIME if until is None else rounded(until, -1)
+    only, values = ("", ()) if value is None else (" AND value = ?", (storable(value),))
+    rows = []
+    with store.read() as tx:
+        for grain, low, high in _cover(start, end, grains):
+            rows += tx.all(
+                f"SELECT period * {grain} / {bucket_seconds:d}, value, verdict, sum(calls), sum(cost), max(last_at)"
+                f" FROM tallies WHERE workspace = ? AND facet = ? AND seconds = ? AND period >= ? AND period < ?{only}"
+                " GROUP BY 1, 2, 3",
+                (workspace, facet, grain, low // grain, -(-high // grain), *values),
+            )
+    return rows
+
+
+def _cover(start: int, end: int, grains: list[int]) -> Iterator[tuple[int, int, int]]:
+    """The range as whole days, with hours and then minutes at its edges."""
+    *finer, grain = grains
+    if start >= end:
+        return
+    low, high = -(-start // grain) * grain, end // grain * grain
+    if not finer:
+        yield grain, start, end
+    elif low >= high:
+        yield from _cover(start, end, finer)
+    else:
+        yield from _cover(start, low, finer)
+        yield grain, low, high
+        yield from _cover(high, end, finer)
