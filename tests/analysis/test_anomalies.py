@@ -77,5 +77,5 @@ def test_each_anomaly_is_noticed_once(store):
         notify_anomalies(store)
         with store.write() as tx:
             tx.run("DELETE FROM leases")
-            notices = tx.all("SELECT notice FROM outbox")
-        assert len(notices) == 1 and "used `wire` for the first time" in notices[0][0]
+            notifications = tx.all("SELECT notice FROM outbox")
+        assert len(notifications) == 1 and "used `wire` for the first time" in notifications[0][0]

@@ -7,8 +7,7 @@ from html import unescape
 
 import pytest
 
-from callwall.admin import approvals, events, settings
-from callwall.admin import notifications as notices
+from callwall.admin import approvals, events, notifications, settings
 from callwall.admin.identity import keys, users
 from callwall.admin.policies import policies, rules
 from callwall.admin.registry import pins, servers, skills
@@ -26,7 +25,7 @@ def secret_in(answer):
     return re.search(r'(?s)id="secret">.*?<pre>(.*?)</pre>', answer.text)[1]
 
 
-def test_a_notice_s_link_leads_back_to_its_hold_after_signing_in(workspace):
+def test_a_notification_s_link_leads_back_to_its_hold_after_signing_in(workspace):
     ids, person = workspace.furnish(), workspace.person("reviewer")
     person.post("/account/password", password="a long pass phrase", again="a long pass phrase")
     name = next(user.name for user in users.list_users(workspace.admin) if user.has_password)
@@ -245,11 +244,11 @@ def test_settings_are_saved_and_credentials_never_shown(workspace):
     assert secret_in(admin.post("/settings/callback")).startswith("whsec_")
     page = admin.post("/settings/upstreams", name="openai", credential="provider-secret")
     assert "provider-secret" not in page.text and registry.list_upstreams(workspace.admin)[0].has_credential
-    target, _ = notices.add_target(workspace.admin, "ops", "webhook", closed)
+    target, _ = notifications.add_target(workspace.admin, "ops", "webhook", closed)
     assert "did not arrive" in text_of(admin.post(f"/settings/notices/{target.id}/test"))
 
 
-def test_the_operator_sets_up_workspaces_servers_and_notices(workspace):
+def test_the_operator_sets_up_workspaces_servers_and_notifications(workspace):
     token = workspace.server.token("admin")
     closed = f"http://127.0.0.1:{free_port()}/mcp"
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import requests
 
-from callwall.admin import notifications as notices
+from callwall.admin import notifications
 from callwall.admin.identity import keys, sign_in, users
 from callwall.admin.policies import policies
 from callwall.admin.registry import pins, servers, skills
@@ -112,7 +112,7 @@ class Workspace:
             "skill_id": skills.add_skill(self.admin, {"manifest": manifest, "tools": [f"pdf{text}"]}).id,
             "user_id": user.id,
             "token_id": users.new_token(self.admin, user.id, text)[0].id,
-            "target_id": notices.add_target(self.admin, text, "webhook", endpoint, topics=["checkpoint"])[0].id,
+            "target_id": notifications.add_target(self.admin, text, "webhook", endpoint, topics=["checkpoint"])[0].id,
         }
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from callwall.admin import agents, approvals, events, settings, workspaces
-from callwall.admin import notifications as notices
+from callwall.admin import agents, approvals, events, notifications, settings, workspaces
 from callwall.admin.actor import ROLES
 from callwall.admin.errors import Forbidden
 from callwall.admin.identity import keys, users
@@ -79,12 +78,12 @@ RESTRICTED = {
         events.verify_log: (),
         files.apply_directory: (Path("absent"),),
         files.export_directory: (Path("absent"),),
-        notices.add_target: ("x", "slack"),
-        notices.get_target: ("x",),
-        notices.list_targets: (),
-        notices.remove_target: ("x",),
-        notices.try_target: ("x",),
-        notices.update_target: ("x",),
+        notifications.add_target: ("x", "slack"),
+        notifications.get_target: ("x",),
+        notifications.list_targets: (),
+        notifications.remove_target: ("x",),
+        notifications.try_target: ("x",),
+        notifications.update_target: ("x",),
         policies.detach_policy: ("x",),
         settings.disable_callback: (),
         settings.set_callback_secret: (),

@@ -1,7 +1,6 @@
 import pytest
 
-from callwall.admin import agents, approvals, events, settings, workspaces
-from callwall.admin import notifications as notices
+from callwall.admin import agents, approvals, events, notifications, settings, workspaces
 from callwall.admin.errors import Conflict, Forbidden, Invalid
 from callwall.admin.identity import keys, users
 from callwall.admin.policies import rules
@@ -23,14 +22,14 @@ def test_a_developer_cannot_shorten_retention(admin):
 
 
 def test_no_secret_is_stored_or_shown_in_the_clear(admin):
-    _, signing = notices.add_target(admin, "hook", "webhook", PRIVATE_URL, topics=["hold"])
-    notices.add_target(admin, "pager", "pagerduty", PRIVATE_URL, "a-routing-key")
+    _, signing = notifications.add_target(admin, "hook", "webhook", PRIVATE_URL, topics=["hold"])
+    notifications.add_target(admin, "pager", "pagerduty", PRIVATE_URL, "a-routing-key")
     user = users.add_user(admin, "ops", "admin", "a long password")
     secrets = [signing, "a-private-part", "a-routing-key", "a long password", settings.set_callback_secret(admin)]
     secrets += [keys.add_key(admin, "bot")[1], users.new_token(admin, user.id)[1], users.new_link(admin, user.id)]
     with admin.store.read() as tx:
         everything = repr([tx.all(f"SELECT * FROM {table}") for table in tx.tables()])
-    everything += repr([notices.list_targets(admin), settings.get_settings(admin), keys.list_keys(admin)])
+    everything += repr([notifications.list_targets(admin), settings.get_settings(admin), keys.list_keys(admin)])
     assert "127.0.0.1:9" in everything
     assert [secret for secret in secrets if secret in everything] == []
     assert settings.get_settings(admin)["callback_enabled"]
@@ -48,16 +47,16 @@ def test_targets_are_checked(admin):
         ("webhook", PRIVATE_URL, "", ("gossip",), "topics"),
     ):
         with pytest.raises(Invalid) as refused:
-            notices.add_target(admin, "x", kind, url, secret, topics)
+            notifications.add_target(admin, "x", kind, url, secret, topics)
         assert refused.value.field == field
     tenant = workspaces.create_workspace(admin, "acme", "ops")
     with pytest.raises(Forbidden, match="not a public https URL"):
-        notices.add_target(tenant, "x", "slack", PRIVATE_URL.replace("http", "https"))
-    target, _ = notices.add_target(admin, "x", "slack", PRIVATE_URL)
-    changed = notices.update_target(admin, target.id, enabled=False, topics=["rule"])
+        notifications.add_target(tenant, "x", "slack", PRIVATE_URL.replace("http", "https"))
+    target, _ = notifications.add_target(admin, "x", "slack", PRIVATE_URL)
+    changed = notifications.update_target(admin, target.id, enabled=False, topics=["rule"])
     assert (changed.enabled, changed.topics) == (False, ["rule"])
-    notices.remove_target(admin, target.id)
-    assert notices.list_targets(admin) == []
+    notifications.remove_target(admin, target.id)
+    assert notifications.list_targets(admin) == []
 
 
 def test_suspending_and_resuming(admin):

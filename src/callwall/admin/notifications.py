@@ -1,4 +1,4 @@
-"""Where notices go. A target's URL is often its credential, so only its host is ever shown again."""
+"""Where notifications go. A target's URL is often its credential, so only its host is ever shown again."""
 
 import asyncio
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class Target(Struct, frozen=True):
     host: str
     topics: list[str]  # empty stands for all but checkpoints
     enabled: bool
-    waiting: int  # notices that are still to be delivered
+    waiting: int  # notifications that are still to be delivered
     last_error: str | None
     created_at: datetime
 
@@ -102,7 +102,7 @@ def remove_target(actor: Actor, target_id: str) -> None:
 
 
 async def try_target(actor: Actor, target_id: str) -> str | None:
-    """Sends a test notice. Returns why it did not arrive, or None."""
+    """Sends a test notification. Returns why it did not arrive, or None."""
     target = await asyncio.to_thread(get_target, actor, target_id)
     return await send_test(actor.store, actor.workspace, target.id)
 
@@ -140,7 +140,7 @@ def _host(url: str) -> str:
 def _find(tx: Transaction, actor: Actor, target_id: str) -> Target:
     found = _select(tx, actor, "AND id = ?", target_id)
     if not found:
-        raise NotFound(f"there is no notice target `{target_id}`")
+        raise NotFound(f"there is no notification target `{target_id}`")
     return found[0]
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from callwall.analysis.recent import last_entries
 from callwall.engine.call import MICROCENTS, moment_of
 from callwall.jobs.periodic import take_lease
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.policy.faults import quoted
 from callwall.store import Store, now
 from callwall.store.db.database import StoreError
@@ -31,7 +31,7 @@ _FEWEST_BASELINE_PERIODS = 3
 _YOUNG_AGENT = 50  # log entries
 _MOST_NEW_TOOLS = 20
 _SECONDS_BETWEEN_ROUNDS = 60
-_MOST_NOTICES = 10  # for each workspace, in one round
+_MOST_NOTIFICATIONS = 10  # for each workspace, in one round
 
 Kind = Literal["retry_loop", "rate_spike", "spend_spike", "new_tool"]
 
@@ -177,7 +177,7 @@ async def watch_anomalies(store: Store) -> None:
 
 
 def notify_anomalies(store: Store) -> None:
-    """Queues one notice for each new anomaly. Any number of processes may ask; one a minute does it."""
+    """Queues one notification for each new anomaly. Any number of processes may ask; one a minute does it."""
     at = now()
     if not take_lease(store, "anomalies", at, _SECONDS_BETWEEN_ROUNDS - 5):
         return
@@ -187,9 +187,11 @@ def notify_anomalies(store: Store) -> None:
         anomalies = find_anomalies(store, workspace, at)
         with store.write() as tx:
             noticed = {row[0] for row in tx.all("SELECT id FROM noticed_anomalies WHERE workspace = ?", (workspace,))}
-            for anomaly in [anomaly for anomaly in anomalies if anomaly.id not in noticed][:_MOST_NOTICES]:
+            for anomaly in [anomaly for anomaly in anomalies if anomaly.id not in noticed][:_MOST_NOTIFICATIONS]:
                 tx.insert("noticed_anomalies", workspace=workspace, id=anomaly.id, erase_at=at + 3 * DAY)
                 facts = {"Agent": anomaly.agent or "", "Tool": anomaly.tool or "", "Run": anomaly.run_id or ""}
                 path = f"/events/{anomaly.event_id}" if anomaly.event_id else "/"
                 title = f"Anomaly: {anomaly.kind.replace('_', ' ')}"
-                queue_notice(tx, workspace, Notice("anomaly", title, anomaly.message, facts, path, "low", anomaly.id))
+                queue_notification(
+                    tx, workspace, Notification("anomaly", title, anomaly.message, facts, path, "low", anomaly.id)
+                )

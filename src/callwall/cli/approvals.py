@@ -89,7 +89,7 @@ def reject(**options: Any) -> None:
 
 def _decide(approves: bool, hold_id: str, note: str, workspace: str | None, as_json: bool) -> None:
     from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
-    from callwall.jobs.in_process import send_waiting_notices
+    from callwall.jobs.in_process import send_waiting_notifications
 
     admin = admin_of(workspace)
     try:
@@ -97,7 +97,7 @@ def _decide(approves: bool, hold_id: str, note: str, workspace: str | None, as_j
     except AlreadyDecided as error:
         say(str(error), err=True)
         raise SystemExit(1) from None
-    send_waiting_notices(admin.store)
+    send_waiting_notifications(admin.store)
     if as_json:
         print_json(hold.as_json())
     elif approves:

@@ -171,13 +171,13 @@ def _with_progress(events: "Iterator[Event]") -> "Iterator[Event]":
 @click.option("--json", is_flag=True, hidden=True, expose_value=False)
 def checkpoint(workspace: str | None) -> None:
     """Record where the log ends, and print that to keep elsewhere."""
-    from callwall.jobs.in_process import send_waiting_notices
+    from callwall.jobs.in_process import send_waiting_notifications
     from callwall.jobs.periodic import make_checkpoint
 
     store = _existing_store()
     for name in [store.find_workspace(workspace)] if workspace else store.workspaces():
         print_json(make_checkpoint(store, name))
-    send_waiting_notices(store)
+    send_waiting_notifications(store)
 
 
 @command.command()

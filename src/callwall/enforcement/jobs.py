@@ -11,7 +11,7 @@ from callwall.enforcement.floors import Floor
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
-from callwall.notifications.outbox import Notice, Topic
+from callwall.notifications.outbox import Notification, Topic
 from callwall.readers.arguments import MAX_BYTES, Arguments, RefusedArguments
 from callwall.readers.json_text import canonical_json, write_json
 from callwall.store import Store, new_id
@@ -20,7 +20,7 @@ from callwall.store.log.redaction import Logged, loggable_address, loggable_name
 from callwall.store.tokens import SECOND
 
 _NOTHING = Logged("", False, False)
-_NOTICE_ARGUMENTS = 1500
+_NOTIFICATION_ARGUMENTS = 1500
 
 
 class Case:
@@ -109,7 +109,7 @@ class Case:
         whole = write_json((decision.arguments, self.call.context))
         holds.open_hold(batch.chain, self.binding(decision), event, whole, expires_at)
         title = f"A call to {event.tool or 'a model'} needs approval"
-        batch.notify(_notice("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
+        batch.notify(_notification("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
         return self._outcome(batch, decision, event)
 
     def log(self, batch: Batch, decision: Decision, approval_id: str = "", reviewer: str = "") -> Outcome:
@@ -130,7 +130,7 @@ class Case:
         for rule in decision.fired:
             if rule.notify:
                 title = f"The rule {rule.name} fired on {event.tool or event.destination or 'a request'}"
-                batch.notify(_notice("rule", title, event, f"/events/{event.event_id}"))
+                batch.notify(_notification("rule", title, event, f"/events/{event.event_id}"))
         return Outcome(decision, event.event_id, event.seal, event.approval_id or None)
 
     def _logged_arguments(self, decision: Decision) -> Logged:
@@ -184,11 +184,11 @@ class Case:
         return event
 
 
-def _notice(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notice:
-    arguments = event.arguments[:_NOTICE_ARGUMENTS] + "…" * (len(event.arguments) > _NOTICE_ARGUMENTS)
+def _notification(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:
+    arguments = event.arguments[:_NOTIFICATION_ARGUMENTS] + "…" * (len(event.arguments) > _NOTIFICATION_ARGUMENTS)
     facts = {"Verdict": event.verdict, "Agent": event.agent, "Run": event.run_id, "Rule": event.rule}
     facts |= {"Destination": event.destination, "Expires": expires, "Arguments": arguments}
     names = ("event_id", "approval_id", "tool", "stage", "agent", "run_id", "verdict", "would_verdict", "rule", "guard")
     data = {name: getattr(event, name) or None for name in names} | {"expires_at": expires or None}
     subject = event.approval_id if topic == "hold" else ""
-    return Notice(topic, title, event.reason, facts, path, event.severity or None, subject, data=data)
+    return Notification(topic, title, event.reason, facts, path, event.severity or None, subject, data=data)

@@ -15,7 +15,7 @@ from callwall.enforcement.refusals import UnknownHold
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store
 from callwall.store.db.database import StoreError
 from callwall.store.history import StoredHistory
@@ -212,14 +212,14 @@ class LocalClient:
             await asyncio.sleep(pause)
         return state
 
-    def notify(self, notice: Notice) -> None:
+    def notify(self, notification: Notification) -> None:
         def queue() -> bool:
             with self.store.write() as tx:
-                return queue_notice(tx, workspace, notice)
+                return queue_notification(tx, workspace, notification)
 
         workspace = self.workspace
         if _reaching(queue):
-            self._service().send_notices()
+            self._service().send_notifications()
 
     def close(self) -> None:
         """For a process that is about to end."""

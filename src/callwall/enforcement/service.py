@@ -131,10 +131,10 @@ class DecisionService:
             known = self._configurations[workspace] = read_configuration(tx, workspace, epoch)
         return known
 
-    def send_notices(self) -> None:
+    def send_notifications(self) -> None:
         """Says that the outbox has something new. A server's `maintain` finds that out by itself."""
         if upkeep := self.process.upkeep:
-            upkeep.send_notices()
+            upkeep.send_notifications()
 
     async def maintain(self) -> None:
         """Runs until cancelled. Every worker and node may run it."""

@@ -41,19 +41,21 @@ class Upkeep:
         self._commits += 1
         if self._commits == 1:
             atexit.register(self.finish)
-        if batch.queued_notices:
-            self.send_notices()
+        if batch.queued_notifications:
+            self.send_notifications()
         if batch.at >= max(self._next_chores, batch.chain.checkpoint_at + CHECKPOINT_SECONDS * SECOND):
             self._next_chores = batch.at + CHECKPOINT_SECONDS * SECOND
             self._chores = self._start(threading.Thread(target=self._do_chores, name="callwall-chores", daemon=True))
 
-    def send_notices(self) -> None:
+    def send_notifications(self) -> None:
         with self._sender_lock:
             self._wake.set()
             if self._sender is None:
                 atexit.unregister(self.finish)
                 atexit.register(self.finish)
-                sender = threading.Thread(target=self._send, args=[self._ending], name="callwall-notices", daemon=True)
+                sender = threading.Thread(
+                    target=self._send, args=[self._ending], name="callwall-notifications", daemon=True
+                )
                 self._sender = self._start(sender)
 
     def _start(self, thread: threading.Thread) -> threading.Thread | None:
@@ -70,7 +72,7 @@ class Upkeep:
         with suppress(StoreError, OSError):
             do_chores(self._store)
             if outbox_waits(self._store):
-                self.send_notices()
+                self.send_notifications()
 
     def _send(self, ending: threading.Event) -> None:
         if ending.wait(_SECONDS_BEFORE_SENDING):
@@ -108,7 +110,7 @@ class Upkeep:
         ending.set()
         self._wake.set()
         if sender or commits > 1:
-            send_waiting_notices(self._store)
+            send_waiting_notifications(self._store)
 
     def _leave_checkpoint(self) -> None:
         from callwall.jobs.periodic import checkpoint_all
@@ -117,9 +119,9 @@ class Upkeep:
             checkpoint_all(self._store)
 
 
-def send_waiting_notices(store: Store) -> None:
+def send_waiting_notifications(store: Store) -> None:
     """From a detached process, which ends when the outbox is empty or after a few minutes."""
-    with suppress(StoreError, OSError):  # the notices stay in the outbox
+    with suppress(StoreError, OSError):  # the notifications stay in the outbox
         if outbox_waits(store):
             import subprocess
             import warnings

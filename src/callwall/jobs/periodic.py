@@ -1,7 +1,7 @@
 """What must be done now and then. Any number of processes may ask at once: each chore is done by one of them."""
 
 from callwall.enforcement.approvals.review import expire_holds
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store, now
 from callwall.store.audit.checkpoints import Checkpoint, last_checkpoint, write_checkpoint
 from callwall.store.audit.retention import prune_log
@@ -11,7 +11,7 @@ from callwall.store.query.rollups import forget_minutes
 from callwall.store.settings import read_settings
 from callwall.store.tokens import DAY, SECOND
 
-_KEEP_FAILED_NOTICES = 7 * DAY
+_KEEP_FAILED_NOTIFICATIONS = 7 * DAY
 
 
 def do_chores(store: Store) -> None:
@@ -49,7 +49,7 @@ def make_checkpoint(store: Store, workspace: str) -> Checkpoint:
         checkpoint = write_checkpoint(store, tx, workspace)
         facts = {"Workspace": workspace, "Seal": checkpoint.seal}
         title = f"The log has {checkpoint.seq} events"
-        queue_notice(tx, workspace, Notice("checkpoint", title, facts=facts, data=checkpoint.as_json()))
+        queue_notification(tx, workspace, Notification("checkpoint", title, facts=facts, data=checkpoint.as_json()))
     return checkpoint
 
 
@@ -76,7 +76,7 @@ def _erase_due_rows(store: Store, at: int) -> None:
 def _prune(store: Store, at: int) -> None:
     prune_history(store, at)
     with store.write() as tx:
-        tx.run("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", (at - _KEEP_FAILED_NOTICES,))
+        tx.run("DELETE FROM outbox WHERE due_at IS NULL AND created_at < ?", (at - _KEEP_FAILED_NOTIFICATIONS,))
         tx.run("DELETE FROM discovered_tools WHERE last_seen_at < ?", (at - FORGET_AFTER,))
     for workspace in store.workspaces():
         with store.write() as tx:

@@ -19,7 +19,7 @@ _log = logging.getLogger("callwall.maintenance")
 
 async def maintain(store: Store) -> None:
     await asyncio.gather(
-        _repeat("sending notices", 0.25, lambda: deliver_due(store)),
+        _repeat("sending notifications", 0.25, lambda: deliver_due(store)),
         _repeat("expiring holds", 1, lambda: expire_holds(store, now())),
         _repeat("summarising the log", _SUMMARY_SECONDS, lambda: _summarise(store)),
         _repeat("writing checkpoints", CHECKPOINT_SECONDS, lambda: checkpoint_all(store)),

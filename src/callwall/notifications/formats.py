@@ -1,11 +1,11 @@
-"""A notice as each service wants it: Slack's incoming webhooks, PagerDuty's Events API v2, and Standard Webhooks."""
+"""A notification as each service wants it: Slack webhooks, PagerDuty Events API v2, and Standard Webhooks."""
 
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from standardwebhooks.webhooks import Webhook
 
-from callwall.notifications.outbox import Notice
+from callwall.notifications.outbox import Notification
 from callwall.readers.json_text import write_json
 from callwall.store.log.events import rfc3339
 
@@ -16,7 +16,7 @@ _PAGERDUTY_SEVERITIES = {"low": "info", "medium": "warning", "high": "error", "c
 
 class Message(NamedTuple):
     id: str  # the same on each attempt, so that a receiver can drop repeats
-    notice: Notice
+    notification: Notification
     created_at: int
     link: str
 
@@ -50,43 +50,50 @@ def _slack(message: Message) -> dict[str, Any]:
     def plain(text: str, limit: int) -> dict[str, Any]:
         return {"type": "plain_text", "text": _clip(_escaped(text), limit), "emoji": False}
 
-    notice = message.notice
-    facts = [f"{name}: {value}" for name, value in notice.facts.items()]
-    blocks: list[dict[str, Any]] = [{"type": "header", "text": plain(notice.title, 150)}]
-    if notice.text:
-        blocks.append({"type": "section", "text": plain(notice.text, 3000)})
+    notification = message.notification
+    facts = [f"{name}: {value}" for name, value in notification.facts.items()]
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": plain(notification.title, 150)}]
+    if notification.text:
+        blocks.append({"type": "section", "text": plain(notification.text, 3000)})
     if short := [plain(fact, 2000) for fact in facts if len(fact) <= 80]:
         blocks.append({"type": "section", "fields": short[:10]})
     blocks += [{"type": "section", "text": plain(fact, 3000)} for fact in facts if len(fact) > 80][:10]
     if message.link:
-        label = "Review the call" if notice.topic == "hold" and not notice.resolved else "Open in callwall"
+        label = "Review the call" if notification.topic == "hold" and not notification.resolved else "Open in callwall"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{_escaped(message.link)}|{label}>"}})
-    summary = _clip(_escaped(notice.title), 1000)
+    summary = _clip(_escaped(notification.title), 1000)
     return {"text": summary, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False, "blocks": blocks}
 
 
 def _pagerduty(message: Message, routing_key: str) -> dict[str, Any]:
-    notice = message.notice
-    event = {"routing_key": routing_key, "dedup_key": _clip(notice.subject or message.id, 255)}
-    if notice.resolved:
+    notification = message.notification
+    event = {"routing_key": routing_key, "dedup_key": _clip(notification.subject or message.id, 255)}
+    if notification.resolved:
         return event | {"event_action": "resolve"}
     payload = {
-        "summary": _clip(f"{notice.title}: {notice.text}" if notice.text else notice.title, 1024),
+        "summary": _clip(
+            f"{notification.title}: {notification.text}" if notification.text else notification.title, 1024
+        ),
         "source": "callwall",
-        "severity": _PAGERDUTY_SEVERITIES.get(notice.severity or "", "warning"),
+        "severity": _PAGERDUTY_SEVERITIES.get(notification.severity or "", "warning"),
         "timestamp": rfc3339(message.created_at),
-        "class": notice.topic,
-        "custom_details": notice.facts,
+        "class": notification.topic,
+        "custom_details": notification.facts,
     }
     links = [{"href": message.link, "text": "Open in callwall"}] if message.link else []
     return {**event, "event_action": "trigger", "payload": payload, "client": "callwall", "links": links}
 
 
 def _webhook(message: Message) -> dict[str, Any]:
-    notice = message.notice
-    told = {"title": notice.title, "text": notice.text, "facts": notice.facts, "severity": notice.severity}
+    notification = message.notification
+    told = {
+        "title": notification.title,
+        "text": notification.text,
+        "facts": notification.facts,
+        "severity": notification.severity,
+    }
     return {
-        "type": f"{notice.topic}.{'resolved' if notice.resolved else 'created'}",
+        "type": f"{notification.topic}.{'resolved' if notification.resolved else 'created'}",
         "timestamp": rfc3339(message.created_at),
-        "data": {**(notice.data or {}), **told, "url": message.link or None},
+        "data": {**(notification.data or {}), **told, "url": message.link or None},
     }

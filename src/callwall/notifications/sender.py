@@ -1,4 +1,4 @@
-"""Empties the outbox. A notice is sent at least once, and one target's failure delays no other target.
+"""Empties the outbox. A notification is sent at least once, and one target's failure delays no other target.
 
 Run as a module, it is the detached sender that a short-lived process leaves behind.
 """
@@ -13,7 +13,7 @@ import msgspec
 from callwall.jobs.periodic import take_lease
 from callwall.notifications.formats import Message, request_for
 from callwall.notifications.http import TIMEOUT_SECONDS, Failure, post
-from callwall.notifications.outbox import Notice
+from callwall.notifications.outbox import Notification
 from callwall.store import DEFAULT_WORKSPACE, Store, new_id, now, open_store
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.settings import console_url
@@ -58,10 +58,10 @@ def _first_in_line(tx: Transaction, target: str) -> dict[str, Any] | None:
 
 def _empty_target(store: Store, target: str) -> None:
     """In order, so that an incident is not resolved before it is raised."""
-    with suppress(StoreError):  # the claim runs out, and the notice is tried again
+    with suppress(StoreError):  # the claim runs out, and the notification is tried again
         while row := _claim(store, target):
-            notice = msgspec.json.decode(row["notice"], type=Notice)
-            failure = _send(store, row["workspace"], target, Message(row["id"], notice, row["created_at"], ""))
+            notification = msgspec.json.decode(row["notice"], type=Notification)
+            failure = _send(store, row["workspace"], target, Message(row["id"], notification, row["created_at"], ""))
             with store.write() as tx:
                 if failure is None:
                     tx.run("DELETE FROM outbox WHERE id = ?", (row["id"],))
@@ -95,18 +95,22 @@ def _send(store: Store, workspace: str, target: str, message: Message) -> Failur
     url, secret = (store.decrypt(token, "notice").decode() if token else "" for token in row[1:])
     if not url.lower().startswith(("http://", "https://")) or (row[0] != "slack" and not secret):
         return Failure("the target needs an http or https URL and, unless it is Slack, a secret", hopeless=True)
-    if message.notice.path:
-        message = message._replace(link=site + message.notice.path)
+    if message.notification.path:
+        message = message._replace(link=site + message.notification.path)
     # Only the default workspace's admins may reach this machine's own network.
     return post(url, *request_for(row[0], message, secret), public_only=workspace != DEFAULT_WORKSPACE)
 
 
 async def send_test(store: Store, workspace: str, target_id: str) -> str | None:
-    """Sends a notice at once, past the outbox. Returns what went wrong, if anything."""
+    """Sends a notification at once, past the outbox. Returns what went wrong, if anything."""
     import asyncio
 
-    notice = Notice("rule", "A test notice from callwall", "This target works.", path="/", severity="low")
-    failure = await asyncio.to_thread(_send, store, workspace, target_id, Message(new_id("msg"), notice, now(), ""))
+    notification = Notification(
+        "rule", "A test notification from callwall", "This target works.", path="/", severity="low"
+    )
+    failure = await asyncio.to_thread(
+        _send, store, workspace, target_id, Message(new_id("msg"), notification, now(), "")
+    )
     return failure.error if failure else None
 
 

@@ -102,7 +102,7 @@ def test_faults_name_their_field(site):
     assert site.error("POST", "/mcp_servers", REMOTE)["status"] == 409
 
 
-def test_a_changed_definition_raises_one_notice_and_is_accepted_as_it_was_read(site):
+def test_a_changed_definition_raises_one_notification_and_is_accepted_as_it_was_read(site):
     def withheld(definition, source=GATEWAY):
         return list(withhold(site.store, "default", "crm", source, [definition]))
 

@@ -127,13 +127,13 @@ def test_an_agent_of_any_name_can_be_suspended(api):
     assert judged(api.store, api.agent_key, "x", agent="team/bot").decision.verdict == "audit"
 
 
-def test_a_webhook_target_gets_a_signed_test_notice(api):
+def test_a_webhook_target_gets_a_signed_test_notification(api):
     with receiving(204) as receiver:
         url = f"{receiver.url}/in"
         target = api.ok("POST", "/notice-targets", {"name": "hook", "kind": "webhook", "url": url})
         assert api.ok("POST", f"/notice-targets/{target['id']}/test") == {"delivered": True, "problem": None}
-    [notice] = receiver.received
-    assert "test notice" in json.dumps(Webhook(target["secret"]).verify(notice.body, notice.headers))
+    [notification] = receiver.received
+    assert "test notification" in json.dumps(Webhook(target["secret"]).verify(notification.body, notification.headers))
     assert target["secret"] not in api.request("GET", "/notice-targets").text
 
 

@@ -26,7 +26,7 @@ from callwall.admin.policies.saved import (
     summaries,
 )
 from callwall.engine.call import moment_of
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.policy.faults import Fault, PolicyError
 from callwall.policy.load.source_text import MAX_BYTES, TOO_LARGE
 from callwall.policy.model import Document, Rule
@@ -192,8 +192,10 @@ def _announce_no_default(tx: Transaction, actor: Actor, details: dict[str, Any])
     )
     if keys:
         title, text = "No policy is the default any more", "Keys that name no policy now meet only the guards."
-        notice = Notice("policy", title, text, {"Author": actor.name, "Keys": str(keys)}, "/policies", "high")
-        queue_notice(tx, actor.workspace, notice)
+        notification = Notification(
+            "policy", title, text, {"Author": actor.name, "Keys": str(keys)}, "/policies", "high"
+        )
+        queue_notification(tx, actor.workspace, notification)
 
 
 def _state(tx: Transaction, actor: Actor) -> Row | None:

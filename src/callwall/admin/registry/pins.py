@@ -19,7 +19,7 @@ from callwall.analysis.scan.poisoning import find_poisoning
 from callwall.engine.call import moment_of
 from callwall.guards.injection import find_injection
 from callwall.mcp.protocol.filter import MAX_TOOL_NAME, Definition
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.readers.json_text import canonical_json
 from callwall.store import Store, now
 from callwall.store.db.database import Transaction
@@ -122,7 +122,7 @@ def _record(store: Store, where: tuple[str, str, str], fresh: list[_Sighting], k
                 digests[sighting.digest] = suspicions[sighting.digest] or (_CHANGED if digests else "")
                 _insert(tx, where, sighting, digests[sighting.digest])
         if news:
-            queue_notice(tx, workspace, _notice(server, news))
+            queue_notification(tx, workspace, _notification(server, news))
     return known
 
 
@@ -165,8 +165,8 @@ def _insert(tx: Transaction, where: tuple[str, str, str], sighting: _Sighting, r
         )
 
 
-def _notice(server: str, news: dict[str, str]) -> Notice:
-    return Notice(
+def _notification(server: str, news: dict[str, str]) -> Notification:
+    return Notification(
         topic="mcp",
         title=f"Tools of the MCP server {server} are withheld",
         text="They stay off the list, and calls to them are denied, until a person accepts them.",

@@ -11,7 +11,7 @@ ROLES = {
     "member": "Reads policies, tools and settings.",
     "reviewer": "Also approves and rejects held calls.",
     "developer": "Also edits policies and keys, and reads the log.",
-    "admin": "Also manages people, credentials and notices.",
+    "admin": "Also manages people, credentials and notifications.",
 }
 
 

@@ -1,10 +1,9 @@
-"""The workspace's settings, where its notices go, and the server's other workspaces."""
+"""The workspace's settings, where its notifications go, and the server's other workspaces."""
 
 import asyncio
 from typing import Any
 
-from callwall.admin import notifications as notices
-from callwall.admin import settings, workspaces
+from callwall.admin import notifications, settings, workspaces
 from callwall.admin.errors import Refusal
 from callwall.console.field_text import read_value
 from callwall.console.pages.members import new_link
@@ -13,7 +12,7 @@ from callwall.console.visit import Answer, PageRequest
 
 TOPICS = {
     "hold": "A call is held",
-    "rule": "A rule that asks for notices fires",
+    "rule": "A rule that asks for notifications fires",
     "mcp": "An MCP tool is withheld",
     "anomaly": "An anomaly is found",
     "policy": "No policy is the default any more",
@@ -49,7 +48,7 @@ def disable_callback(visit: PageRequest) -> Answer:
 
 @page("/settings/notices", "admin")
 def list_targets(visit: PageRequest, target_id: str = "", secret: str | None = None) -> Answer:
-    targets = notices.list_targets(visit.actor)
+    targets = notifications.list_targets(visit.actor)
     return visit.show("settings/notices.html", tab="notices", TOPICS=TOPICS, targets=targets, secret=secret)
 
 
@@ -60,27 +59,27 @@ def add_target(visit: PageRequest) -> Answer:
     topics = visit.form.getall("topics", [])
     if not topics:
         raise Refusal("choose at least one thing to be told of")
-    _, secret = notices.add_target(visit.actor, visit.typed("name"), kind, url, routing_key, topics)
+    _, secret = notifications.add_target(visit.actor, visit.typed("name"), kind, url, routing_key, topics)
     visit.form.clear()
     return list_targets(visit, secret=secret) if secret else visit.go("/settings/notices", "Added. Send it a test.")
 
 
 @action("/settings/notices/{target_id:str}/test", "admin", form_on=list_targets)
 def try_target(visit: PageRequest, target_id: str) -> Answer:
-    if failure := asyncio.run(notices.try_target(visit.actor, target_id)):
+    if failure := asyncio.run(notifications.try_target(visit.actor, target_id)):
         raise Refusal(f"the test did not arrive: {failure}")
     return visit.go("/settings/notices", "The test was delivered.")
 
 
 @action("/settings/notices/{target_id:str}/switch", "admin", form_on=list_targets)
 def switch_target(visit: PageRequest, target_id: str) -> Answer:
-    notices.update_target(visit.actor, target_id, enabled=visit.typed("enabled") == "yes")
+    notifications.update_target(visit.actor, target_id, enabled=visit.typed("enabled") == "yes")
     return visit.go("/settings/notices")
 
 
 @action("/settings/notices/{target_id:str}/remove", "admin", form_on=list_targets)
 def remove_target(visit: PageRequest, target_id: str) -> Answer:
-    notices.remove_target(visit.actor, target_id)
+    notifications.remove_target(visit.actor, target_id)
     return visit.go("/settings/notices", "Removed.")
 
 

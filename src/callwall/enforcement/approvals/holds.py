@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, structs
 
 from callwall.enforcement.client import HoldState
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store.db.database import Transaction
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event, rfc3339
@@ -107,7 +107,7 @@ def record_outcome(
     event = Event(at, "hold", approval_id=hold_id, author=reviewer, action=f"hold.{state}", **subject)
     chain.append(event)
     if announce:
-        notice = Notice(
+        notification = Notification(
             "hold",
             f"The held call to {event.tool or 'a model'} {'has' if state == 'expired' else 'was'} {state}",
             why,
@@ -117,4 +117,4 @@ def record_outcome(
             resolved=True,
             data={"approval_id": hold_id, "state": state, "reviewer": reviewer or None, "event_id": event.event_id},
         )
-        queue_notice(chain.tx, chain.workspace, notice)
+        queue_notification(chain.tx, chain.workspace, notification)

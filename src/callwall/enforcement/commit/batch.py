@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 from callwall.enforcement.caller import CallerContext
-from callwall.notifications.outbox import Notice, queue_notice
+from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store
 from callwall.store.db.database import Transaction
 from callwall.store.discovered import Discoveries
@@ -30,7 +30,7 @@ class Batch:
         self.tx = tx
         self.discoveries = discoveries
         self.at = at
-        self.queued_notices = False
+        self.queued_notifications = False
         self._configuration = jobs[-1].caller.configuration
         self.chain = store.chain(tx, self._configuration.workspace)
         self.results = [job.apply(self) for job in jobs]
@@ -41,5 +41,5 @@ class Batch:
     def history(self) -> StoredHistory:
         return StoredHistory(self.store, self.tx, self.chain.workspace, self._configuration.settings.history_days)
 
-    def notify(self, notice: Notice) -> None:
-        self.queued_notices |= queue_notice(self.tx, self.chain.workspace, notice)
+    def notify(self, notification: Notification) -> None:
+        self.queued_notifications |= queue_notification(self.tx, self.chain.workspace, notification)

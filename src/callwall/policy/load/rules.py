@@ -32,7 +32,7 @@ SHARED_KEYS = {
     "severity": Key(values.SEVERITY, "low, medium, high or critical."),
     "agent_scope": Key(values.GLOBS_OR_NONE, "The agents that the rule covers: a glob or a list."),
     "shadow": Key(BOOLEAN, "Record what the rule would do, without enforcing it."),
-    "notify": Key(BOOLEAN, "Send a notice when the rule fires."),
+    "notify": Key(BOOLEAN, "Send a notification when the rule fires."),
 }
 _SKILL = Key(values.GLOBS_OR_NONE, "The skills that the rule covers: a glob or a list.")
 _STRUCTURED = {

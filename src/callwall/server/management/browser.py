@@ -55,7 +55,7 @@ def cookie_name(site: Site, purpose: str) -> str:
 
 
 def set_cookie(response: Response[Any], site: Site, purpose: str, value: str, seconds: int) -> None:
-    """Lax, so that a link in a notice arrives signed in."""
+    """Lax, so that a link in a notification arrives signed in."""
     name = cookie_name(site, purpose)
     response.set_cookie(name, value, max_age=seconds, secure=site.secure, httponly=True, samesite="lax")
 

@@ -1,11 +1,10 @@
-"""Routes for settings, the callback's secret and notice targets."""
+"""Routes for settings, the callback's secret and notification targets."""
 
 from typing import Any
 
 from msgspec import structs
 
-from callwall.admin import notifications as notices
-from callwall.admin import settings
+from callwall.admin import notifications, settings
 from callwall.admin.actor import Actor
 from callwall.admin.notifications import Target
 from callwall.server.management.routing import Body, Page, api
@@ -63,33 +62,33 @@ def disable_callback(actor: Actor) -> None:
 
 @api("GET", "/notice-targets", "admin")
 def list_targets(actor: Actor) -> Page[Target]:
-    """List where notices go."""
-    return Page(notices.list_targets(actor))
+    """List where notifications go."""
+    return Page(notifications.list_targets(actor))
 
 
 @api("POST", "/notice-targets", "admin", status=201)
 def add_target(actor: Actor, data: TargetBody) -> NewTarget:
     """Add a `slack`, `pagerduty` or `webhook` target. If a signing secret was made, the answer holds it, once."""
-    target, secret = notices.add_target(actor, data.name, data.kind, data.url, data.secret, data.topics)
+    target, secret = notifications.add_target(actor, data.name, data.kind, data.url, data.secret, data.topics)
     return NewTarget(**structs.asdict(target), secret=secret)
 
 
 @api("PUT", "/notice-targets/{target_id:str}", "admin")
 def update_target(actor: Actor, target_id: str, data: TargetChange) -> Target:
     """Switch a target on or off, or change its topics."""
-    return notices.update_target(actor, target_id, enabled=data.enabled, topics=data.topics)
+    return notifications.update_target(actor, target_id, enabled=data.enabled, topics=data.topics)
 
 
 @api("DELETE", "/notice-targets/{target_id:str}", "admin", status=204)
 def remove_target(actor: Actor, target_id: str) -> None:
-    """Remove a target, and the notices that wait for it."""
-    notices.remove_target(actor, target_id)
+    """Remove a target, and the notifications that wait for it."""
+    notifications.remove_target(actor, target_id)
 
 
 @api("POST", "/notice-targets/{target_id:str}/test", "admin")
 async def try_target(actor: Actor, target_id: str) -> dict[str, Any]:
-    """Send a test notice."""
-    problem = await notices.try_target(actor, target_id)
+    """Send a test notification."""
+    problem = await notifications.try_target(actor, target_id)
     return {"delivered": problem is None, "problem": problem}
 
 

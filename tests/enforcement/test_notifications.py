@@ -137,7 +137,7 @@ def test_a_checkpoint_sent_to_a_webhook_can_be_verified_against(tmp_path):
     assert read_checkpoints(tmp_path / "kept") == [checkpoint]
 
 
-def test_an_embedded_gate_sends_notices_and_writes_checkpoints_by_itself(store):
+def test_an_embedded_gate_sends_notifications_and_writes_checkpoints_by_itself(store):
     with receiving() as slack:
         add_target(store, "slack", slack.url)
         gate = local_gate(Policy.from_dict(HOLD_REFUNDS))
@@ -147,7 +147,7 @@ def test_an_embedded_gate_sends_notices_and_writes_checkpoints_by_itself(store):
 
 
 @pytest.mark.parametrize("ending", ["gate.close(); os._exit(0)", "pass"])
-def test_a_short_process_leaves_its_notices_to_a_sender(ending):
+def test_a_short_process_leaves_its_notifications_to_a_sender(ending):
     script = (
         "import os; from callwall.enforcement.embedded import local_gate; from callwall.engine.call import Call;"
         f"from callwall.engine.policy import Policy; gate = local_gate(Policy.from_dict({NOTIFY}));"
