@@ -1,0 +1,107 @@
+# For any agent: record every call, keep off private networks, and ask before what cannot be undone.
+#
+# Rules are tried from the top, and the first that matches decides. After each edit:
+#   callwall lint policy.yaml --strict && callwall test policy.yaml
+# To see why one call gets its verdict:
+#   callwall check policy.yaml bash '{"command": "git push --force"}'
+name: baseline
+
+# A call that no rule matches goes ahead, and is recorded. Once the log shows what your agent needs,
+# `callwall learn` writes a policy that denies the rest.
+default_verdict: audit
+
+# A tool that is always denied is taken out of a model request, instead of failing the request.
+on_inbound_deny: strip
+
+# Three guards read every call, whatever the rules say: `ssrf` denies private destinations,
+# `injection` holds text that tries to take over a model, and `dlp` masks secrets. To make an exception:
+# guards:
+#   ssrf: {allow: ["localhost:3000"]}
+#   dlp: {except_tools: ["vault.*"]}
+
+rules:
+  - label: no private networks or cloud metadata
+    notes: These addresses hand out credentials, or reach services that trust the network.
+    egress:
+      deny:
+        - 169.254.169.254
+        - metadata.google.internal
+        - 10.0.0.0/8
+        - 172.16.0.0/12
+        - 192.168.0.0/16
+        - 127.0.0.0/8
+        - 169.254.0.0/16
+        - "::1/128"
+        - fc00::/7
+        - fe80::/10
+      # The most specific entry decides. An internal host needs an entry here and in `guards.ssrf.allow`.
+      allow: []
+    verdict: deny
+    severity: critical
+
+  # `runs` parses the script, so quoting, flag order, `sudo` and `sh -c` do not get past it.
+  # A script that cannot be read for certain is held too.
+  - label: destructive commands need a person
+    notes: This cannot be undone.
+    tool: [bash, Bash, shell, "shell.*", "*.exec", execute_bash, run_command, run_shell_command]
+    when:
+      arguments.command:
+        runs:
+          - rm -r|-R|--recursive /|~|/etc|/usr|/var|/home
+          - mkfs*
+          - dd of=/dev/sd*|of=/dev/nvme*|of=/dev/disk*
+          - shutdown|reboot|halt|poweroff
+          - git push -f|--force*|--mirror
+          - git push +*
+    verdict: pending_approval
+    severity: high
+
+  - label: destroying data needs a person
+    notes: This cannot be undone.
+    tool: ["*drop_database*", "*drop_table*", "*delete_repo*", "*delete_bucket*", "*delete_account*", "*delete_all*"]
+    verdict: pending_approval
+    severity: high
+
+  # The relay prices each model request, so this stops an agent that is stuck in a loop.
+  - label: a run spends at most 25 dollars
+    stage: inbound
+    verdict: cap_cost
+    cap_cost_cents: 2500
+
+tests:
+  - name: ordinary work goes ahead
+    tool: bash
+    arguments: {command: "git status && rm -rf build"}
+    expect: audit
+  - name: a forced push waits, however it is spelled
+    tool: bash
+    arguments: {command: "cd app && git push origin main --force"}
+    expect: pending_approval
+  - name: wiping the disk waits
+    tool: shell.exec
+    arguments: {command: "sudo rm -fr /"}
+    expect: pending_approval
+  - name: deleting a repository waits
+    tool: github.delete_repository
+    expect: pending_approval
+  - name: the metadata service is out of reach
+    stage: egress
+    destination: "http://169.254.169.254/latest/meta-data/"
+    expect: {verdict: deny, rule: no private networks or cloud metadata}
+  - name: so is a public name that resolves to a private address
+    stage: egress
+    destination: files.example.com
+    addresses: [10.0.0.7]
+    expect: deny
+  - name: public hosts are reachable
+    stage: egress
+    destination: "api.example.com:443"
+    expect: audit
+  - name: a card number is masked
+    tool: notes.add
+    arguments: {text: "card 4242 4242 4242 4242"}
+    expect: {verdict: sanitize, arguments: {text: "card [REDACTED]"}}
+  - name: a run is stopped at its budget
+    calls:
+      - {stage: inbound, run_id: one, cost_cents: 2400, expect: allow}
+      - {stage: inbound, run_id: one, cost_cents: 200, expect: deny}

@@ -1,0 +1,67 @@
+# For an agent that answers from your documents: it reads the index, does not change it, and does not pass it on.
+#
+# A retrieved document can carry instructions. Callwall judges calls, not what tools return, so this policy
+# limits what the agent can do after it has read one.
+name: rag
+default_verdict: audit
+on_inbound_deny: strip
+
+# Once you know the agent's tools, allow no others:
+# allowed_tools: ["kb.*", web_search]
+
+rules:
+  - label: the index is not emptied
+    tool: ["*delete_collection", "*delete_index", "*drop_collection", "*delete_documents", "*delete_vectors"]
+    verdict: deny
+    severity: critical
+
+  - label: changes to the index need a person
+    notes: What is written here steers every later answer.
+    tool: ["*upsert*", "*add_documents", "*update_documents", "*index_document", "*ingest*"]
+    verdict: pending_approval
+    severity: high
+
+  - label: no restricted collections
+    tool: &retrievers ["kb.*", "*retrieve*", "*search_documents", "*query_documents", "*vector_search"]
+    when:
+      arguments.collection: {in: [hr, legal, payroll]}
+    verdict: deny
+    severity: high
+
+  - label: no bulk retrieval
+    notes: An answer needs a few passages; hundreds are a copy of the index.
+    tool: *retrievers
+    when:
+      arguments.top_k: {gt: 100}
+    verdict: deny
+
+  # A step takes one glob. Repeat the rule for each tool that sends something out.
+  - label: sending mail after reading documents needs a person
+    notes: This is how a planted instruction would take documents out.
+    tool: "*send_email"
+    sequence:
+      steps: [{match: "kb.*"}, {match: "*send_email"}]
+    verdict: pending_approval
+    severity: high
+
+  - label: no personal data in web searches
+    tool: [web_search, "*.web_search", search_web]
+    verdict: sanitize
+    sanitize: {presets: [pii]}
+
+tests:
+  - {name: a search goes ahead, tool: kb.search, arguments: {query: parental leave, top_k: 8}, expect: audit}
+  - {name: a restricted collection is denied, tool: kb.search, arguments: {collection: payroll}, expect: deny}
+  - {name: also among others, tool: kb.search, arguments: {collection: [handbook, hr]}, expect: deny}
+  - {name: copying the index is denied, tool: kb.search, arguments: {query: a, top_k: "5000"}, expect: deny}
+  - {name: a write waits, tool: kb.upsert, arguments: {text: New policy}, expect: pending_approval}
+  - {name: emptying the index is denied, tool: chroma.delete_collection, expect: deny}
+  - name: mail waits only once documents have been read
+    calls:
+      - {tool: mail.send_email, run_id: question, expect: audit}
+      - {tool: kb.search, arguments: {query: prices}, run_id: question, expect: audit}
+      - {tool: mail.send_email, run_id: question, expect: pending_approval}
+  - name: a search loses the address
+    tool: web_search
+    arguments: {query: "who is jo@example.com"}
+    expect: {verdict: sanitize, arguments: {query: "who is [redacted:email]"}}

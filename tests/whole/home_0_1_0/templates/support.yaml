@@ -1,0 +1,89 @@
+# For a customer-support agent: refunds have ceilings, accounts are protected, and personal data stays inside.
+#
+# Put in your own tools' names and limits. `callwall lint policy.yaml --tools tools.json` finds names
+# that match no tool, and `callwall test policy.yaml` runs the tests below.
+name: support
+default_verdict: audit
+on_inbound_deny: strip
+
+rules:
+  # The first rule that matches decides, so the higher ceiling comes first.
+  # An amount that cannot be read for certain, such as "1,000", counts as over.
+  - label: no refund over 5,000
+    notes: Finance issues these.
+    tool: &payouts ["*refund*", "*issue_credit", "*send_certificate", "*send_voucher"]
+    when:
+      arguments.amount: {gt: 5000}
+    verdict: deny
+    severity: critical
+
+  - label: refunds over 500 need a person
+    tool: *payouts
+    when:
+      arguments.amount: {gt: 500}
+    verdict: pending_approval
+    severity: high
+
+  - label: no negative refunds
+    notes: A negative refund charges the customer.
+    tool: *payouts
+    when:
+      arguments.amount: {lt: 0}
+    verdict: deny
+
+  # A run is one conversation. With `per: context.customer` the sum follows the customer instead.
+  - label: refunds that add up to over 1,000 need a person
+    notes: Several small refunds must not get around the ceiling.
+    tool: *payouts
+    total: {path: arguments.amount, over: 1000}
+    verdict: pending_approval
+    severity: high
+
+  - label: account takeovers need a person
+    notes: Whoever controls the e-mail address or the password controls the account.
+    tool: ["*change_email", "*update_email", "*reset_password", "*disable_mfa", "*delete_account", "*delete_customer"]
+    verdict: pending_approval
+    severity: high
+
+  - label: no bulk exports
+    notes: One conversation concerns one customer.
+    tool: ["*export_customers", "*export_users", "*list_all_customers"]
+    verdict: deny
+
+  - label: at most 20 e-mails in 10 minutes
+    tool: "*send_email"
+    sequence:
+      window_seconds: 600
+      steps: [{match: "*send_email", min_count: 21}]
+    verdict: deny
+
+  # The `dlp` guard already masks secrets and card numbers in every call.
+  - label: no personal data in web searches
+    tool: [web_search, "*.web_search", search_web]
+    verdict: sanitize
+    sanitize: {presets: [pii]}
+
+  # To make the agent look an order up before it cancels it:
+  # - label: look before cancelling
+  #   tool: cancel_order
+  #   unless_after: {tool: get_order, same: [arguments.order_id]}
+  #   verdict: deny
+
+tests:
+  - {name: a lookup goes ahead, tool: get_order, arguments: {order_id: A1}, expect: audit}
+  - {name: a small refund goes ahead, tool: refund_customer, arguments: {amount: 40}, expect: audit}
+  - {name: a large one waits, tool: refund_customer, arguments: {amount: 600}, expect: pending_approval}
+  - {name: also when sent as text, tool: refund_customer, arguments: {amount: "600.00"}, expect: pending_approval}
+  - {name: a huge one is denied, tool: stripe.create_refund, arguments: {amount: 9000}, expect: deny}
+  - {name: a negative one is denied, tool: refund_customer, arguments: {amount: -40}, expect: deny}
+  - name: splitting a refund does not help
+    calls:
+      - {tool: refund_customer, arguments: {amount: 450}, run_id: chat, expect: audit}
+      - {tool: refund_customer, arguments: {amount: 450}, run_id: chat, expect: audit}
+      - {tool: refund_customer, arguments: {amount: 450}, run_id: chat, expect: pending_approval}
+  - {name: a new address waits, tool: crm.change_email, arguments: {email: new@example.com}, expect: pending_approval}
+  - {name: an export is denied, tool: crm.export_customers, expect: deny}
+  - name: a search loses the customer's address
+    tool: web_search
+    arguments: {query: "reviews by jo@example.com"}
+    expect: {verdict: sanitize, arguments: {query: "reviews by [redacted:email]"}}
