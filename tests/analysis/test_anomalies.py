@@ -1,7 +1,7 @@
 from callwall.analysis.anomalies import find_anomalies, notify_anomalies
+from callwall.ids import DAY, HOUR, SECOND
 from callwall.store import now
 from callwall.store.log.events import Event
-from callwall.store.tokens import DAY, HOUR, SECOND
 from tests.support.logs import Recorder
 
 

@@ -10,10 +10,10 @@ from callwall.enforcement.refusals import KeyRevoked
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
+from callwall.ids import new_token
 from callwall.store import open_store
 from callwall.store.audit.verify import verify_log
 from callwall.store.discovered import list_tools
-from callwall.store.tokens import new_token
 from tests.support.enforcing import (
     CAP,
     CENT,

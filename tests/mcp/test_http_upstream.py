@@ -11,7 +11,7 @@ from aiohttp import web
 
 from callwall.admin.actor import local_admin
 from callwall.admin.registry.servers import add_server, get_server
-from callwall.mcp.upstreams.probing import probe_server
+from callwall.server.management.probing import probe_server
 from callwall.store import open_store
 from tests.mcp.wires import HttpWire, definition
 from tests.support.management import actor_with

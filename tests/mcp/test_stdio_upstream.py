@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from callwall.admin.registry.connections import Connection, Registration
 from callwall.mcp.protocol.messages import STATELESS_VERSION, own_request
 from callwall.mcp.upstreams import stdio as stdio_upstream
 from callwall.mcp.upstreams.client_session import PLAIN_HELLO, Bond, ClientSession
 from callwall.mcp.upstreams.exchange import Rejected
 from callwall.mcp.upstreams.pool import UpstreamPool
+from callwall.shared_state.mcp_servers import Connection, Registration
 from callwall.shared_state.queue import MessageQueue
 from tests.mcp.wires import is_alive, text_of
 from tests.support.server import wait_until

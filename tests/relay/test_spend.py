@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from callwall.admin.registry.upstreams import BUILT_IN
 from callwall.relay.providers import Provider, Providers
 from callwall.relay.spend import Meter, input_tokens
+from callwall.shared_state.providers import BUILT_IN
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS, Use, streamed, whole
 from tests.support.needs import public_data

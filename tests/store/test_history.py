@@ -4,8 +4,8 @@ import random
 
 from callwall.enforcement.dry_run import MemoryLedger
 from callwall.engine.history import MAX_AMOUNT, Entry, Increment
+from callwall.ids import DAY
 from callwall.store.history import StoredHistory, prune_history
-from callwall.store.tokens import DAY
 from tests.support.enforcing import WORKSPACE, count
 
 

@@ -5,13 +5,13 @@ from collections import Counter
 
 import pytest
 
+from callwall.ids import DAY, HOUR, SECOND
 from callwall.store import now, open_store
 from callwall.store.audit.retention import prune_log
 from callwall.store.log.events import Event
 from callwall.store.query.rollups import catch_up
 from callwall.store.query.search import EventFilter, find_events, read_event
 from callwall.store.query.statistics import list_runs, read_runs, rule_hits, timeline, tool_uses, totals, used_before
-from callwall.store.tokens import DAY, HOUR, SECOND
 from tests.support.enforcing import WORKSPACE, events, run_sql
 
 END = now() // DAY * DAY

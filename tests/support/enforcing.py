@@ -4,10 +4,10 @@ import json
 
 from callwall.enforcement.service import DecisionService
 from callwall.engine.policy import Policy
+from callwall.ids import SECOND, new_token, token_digest
 from callwall.store import DEFAULT_WORKSPACE, new_id, now
 from callwall.store.query.search import EventFilter, iter_events
 from callwall.store.settings import write_settings
-from callwall.store.tokens import SECOND, new_token, token_digest
 
 WORKSPACE = DEFAULT_WORKSPACE
 CENT = 1_000_000

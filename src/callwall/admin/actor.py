@@ -9,6 +9,7 @@ from msgspec import Struct
 from callwall.admin.errors import Forbidden
 from callwall.store import DEFAULT_WORKSPACE, Store
 from callwall.store.db.database import Transaction
+from callwall.store.tables import WORKSPACES
 
 Role = Literal["member", "reviewer", "developer", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
@@ -54,7 +55,7 @@ def local_admin(store: Store, workspace: str | None = None) -> Actor:
     """Whoever can open the store is its admin."""
     found = store.find_workspace(workspace or DEFAULT_WORKSPACE)
     with store.read() as tx:
-        name = tx.value("SELECT name FROM workspaces WHERE id = ?", (found,))
+        name = WORKSPACES.where(tx, id=found).scalar("name")
     return Actor(store, found, name, f"cli:{_account()}", "admin")
 
 

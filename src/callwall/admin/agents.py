@@ -9,6 +9,7 @@ from callwall.admin.errors import Invalid
 from callwall.admin.names import checked_name
 from callwall.engine.call import MAX_NAME, moment_of
 from callwall.store import now
+from callwall.store.tables import SUSPENSIONS
 
 MAX_REASON = 500
 
@@ -22,11 +23,7 @@ class Suspension(Struct, frozen=True):
 
 def list_suspended(actor: Actor) -> list[Suspension]:
     with actor.reading("developer") as tx:
-        rows = tx.all(
-            "SELECT agent, reason, author, created_at FROM suspensions WHERE workspace = ? ORDER BY agent",
-            (actor.workspace,),
-        )
-    return [Suspension(agent, reason, author, moment_of(at)) for agent, reason, author, at in rows]
+        return SUSPENSIONS.where(tx, workspace=actor.workspace).find(Suspension)
 
 
 def suspend(actor: Actor, name: str, reason: str = "") -> Suspension:
@@ -36,16 +33,11 @@ def suspend(actor: Actor, name: str, reason: str = "") -> Suspension:
         if not 0 < len(name) <= MAX_NAME:
             raise Invalid(f"an agent's name has 1 to {MAX_NAME} characters", "name")
         reason = reason.strip() and checked_name(reason, "reason", MAX_REASON)
-        tx.insert_rows(
-            "suspensions",
-            ("workspace", "agent", "reason", "author", "created_at"),
-            [(actor.workspace, name, reason, actor.name, at)],
-            "ON CONFLICT (workspace, agent) DO UPDATE"
-            " SET reason = excluded.reason, author = excluded.author, created_at = excluded.created_at",
-        )
+        key = {"workspace": actor.workspace, "agent": name}
+        SUSPENSIONS.upsert(tx, key, reason=reason, author=actor.name, created_at=at)
     return Suspension(name, reason, actor.name, moment_of(at))
 
 
 def resume(actor: Actor, name: str) -> None:
     with actor.changing("developer", "agent.resume", {"agent": name}) as tx:
-        tx.run("DELETE FROM suspensions WHERE workspace = ? AND agent = ?", (actor.workspace, name))
+        SUSPENSIONS.where(tx, workspace=actor.workspace, agent=name).delete()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -21,6 +22,7 @@ from callwall.readers.hosts import read_destination
 from callwall.readers.hosts.reach import non_public_reason
 from callwall.store import new_id, now
 from callwall.store.db.database import Transaction
+from callwall.store.tables import OUTBOX, TARGETS
 
 MAX_URL = 2000
 _PURPOSE = "notice"
@@ -62,10 +64,10 @@ def add_target(
     target_id = new_id("ntc")
     details = {"id": target_id, "name": name, "kind": kind, "host": _host(url), "topics": list(topics)}
     with actor.changing("admin", "target.add", details) as tx:
-        if _select(tx, actor, "AND name = ?", name):
+        if _select(tx, actor, name=name):
             raise Conflict(f"there is already a target `{name}`", code="name_taken")
-        tx.insert(
-            "notice_targets",
+        TARGETS.insert(
+            tx,
             id=target_id,
             workspace=actor.workspace,
             name=name,
@@ -85,10 +87,7 @@ def update_target(
     with actor.changing("admin", "target.update", details) as tx:
         target = _find(tx, actor, target_id)
         enabled, topics = target.enabled if enabled is None else enabled, target.topics if topics is None else topics
-        tx.run(
-            "UPDATE notice_targets SET enabled = ?, topics = ? WHERE id = ?",
-            (int(enabled), _topics_text(topics), target.id),
-        )
+        TARGETS.where(tx, id=target.id).update(enabled=enabled, topics=_topics_text(topics))
         details |= {"id": target.id, "name": target.name, "enabled": enabled, "topics": list(topics)}
         return _find(tx, actor, target.id)
 
@@ -97,8 +96,8 @@ def remove_target(actor: Actor, target_id: str) -> None:
     details: dict[str, Any] = {"id": target_id}
     with actor.changing("admin", "target.remove", details) as tx:
         details["name"] = _find(tx, actor, target_id).name
-        tx.run("DELETE FROM outbox WHERE target_id = ?", (target_id,))
-        tx.run("DELETE FROM notice_targets WHERE id = ?", (target_id,))
+        OUTBOX.where(tx, target_id=target_id).delete()
+        TARGETS.where(tx, id=target_id).delete()
 
 
 async def try_target(actor: Actor, target_id: str) -> str | None:
@@ -138,23 +137,17 @@ def _host(url: str) -> str:
 
 
 def _find(tx: Transaction, actor: Actor, target_id: str) -> Target:
-    found = _select(tx, actor, "AND id = ?", target_id)
+    found = _select(tx, actor, id=target_id)
     if not found:
         raise NotFound(f"there is no notification target `{target_id}`")
     return found[0]
 
 
-def _select(tx: Transaction, actor: Actor, condition: str = "", *parameters: str) -> list[Target]:
-    rows = tx.records(
-        "SELECT id, name, kind, url_encrypted, topics, enabled, created_at,"
-        " (SELECT count(due_at) FROM outbox WHERE target_id = t.id) AS waiting,"
-        " (SELECT last_error FROM outbox WHERE target_id = t.id AND last_error <> ''"
-        "  ORDER BY created_at DESC LIMIT 1) AS last_error"
-        f" FROM notice_targets t WHERE workspace = ? {condition} ORDER BY created_at, id",
-        (actor.workspace, *parameters),
-    )
-    for row in rows:
-        row["host"] = _host(actor.store.decrypt(row.pop("url_encrypted"), _PURPOSE).decode())
-        row["topics"] = msgspec.json.decode(row["topics"])
-        row["enabled"], row["created_at"] = bool(row["enabled"]), moment_of(row["created_at"])
-    return [Target(**row) for row in rows]
+def _select(tx: Transaction, actor: Actor, **columns: str) -> list[Target]:
+    wanted = "id", "name", "kind", "url_encrypted", "topics", "enabled", "waiting", "last_error", "created_at"
+    rows = TARGETS.where(tx, workspace=actor.workspace, **columns).tuples(*wanted)
+    found = []
+    for target_id, name, kind, url, topics, enabled, waiting, error, at in sorted(rows, key=itemgetter(-1, 0)):
+        host, topics = _host(actor.store.decrypt(url, _PURPOSE).decode()), msgspec.json.decode(topics)
+        found.append(Target(target_id, name, kind, host, topics, bool(enabled), waiting, error, moment_of(at)))
+    return found

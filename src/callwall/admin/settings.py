@@ -10,6 +10,7 @@ from callwall.admin.errors import Forbidden, Invalid
 from callwall.enforcement.approvals.callback import new_signing_secret
 from callwall.store.db.database import Transaction
 from callwall.store.settings import read_settings, write_settings
+from callwall.store.tables import WORKSPACES
 
 # One erases the log, the other says where reviewers are sent to sign in.
 _ADMINS_ONLY = ("retention_days", "public_url")
@@ -59,9 +60,9 @@ def checked_signing_secret(secret: str) -> str:
 
 
 def _set_callback(tx: Transaction, actor: Actor, encrypted: str | None) -> None:
-    tx.run("UPDATE workspaces SET callback_secret_encrypted = ? WHERE id = ?", (encrypted, actor.workspace))
+    WORKSPACES.where(tx, id=actor.workspace).update(callback_secret_encrypted=encrypted)
 
 
 def _shown(tx: Transaction, actor: Actor) -> dict[str, Any]:
-    secret = tx.value("SELECT callback_secret_encrypted FROM workspaces WHERE id = ?", (actor.workspace,))
+    secret = WORKSPACES.where(tx, id=actor.workspace).scalar("callback_secret_encrypted")
     return structs.asdict(read_settings(tx, actor.workspace)) | {"callback_enabled": secret is not None}

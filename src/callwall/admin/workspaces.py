@@ -8,7 +8,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict
 from callwall.admin.identity.users import add_user, checked_user_name
 from callwall.admin.names import checked_name
-from callwall.engine.call import moment_of
+from callwall.store.tables import WORKSPACES
 
 
 class Workspace(Struct, frozen=True):
@@ -19,12 +19,8 @@ class Workspace(Struct, frozen=True):
 
 def list_workspaces(actor: Actor) -> list[Workspace]:
     with actor.reading("admin") as tx:
-        rows = tx.all("SELECT id, name, created_at FROM workspaces ORDER BY created_at, id")
-    return [
-        Workspace(workspace, name, moment_of(at))
-        for workspace, name, at in rows
-        if actor.is_operator or workspace == actor.workspace
-    ]
+        every = WORKSPACES.where(tx).find(Workspace)
+    return [workspace for workspace in every if actor.is_operator or workspace.id == actor.workspace]
 
 
 def create_workspace(actor: Actor, name: str, admin_name: str) -> Actor:

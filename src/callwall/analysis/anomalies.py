@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from callwall.analysis.recent import last_entries
 from callwall.engine.call import MICROCENTS, moment_of
-from callwall.jobs.periodic import take_lease
+from callwall.ids import DAY, HOUR, SECOND
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.policy.faults import quoted
 from callwall.store import Store, now
@@ -21,7 +21,8 @@ from callwall.store.db.database import StoreError
 from callwall.store.log.events import Event
 from callwall.store.query.search import EventFilter, find_events
 from callwall.store.query.statistics import Bucket, timeline, tool_uses, totals, used_before
-from callwall.store.tokens import DAY, HOUR, SECOND
+from callwall.store.tables import NOTIFIED_ANOMALIES, TARGETS
+from callwall.store.tables.jobs import take_lease
 
 MAX_ANOMALIES = 100
 _RECENT_ENTRIES = 3000
@@ -182,16 +183,15 @@ def notify_anomalies(store: Store) -> None:
     if not take_lease(store, "anomalies", at, _SECONDS_BETWEEN_ROUNDS - 5):
         return
     with store.read() as tx:
-        workspaces = tx.all("SELECT DISTINCT workspace FROM notice_targets WHERE enabled = 1")
+        workspaces = set(TARGETS.where(tx, enabled=True).tuples("workspace"))
     for (workspace,) in workspaces:
         anomalies = find_anomalies(store, workspace, at)
         with store.write() as tx:
-            noticed = {row[0] for row in tx.all("SELECT id FROM noticed_anomalies WHERE workspace = ?", (workspace,))}
-            for anomaly in [anomaly for anomaly in anomalies if anomaly.id not in noticed][:_MOST_NOTIFICATIONS]:
-                tx.insert("noticed_anomalies", workspace=workspace, id=anomaly.id, erase_at=at + 3 * DAY)
+            told = {row[0] for row in NOTIFIED_ANOMALIES.where(tx, workspace=workspace).tuples("id")}
+            for anomaly in [anomaly for anomaly in anomalies if anomaly.id not in told][:_MOST_NOTIFICATIONS]:
+                NOTIFIED_ANOMALIES.insert(tx, workspace=workspace, id=anomaly.id, erase_at=at + 3 * DAY)
                 facts = {"Agent": anomaly.agent or "", "Tool": anomaly.tool or "", "Run": anomaly.run_id or ""}
                 path = f"/events/{anomaly.event_id}" if anomaly.event_id else "/"
                 title = f"Anomaly: {anomaly.kind.replace('_', ' ')}"
-                queue_notification(
-                    tx, workspace, Notification("anomaly", title, anomaly.message, facts, path, "low", anomaly.id)
-                )
+                notification = Notification("anomaly", title, anomaly.message, facts, path, "low", anomaly.id)
+                queue_notification(tx, workspace, notification)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from callwall.store import Store
 from callwall.store.log.events import Event
 from callwall.store.query.search import EventFilter, iter_events
+from callwall.store.tables import WORKSPACES
 
 
 def log_length(store: Store, workspace: str) -> int:
     with store.read() as tx:
-        length: int = tx.value("SELECT seq FROM workspaces WHERE id = ?", (workspace,))
-    return length
+        return int(WORKSPACES.where(tx, id=workspace).scalar("seq"))
 
 
 def last_entries(store: Store, workspace: str, count: int, *, agent: str | None = None) -> Iterator[Event]:

@@ -90,6 +90,7 @@ def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None
 
     from callwall.store.audit.checkpoints import read_checkpoints
     from callwall.store.audit.verify import logged_workspaces, verify_log
+    from callwall.store.tables import WORKSPACES
 
     store = _existing_store()
     given = [checkpoint for file in files for checkpoint in read_checkpoints(file)]
@@ -99,7 +100,7 @@ def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None
     results = []
     for name in [store.find_workspace(workspace)] if workspace else every:
         with store.read() as tx:
-            total = tx.value("SELECT seq - anchor_seq FROM workspaces WHERE id = ?", (name,))
+            total = WORKSPACES.where(tx, id=name).scalar("kept_events")
         with progress("Verifying", total) as show:
             results.append(verify_log(store, name, given, show))
     sound = all(result.ok for result in results)
@@ -107,7 +108,7 @@ def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None
         print_json({"ok": sound, "workspaces": [structs.asdict(result) for result in results]})
     else:
         with store.read() as tx:
-            names: dict[str, str] = dict(tx.all("SELECT id, name FROM workspaces"))
+            names: dict[str, str] = dict(WORKSPACES.where(tx).tuples("id", "name"))
         for result in results:
             _report(names.get(result.workspace, result.workspace), result)
     raise SystemExit(0 if sound else 1)
@@ -187,8 +188,8 @@ def checkpoint(workspace: str | None) -> None:
 @json_option
 def prune(before: int | None, keep_days: int | None, workspace: str | None, as_json: bool) -> None:
     """Remove the oldest events for good, leaving a sealed anchor."""
+    from callwall.ids import DAY, now
     from callwall.store.audit.retention import prune_log
-    from callwall.store.tokens import DAY, now
 
     if (before is None) == (keep_days is None):
         raise click.UsageError("give either --before or --keep-days")

@@ -82,9 +82,9 @@ def proxy(
 
 def _caller(name: str, agent: str | None, context: str | None) -> "Call":
     """`context.cwd` is left out: a server may resolve a relative path against any directory, so that stays in doubt."""
-    from callwall.admin.registry.server_names import checked_server_name
     from callwall.engine.call import read_call
     from callwall.readers.json_text import read_json
+    from callwall.shared_state.server_names import checked_server_name
     from callwall.store import new_id
 
     try:
@@ -99,13 +99,13 @@ def _caller(name: str, agent: str | None, context: str | None) -> "Call":
 
 @contextmanager
 def _local(path: str, caller: "Call") -> Iterator["Interceptor"]:
-    from callwall.admin.registry.pins import PROXY
     from callwall.enforcement.client import Unavailable
     from callwall.enforcement.embedded import local_gate
     from callwall.engine.policy import Policy
     from callwall.mcp.catalog import Catalog
     from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS, Interceptor
     from callwall.mcp.records import StoredRecords
+    from callwall.shared_state.pins import PROXY
     from callwall.shared_state.queue import MessageQueue
 
     policy = Policy.load(path)

@@ -32,7 +32,7 @@ def add(
 ) -> None:
     """Register a server with the gateway, and probe it."""
     from callwall.admin.registry.servers import add_server
-    from callwall.mcp.upstreams.probing import probe_server
+    from callwall.server.management.probing import probe_server
 
     if unset := [variable for variable in variables if variable not in os.environ]:
         raise UserError(f"--env takes the name of a variable that is set, and `{unset[0].partition('=')[0]}` is not")

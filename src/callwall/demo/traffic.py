@@ -6,7 +6,7 @@ from random import Random
 from typing import Any
 
 from callwall.engine.call import MICROCENTS, Call
-from callwall.store.tokens import DAY, SECOND
+from callwall.ids import DAY, SECOND
 
 Step = tuple[str, dict[str, Any]]
 Task = tuple[str, list[Step]]  # the run's id, and its calls

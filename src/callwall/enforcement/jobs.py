@@ -11,13 +11,13 @@ from callwall.enforcement.floors import Floor
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
+from callwall.ids import SECOND
 from callwall.notifications.outbox import Notification, Topic
 from callwall.readers.arguments import MAX_BYTES, Arguments, RefusedArguments
 from callwall.readers.json_text import canonical_json, write_json
 from callwall.store import Store, new_id
 from callwall.store.log.events import Event, rfc3339
 from callwall.store.log.redaction import Logged, loggable_address, loggable_name, loggable_text, logged
-from callwall.store.tokens import SECOND
 
 _NOTHING = Logged("", False, False)
 _NOTIFICATION_ARGUMENTS = 1500

@@ -20,12 +20,12 @@ from callwall.enforcement.commit.threads import Committer
 from callwall.enforcement.local import LocalClient
 from callwall.enforcement.refusals import KeyRevoked
 from callwall.engine.policy import Policy
+from callwall.ids import AGENT_KEY, token_digest
 from callwall.jobs.in_process import Upkeep
 from callwall.store import DEFAULT_WORKSPACE, Store, now
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
-from callwall.store.tokens import AGENT_KEY, token_digest
 
 if TYPE_CHECKING:
     from callwall.enforcement.commit.loop import LoopCommits

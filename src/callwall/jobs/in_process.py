@@ -7,10 +7,10 @@ import threading
 from contextlib import suppress
 
 from callwall.enforcement.commit.batch import Batch
+from callwall.ids import SECOND
 from callwall.notifications.outbox import outbox_waits
 from callwall.store import Store
 from callwall.store.db.database import StoreError
-from callwall.store.tokens import SECOND
 
 CHECKPOINT_SECONDS = 60
 # A process that ends sooner than this, as a hook does, never loads what sending needs.

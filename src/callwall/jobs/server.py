@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from callwall.enforcement.approvals.review import expire_holds
 from callwall.jobs.in_process import CHECKPOINT_SECONDS
-from callwall.jobs.periodic import checkpoint_all, prune_when_due, take_lease
+from callwall.jobs.periodic import checkpoint_all, prune_when_due
 from callwall.notifications.sender import deliver_due
 from callwall.store import Store, now
 from callwall.store.db.database import StoreError
 from callwall.store.query.rollups import catch_up, progress
+from callwall.store.tables.jobs import take_lease
 
 # Pages catch up by themselves, so this only bounds what they have left to do.
 _SUMMARY_SECONDS = 3

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from callwall.admin.registry.server_names import policy_name
 from callwall.errors import UserError
+from callwall.shared_state.server_names import policy_name
 
 CLIENTS = ("claude-desktop", "claude-code", "cursor", "vscode")
 # `-P`: a `callwall` directory in the project that the client has open must not stand in for the package.

@@ -5,13 +5,13 @@ import time
 
 import msgspec
 
-from callwall.admin.registry.pins import Source, withhold
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.local import LocalClient
 from callwall.enforcement.remote import RemoteClient
 from callwall.mcp.catalog import Review
 from callwall.mcp.interceptor import ROUND_SECONDS, Permit
 from callwall.mcp.protocol.filter import Definition
+from callwall.shared_state.pins import Source, withhold
 from callwall.shared_state.queue import MessageQueue, in_store
 
 

@@ -6,24 +6,33 @@ Run as a module, it is the detached sender that a short-lived process leaves beh
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
-from callwall.jobs.periodic import take_lease
+from callwall.ids import DAY, SECOND
 from callwall.notifications.formats import Message, request_for
 from callwall.notifications.http import TIMEOUT_SECONDS, Failure, post
 from callwall.notifications.outbox import Notification
 from callwall.store import DEFAULT_WORKSPACE, Store, new_id, now, open_store
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.settings import console_url
-from callwall.store.tokens import DAY, SECOND
+from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS, at_most
+from callwall.store.tables.jobs import take_lease, waiting_targets
 
 _CLAIM_SECONDS = 2 * TIMEOUT_SECONDS
 _LONGEST_PAUSE_SECONDS = 600
 _GIVE_UP_AFTER = 3 * DAY
 _ROUND_SECONDS = 1.0
 _DETACHED_SECONDS = 300
+
+
+class _Queued(msgspec.Struct):
+    id: str
+    workspace: str
+    notification: str
+    created_at: int
+    due_at: int
+    attempts: int
 
 
 def deliver_due(store: Store) -> float | None:
@@ -44,73 +53,60 @@ def deliver_due(store: Store) -> float | None:
 
 def _due_times(store: Store) -> dict[str, int]:
     with store.read() as tx:
-        targets = tx.all("SELECT DISTINCT target_id FROM outbox WHERE due_at IS NOT NULL")
-        return {target: first["due_at"] for (target,) in targets if (first := _first_in_line(tx, target))}
+        return {target: first.due_at for target in waiting_targets(tx) if (first := _first_in_line(tx, target))}
 
 
-def _first_in_line(tx: Transaction, target: str) -> dict[str, Any] | None:
-    rows = tx.records(
-        "SELECT * FROM outbox WHERE target_id = ? AND due_at IS NOT NULL ORDER BY rank, created_at, id LIMIT 1",
-        (target,),
-    )
-    return rows[0] if rows else None
+def _first_in_line(tx: Transaction, target: str) -> _Queued | None:
+    return OUTBOX.where(tx, target_id=target, due_at=NOT_NULL).get(_Queued)
 
 
 def _empty_target(store: Store, target: str) -> None:
     """In order, so that an incident is not resolved before it is raised."""
     with suppress(StoreError):  # the claim runs out, and the notification is tried again
         while row := _claim(store, target):
-            notification = msgspec.json.decode(row["notice"], type=Notification)
-            failure = _send(store, row["workspace"], target, Message(row["id"], notification, row["created_at"], ""))
+            notification = msgspec.json.decode(row.notification, type=Notification)
+            failure = _send(store, row.workspace, target, Message(row.id, notification, row.created_at, ""))
             with store.write() as tx:
                 if failure is None:
-                    tx.run("DELETE FROM outbox WHERE id = ?", (row["id"],))
+                    OUTBOX.where(tx, id=row.id).delete()
                     continue
-                pause = min(max(2 ** min(row["attempts"], 10), failure.retry_after), _LONGEST_PAUSE_SECONDS)
-                given_up = failure.hopeless or now() - row["created_at"] > _GIVE_UP_AFTER
+                pause = min(max(2 ** min(row.attempts, 10), failure.retry_after), _LONGEST_PAUSE_SECONDS)
+                given_up = failure.hopeless or now() - row.created_at > _GIVE_UP_AFTER
                 due_at = None if given_up else now() + pause * SECOND
-                tx.run("UPDATE outbox SET due_at = ?, last_error = ? WHERE id = ?", (due_at, failure.error, row["id"]))
+                OUTBOX.where(tx, id=row.id).update(due_at=due_at, last_error=failure.error)
 
 
-def _claim(store: Store, target: str) -> dict[str, Any] | None:
+def _claim(store: Store, target: str) -> _Queued | None:
     with store.write() as tx:
-        row = _first_in_line(tx, target)
-        claimed = row and tx.run(
-            "UPDATE outbox SET due_at = ?, attempts = attempts + 1 WHERE id = ? AND due_at <= ?",
-            (now() + _CLAIM_SECONDS * SECOND, row["id"], now()),
-        )
-    return row if claimed else None
+        if (row := _first_in_line(tx, target)) is None:
+            return None
+        due = OUTBOX.where(tx, id=row.id, due_at=at_most(now()))
+        return row if due.update(due_at=now() + _CLAIM_SECONDS * SECOND, attempts=row.attempts + 1) else None
 
 
 def _send(store: Store, workspace: str, target: str, message: Message) -> Failure | None:
     with store.read() as tx:
-        row = tx.one(
-            "SELECT kind, url_encrypted, secret_encrypted FROM notice_targets"
-            " WHERE id = ? AND workspace = ? AND enabled = 1",
-            (target, workspace),
-        )
+        enabled = TARGETS.where(tx, id=target, workspace=workspace, enabled=True)
+        rows = enabled.tuples("kind", "url_encrypted", "secret_encrypted")
         site = console_url(tx, workspace)
-    if row is None:
+    if not rows:
         return Failure("the target is disabled or has been removed", hopeless=True)
-    url, secret = (store.decrypt(token, "notice").decode() if token else "" for token in row[1:])
-    if not url.lower().startswith(("http://", "https://")) or (row[0] != "slack" and not secret):
+    kind, *sealed = rows[0]
+    url, secret = (store.decrypt(token, "notice").decode() if token else "" for token in sealed)
+    if not url.lower().startswith(("http://", "https://")) or (kind != "slack" and not secret):
         return Failure("the target needs an http or https URL and, unless it is Slack, a secret", hopeless=True)
     if message.notification.path:
         message = message._replace(link=site + message.notification.path)
     # Only the default workspace's admins may reach this machine's own network.
-    return post(url, *request_for(row[0], message, secret), public_only=workspace != DEFAULT_WORKSPACE)
+    return post(url, *request_for(kind, message, secret), public_only=workspace != DEFAULT_WORKSPACE)
 
 
 async def send_test(store: Store, workspace: str, target_id: str) -> str | None:
     """Sends a notification at once, past the outbox. Returns what went wrong, if anything."""
     import asyncio
 
-    notification = Notification(
-        "rule", "A test notification from callwall", "This target works.", path="/", severity="low"
-    )
-    failure = await asyncio.to_thread(
-        _send, store, workspace, target_id, Message(new_id("msg"), notification, now(), "")
-    )
+    test = Notification("rule", "A test notification from callwall", "This target works.", path="/", severity="low")
+    failure = await asyncio.to_thread(_send, store, workspace, target_id, Message(new_id("msg"), test, now(), ""))
     return failure.error if failure else None
 
 

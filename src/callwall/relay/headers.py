@@ -4,11 +4,11 @@ from urllib.parse import unquote
 
 from aiohttp import ClientResponse
 
-from callwall.admin.registry.upstreams import BUILT_IN
+from callwall.ids import AGENT_KEY, USER_TOKEN
 from callwall.relay.fields import Uninspectable
 from callwall.relay.providers import Provider
 from callwall.relay.routes import Route
-from callwall.store.tokens import AGENT_KEY, USER_TOKEN
+from callwall.shared_state.providers import BUILT_IN
 from callwall.web.asgi import HttpError, Request
 
 _OF_ONE_CONNECTION = frozenset(

@@ -8,10 +8,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
 
-from callwall.admin.registry.upstreams import BUILT_IN, CREDENTIAL, NAME, url_fault
 from callwall.enforcement.local import LocalClient
 from callwall.errors import UserError
-from callwall.store import Store
+from callwall.shared_state.providers import BUILT_IN, NAME, ProviderRow, registered_providers, url_fault
 from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
 from callwall.web.reach import PublicResolver, why_not_public
@@ -62,31 +61,25 @@ class Providers:
         workspace, epoch = firewall.workspace, firewall.epoch
         known = self._workspaces.get(workspace)
         if known is None or known[0] < epoch:
-            known = self._workspaces[workspace] = (
-                epoch,
-                await firewall.read_async(self._read, firewall.store, workspace),
-            )
+            registered = await firewall.read_async(registered_providers, firewall.store, workspace)
+            known = self._workspaces[workspace] = epoch, self._merged(registered)
         if name not in known[1]:
             message = f"there is no upstream `{name}`; an admin registers one, or `serve --upstream NAME=URL` does"
             raise HttpError(404, "unknown_upstream", message)
         return known[1][name]
 
-    def _read(self, store: Store, workspace: str) -> dict[str, Provider]:
-        with store.read() as tx:
-            rows = tx.all(
-                "SELECT name, url, public_only, credential_encrypted FROM upstreams WHERE workspace = ?", (workspace,)
-            )
+    def _merged(self, registered: list[tuple[ProviderRow, str | None]]) -> dict[str, Provider]:
         found = dict(self._own)
-        for name, url, public_only, sealed in rows:
-            credential = store.decrypt(sealed, CREDENTIAL).decode() if sealed else None
+        for row, credential in registered:
+            name, url = row.name, row.url
             if url is None:
                 if credential and name in found:
                     found[name] = replace(found[name], credential=credential)
-            elif public_only and why_not_public(_base(url)):
+            elif row.public_only and why_not_public(_base(url)):
                 found.pop(name, None)  # an address needs no resolver, so it is checked here, as the client reads it
             else:
                 # The server's own credential never goes to an address that a workspace chose.
-                found[name] = Provider(name, _base(url), credential, bool(public_only))
+                found[name] = Provider(name, _base(url), credential, row.public_only)
         return found
 
     def session(self, provider: Provider) -> aiohttp.ClientSession:

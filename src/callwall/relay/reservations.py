@@ -18,10 +18,10 @@ from callwall.enforcement.local import LocalClient
 from callwall.enforcement.model_requests import Offer
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
+from callwall.ids import SECOND
 from callwall.store import now
 from callwall.store.log.redaction import loggable_name
 from callwall.store.query.search import EventFilter, find_events
-from callwall.store.tokens import SECOND
 
 WAIT_SECONDS = 30
 _POLL_SECONDS = 0.25

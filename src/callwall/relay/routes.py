@@ -5,12 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from callwall.admin.registry.upstreams import NAME
 from callwall.relay.apis.anthropic import Anthropic
 from callwall.relay.apis.chat import Chat
 from callwall.relay.apis.gemini import Gemini
 from callwall.relay.apis.responses import Responses
 from callwall.relay.dialect import Dialect
+from callwall.shared_state.providers import NAME
 from callwall.web.asgi import Request
 
 PREFIXES = ("/v1/", "/v1beta/", "/v1alpha/", "/relay/")

@@ -1,1 +1,8 @@
-"""What workers keep in the store between requests, apart from decisions."""
+"""What workers keep in the store apart from decisions, as small services that entry points may use.
+
+An entry point holds a `Store` only to hand it to these services.
+"""
+
+from callwall.store import Store
+
+__all__ = ["Store"]

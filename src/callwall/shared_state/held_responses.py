@@ -1,13 +1,15 @@
 """Kept between requests, encrypted: replies that wait for a reviewer, and results that are owed to a provider."""
 
 import gzip
+from typing import Any
 
 from msgspec import Struct
 
+from callwall.ids import DAY
 from callwall.readers.json_text import read_json, write_json
-from callwall.relay.fields import Json
 from callwall.store import Store, now
-from callwall.store.tokens import DAY
+from callwall.store.tables import HELD_REPLIES, HOLDS, OWED_RESULTS
+from callwall.store.tables.holds import epoch_and_any_reply, reply_to
 
 MAX_TRANSCRIPT_BYTES = 64 * 1024 * 1024
 _BLOCK = 32 * 1024
@@ -53,23 +55,14 @@ class HeldReply(Struct, frozen=True):
 def glance(store: Store, workspace: str, key_id: str) -> tuple[int, bool]:
     """The one read that each request makes: the workspace's epoch, and whether this key has any held reply."""
     with store.read() as tx:
-        row = tx.one(
-            "SELECT epoch, EXISTS (SELECT 1 FROM held_replies WHERE key_id = ?) FROM workspaces WHERE id = ?",
-            (key_id, workspace),
-        )
+        row = epoch_and_any_reply(tx, workspace, key_id)
     return (row[0], bool(row[1])) if row else (-1, False)
 
 
 def find_reply(store: Store, key_id: str, request: str) -> HeldReply | None:
     """Of the replies that identical requests got, an approved one first."""
     with store.read() as tx:
-        row = tx.one(
-            "SELECT r.id, content_type, reply_encrypted, hide_usage"
-            " FROM held_replies r JOIN holds h ON h.id = r.approval_id"
-            " WHERE r.key_id = ? AND request = ? AND erase_at > ? AND state IN ('approved', 'pending', 'rejected')"
-            " ORDER BY state, erase_at LIMIT 1",
-            (key_id, request, now()),
-        )
+        row = reply_to(tx, key_id, request, now())
     return (
         HeldReply(row[0], row[1], gzip.decompress(store.decrypt(row[2], "held reply")), bool(row[3])) if row else None
     )
@@ -89,39 +82,33 @@ def keep_reply(
     """Until that hold expires."""
     sealed = store.encrypt(packed, "held reply")
     with store.write() as tx:
-        tx.run(
-            "INSERT INTO held_replies"
-            " (id, key_id, request, approval_id, content_type, reply_encrypted, hide_usage, erase_at)"
-            " SELECT ?, ?, ?, id, ?, ?, ?, expires_at FROM holds WHERE id = ?"
-            " ON CONFLICT (id) DO UPDATE SET approval_id = excluded.approval_id, erase_at = excluded.erase_at",
-            (reply_id, key_id, request, content_type, sealed, int(hide_usage), approval_id),
-        )
+        if erase_at := HOLDS.where(tx, id=approval_id).scalar("expires_at"):
+            reply = {"content_type": content_type, "reply_encrypted": sealed, "hide_usage": hide_usage}
+            waits = {"approval_id": approval_id, "erase_at": erase_at}
+            HELD_REPLIES.upsert(tx, {"id": reply_id}, key_id=key_id, request=request, **reply, **waits)
 
 
 def erase_reply(store: Store, reply_id: str) -> None:
     with store.write() as tx:
-        tx.run("DELETE FROM held_replies WHERE id = ?", (reply_id,))
+        HELD_REPLIES.where(tx, id=reply_id).delete()
 
 
 def _turn(store: Store, key_id: str, turn: str) -> str:
     return store.digest("turn", write_json([key_id, turn]))
 
 
-def find_results(store: Store, key_id: str, turn: str) -> list[Json]:
+def find_results(store: Store, key_id: str, turn: str) -> list[dict[str, Any]]:
     with store.read() as tx:
-        sealed = tx.value("SELECT results_encrypted FROM owed_results WHERE turn = ?", (_turn(store, key_id, turn),))
+        sealed = OWED_RESULTS.where(tx, turn=_turn(store, key_id, turn)).scalar("results_encrypted")
     return read_json(store.decrypt(sealed, "owed results")) if sealed else []
 
 
-def keep_results(store: Store, key_id: str, turn: str, results: list[Json]) -> None:
+def keep_results(store: Store, key_id: str, turn: str, results: list[dict[str, Any]]) -> None:
     """In place of any that were owed before."""
     digest = _turn(store, key_id, turn)
     with store.write() as tx:
-        if not results:
-            tx.run("DELETE FROM owed_results WHERE turn = ?", (digest,))
-            return
-        tx.run(
-            "INSERT INTO owed_results (turn, results_encrypted, erase_at) VALUES (?, ?, ?) ON CONFLICT (turn)"
-            " DO UPDATE SET results_encrypted = excluded.results_encrypted, erase_at = excluded.erase_at",
-            (digest, store.encrypt(write_json(results), "owed results"), now() + _OWED_FOR),
-        )
+        if results:
+            sealed = store.encrypt(write_json(results), "owed results")
+            OWED_RESULTS.upsert(tx, {"turn": digest}, results_encrypted=sealed, erase_at=now() + _OWED_FOR)
+        else:
+            OWED_RESULTS.where(tx, turn=digest).delete()

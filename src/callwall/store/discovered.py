@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import Struct
 
+from callwall.ids import DAY, HOUR
 from callwall.readers.json_text import read_json
 from callwall.store.db.database import Transaction
 from callwall.store.log.redaction import loggable_name, loggable_schema
 from callwall.store.store import Store
-from callwall.store.tokens import DAY, HOUR
 
 MAX_TOOLS = 5000
 FORGET_AFTER = 90 * DAY

@@ -6,9 +6,9 @@ Only keyed digests are stored, since a series' name can hold argument values.
 import msgspec
 
 from callwall.engine.history import Counted, Entry, Increment
+from callwall.ids import DAY, SECOND
 from callwall.store.db.database import Transaction
 from callwall.store.store import Store
-from callwall.store.tokens import DAY, SECOND
 
 # A rule's window can be widened later, so windowed entries are kept for at least this long.
 _SHORTEST_KEEP = 8 * DAY

@@ -2,13 +2,13 @@
 
 import os
 
+from callwall.ids import DEFAULT_WORKSPACE, now
 from callwall.store.db.database import Database, StoreError, Transaction
 from callwall.store.db.schema import apply_migrations, missing_migrations
 from callwall.store.db.sqlite import Sqlite
 from callwall.store.home import home_directory, make_home
 from callwall.store.keyring import Keyring
 from callwall.store.store import Store
-from callwall.store.tokens import DEFAULT_WORKSPACE, now
 
 FILE_NAME = "callwall.db"
 _MIGRATION_PATIENCE_SECONDS = 120.0

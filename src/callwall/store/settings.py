@@ -6,9 +6,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from callwall.errors import UserError
+from callwall.ids import DEFAULT_WORKSPACE
 from callwall.store.db.database import Transaction
 from callwall.store.store import Store
-from callwall.store.tokens import DEFAULT_WORKSPACE
 
 _SERVED_URL = "served_url"
 

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from typing import Any
 
 from callwall.errors import UserError
+from callwall.ids import DEFAULT_WORKSPACE, new_id, now
 from callwall.store.db.database import Database, StoreError, Transaction
 from callwall.store.keyring import Keyring
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable, loggable_name
-from callwall.store.tokens import DEFAULT_WORKSPACE, new_id, now
 
 CURRENT_SECRET = "SELECT id FROM secrets ORDER BY generation DESC LIMIT 1"
 

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from callwall.admin.registry.pins import GATEWAY, PROXY, withhold
-from callwall.admin.registry.servers import enabled_servers
+from callwall.shared_state.mcp_servers import enabled_servers
+from callwall.shared_state.pins import GATEWAY, PROXY, withhold
 from callwall.store.query.search import iter_events
 from tests.support.management import actor_with, deployed, verdict_of
 

@@ -4,9 +4,11 @@ from typing import Literal
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import NotSignedIn
+from callwall.ids import SECOND, USER_TOKEN, new_token, token_digest
 from callwall.store import Store, new_id, now
 from callwall.store.db.database import Transaction
-from callwall.store.tokens import SECOND, USER_TOKEN, new_token, token_digest
+from callwall.store.tables import CREDENTIALS, at_most
+from callwall.store.tables.identity import credential_holder
 
 Kind = Literal["token", "session", "link"]
 
@@ -24,9 +26,9 @@ _UNKNOWN = {
 def issue(tx: Transaction, user_id: str, kind: Kind, name: str = "") -> tuple[str, str]:
     """The new credential's id and its secret."""
     credential_id, secret, at = new_id("tok"), new_token(_PREFIXES[kind]), now()
-    tx.run("DELETE FROM credentials WHERE user_id = ? AND expires_at <= ?", (user_id, at))
-    tx.insert(
-        "credentials",
+    CREDENTIALS.where(tx, user_id=user_id, expires_at=at_most(at)).delete()
+    CREDENTIALS.insert(
+        tx,
         id=credential_id,
         user_id=user_id,
         kind=kind,
@@ -42,12 +44,7 @@ def issue(tx: Transaction, user_id: str, kind: Kind, name: str = "") -> tuple[st
 def holder(store: Store, kind: Kind, secret: str) -> Actor:
     """Read afresh each time, so that a new role or a removal holds at once on every worker."""
     with store.read() as tx:
-        row = tx.one(
-            "SELECT w.id, w.name, u.name, u.role, u.id, CASE c.kind WHEN 'session' THEN c.name ELSE c.kind END"
-            " FROM credentials c JOIN users u ON u.id = c.user_id JOIN workspaces w ON w.id = u.workspace"
-            " WHERE c.digest = ? AND c.kind = ? AND (c.expires_at IS NULL OR c.expires_at > ?)",
-            (token_digest(secret), kind, now()),
-        )
+        row = credential_holder(tx, token_digest(secret), kind, now())
     if row is None:
         raise unknown(kind)
     return Actor(store, *row)
@@ -55,7 +52,7 @@ def holder(store: Store, kind: Kind, secret: str) -> Actor:
 
 def withdraw(tx: Transaction, secret: str) -> bool:
     """True for exactly one of those who withdraw the same secret."""
-    return tx.run("DELETE FROM credentials WHERE digest = ?", (token_digest(secret),)) == 1
+    return CREDENTIALS.where(tx, digest=token_digest(secret)).delete() == 1
 
 
 def unknown(kind: Kind) -> NotSignedIn:

@@ -9,10 +9,10 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, NotFound
 from callwall.admin.names import checked_name
 from callwall.admin.policies.saved import find_policy
-from callwall.engine.call import moment_of
+from callwall.ids import AGENT_KEY, new_token, token_digest
 from callwall.store import new_id, now
 from callwall.store.db.database import Transaction
-from callwall.store.tokens import AGENT_KEY, new_token, token_digest
+from callwall.store.tables import AGENT_KEYS
 
 
 class Key(Struct, frozen=True):
@@ -28,7 +28,7 @@ class Key(Struct, frozen=True):
 
 def list_keys(actor: Actor) -> list[Key]:
     with actor.reading("developer") as tx:
-        return _select(tx, actor)
+        return AGENT_KEYS.where(tx, workspace=actor.workspace).find(Key)
 
 
 def get_key(actor: Actor, key: str) -> Key:
@@ -46,8 +46,8 @@ def add_key(actor: Actor, name: str, agent: str | None = None, policy_id: str | 
             "agent": checked_name(agent, "agent") if agent else None,
             "policy_id": _attachable(tx, actor, policy_id),
         }
-        tx.insert(
-            "agent_keys",
+        AGENT_KEYS.insert(
+            tx,
             **details,
             workspace=actor.workspace,
             digest=token_digest(secret),
@@ -67,7 +67,7 @@ def set_key_policy(actor: Actor, key_id: str, policy_id: str | None) -> Key:
             raise Conflict(f"the key `{key.name}` is revoked", code="key_revoked")
         policy_id = _attachable(tx, actor, policy_id)
         details |= {"id": key.id, "name": key.name, "policy_id": policy_id, "was": key.firewall_policy_id}
-        tx.run("UPDATE agent_keys SET policy_id = ? WHERE id = ?", (policy_id, key.id))
+        AGENT_KEYS.where(tx, id=key.id).update(policy_id=policy_id)
         return _find(tx, actor, key.id)
 
 
@@ -76,7 +76,7 @@ def revoke_key(actor: Actor, key_id: str) -> Key:
     with actor.changing("developer", "key.revoke", details) as tx:
         key = _find(tx, actor, key_id)
         details |= {"id": key.id, "name": key.name}
-        tx.run("UPDATE agent_keys SET revoked_at = ? WHERE id = ? AND revoked_at IS NULL", (now(), key.id))
+        AGENT_KEYS.where(tx, id=key.id, revoked_at=None).update(revoked_at=now())
         return _find(tx, actor, key.id)
 
 
@@ -91,22 +91,11 @@ def _attachable(tx: Transaction, actor: Actor, policy_id: str | None) -> str | N
 
 def _find(tx: Transaction, actor: Actor, key: str) -> Key:
     """By id, or by a name that only one live key has."""
-    found = _select(tx, actor, "AND id = ?", key) or _select(tx, actor, "AND name = ? AND revoked_at IS NULL", key)
+    found = AGENT_KEYS.where(tx, workspace=actor.workspace, id=key).find(Key)
+    found = found or AGENT_KEYS.where(tx, workspace=actor.workspace, name=key, revoked_at=None).find(Key)
     if not found:
         raise NotFound(f"there is no key `{key}`")
     if len(found) > 1:
         ids = ", ".join(each.id for each in found)
         raise Conflict(f"several keys are named `{key}`; give one of their ids: {ids}", code="ambiguous_name")
     return found[0]
-
-
-def _select(tx: Transaction, actor: Actor, condition: str = "", *parameters: str) -> list[Key]:
-    rows = tx.records(
-        "SELECT id, name, hint, agent, policy_id AS firewall_policy_id, created_by, created_at, revoked_at"
-        f" FROM agent_keys WHERE workspace = ? {condition} ORDER BY created_at, id",
-        (actor.workspace, *parameters),
-    )
-    for row in rows:
-        row["created_at"] = moment_of(row["created_at"])
-        row["revoked_at"] = row["revoked_at"] and moment_of(row["revoked_at"])
-    return [Key(**row) for row in rows]

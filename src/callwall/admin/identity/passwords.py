@@ -9,8 +9,10 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from callwall.admin.errors import Invalid, TooManyAttempts
+from callwall.ids import SECOND
 from callwall.store import Store, now
-from callwall.store.tokens import SECOND
+from callwall.store.tables import SIGN_IN_ATTEMPTS, at_most
+from callwall.store.tables.identity import count_attempt, uncount_attempt
 
 MIN_LENGTH = 12
 MAX_LENGTH = 1024
@@ -38,7 +40,7 @@ def try_password(store: Store, account: str, address: str, password: str, stored
         _subject(store, "account", account): ATTEMPTS_PER_ACCOUNT,
         _subject(store, "address", address): ATTEMPTS_PER_ADDRESS,
     }
-    _count_attempt(store, limits)
+    _check_limits(store, limits)
     try:
         with _hashing:
             _hasher.verify(stored or _decoy(), _spelled_alike(password[: MAX_LENGTH + 1]))
@@ -46,25 +48,20 @@ def try_password(store: Store, account: str, address: str, password: str, stored
         return False
     both, *wider = limits
     with store.write() as tx:
-        tx.run("UPDATE sign_in_attempts SET attempts = 0 WHERE subject = ?", (both,))
+        SIGN_IN_ATTEMPTS.where(tx, subject=both).update(attempts=0)
         for subject in wider:
-            tx.run("UPDATE sign_in_attempts SET attempts = attempts - 1 WHERE subject = ?", (subject,))
+            uncount_attempt(tx, subject)
     return True
 
 
-def _count_attempt(store: Store, limits: dict[str, int]) -> None:
+def _check_limits(store: Store, limits: dict[str, int]) -> None:
     """Counted before the password is looked at, so that parallel guesses cannot pass the limit."""
     at = now()
     with store.write() as tx:
-        tx.run("DELETE FROM sign_in_attempts WHERE expires_at <= ?", (at,))
+        SIGN_IN_ATTEMPTS.where(tx, expires_at=at_most(at)).delete()
     with store.write() as tx:
         for subject, limit in limits.items():
-            attempts, expires_at = tx.all(
-                "INSERT INTO sign_in_attempts (subject, attempts, expires_at) VALUES (?, 1, ?)"
-                " ON CONFLICT (subject) DO UPDATE SET attempts = sign_in_attempts.attempts + 1"
-                " RETURNING attempts, expires_at",
-                (subject, at + WINDOW_SECONDS * SECOND),
-            )[0]
+            attempts, expires_at = count_attempt(tx, subject, at + WINDOW_SECONDS * SECOND)
             if attempts > limit:
                 minutes = -((at - expires_at) // (60 * SECOND))
                 raise TooManyAttempts(f"too many wrong passwords; try again in {minutes} min, or use a sign-in link")

@@ -7,6 +7,8 @@ from callwall.admin.identity.passwords import try_password
 from callwall.admin.names import folded
 from callwall.store import DEFAULT_WORKSPACE, Store
 from callwall.store.db.database import Row, Transaction, storable
+from callwall.store.tables import USERS, WORKSPACES
+from callwall.store.tables.identity import bind_subject
 
 
 def with_password(store: Store, name: str, password: str, address: str, workspace: str | None = None) -> str:
@@ -47,11 +49,7 @@ def with_identity(store: Store, name: str, subject: str, workspace: str | None =
         raise NotSignedIn(f"no user is named `{name}`; an admin must add one first")
     with store.write() as tx:
         session = _open_session(store, tx, user[0], "oidc", address)
-        bound = tx.run(
-            "UPDATE users SET oidc_subject = ? WHERE id = ? AND (oidc_subject IS NULL OR oidc_subject = ?)",
-            (subject, user[0], subject),
-        )
-        if not bound:
+        if not bind_subject(tx, user[0], subject):
             raise NotSignedIn(f"the user `{name}` belongs to another account of the identity provider")
         return session
 
@@ -63,11 +61,9 @@ def sign_out(store: Store, session: str) -> None:
 
 def _find_user(store: Store, workspace: str | None, name: str) -> Row | None:
     with store.read() as tx:
-        return tx.one(
-            "SELECT u.id, u.password_hash FROM users u JOIN workspaces w ON w.id = u.workspace"
-            " WHERE w.name = ? AND u.folded_name = ?",
-            (storable((workspace or "").strip() or DEFAULT_WORKSPACE), storable(folded(name))),
-        )
+        found = WORKSPACES.where(tx, name=storable((workspace or "").strip() or DEFAULT_WORKSPACE)).scalar("id")
+        users = USERS.where(tx, workspace=found, folded_name=storable(folded(name))).tuples("id", "password_hash")
+    return users[0] if users else None
 
 
 def _open_session(store: Store, tx: Transaction, user_id: str, proof: Proof, address: str) -> str:
@@ -77,7 +73,8 @@ def _open_session(store: Store, tx: Transaction, user_id: str, proof: Proof, add
 
 
 def _record(store: Store, tx: Transaction, user_id: str, action: str, **details: str) -> None:
-    user = tx.one("SELECT workspace, name FROM users WHERE id = ?", (user_id,))
-    if user is None:
+    users = USERS.where(tx, id=user_id).tuples("workspace", "name")
+    if not users:
         raise NotSignedIn("this user has been removed")
-    store.record(store.chain(tx, user[0]), user[1], action, details)
+    ((workspace, name),) = users
+    store.record(store.chain(tx, workspace), name, action, details)

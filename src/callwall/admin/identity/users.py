@@ -10,12 +10,11 @@ from callwall.admin.errors import Conflict, Forbidden, Invalid, NotFound
 from callwall.admin.identity import credentials
 from callwall.admin.identity.passwords import hash_password, try_password
 from callwall.admin.names import checked_name, folded
-from callwall.engine.call import moment_of
 from callwall.store import Store, new_id, now
-from callwall.store.db.database import Row, Transaction
+from callwall.store.db.database import Transaction
+from callwall.store.tables import CREDENTIALS, USERS, other_than
 
 MAX_USER_NAME = 254  # an e-mail address
-_USERS = "SELECT id, name, role, password_hash IS NOT NULL, created_at FROM users WHERE workspace = ?"
 
 
 class User(Struct, frozen=True):
@@ -35,12 +34,12 @@ class AccessToken(Struct, frozen=True):
 
 def has_users(store: Store) -> bool:
     with store.read() as tx:
-        return tx.one("SELECT 1 FROM users LIMIT 1") is not None
+        return USERS.where(tx).exists()
 
 
 def list_users(actor: Actor) -> list[User]:
     with actor.reading("admin") as tx:
-        return [_user_of(row) for row in tx.all(f"{_USERS} ORDER BY folded_name", (actor.workspace,))]
+        return USERS.where(tx, workspace=actor.workspace).find(User)
 
 
 def get_user(actor: Actor, user: str) -> User:
@@ -61,10 +60,10 @@ def add_user(actor: Actor, name: str, role: str, password: str | None = None) ->
     name, user_id = checked_user_name(name), new_id("usr")
     password_hash = None if password is None else hash_password(password)
     with actor.changing("admin", "user.add", {"user": name, "role": _checked_role(role)}) as tx:
-        if tx.one(f"{_USERS} AND folded_name = ?", (actor.workspace, folded(name))):
+        if USERS.where(tx, workspace=actor.workspace, folded_name=folded(name)).exists():
             raise Conflict(f"there is already a user `{name}`", code="name_taken")
-        tx.insert(
-            "users",
+        USERS.insert(
+            tx,
             id=user_id,
             workspace=actor.workspace,
             name=name,
@@ -84,7 +83,7 @@ def set_role(actor: Actor, user_id: str, role: str) -> User:
         if role != "admin":
             _keep_an_admin(tx, actor, user)
         details |= {"user": user.name, "was": user.role}
-        tx.run("UPDATE users SET role = ? WHERE id = ?", (role, user.id))
+        USERS.where(tx, id=user.id).update(role=role)
     return changed
 
 
@@ -94,8 +93,8 @@ def remove_user(actor: Actor, user_id: str) -> None:
         user = _find(tx, actor, user_id)
         _keep_an_admin(tx, actor, user)
         details["user"] = user.name
-        tx.run("DELETE FROM credentials WHERE user_id = ?", (user.id,))
-        tx.run("DELETE FROM users WHERE id = ?", (user.id,))
+        CREDENTIALS.where(tx, user_id=user.id).delete()
+        USERS.where(tx, id=user.id).delete()
 
 
 def set_password(actor: Actor, password: str, current: str | None = None) -> str:
@@ -104,13 +103,13 @@ def set_password(actor: Actor, password: str, current: str | None = None) -> str
         raise Forbidden("only a user has a password")
     password_hash = hash_password(password)
     with actor.reading("member") as tx:
-        stored = tx.value("SELECT password_hash FROM users WHERE id = ?", (actor.user_id,))
+        stored = USERS.where(tx, id=actor.user_id).scalar("password_hash")
     must_know_it = stored and actor.proof != "link"
     if must_know_it and not try_password(actor.store, actor.user_id, actor.user_id, current or "", stored):
         raise Invalid("the current password is wrong", "current")
     with actor.changing("member", "user.password", {"user": actor.name}) as tx:
-        tx.run("UPDATE users SET password_hash = ? WHERE id = ?", (password_hash, actor.user_id))
-        tx.run("DELETE FROM credentials WHERE user_id = ? AND kind <> 'token'", (actor.user_id,))
+        USERS.where(tx, id=actor.user_id).update(password_hash=password_hash)
+        CREDENTIALS.where(tx, user_id=actor.user_id, kind=other_than("token")).delete()
         return credentials.issue(tx, actor.user_id, "session", "password")[1]
 
 
@@ -120,13 +119,13 @@ def new_link(actor: Actor, user_id: str) -> str:
     with actor.changing("admin", "user.link", details) as tx:
         user = _find(tx, actor, user_id)
         details["user"] = user.name
-        tx.run("DELETE FROM credentials WHERE user_id = ? AND kind = 'link'", (user.id,))
+        CREDENTIALS.where(tx, user_id=user.id, kind="link").delete()
         return credentials.issue(tx, user.id, "link")[1]
 
 
 def list_tokens(actor: Actor, user_id: str) -> list[AccessToken]:
     with actor.reading(_role_to_manage(actor, user_id)) as tx:
-        return _tokens(tx, _find(tx, actor, user_id))
+        return CREDENTIALS.where(tx, user_id=_find(tx, actor, user_id).id, kind="token").find(AccessToken)
 
 
 def new_token(actor: Actor, user_id: str, name: str = "") -> tuple[AccessToken, str]:
@@ -136,7 +135,7 @@ def new_token(actor: Actor, user_id: str, name: str = "") -> tuple[AccessToken, 
         user = _find(tx, actor, user_id)
         token_id, secret = credentials.issue(tx, user.id, "token", name and checked_name(name))
         details |= {"user": user.name, "id": token_id}
-        return next(token for token in _tokens(tx, user) if token.id == token_id), secret
+        return CREDENTIALS.where(tx, id=token_id).find(AccessToken)[0], secret
 
 
 def revoke_token(actor: Actor, user_id: str, token_id: str) -> None:
@@ -144,7 +143,7 @@ def revoke_token(actor: Actor, user_id: str, token_id: str) -> None:
     with actor.changing(_role_to_manage(actor, user_id), "token.revoke", details) as tx:
         user = _find(tx, actor, user_id)
         details["user"] = user.name
-        if not tx.run("DELETE FROM credentials WHERE id = ? AND user_id = ? AND kind = 'token'", (token_id, user.id)):
+        if not CREDENTIALS.where(tx, id=token_id, user_id=user.id, kind="token").delete():
             raise NotFound(f"`{user.name}` has no access token `{token_id}`")
 
 
@@ -160,27 +159,14 @@ def _checked_role(role: str) -> Role:
 
 def _keep_an_admin(tx: Transaction, actor: Actor, leaving: User) -> None:
     """The command line is exempt: it can always make another."""
-    admins = tx.all("SELECT id FROM users WHERE workspace = ? AND role = 'admin'", (actor.workspace,))
+    admins = USERS.where(tx, workspace=actor.workspace, role="admin").tuples("id")
     if admins == [(leaving.id,)] and actor.proof != "local":
         raise Conflict(f"`{leaving.name}` is the only admin; make another one first", code="last_admin")
 
 
 def _find(tx: Transaction, actor: Actor, user: str) -> User:
-    row = tx.one(f"{_USERS} AND id = ?", (actor.workspace, user))
-    row = row or tx.one(f"{_USERS} AND folded_name = ?", (actor.workspace, folded(user)))
-    if row is None:
+    found = USERS.where(tx, workspace=actor.workspace, id=user).get(User)
+    found = found or USERS.where(tx, workspace=actor.workspace, folded_name=folded(user)).get(User)
+    if found is None:
         raise NotFound(f"there is no user `{user}`")
-    return _user_of(row)
-
-
-def _user_of(row: Row) -> User:
-    user_id, name, role, has_password, created_at = row
-    return User(user_id, name, role, bool(has_password), moment_of(created_at))
-
-
-def _tokens(tx: Transaction, user: User) -> list[AccessToken]:
-    rows = tx.all(
-        "SELECT id, name, hint, created_at FROM credentials WHERE user_id = ? AND kind = 'token' ORDER BY created_at",
-        (user.id,),
-    )
-    return [AccessToken(token_id, name, hint, moment_of(at)) for token_id, name, hint, at in rows]
+    return found

@@ -33,11 +33,12 @@ from callwall.policy.model import Document, Rule
 from callwall.policy.write.documents import document_data, rule_data
 from callwall.readers.json_text import write_json
 from callwall.store import new_id, now
-from callwall.store.db.database import Row, Transaction, storable
+from callwall.store.db.database import Transaction, storable
+from callwall.store.tables import AGENT_KEYS, POLICIES, POLICY_VERSIONS, RULE_ID_RANGES
+from callwall.store.tables.policies import copy_version, last_rule_id, policies_state
 
 Entry = tuple[int | None, Rule]  # a rule with its id, or None for a new one
 _MAX_SUMMARY = 300
-_VERSION_CONTENT = "source, rule_stamps, rule_count, default_verdict, shadow_mode"
 _editing: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)  # spares this process's editors the redoing
 
 
@@ -155,8 +156,8 @@ def save(actor: Actor, action: str, draw_up: Callable[[], Plan], *, rehearse: bo
 
 def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: bool) -> list[Result]:
     with actor.reading("developer") as tx:
-        state = _state(tx, actor)
-        last_id = tx.value("SELECT max(last_id) FROM rule_id_ranges WHERE workspace = ?", (actor.workspace,)) or 0
+        state = policies_state(tx, actor.workspace)
+        last_id = last_rule_id(tx, actor.workspace)
     plan, prepared = draw_up(), []
     for revision in plan.revisions:
         prepared.append(_prepare(revision, last_id))
@@ -167,7 +168,7 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: b
         return results
     details: dict[str, Any] = {}
     with suppress(_Rehearsed), actor.changing("developer", action, details) as tx:
-        if _state(tx, actor) != state:
+        if policies_state(tx, actor.workspace) != state:
             raise _Overtaken
         had_default = _has_default(tx, actor)
         logged = [_remove(tx, actor, policy) for policy in plan.removals] + _write_all(tx, actor, changed)
@@ -181,26 +182,17 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: b
 
 
 def _has_default(tx: Transaction, actor: Actor) -> bool:
-    return bool(summaries(tx, actor, "AND p.is_default = 1 AND p.enabled = 1"))
+    return bool(summaries(tx, actor, is_default=True, enabled=True))
 
 
 def _announce_no_default(tx: Transaction, actor: Actor, details: dict[str, Any]) -> None:
     """Keys that name no policy are attached to none, so nothing is refused. But it must not go unnoticed."""
-    keys = details["keys_left_with_guards_only"] = tx.value(
-        "SELECT count(*) FROM agent_keys WHERE workspace = ? AND policy_id IS NULL AND revoked_at IS NULL",
-        (actor.workspace,),
-    )
+    keys = AGENT_KEYS.where(tx, workspace=actor.workspace, policy_id=None, revoked_at=None).total()
+    details["keys_left_with_guards_only"] = keys
     if keys:
         title, text = "No policy is the default any more", "Keys that name no policy now meet only the guards."
-        notification = Notification(
-            "policy", title, text, {"Author": actor.name, "Keys": str(keys)}, "/policies", "high"
-        )
-        queue_notification(tx, actor.workspace, notification)
-
-
-def _state(tx: Transaction, actor: Actor) -> Row | None:
-    """Differs after any change to any of the workspace's policies."""
-    return tx.one("SELECT sum(version), count(deleted_at) FROM policies WHERE workspace = ?", (actor.workspace,))
+        facts = {"Author": actor.name, "Keys": str(keys)}
+        queue_notification(tx, actor.workspace, Notification("policy", title, text, facts, "/policies", "high"))
 
 
 def _prepare(revision: Revision, last_id: int) -> _Prepared:
@@ -239,14 +231,14 @@ def _with_id(rule: Rule, rule_id: str | None) -> Rule:
 def _write_all(tx: Transaction, actor: Actor, changed: Sequence[_Prepared]) -> list[dict[str, Any]]:
     # Names and the default may pass between these policies, so each lets go of both before any takes them.
     for each in changed:
-        tx.run("UPDATE policies SET name = id, is_default = 0 WHERE id = ?", (each.policy_id,))
+        POLICIES.where(tx, id=each.policy_id).update(name=each.policy_id, is_default=False)
     return [_write(tx, actor, each) for each in changed]
 
 
 def _write(tx: Transaction, actor: Actor, prepared: _Prepared) -> dict[str, Any]:
     revision, document, policy_id = prepared.revision, prepared.document, prepared.policy_id
     name = document.name or ""
-    if summaries(tx, actor, "AND p.name = ?", name):
+    if summaries(tx, actor, name=name):
         raise Conflict(f"there is already a policy `{name}`", code="name_taken")
     if revision.base and not revision.enabled:
         _refuse_if_attached(find_policy(tx, actor, policy_id), name, "disabled")
@@ -261,39 +253,39 @@ def _write(tx: Transaction, actor: Actor, prepared: _Prepared) -> dict[str, Any]
         "updated_at": prepared.at,
     }
     if revision.base:
-        tx.run(f"UPDATE policies SET {' = ?, '.join(live)} = ? WHERE id = ?", (*live.values(), policy_id))
+        POLICIES.where(tx, id=policy_id).update(**live)
     else:
-        tx.insert("policies", id=policy_id, workspace=actor.workspace, created_at=prepared.at, **live)
+        POLICIES.insert(tx, id=policy_id, workspace=actor.workspace, created_at=prepared.at, **live)
     summary = storable(revision.summary[:_MAX_SUMMARY])
-    content = prepared.text, prepared.stamps, len(document.rules), document.default_verdict, int(document.shadow_mode)
-    tx.run(
-        f"INSERT INTO policy_versions (policy_id, version, author, summary, created_at, {_VERSION_CONTENT})"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (policy_id, prepared.version, actor.name, summary, prepared.at, *content),
+    POLICY_VERSIONS.insert(
+        tx,
+        policy_id=policy_id,
+        version=prepared.version,
+        author=actor.name,
+        summary=summary,
+        created_at=prepared.at,
+        source=prepared.text,
+        rule_stamps=prepared.stamps,
+        rule_count=len(document.rules),
+        default_verdict=document.default_verdict,
+        shadow_mode=document.shadow_mode,
     )
     if prepared.last_new_id:
-        tx.insert("rule_id_ranges", workspace=actor.workspace, last_id=prepared.last_new_id, policy_id=policy_id)
+        RULE_ID_RANGES.insert(tx, workspace=actor.workspace, last_id=prepared.last_new_id, policy_id=policy_id)
     return {"policy_id": policy_id, "name": name, "version": prepared.version, "summary": summary}
 
 
 def _unseat_default(tx: Transaction, actor: Actor, successor: str, at: int) -> None:
     """It gets a version too, so that someone who is editing it does not take the default back unawares."""
-    for policy in summaries(tx, actor, "AND p.is_default = 1"):
-        tx.run(
-            "UPDATE policies SET is_default = 0, version = version + 1, updated_at = ? WHERE id = ?", (at, policy.id)
-        )
-        tx.run(
-            f"INSERT INTO policy_versions (policy_id, version, author, summary, created_at, {_VERSION_CONTENT})"
-            f" SELECT policy_id, version + 1, ?, ?, ?, {_VERSION_CONTENT} FROM policy_versions"
-            " WHERE policy_id = ? AND version = ?",
-            (actor.name, f"Gave way to `{successor}` as the default", at, policy.id, policy.version),
-        )
+    for policy in summaries(tx, actor, is_default=True):
+        POLICIES.where(tx, id=policy.id).update(is_default=False, version=policy.version + 1, updated_at=at)
+        copy_version(tx, policy.id, policy.version, actor.name, f"Gave way to `{successor}` as the default", at)
 
 
 def _remove(tx: Transaction, actor: Actor, policy: PolicySummary) -> dict[str, Any]:
     """Its versions stay, since events refer to them."""
     _refuse_if_attached(find_policy(tx, actor, policy.id), policy.name, "deleted")
-    tx.run("UPDATE policies SET deleted_at = ?, is_default = 0 WHERE id = ?", (now(), policy.id))
+    POLICIES.where(tx, id=policy.id).update(deleted_at=now(), is_default=False)
     return {"policy_id": policy.id, "name": policy.name, "summary": "Deleted"}
 
 

@@ -9,10 +9,10 @@ from callwall.admin.actor import Actor
 from callwall.admin.policies.policies import editable
 from callwall.admin.policies.revisions import Revision, entries_of, revise, same_rule, save_one
 from callwall.admin.policies.saved import MAX_NUMBER, SavedPolicy, SavedRule, find_policy, load
-from callwall.engine.call import moment_of
 from callwall.policy.model import Document
 from callwall.policy.write.documents import document_data, rule_data, yaml_text
 from callwall.readers.json_text import write_json
+from callwall.store.tables import POLICY_VERSIONS, at_most
 
 _MAX_LINES_COMPARED = 2000  # difflib is quadratic
 
@@ -36,12 +36,9 @@ class Diff(Struct, frozen=True):
 def list_versions(actor: Actor, policy_id: str, before: int | None = None, limit: int = 100) -> list[Version]:
     """Newest first."""
     with actor.reading("member") as tx:
-        rows = tx.all(
-            "SELECT version, author, summary, created_at FROM policy_versions WHERE policy_id = ? AND version < ?"
-            " ORDER BY version DESC LIMIT ?",
-            (find_policy(tx, actor, policy_id).id, MAX_NUMBER if before is None else before, limit),
-        )
-    return [Version(version, author, summary, moment_of(at)) for version, author, summary, at in rows]
+        newest = at_most(MAX_NUMBER if before is None else max(before, 1) - 1)
+        versions = POLICY_VERSIONS.where(tx, policy_id=find_policy(tx, actor, policy_id).id, version=newest)
+        return versions.find(Version, limit)
 
 
 def get_version(actor: Actor, policy_id: str, version: int) -> SavedPolicy:

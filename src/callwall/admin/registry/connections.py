@@ -1,16 +1,12 @@
-"""How the gateway reaches a registered server: an endpoint with its credentials, or a command."""
+"""Checks what a person gives as a server's endpoint, credentials or command."""
 
 import shlex
-from typing import Any, NamedTuple
-from urllib.parse import parse_qsl, urlsplit
-
-from msgspec import Struct, json
+from typing import Any
+from urllib.parse import urlsplit
 
 from callwall.admin.errors import Invalid
 from callwall.readers.json_text import read_json
-from callwall.readers.names import name_words
-from callwall.readers.secrets import mask_for_log
-from callwall.store import Store
+from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, is_header_safe
 from callwall.web.reach import is_http_url
 
 AUTH_FIELDS = {
@@ -19,77 +15,7 @@ AUTH_FIELDS = {
     "basic": ("username", "password"),
     "oauth": ("token_url", "client_id", "client_secret"),
 }
-OAUTH_OPTIONS = ("scope", "audience", "resource")
-HIDDEN = "[REDACTED]"
 _MAX_TEXT = 16 * 1024
-_PURPOSE = "mcp-connection"
-_SECRET_WORDS = frozenset({"key", "apikey", "token", "secret", "password", "pass", "auth", "header", "credentials"})
-
-
-class Connection(Struct, frozen=True, kw_only=True):
-    endpoint: str | None = None
-    command: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    auth_mode: str = "none"
-    auth: dict[str, str] = {}
-    # Set unless an operator made the connection. It then holds for every address that its names ever resolve to.
-    public_only: bool = True
-
-    def sealed(self, store: Store) -> str:
-        return store.encrypt(json.encode(self), _PURPOSE)
-
-    @property
-    def urls(self) -> list[str]:
-        return [url for url in (self.endpoint, self.auth.get("token_url")) if url]
-
-    def without_credentials(self, text: str) -> str:
-        """A server's complaint may quote what it was given."""
-        for secret in (*self.auth.values(), *self.env.values()):
-            text = text.replace(secret, HIDDEN) if len(secret) > 3 else text
-        return str(mask_for_log(text))
-
-    @property
-    def shown_endpoint(self) -> str | None:
-        """Hosted servers often take their key in the query, or as a long segment of the path."""
-        if self.endpoint is None:
-            return None
-        url = urlsplit(self.endpoint)
-        path = "/".join(HIDDEN if _is_opaque(segment) else segment for segment in url.path.split("/"))
-        query = "&".join(f"{name}={HIDDEN}" for name, _ in parse_qsl(url.query))
-        return str(mask_for_log(url._replace(path=path, query=query).geturl()))
-
-    @property
-    def shown_command(self) -> list[str] | None:
-        shown = []
-        for previous, word in zip(("", *self.command), self.command, strict=False):
-            name, equals, _ = word.partition("=")
-            if equals and _names_a_secret(name):
-                word = f"{name}={HIDDEN}"
-            elif previous.startswith("-") and "=" not in previous and _names_a_secret(previous):
-                word = HIDDEN
-            shown.append(mask_for_log(word))
-        return shown or None
-
-
-class Registration(NamedTuple):
-    """An enabled server, as the gateway needs it."""
-
-    id: str
-    name: str
-    revision: str  # the workspace, the id and the version: it changes whenever the server is edited
-    connection: Connection
-
-
-def unseal(store: Store, sealed: str) -> Connection:
-    return json.decode(store.decrypt(sealed, _PURPOSE), type=Connection)
-
-
-def _is_opaque(segment: str) -> bool:
-    return len(segment) >= 24 and any(character.isdigit() for character in segment)
-
-
-def _names_a_secret(option: str) -> bool:
-    return not _SECRET_WORDS.isdisjoint(name_words(option)[-1:])
 
 
 def checked_url(value: Any, field: str) -> str:
@@ -142,10 +68,6 @@ def checked_auth(mode: str, value: Any) -> dict[str, str]:
     if mode == "oauth":
         auth["token_url"] = checked_url(auth["token_url"], "token_url")
     return auth
-
-
-def is_header_safe(text: Any) -> bool:
-    return isinstance(text, str) and bool(text) and text.isascii() and text.isprintable()
 
 
 def _checked_text(value: Any, field: str) -> str:

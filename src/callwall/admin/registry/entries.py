@@ -1,19 +1,23 @@
 """What the registries of servers and of skills share."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid, NotFound
 from callwall.store.db.database import Transaction
+from callwall.store.tables import Table
+
+_Record = TypeVar("_Record", bound=Struct)
 
 
-def find_named(actor: Actor, tx: Transaction, table: str, id_or_name: str, kind: str) -> dict[str, Any]:
+def find_named(
+    actor: Actor, tx: Transaction, table: Table, record: type[_Record], id_or_name: str, kind: str
+) -> _Record:
     for column in ("id", "name"):
-        sql = f"SELECT * FROM {table} WHERE workspace = ? AND {column} = ?"
-        if rows := tx.records(sql, (actor.workspace, id_or_name)):
-            return rows[0]
+        if found := table.where(tx, workspace=actor.workspace, **{column: id_or_name}).get(record):
+            return found
     raise NotFound(f"there is no such {kind}")
 
 

@@ -1,32 +1,23 @@
 """The registry of MCP servers. Credentials go in and never come out."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct, structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, Invalid
-from callwall.admin.registry.connections import (
-    AUTH_FIELDS,
-    Connection,
-    Registration,
-    checked_auth,
-    checked_command,
-    checked_env,
-    checked_url,
-    unseal,
-)
+from callwall.admin.registry.connections import AUTH_FIELDS, checked_auth, checked_command, checked_env, checked_url
 from callwall.admin.registry.entries import check_field_names, find_named
-from callwall.admin.registry.pins import GATEWAY, count_pins, forget_pins, rename_pins
-from callwall.admin.registry.server_names import checked_server_name
-from callwall.engine.call import moment_of
-from callwall.store import Store, new_id, now
-from callwall.store.db.database import Transaction, storable
+from callwall.shared_state.mcp_servers import Connection, Registration, ServerRow, Status
+from callwall.shared_state.pins import GATEWAY, known_pins
+from callwall.shared_state.server_names import InvalidServerName, checked_server_name
+from callwall.store import new_id, now
+from callwall.store.db.database import Transaction
+from callwall.store.tables import MCP_PINS, MCP_SERVERS, Rows
 from callwall.web.reach import why_not_public
 
 MAX_SERVERS = 500
-Status = Literal["unknown", "up", "down"]
 _WRITABLE = ("name", "endpoint", "command", "env", "auth_mode", "auth_json", "enabled")
 
 
@@ -50,7 +41,7 @@ class Server(Struct, frozen=True):
 
 def list_servers(actor: Actor) -> list[Server]:
     with actor.reading("member") as tx:
-        rows = tx.records("SELECT * FROM mcp_servers WHERE workspace = ? ORDER BY name", (actor.workspace,))
+        rows = MCP_SERVERS.where(tx, workspace=actor.workspace).find(ServerRow)
         return [_shown(actor, tx, row) for row in rows]
 
 
@@ -62,15 +53,15 @@ def get_server(actor: Actor, server_id: str) -> Server:
 def add_server(actor: Actor, fields: dict[str, Any]) -> Server:
     actor.require("developer")
     check_field_names(fields, _WRITABLE, Server, "a server")
-    name = checked_server_name(fields.get("name"))
+    name = _checked_name(fields.get("name"))
     connection = _authorised(actor, _edited(Connection(), fields))
     server_id, at = new_id("mcp"), now()
     with actor.changing("developer", "mcp_server.create", _logged(name, connection)) as tx:
         _check_free(actor, tx, name)
-        if tx.value("SELECT COUNT(*) FROM mcp_servers WHERE workspace = ?", (actor.workspace,)) >= MAX_SERVERS:
+        if MCP_SERVERS.where(tx, workspace=actor.workspace).total() >= MAX_SERVERS:
             raise Conflict(f"this workspace is at its limit of {MAX_SERVERS} servers")
-        tx.insert(
-            "mcp_servers",
+        MCP_SERVERS.insert(
+            tx,
             id=server_id,
             workspace=actor.workspace,
             name=name,
@@ -87,83 +78,72 @@ def update_server(actor: Actor, server_id: str, fields: dict[str, Any]) -> Serve
     with actor.changing("developer", "mcp_server.update", details) as tx:
         check_field_names(fields, _WRITABLE, Server, "a server")
         row = _find(actor, tx, server_id)
-        if fields.get("version") not in (None, row["version"]):
+        if fields.get("version") not in (None, row.version):
             raise Conflict("someone else has changed this server since you read it", code="stale_version")
-        connection = unseal(actor.store, row["connection_encrypted"])
-        name, edited = checked_server_name(fields.get("name") or row["name"]), _edited(connection, fields)
+        connection = row.registration(actor.store).connection
+        name, edited = _checked_name(fields.get("name") or row.name), _edited(connection, fields)
         # A name decides which rules apply, so to rename a server is as much as to register it.
-        if edited != connection or name != row["name"]:
+        if edited != connection or name != row.name:
             connection = _authorised(actor, edited)
-        if name != row["name"]:
+        if name != row.name:
             _check_free(actor, tx, name)
-            rename_pins(tx, actor.workspace, row["name"], name)
-        enabled = _enabled(fields, row["enabled"])
-        tx.run(
-            "UPDATE mcp_servers SET name = ?, connection_encrypted = ?, enabled = ?, version = version + 1,"
-            " status = 'unknown', status_detail = '', updated_at = ? WHERE id = ?",
-            (name, connection.sealed(actor.store), enabled, now(), row["id"]),
-        )
-        details.update(_logged(name, connection), enabled=bool(enabled))
-    return get_server(actor, row["id"])
+            _pins(tx, actor, name).delete()
+            _pins(tx, actor, row.name).update(server=name)
+        enabled = _enabled(fields, row.enabled)
+        stored = MCP_SERVERS.where(tx, id=row.id)
+        stored.update(name=name, connection_encrypted=connection.sealed(actor.store), enabled=enabled)
+        stored.update(version=row.version + 1, status="unknown", status_detail="", updated_at=now())
+        details.update(_logged(name, connection), enabled=enabled)
+    return get_server(actor, row.id)
 
 
 def delete_server(actor: Actor, server_id: str) -> None:
     details: dict[str, Any] = {}
     with actor.changing("developer", "mcp_server.delete", details) as tx:
         row = _find(actor, tx, server_id)
-        tx.run("DELETE FROM mcp_servers WHERE id = ?", (row["id"],))
-        forget_pins(tx, actor.workspace, row["name"])
-        details["name"] = row["name"]
+        MCP_SERVERS.where(tx, id=row.id).delete()
+        _pins(tx, actor, row.name).delete()
+        details["name"] = row.name
 
 
 def name_with_pins(actor: Actor, id_or_name: str) -> str:
     """A server behind `callwall mcp` has pins without being registered."""
     with actor.reading("member") as tx:
-        if tx.one("SELECT 1 FROM mcp_pins WHERE workspace = ? AND server = ? LIMIT 1", (actor.workspace, id_or_name)):
+        if MCP_PINS.where(tx, workspace=actor.workspace, server=id_or_name).exists():
             return id_or_name
-        return str(_find(actor, tx, id_or_name)["name"])
+        return _find(actor, tx, id_or_name).name
 
 
 def registration_of(actor: Actor, server_id: str) -> Registration:
     with actor.reading("developer") as tx:
-        return _registration(actor.store, _find(actor, tx, server_id))
+        return _find(actor, tx, server_id).registration(actor.store)
 
 
-def enabled_servers(store: Store, workspace: str) -> dict[str, Registration]:
-    with store.read() as tx:
-        rows = tx.records("SELECT * FROM mcp_servers WHERE workspace = ? AND enabled = 1 ORDER BY name", (workspace,))
-    return {row["name"]: _registration(store, row) for row in rows}
+def _checked_name(name: Any) -> str:
+    try:
+        return checked_server_name(name)
+    except InvalidServerName as error:
+        raise Invalid(str(error), "name") from None
 
 
-def record_health(store: Store, server: Registration, cause: str | None) -> None:
-    """`cause` is why it is down. Health is no configuration: it is not logged."""
-    detail = storable(server.connection.without_credentials(cause or ""))[:300]
-    with store.write() as tx:
-        tx.run(
-            "UPDATE mcp_servers SET status = ?, status_detail = ?, checked_at = ? WHERE id = ?",
-            ("down" if cause else "up", detail, now(), server.id),
-        )
+def _pins(tx: Transaction, actor: Actor, server: str) -> Rows:
+    return MCP_PINS.where(tx, workspace=actor.workspace, server=server, source=GATEWAY)
 
 
-def _registration(store: Store, row: dict[str, Any]) -> Registration:
-    revision = f"{row['workspace']}/{row['id']}/{row['version']}"
-    return Registration(row["id"], row["name"], revision, unseal(store, row["connection_encrypted"]))
-
-
-def _find(actor: Actor, tx: Transaction, server_id: str) -> dict[str, Any]:
-    return find_named(actor, tx, "mcp_servers", server_id, "MCP server")
+def _find(actor: Actor, tx: Transaction, server_id: str) -> ServerRow:
+    return find_named(actor, tx, MCP_SERVERS, ServerRow, server_id, "MCP server")
 
 
 def _check_free(actor: Actor, tx: Transaction, name: str) -> None:
-    if tx.one("SELECT 1 FROM mcp_servers WHERE workspace = ? AND name = ?", (actor.workspace, name)):
+    if MCP_SERVERS.where(tx, workspace=actor.workspace, name=name).exists():
         raise Conflict(f"there is already a server named `{name}`")
 
 
-def _enabled(fields: dict[str, Any], otherwise: int) -> int:
+def _enabled(fields: dict[str, Any], otherwise: bool) -> bool:
     enabled = fields.get("enabled")
     if not isinstance(enabled, bool | None):
         raise Invalid("`enabled` must be true or false", "enabled")
-    return int(otherwise if enabled is None else enabled)
+    return otherwise if enabled is None else enabled
 
 
 def _edited(old: Connection, fields: dict[str, Any]) -> Connection:
@@ -202,21 +182,23 @@ def _logged(name: str, connection: Connection) -> dict[str, Any]:
     return {"name": name, **where, "auth_mode": connection.auth_mode}
 
 
-def _shown(actor: Actor, tx: Transaction, row: dict[str, Any]) -> Server:
-    connection = unseal(actor.store, row["connection_encrypted"])
+def _shown(actor: Actor, tx: Transaction, row: ServerRow) -> Server:
+    pins = known_pins(tx, actor.workspace, row.name, GATEWAY)
+    connection = row.registration(actor.store).connection
     return Server(
-        row["id"],
-        row["name"],
+        row.id,
+        row.name,
         connection.shown_endpoint,
         connection.shown_command,
         sorted(connection.env),
         connection.auth_mode,
-        bool(row["enabled"]),
-        row["status"],
-        row["status_detail"],
-        moment_of(row["checked_at"]) if row["checked_at"] else None,
-        *count_pins(tx, actor.workspace, row["name"], GATEWAY),
-        row["version"],
-        moment_of(row["created_at"]),
-        moment_of(row["updated_at"]),
+        row.enabled,
+        row.status,
+        row.status_detail,
+        row.checked_at,
+        len(pins),
+        sum(any(digests.values()) for digests in pins.values()),
+        row.version,
+        row.created_at,
+        row.updated_at,
     )

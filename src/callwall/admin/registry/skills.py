@@ -17,6 +17,7 @@ from callwall.readers.json_text import read_json, write_json
 from callwall.readers.secrets import mask_for_log
 from callwall.store import new_id, now
 from callwall.store.db.database import Transaction
+from callwall.store.tables import SKILLS, other_than
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 MAX_SKILLS = 2000
@@ -36,9 +37,19 @@ class Skill(Struct, frozen=True):
     updated_at: datetime
 
 
+class _SkillRow(Struct):
+    id: str
+    name: str
+    tools: str
+    mode: Mode
+    details: str
+    created_at: datetime
+    updated_at: datetime
+
+
 def list_skills(actor: Actor) -> list[Skill]:
     with actor.reading("member") as tx:
-        return [*map(_read, tx.records("SELECT * FROM skills WHERE workspace = ? ORDER BY name", (actor.workspace,)))]
+        return [*map(_read, SKILLS.where(tx, workspace=actor.workspace).find(_SkillRow))]
 
 
 def get_skill(actor: Actor, skill_id: str) -> Skill:
@@ -64,9 +75,9 @@ def add_skill(actor: Actor, fields: dict[str, Any]) -> Skill:
     skill = _edited(blank, fields, scan)
     with actor.changing("developer", "skill.create", _logged(skill)) as tx:
         _check_free(actor, tx, skill)
-        if tx.value("SELECT COUNT(*) FROM skills WHERE workspace = ?", (actor.workspace,)) >= MAX_SKILLS:
+        if SKILLS.where(tx, workspace=actor.workspace).total() >= MAX_SKILLS:
             raise Conflict(f"this workspace is at its limit of {MAX_SKILLS:,} skills")
-        tx.insert("skills", id=skill.id, workspace=actor.workspace, created_at=now(), **_columns(skill))
+        SKILLS.insert(tx, id=skill.id, workspace=actor.workspace, created_at=now(), **_columns(skill))
     return get_skill(actor, skill.id)
 
 
@@ -76,9 +87,7 @@ def update_skill(actor: Actor, skill_id: str, fields: dict[str, Any]) -> Skill:
     with actor.changing("developer", "skill.update", details) as tx:
         skill = _edited(_find(actor, tx, skill_id), fields, scan)
         _check_free(actor, tx, skill)
-        columns = _columns(skill)
-        assignments = ", ".join(f"{column} = ?" for column in columns)
-        tx.run(f"UPDATE skills SET {assignments} WHERE id = ?", (*columns.values(), skill.id))
+        SKILLS.where(tx, id=skill.id).update(**_columns(skill))
         details.update(_logged(skill))
     return get_skill(actor, skill.id)
 
@@ -87,7 +96,7 @@ def delete_skill(actor: Actor, skill_id: str) -> None:
     details: dict[str, Any] = {}
     with actor.changing("developer", "skill.delete", details) as tx:
         skill = _find(actor, tx, skill_id)
-        tx.run("DELETE FROM skills WHERE id = ?", (skill.id,))
+        SKILLS.where(tx, id=skill.id).delete()
         details["name"] = skill.name
 
 
@@ -127,12 +136,11 @@ def _edited(old: Skill, fields: dict[str, Any], scan: Scan | None) -> Skill:
 
 
 def _find(actor: Actor, tx: Transaction, skill_id: str) -> Skill:
-    return _read(find_named(actor, tx, "skills", skill_id, "skill"))
+    return _read(find_named(actor, tx, SKILLS, _SkillRow, skill_id, "skill"))
 
 
 def _check_free(actor: Actor, tx: Transaction, skill: Skill) -> None:
-    taken = "SELECT 1 FROM skills WHERE workspace = ? AND name = ? AND id != ?"
-    if tx.one(taken, (actor.workspace, skill.name, skill.id)):
+    if SKILLS.where(tx, workspace=actor.workspace, name=skill.name, id=other_than(skill.id)).exists():
         raise Conflict(f"there is already a skill named `{skill.name}`")
 
 
@@ -146,15 +154,7 @@ def _logged(skill: Skill) -> dict[str, Any]:
     return {"name": skill.name, "tools": skill.tools, "mode": skill.mode}
 
 
-def _read(row: dict[str, Any]) -> Skill:
-    details = read_json(row["details"])
-    return Skill(
-        row["id"],
-        row["name"],
-        read_json(row["tools"]),
-        row["mode"],
-        details.get("description", ""),
-        msgspec.convert(details.get("scan"), Scan | None),
-        moment_of(row["created_at"]),
-        moment_of(row["updated_at"]),
-    )
+def _read(row: _SkillRow) -> Skill:
+    details = read_json(row.details)
+    description, scan = details.get("description", ""), msgspec.convert(details.get("scan"), Scan | None)
+    return Skill(row.id, row.name, read_json(row.tools), row.mode, description, scan, row.created_at, row.updated_at)

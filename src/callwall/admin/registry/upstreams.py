@@ -3,25 +3,17 @@
 import re
 from datetime import datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 from msgspec import Struct
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid, NotFound
-from callwall.engine.call import moment_of
+from callwall.shared_state.providers import BUILT_IN, CREDENTIAL, NAME, ProviderRow, url_fault
 from callwall.store import now
 from callwall.store.db.database import Transaction
-from callwall.web.reach import is_http_url, why_not_public
+from callwall.store.tables import UPSTREAMS
+from callwall.web.reach import why_not_public
 
-BUILT_IN = {
-    "openai": "https://api.openai.com",
-    "anthropic": "https://api.anthropic.com",
-    "gemini": "https://generativelanguage.googleapis.com",
-}
-CREDENTIAL = "provider credential"
-NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
-_MAX_URL = 2048
 _MAX_CREDENTIAL = 8192
 
 
@@ -32,10 +24,6 @@ class Upstream(Struct, frozen=True):
     has_credential: bool = False
     updated_at: datetime | None = None
     updated_by: str | None = None
-
-    @property
-    def own_url(self) -> bool:
-        return self.url is not None
 
     @property
     def path(self) -> str:
@@ -59,46 +47,28 @@ def save_upstream(actor: Actor, name: str, url: str | None = None, credential: s
     with actor.changing("admin", "upstream.save", details) as tx:
         if not re.fullmatch(NAME, name):
             raise Invalid("an upstream's name is 1 to 64 letters, digits, `-` and `_`", "name")
-        where = (actor.workspace, name)
-        row = tx.one(
-            "SELECT url, public_only, credential_encrypted FROM upstreams WHERE workspace = ? AND name = ?", where
+        key = {"workspace": actor.workspace, "name": name}
+        row = UPSTREAMS.where(tx, **key).get(ProviderRow)
+        saved_url, public_only, sealed = (
+            (row.url, row.public_only, row.credential_encrypted) if row else (None, False, None)
         )
-        saved_url, public_only, sealed = row or (None, 0, None)
         if url is not None and (given := _checked_url(actor, url.strip())) != saved_url:
             # Otherwise whoever may edit the address could have the credential sent to them.
-            saved_url, public_only, sealed = given, int(not actor.is_operator), None
+            saved_url, public_only, sealed = given, not actor.is_operator, None
         if credential is not None:
             sealed = _sealed(actor, credential.strip())
         if not (saved_url or sealed or row or name in BUILT_IN):
             raise Invalid("give the upstream's `url`, such as https://api.example.com", "url")
         details |= {"url": saved_url, "has_credential": sealed is not None}
-        tx.run("DELETE FROM upstreams WHERE workspace = ? AND name = ?", where)
-        tx.insert(
-            "upstreams",
-            workspace=actor.workspace,
-            name=name,
-            url=saved_url,
-            public_only=public_only,
-            credential_encrypted=sealed,
-            updated_at=now(),
-            updated_by=actor.name,
-        )
+        edit = {"updated_at": now(), "updated_by": actor.name}
+        UPSTREAMS.upsert(tx, key, url=saved_url, public_only=public_only, credential_encrypted=sealed, **edit)
         return _find(tx, actor, name)
 
 
 def remove_upstream(actor: Actor, name: str) -> None:
     with actor.changing("admin", "upstream.remove", {"name": name}) as tx:
         _find(tx, actor, name)
-        tx.run("DELETE FROM upstreams WHERE workspace = ? AND name = ?", (actor.workspace, name))
-
-
-def url_fault(url: str) -> str | None:
-    """Why a request's path cannot be added to this."""
-    if len(url) > _MAX_URL or not is_http_url(url):
-        return "must be an http or https URL, such as https://api.example.com"
-    if "@" in urlsplit(url).netloc or "?" in url or "#" in url:
-        return "must not hold a user, a password, a query or a fragment"
-    return None
+        UPSTREAMS.where(tx, workspace=actor.workspace, name=name).delete()
 
 
 def _checked_url(actor: Actor, url: str) -> str | None:
@@ -128,10 +98,9 @@ def _find(tx: Transaction, actor: Actor, name: str) -> Upstream:
 
 def _select(tx: Transaction, actor: Actor) -> dict[str, Upstream]:
     found = {name: Upstream(name, built_in=True) for name in BUILT_IN}
-    for name, url, sealed, updated_at, updated_by in tx.all(
-        "SELECT name, url, credential_encrypted, updated_at, updated_by FROM upstreams"
-        " WHERE workspace = ? ORDER BY name",
-        (actor.workspace,),
-    ):
-        found[name] = Upstream(name, url, name in BUILT_IN, sealed is not None, moment_of(updated_at), updated_by)
+    for row in UPSTREAMS.where(tx, workspace=actor.workspace).find(ProviderRow):
+        has_credential = row.credential_encrypted is not None
+        found[row.name] = Upstream(
+            row.name, row.url, row.name in BUILT_IN, has_credential, row.updated_at, row.updated_by
+        )
     return found

@@ -7,9 +7,9 @@ from callwall.admin.identity import keys
 from callwall.admin.policies import policies
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
+from callwall.ids import DAY, HOUR
 from callwall.store import now
 from callwall.store.query.search import EventFilter
-from callwall.store.tokens import DAY, HOUR
 
 _PAGE = 50
 PERIODS = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}

@@ -9,9 +9,9 @@ from callwall.admin.policies import policies
 from callwall.console.chart import stacked_chart
 from callwall.console.routing import page
 from callwall.console.visit import Answer, PageRequest
+from callwall.ids import SECOND
 from callwall.store import now
 from callwall.store.query.search import EventFilter
-from callwall.store.tokens import SECOND
 
 _LISTED = 5
 

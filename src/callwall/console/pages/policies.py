@@ -9,10 +9,10 @@ from callwall.admin.policies.saved import SavedPolicy
 from callwall.console.rendering import link
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
+from callwall.ids import DAY
 from callwall.policy.model import Document
 from callwall.policy.write.sentences import describe_rule
 from callwall.store import now
-from callwall.store.tokens import DAY
 
 RULES_PER_PAGE = 100
 MOST_RULES_REVIEWED = 1_000  # without being asked: a review of more takes time from the calls being judged

@@ -7,8 +7,8 @@ from callwall.admin.registry import pins, servers
 from callwall.admin.registry.connections import AUTH_FIELDS
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
-from callwall.mcp.upstreams import probing
 from callwall.plurals import counted
+from callwall.server.management import probing
 
 _OPTIONAL_AUTH_FIELDS = {"oauth": ("scope", "audience", "resource")}
 

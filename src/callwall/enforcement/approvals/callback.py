@@ -14,6 +14,7 @@ from callwall.errors import UserError
 from callwall.readers.json_text import read_json
 from callwall.store import Store
 from callwall.store.db.database import storable
+from callwall.store.tables import HOLDS, WORKSPACES
 
 
 class CallbackRefused(UserError):
@@ -35,17 +36,14 @@ def new_signing_secret() -> str:
 
 def receive_callback(store: Store, hold_id: str, headers: dict[str, str], body: bytes) -> Hold:
     with store.read() as tx:
-        row = tx.one(
-            "SELECT w.id, w.callback_secret_encrypted FROM holds h JOIN workspaces w ON w.id = h.workspace"
-            " WHERE h.id = ?",
-            (storable(hold_id),),
-        )
+        workspace = HOLDS.where(tx, id=storable(hold_id)).scalar("workspace")
+        secret = WORKSPACES.where(tx, id=workspace).scalar("callback_secret_encrypted")
     # One answer for an unknown hold, a missing secret and a bad signature: the sender has proved nothing yet.
     refusal = CallbackRefused(401, "the signature is wrong or over five minutes old, or no callback secret is set")
-    if row is None or not row[1]:
+    if not secret:
         raise refusal
     try:
-        Webhook(store.decrypt(row[1], "callback").decode()).verify(body, headers, json_parse=False)
+        Webhook(store.decrypt(secret, "callback").decode()).verify(body, headers, json_parse=False)
     except (WebhookVerificationError, ValueError):
         raise refusal from None
     try:
@@ -58,4 +56,4 @@ def receive_callback(store: Store, hold_id: str, headers: dict[str, str], body: 
     if verdict.approval_id != hold_id:
         raise CallbackRefused(400, "the body names another hold than the URL")
     reviewer = f"{verdict.reviewer} (by callback)" if verdict.reviewer else "callback"
-    return decide_hold(store, row[0], hold_id, verdict.decision == "approve", reviewer, verdict.note or "")
+    return decide_hold(store, workspace, hold_id, verdict.decision == "approve", reviewer, verdict.note or "")

@@ -9,6 +9,7 @@ from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store.db.database import Transaction
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event, rfc3339
+from callwall.store.tables import HOLDS, NOT_NULL, above
 
 MAX_OPEN_PER_KEY = 1000
 PURPOSE = "hold"
@@ -54,25 +55,22 @@ class Bound(NamedTuple):
 
 
 def find_bound(chain: Chain, binding: str, at: int) -> Bound | None:
-    row = chain.tx.one("SELECT id, state, reviewer, note, expires_at FROM holds WHERE binding = ?", (binding,))
-    if row and row[4] <= at:
-        expire(chain, row[0], at)
-        return None
-    return Bound(*row[:4]) if row else None
+    for *bound, expires_at in HOLDS.where(chain.tx, binding=binding).tuples(*Bound._fields, "expires_at"):
+        if expires_at > at:
+            return Bound(*bound)
+        expire(chain, bound[0], at)
+    return None
 
 
 def has_room(tx: Transaction, workspace: str, key_id: str, at: int) -> bool:
-    count: int = tx.value(
-        "SELECT count(*) FROM holds WHERE workspace = ? AND key_id = ? AND expires_at > ? AND binding IS NOT NULL",
-        (workspace, key_id, at),
-    )
-    return count < MAX_OPEN_PER_KEY
+    live = HOLDS.where(tx, workspace=workspace, key_id=key_id, expires_at=above(at), binding=NOT_NULL)
+    return live.total() < MAX_OPEN_PER_KEY
 
 
 def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at: int) -> None:
     """`event` is the decision that holds the call, already sealed."""
-    chain.tx.insert(
-        "holds",
+    HOLDS.insert(
+        chain.tx,
         id=event.approval_id,
         workspace=chain.workspace,
         binding=binding,
@@ -86,15 +84,15 @@ def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at:
 
 
 def use(chain: Chain, hold_id: str) -> None:
-    chain.tx.run("UPDATE holds SET state = 'used', binding = NULL, call_encrypted = NULL WHERE id = ?", (hold_id,))
+    HOLDS.where(chain.tx, id=hold_id).update(state="used", binding=None, call_encrypted=None)
 
 
 def expire(chain: Chain, hold_id: str, at: int) -> None:
     """A rejected hold stays rejected, but no longer denies its call."""
-    state = chain.tx.value("SELECT state FROM holds WHERE id = ? AND binding IS NOT NULL", (hold_id,))
-    chain.tx.run("UPDATE holds SET binding = NULL, call_encrypted = NULL WHERE id = ?", (hold_id,))
+    state = HOLDS.where(chain.tx, id=hold_id, binding=NOT_NULL).scalar("state")
+    HOLDS.where(chain.tx, id=hold_id).update(binding=None, call_encrypted=None)
     if state in ("pending", "approved"):
-        chain.tx.run("UPDATE holds SET state = 'expired' WHERE id = ?", (hold_id,))
+        HOLDS.where(chain.tx, id=hold_id).update(state="expired")
         why = "nobody decided in time" if state == "pending" else "the approval was not used in time"
         record_outcome(chain, hold_id, "expired", "", why, at, announce=state == "pending")
 
@@ -102,8 +100,8 @@ def expire(chain: Chain, hold_id: str, at: int) -> None:
 def record_outcome(
     chain: Chain, hold_id: str, state: HoldState, reviewer: str, why: str, at: int, *, announce: bool = True
 ) -> None:
-    (subject,) = chain.tx.records(f"SELECT {', '.join(SUBJECT)} FROM holds WHERE id = ?", (hold_id,))
-    subject["reason"] = why
+    (row,) = HOLDS.where(chain.tx, id=hold_id).tuples(*SUBJECT)
+    subject: dict[str, Any] = dict(zip(SUBJECT, row, strict=True), reason=why)
     event = Event(at, "hold", approval_id=hold_id, author=reviewer, action=f"hold.{state}", **subject)
     chain.append(event)
     if announce:

@@ -1,7 +1,5 @@
 """Holds as reviewers see them."""
 
-from typing import Any
-
 from msgspec import structs
 
 from callwall.enforcement.approvals import holds
@@ -13,20 +11,13 @@ from callwall.readers.json_text import read_json
 from callwall.store import Store, now
 from callwall.store.db.database import Transaction, storable
 from callwall.store.log.redaction import loggable_name, loggable_text
+from callwall.store.tables import HOLDS, NOT_NULL, above, at_most
+from callwall.store.tables.holds import STATES, holds_in
 
 __all__ = ["AlreadyDecided", "Hold", "count_pending", "decide_hold", "expire_holds", "list_holds", "read_hold"]
 
 # A page of holds stops early rather than decrypt more than this.
 _PAGE_BYTES = 64 * 1024 * 1024
-_COLUMNS = ", ".join(name for name in Hold.__struct_fields__ if name not in ("arguments", "context"))
-# A hold has expired as soon as its time is up, whether or not any process has recorded that yet.
-_STATES = {
-    "pending": "state = 'pending' AND expires_at > ?",
-    "approved": "state = 'approved' AND expires_at > ?",
-    "expired": "(state = 'expired' OR state IN ('pending', 'approved') AND expires_at <= ?)",
-    "rejected": "state = 'rejected' AND ? > 0",
-    "used": "state = 'used' AND ? > 0",
-}
 
 
 class AlreadyDecided(UserError):
@@ -40,24 +31,14 @@ def list_holds(
     store: Store, workspace: str, *, state: str | None = "pending", limit: int = 100, before: str | None = None
 ) -> list[Hold]:
     """Newest first. `before` is the id of the last hold of the previous page."""
-    if state is not None and state not in _STATES:
-        raise UserError(f"a hold's state is one of {', '.join(_STATES)}")
+    if state is not None and state not in STATES:
+        raise UserError(f"a hold's state is one of {', '.join(STATES)}")
     at = now()
-    where, parameters = "workspace = ?", list[Any]([workspace])
-    if state:
-        where += f" AND {_STATES[state]}"
-        parameters.append(at)
     with store.read() as tx:
-        if before:
-            where += " AND (created_at, id) < (?, ?)"
-            parameters += [_find(tx, workspace, before, at).created_at, before]
-        rows = tx.records(
-            f"SELECT {_COLUMNS} FROM holds WHERE {where} ORDER BY created_at DESC, id DESC LIMIT ?",
-            [*parameters, limit],
-        )
+        last = (_find(tx, workspace, before, at).created_at, before) if before else None
         page, room = [], _PAGE_BYTES
-        for row in rows:
-            page.append(_as_of(Hold(**row), at))
+        for hold in holds_in(tx, workspace, state, at, last).find(Hold, limit):
+            page.append(_as_of(hold, at))
             room -= _reveal(store, tx, page[-1], at)
             if room < 0:
                 break
@@ -66,10 +47,7 @@ def list_holds(
 
 def count_pending(store: Store, workspace: str) -> int:
     with store.read() as tx:
-        count: int = tx.value(
-            f"SELECT count(*) FROM holds WHERE workspace = ? AND {_STATES['pending']}", (workspace, now())
-        )
-    return count
+        return holds_in(tx, workspace, "pending", now()).total()
 
 
 def read_hold(store: Store, workspace: str, hold_id: str, *, with_call: bool = True) -> Hold:
@@ -95,10 +73,7 @@ def decide_hold(
         hold = _find(tx, workspace, hold_id, at)
         if hold.state != "pending":
             raise AlreadyDecided(hold)
-        tx.run(
-            "UPDATE holds SET state = ?, reviewer = ?, note = ?, decided_at = ? WHERE id = ?",
-            (state, reviewer, note, at, hold.id),
-        )
+        HOLDS.where(tx, id=hold.id).update(state=state, reviewer=reviewer, note=note, decided_at=at)
         holds.record_outcome(chain, hold.id, state, reviewer, note, at)
         chain.save()
     return structs.replace(shown, state=state, reviewer=reviewer, note=note, decided_at=at)
@@ -108,9 +83,7 @@ def expire_holds(store: Store, at: int) -> None:
     """Records the expiry of holds whose time is up, and erases their arguments."""
     while True:
         with store.read() as tx:
-            due = tx.all(
-                "SELECT workspace, id FROM holds WHERE binding IS NOT NULL AND expires_at <= ? LIMIT 200", (at,)
-            )
+            due = HOLDS.where(tx, binding=NOT_NULL, expires_at=at_most(at)).tuples("workspace", "id", limit=200)
         if not due:
             return
         for workspace in {workspace for workspace, _ in due}:
@@ -122,10 +95,10 @@ def expire_holds(store: Store, at: int) -> None:
 
 
 def _find(tx: Transaction, workspace: str, hold_id: str, at: int) -> Hold:
-    rows = tx.records(f"SELECT {_COLUMNS} FROM holds WHERE id = ? AND workspace = ?", (storable(hold_id), workspace))
-    if not rows:
+    hold = HOLDS.where(tx, id=storable(hold_id), workspace=workspace).get(Hold)
+    if hold is None:
         raise UnknownHold(hold_id)
-    return _as_of(Hold(**rows[0]), at)
+    return _as_of(hold, at)
 
 
 def _as_of(hold: Hold, at: int) -> Hold:
@@ -136,7 +109,7 @@ def _as_of(hold: Hold, at: int) -> Hold:
 
 def _reveal(store: Store, tx: Transaction, hold: Hold, at: int) -> int:
     """Fills in the arguments and context, unless they are erased, and returns their size."""
-    token = tx.value("SELECT call_encrypted FROM holds WHERE id = ? AND expires_at > ?", (hold.id, at))
+    token = HOLDS.where(tx, id=hold.id, expires_at=above(at)).scalar("call_encrypted")
     if token:
         hold.arguments, hold.context = read_json(store.decrypt(token, holds.PURPOSE))
     return len(token or "")

@@ -4,9 +4,6 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from callwall.admin.errors import Invalid
-from callwall.admin.registry.pins import PROXY
-from callwall.admin.registry.server_names import checked_server_name
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.local import LocalClient
 from callwall.enforcement.refusals import KeyRevoked
@@ -32,6 +29,8 @@ from callwall.mcp.protocol.messages import (
 from callwall.mcp.records import StoredRecords
 from callwall.mcp.upstreams.exchange import Rejected, Unreachable
 from callwall.mcp.upstreams.pool import UpstreamPool
+from callwall.shared_state.pins import PROXY
+from callwall.shared_state.server_names import InvalidServerName, checked_server_name
 from callwall.web.agents import agent_client
 from callwall.web.asgi import AGENT_API, HttpError, Receive, Request, Scope, Send, parse_json, send_json
 from callwall.web.watching import run_until
@@ -100,7 +99,7 @@ class Gateway:
             raise HttpError(400, "invalid_request", "the body must be an object with a list `tools`")
         try:
             records = StoredRecords(firewall, self._pool.queue, checked_server_name(name), PROXY, None)
-        except Invalid as error:
+        except InvalidServerName as error:
             raise HttpError(400, error.code, str(error)) from None
         await firewall.current_policy()
         await send_json(send, 200, await records.review(named_entries(listing["tools"])))

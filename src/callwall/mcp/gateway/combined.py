@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from callwall.admin.registry.connections import Registration
 from callwall.mcp.catalog import list_all
 from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.gateway.sessions import CombinedSession, Member, from_each
@@ -30,6 +29,7 @@ from callwall.mcp.protocol.messages import (
 )
 from callwall.mcp.upstreams.client_session import IDENTITY
 from callwall.mcp.upstreams.exchange import Rejected
+from callwall.shared_state.mcp_servers import Registration
 
 # For each list: the capability that offers it, the result's key, and whether its names take the server's.
 _LISTS = {

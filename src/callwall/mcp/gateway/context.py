@@ -6,8 +6,6 @@ from typing import Any
 
 from msgspec import structs
 
-from callwall.admin.registry.connections import Registration
-from callwall.admin.registry.pins import GATEWAY
 from callwall.enforcement.local import LocalClient
 from callwall.engine.call import Call
 from callwall.mcp.catalog import Ask
@@ -19,6 +17,8 @@ from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, ProtocolErr
 from callwall.mcp.records import StoredRecords
 from callwall.mcp.upstreams.exchange import Rejected
 from callwall.mcp.upstreams.pool import UpstreamPool
+from callwall.shared_state.mcp_servers import Registration
+from callwall.shared_state.pins import GATEWAY
 from callwall.web.asgi import Request, Send
 
 _CANCELLATION_SECONDS = 60

@@ -7,15 +7,14 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from callwall.admin.registry.connections import Registration
+from callwall.ids import HOUR, new_id, now
 from callwall.mcp.catalog import Ask
 from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.protocol.messages import CANCELLED, INVALID_REQUEST, Message, ProtocolError, as_id, own_request
 from callwall.mcp.upstreams.client_session import Bond, ClientSession
 from callwall.mcp.upstreams.exchange import Rejected, Unreachable
 from callwall.readers.json_text import read_json, write_json
-from callwall.store import new_id, now
-from callwall.store.tokens import HOUR
+from callwall.shared_state.mcp_servers import Registration
 
 SESSION_SECONDS = 7 * 24 * 60 * 60
 PATIENCE_SECONDS = 15  # with one server, while the others have answered

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from callwall.admin.registry.connections import Registration
 from callwall.errors import UserError
 from callwall.mcp.gateway.context import Admitted, RequestContext
 from callwall.mcp.interceptor import Interceptor
@@ -18,6 +17,7 @@ from callwall.mcp.protocol.headers import SESSION, VERSION, passed_on, routing_h
 from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, own_request
 from callwall.mcp.upstreams.client_session import fetch, response_of
 from callwall.mcp.upstreams.exchange import Exchange, Rejected, Verb
+from callwall.shared_state.mcp_servers import Registration
 from callwall.store import Store, new_id
 
 _PURPOSE = "mcp-session"

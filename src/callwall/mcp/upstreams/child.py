@@ -11,7 +11,6 @@ from contextlib import suppress
 from itertools import count
 from typing import Any
 
-from callwall.admin.registry.connections import Connection
 from callwall.mcp.pipes import ServerProcess
 from callwall.mcp.protocol.framing import TOO_LARGE
 from callwall.mcp.protocol.messages import (
@@ -31,6 +30,7 @@ from callwall.mcp.protocol.messages import (
 )
 from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Sink, Unreachable
+from callwall.shared_state.mcp_servers import Connection
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 _HANDSHAKE_SECONDS = 60

@@ -11,11 +11,11 @@ from contextlib import suppress
 from typing import Any
 
 from callwall.enforcement.client import Unavailable
+from callwall.ids import new_id
 from callwall.mcp.protocol.messages import Message, read_server_messages
 from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.shared_state.queue import MessageQueue
-from callwall.store import new_id
 
 _POLL_SECONDS = (0.003, 0.1)  # just after traffic, and at rest
 _SIGN_OF_LIFE_SECONDS = 3

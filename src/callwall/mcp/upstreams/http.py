@@ -10,12 +10,12 @@ from urllib.parse import quote_plus
 import aiohttp
 from yarl import URL
 
-from callwall.admin.registry.connections import OAUTH_OPTIONS, Connection, is_header_safe
 from callwall.mcp.protocol.framing import MAX_MESSAGE_BYTES, TOO_LARGE
 from callwall.mcp.protocol.headers import SESSION
 from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_messages
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.readers.json_text import read_json
+from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, Connection, is_header_safe
 from callwall.web.reach import NotPublic, why_not_public
 from callwall.web.sse import Event, EventTooLarge, Framer
 

@@ -9,8 +9,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 
-from callwall.admin.registry.connections import Registration
-from callwall.admin.registry.servers import enabled_servers, record_health
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.local import LocalClient
 from callwall.mcp.catalog import Catalog
@@ -18,8 +16,9 @@ from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.mcp.upstreams.http import HttpUpstream
 from callwall.mcp.upstreams.stdio import Children
+from callwall.shared_state import Store
+from callwall.shared_state.mcp_servers import Registration, enabled_servers, record_health
 from callwall.shared_state.queue import MessageQueue, in_store
-from callwall.store import Store
 from callwall.web.client import proxy_session
 from callwall.web.reach import PublicResolver
 

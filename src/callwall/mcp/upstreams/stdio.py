@@ -9,13 +9,13 @@ import time
 from collections.abc import Container
 from contextlib import suppress
 
-from callwall.admin.registry.connections import Registration
 from callwall.enforcement.client import Unavailable
 from callwall.mcp.protocol.messages import UNSUPPORTED_VERSION, Message
 from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.child import Child
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.mcp.upstreams.forwarding import Forwarder, WorkerGone
+from callwall.shared_state.mcp_servers import Registration
 from callwall.shared_state.queue import MessageQueue
 
 MAX_PROCESSES = 64

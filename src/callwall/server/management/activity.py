@@ -11,11 +11,11 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
 from callwall.admin.policies import tools
 from callwall.engine.call import microseconds
+from callwall.ids import DAY, SECOND
 from callwall.server.management.routing import Body, Cursor, Limit, Page, api
 from callwall.store import now
 from callwall.store.log.events import Kind, cents, rfc3339
 from callwall.store.query.search import EventFilter
-from callwall.store.tokens import DAY, SECOND
 
 MAX_BUCKETS = 10_000
 

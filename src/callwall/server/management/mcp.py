@@ -7,7 +7,7 @@ from msgspec import Struct
 from callwall.admin.actor import Actor
 from callwall.admin.registry import pins, servers, skills
 from callwall.analysis.scan.skills import Scan
-from callwall.mcp.upstreams import probing
+from callwall.server.management import probing
 from callwall.server.management.routing import Page, api
 
 

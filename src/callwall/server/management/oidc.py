@@ -16,10 +16,10 @@ from msgspec import Struct
 from callwall.admin.errors import NotSignedIn
 from callwall.admin.identity import sign_in
 from callwall.errors import UserError
+from callwall.ids import SECOND
 from callwall.server.management.browser import address_of, cookie_name, local_path, set_cookie, set_session
 from callwall.server.management.site import OidcSettings, Site
 from callwall.store import Store, now
-from callwall.store.tokens import SECOND
 
 _START, _CALLBACK, _FAILED = "/sign-in/oidc", "/sign-in/oidc/callback", "/sign-in?failed=oidc"
 _FLOW_SECONDS = 600

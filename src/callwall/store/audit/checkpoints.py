@@ -9,12 +9,12 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from callwall.engine.call import microseconds
+from callwall.ids import now
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.home import write_durably
 from callwall.store.keyring import Secret
 from callwall.store.log.events import rfc3339
 from callwall.store.store import Store
-from callwall.store.tokens import now
 
 _SUFFIX = ".jsonl"
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
+from callwall.ids import now
 from callwall.store.audit.verify import ERASE, PRUNE, Broken, walk
 from callwall.store.db.database import BULK_PATIENCE_SECONDS, StoreError, placeholders
 from callwall.store.log.chain import Chain
@@ -11,7 +12,6 @@ from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
 from callwall.store.query.rollups import forget_before
 from callwall.store.store import Store
-from callwall.store.tokens import now
 
 # Events for each transaction, so that calls never wait long behind one.
 _PRUNE_STEP = 10_000

@@ -1,11 +1,11 @@
 """Puts a new secret into use. The old ones stay, since they alone can verify the events that they sealed."""
 
 from callwall.errors import UserError
+from callwall.ids import now
 from callwall.store.audit.verify import ROTATE
 from callwall.store.db.database import Transaction
 from callwall.store.keyring import Secret, token_purpose
 from callwall.store.store import Store
-from callwall.store.tokens import now
 
 
 def rotate_secret(store: Store, author: str) -> str:

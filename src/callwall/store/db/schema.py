@@ -2,8 +2,8 @@
 
 import os
 
+from callwall.ids import now
 from callwall.store.db.database import StoreError, Transaction
-from callwall.store.tokens import now
 
 _DIRECTORY = os.path.join(os.path.dirname(__file__), "migrations")
 

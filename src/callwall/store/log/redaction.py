@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from callwall.ids import TOKEN_PATTERN
 from callwall.readers.json_text import write_json
 from callwall.readers.regex import utf8
 from callwall.readers.scanning import Sieve, byte_pattern, compile_sieve
 from callwall.readers.secrets import mask_for_log
 from callwall.readers.secrets.masking import REDACTED
 from callwall.store.db.database import storable
-from callwall.store.tokens import TOKEN_PATTERN
 
 MAX_TEXT = 8 * 1024
 MAX_VALUE = 64 * 1024

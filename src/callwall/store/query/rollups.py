@@ -15,9 +15,9 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from callwall.engine.decision import GOES_AHEAD
+from callwall.ids import DAY, SECOND, now
 from callwall.store.db.database import Row, StoreError, Transaction
 from callwall.store.store import Store
-from callwall.store.tokens import DAY, SECOND, now
 
 BLOCK = 256  # events
 SPAN = 32  # blocks

@@ -10,11 +10,11 @@ from typing import Any
 from msgspec import Struct
 
 from callwall.errors import UserError
+from callwall.ids import HOUR, SECOND, now
 from callwall.store.db.database import storable
 from callwall.store.query.rollups import COUNTED_FACETS, FINE_FACETS, GRAINS, RECENT, paired, try_catch_up, unpaired
 from callwall.store.query.search import Page
 from callwall.store.store import Store
-from callwall.store.tokens import HOUR, SECOND, now
 
 FACETS = ("all", *COUNTED_FACETS)
 _MOST_PROBED = 900  # parameters of one query

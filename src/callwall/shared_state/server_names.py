@@ -3,9 +3,13 @@
 import re
 from typing import Any
 
-from callwall.admin.errors import Invalid
+from callwall.errors import UserError
 
 MAX_SERVER_NAME = 64
+
+
+class InvalidServerName(UserError):
+    code = "invalid_request"
 
 
 def policy_name(name: str) -> str:
@@ -15,5 +19,5 @@ def policy_name(name: str) -> str:
 
 def checked_server_name(name: Any) -> str:
     if not isinstance(name, str) or name != policy_name(name):
-        raise Invalid(f"a server's name is 1 to {MAX_SERVER_NAME} letters, digits, `-` and `_`", "name")
+        raise InvalidServerName(f"a server's name is 1 to {MAX_SERVER_NAME} letters, digits, `-` and `_`")
     return name

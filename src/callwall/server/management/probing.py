@@ -6,14 +6,14 @@ import time
 from msgspec import Struct
 
 from callwall.admin.actor import Actor
-from callwall.admin.registry.connections import Registration
-from callwall.admin.registry.pins import GATEWAY, withhold
-from callwall.admin.registry.servers import Status, record_health, registration_of
+from callwall.admin.registry.servers import registration_of
 from callwall.mcp.catalog import list_all
 from callwall.mcp.protocol.filter import Definition
 from callwall.mcp.protocol.messages import ProtocolError, own_request
 from callwall.mcp.upstreams.client_session import ClientSession
 from callwall.mcp.upstreams.pool import UpstreamPool
+from callwall.shared_state.mcp_servers import Registration, Status, record_health
+from callwall.shared_state.pins import GATEWAY, withhold
 from callwall.store import Store, new_id
 
 PROBE_SECONDS = 30

@@ -1,4 +1,4 @@
-"""Ids, bearer tokens and the store's clock."""
+"""Ids, bearer tokens and timestamps."""
 
 import hashlib
 import os

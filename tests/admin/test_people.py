@@ -8,8 +8,8 @@ from callwall.admin import workspaces
 from callwall.admin.errors import Conflict, Forbidden, Invalid, NotSignedIn, TooManyAttempts
 from callwall.admin.identity import credentials, passwords, sign_in, users
 from callwall.admin.policies import policies
+from callwall.ids import DAY, now
 from callwall.store import open_store
-from callwall.store.tokens import DAY, now
 from tests.support.enforcing import events
 from tests.support.management import actor_with
 
