@@ -97,7 +97,7 @@ def _parse(path: Path, data: bytes) -> dict[str, Any]:
             raise UserError(f"{path} is not UTF-8 text: save it as UTF-8, then try again") from None
         comment = text.startswith(("//", "/*"), error.pos)
         cause = "has a comment, which rewriting it would lose" if comment else f"is not valid JSON ({error.msg})"
-        raise UserError(f"{path}, line {error.lineno}, {cause}: mend it, or make the change by hand") from None
+        raise UserError(f"{path}, line {error.lineno}, {cause}: fix it, or make the change by hand") from None
     except (RecursionError, ValueError):
         raise UserError(f"{path} is nested too deeply, or holds a number that is too long") from None
     if not isinstance(settings, dict):

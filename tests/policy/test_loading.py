@@ -4,8 +4,8 @@ from decimal import Decimal
 
 import pytest
 
+from callwall.policy.boundary_format import is_boundary
 from callwall.policy.faults import PolicyError
-from callwall.policy.load.boundary import is_boundary
 from callwall.policy.load.documents import load_document, parse_document, read_document, read_rule
 from callwall.policy.model import Condition, Hours
 from callwall.policy.write.documents import document_data

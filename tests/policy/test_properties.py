@@ -7,15 +7,16 @@ from jsonschema import Draft202012Validator
 from msgspec import structs
 
 from callwall.engine.policy import Policy
+from callwall.policy.boundary_format import is_boundary
 from callwall.policy.faults import PolicyError
 from callwall.policy.glob_relations import ToolIndex, globs_overlap, tool_glob_covers
 from callwall.policy.globs import Globs
-from callwall.policy.load.boundary import BOUNDARY_KEYS, is_boundary
+from callwall.policy.load.boundary import BOUNDARY_KEYS
 from callwall.policy.load.conditions import OPERATORS
 from callwall.policy.load.documents import DOCUMENT_KEYS, parse_document, read_document, read_rule
 from callwall.policy.load.json_schema import policy_schema
 from callwall.policy.load.rules import RULE_KEYS
-from callwall.policy.load.source_text import parse_source
+from callwall.policy.source_text import parse_source
 from callwall.policy.templates import template_names, template_text
 from callwall.policy.write.documents import (
     boundary_data,

@@ -11,7 +11,7 @@ from callwall.engine.call import read_call
 from callwall.engine.policy import Policy
 from callwall.policy.load.documents import parse_document
 from callwall.policy.load.json_schema import policy_schema
-from callwall.policy.load.source_text import parse_source
+from callwall.policy.source_text import parse_source
 from callwall.policy.templates import template_names, template_summary, template_text
 from tests.support.needs import public_data
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openai._streaming import SSEDecoder
 
-from callwall.web.sse import Event, EventTooLarge, Framer, write_event
+from callwall.web.sse import EventTooLarge, Framer, SseEvent, write_event
 
 PIECES = [
     "data: ",
@@ -32,7 +32,7 @@ def framed(*chunks, limit=1000):
 @pytest.mark.parametrize("end", [b"\n", b"\r\n", b"\r"])
 def test_fields_are_read_with_any_line_end(end):
     raw = end.join([b": hello", b"id: 7", b"event: note", b"data: one", b"data:two", b"retry: 10", b"", b""])
-    assert framed(raw) == [Event(raw, b"one\ntwo", b"note", b"7")]
+    assert framed(raw) == [SseEvent(raw, b"one\ntwo", b"note", b"7")]
 
 
 def test_an_event_comes_out_as_soon_as_it_ends():

@@ -8,7 +8,7 @@ from callwall.admin.policies.saved import SavedPolicy
 from callwall.analysis.anomalies import Anomaly, find_anomalies
 from callwall.analysis.learn.drafting import calls_that_ran, learn
 from callwall.analysis.lint.checks import lint
-from callwall.analysis.lint.findings import Finding
+from callwall.analysis.lint.findings import LintFinding
 from callwall.analysis.lint.known_tools import KnownTool
 from callwall.analysis.recent import last_entries, log_length
 from callwall.analysis.replay.shadow import ShadowReport, report_shadow
@@ -24,7 +24,7 @@ _PAGE = 500
 _MOST_SHORT_PAGES = 10
 
 
-def lint_policy(actor: Actor, document: Document, *, strict: bool = True) -> list[Finding]:
+def lint_policy(actor: Actor, document: Document, *, strict: bool = True) -> list[LintFinding]:
     """Names and paths are checked against the tools that have been seen."""
     actor.require("member")
     tools = [KnownTool(tool.name, tool.schema) for tool in list_tools(actor.store, actor.workspace)]
@@ -62,7 +62,8 @@ def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowR
         before = page.next
         if before is None or len(events) >= limit:
             break
-    return report_shadow(policy, events, complete=before is None)
+    rules = {saved.id: saved.rule for saved in policy.rules}
+    return report_shadow(policy.id, policy.version, policy.shadow_mode, rules, events, complete=before is None)
 
 
 def enforce(actor: Actor, policy_id: str, rule_id: int | None = None, version: int | None = None) -> SavedPolicy:

@@ -5,7 +5,7 @@ from typing import Any
 from callwall.errors import UserError
 
 
-class Refusal(UserError):
+class AdminError(UserError):
     status = 400
     code = "invalid_request"
 
@@ -15,34 +15,34 @@ class Refusal(UserError):
         self.details = details or []
 
 
-class Invalid(Refusal):
+class Invalid(AdminError):
     def __init__(self, message: str, field: str | None = None) -> None:
         super().__init__(message, details=[{"field": field, "message": message}] if field else None)
         self.field = field
 
 
-class NotSignedIn(Refusal):
+class NotSignedIn(AdminError):
     status = 401
     code = "unauthorized"
 
 
-class Forbidden(Refusal):
+class Forbidden(AdminError):
     status = 403
     code = "forbidden"
 
 
-class NotFound(Refusal):
+class NotFound(AdminError):
     """Also the answer for what belongs to another workspace."""
 
     status = 404
     code = "not_found"
 
 
-class Conflict(Refusal):
+class Conflict(AdminError):
     status = 409
     code = "conflict"
 
 
-class TooManyAttempts(Refusal):
+class TooManyAttempts(AdminError):
     status = 429
     code = "too_many_attempts"

@@ -11,7 +11,7 @@ from callwall.store.audit import checkpoints, verify
 from callwall.store.log.events import Event
 from callwall.store.query import search as event_search
 from callwall.store.query import statistics
-from callwall.store.query.search import EventFilter, Page
+from callwall.store.query.search import EventFilter, SearchPage
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -51,7 +51,7 @@ def read_event(actor: Actor, event_id: str) -> Event:
 
 def run_trace(
     actor: Actor, run_id: str, key_id: str | None = None, *, limit: int = 200, before: int | None = None
-) -> Page[Event]:
+) -> SearchPage[Event]:
     """The run's newest events, in the order in which they happened. `next` leads to the ones before them."""
     page = find_events(actor, EventFilter(run_id=run_id, key_id=key_id), limit=limit, before=before)
-    return Page(page.items[::-1], page.next)
+    return SearchPage(page.items[::-1], page.next)

@@ -49,7 +49,7 @@ def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> No
     """
     from callwall.engine.call import read_call
     from callwall.engine.policy import Policy
-    from callwall.policy.load.source_text import decode
+    from callwall.policy.source_text import decode
 
     if fields["tool"] is None and not (fields["destination"] or fields["stage"]):
         raise click.UsageError("name a TOOL, or give a --destination")
@@ -101,7 +101,7 @@ def _explain(decision: "Decision", document: "Document", verbose: bool) -> None:
 
 
 def _list_rules(decision: "Decision", rules: "dict[int, Rule]", verbose: bool) -> None:
-    from callwall.policy.load.boundary import is_boundary
+    from callwall.policy.boundary_format import is_boundary
     from callwall.policy.write.sentences import describe_list_rule
 
     steps = decision.trace or []

@@ -10,7 +10,7 @@ from callwall.cli.terminal import print_json, printable
 from callwall.plurals import counted
 
 if TYPE_CHECKING:
-    from callwall.analysis.lint.findings import Finding
+    from callwall.analysis.lint.findings import LintFinding
     from callwall.analysis.lint.known_tools import KnownTool
     from callwall.policy.faults import Fault
 
@@ -79,7 +79,7 @@ def _read_tools(given: str) -> "list[KnownTool]":
         return read_tool_list(file.read(), path, server)
 
 
-def _evidence(finding: "Finding") -> list[str]:
+def _evidence(finding: "LintFinding") -> list[str]:
     from callwall.policy.write.documents import yaml_text
 
     if not finding.fix:
@@ -91,7 +91,7 @@ def _evidence(finding: "Finding") -> list[str]:
     ]
 
 
-def _print(finding: "Finding", policy_file: str) -> None:
+def _print(finding: "LintFinding", policy_file: str) -> None:
     place = f"{finding.file or policy_file}{f':{finding.line}' if finding.line else ''}"
     rule = f"rule `{finding.rule}`: " if finding.rule else ""
     say(f"{place}: {'' if finding.fails else 'note: '}{rule}{finding.message} [{finding.kind}]", bold=finding.fails)

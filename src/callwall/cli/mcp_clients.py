@@ -11,7 +11,7 @@ import click
 from callwall.cli.mcp_registry import echo_diff
 from callwall.cli.reporting import say
 from callwall.errors import UserError
-from callwall.mcp.install import CLIENTS, Change, configuration_files, server_names, unwrap_servers, wrap_servers
+from callwall.mcp.install import CLIENTS, ConfigEdit, configuration_files, server_names, unwrap_servers, wrap_servers
 
 if TYPE_CHECKING:
     from callwall.settings_files import SettingsEdit
@@ -85,7 +85,7 @@ def _edit(
     only: tuple[str, ...],
     dry_run: bool,
     yes: bool,
-    rewrite: Callable[["SettingsEdit"], Change],
+    rewrite: Callable[["SettingsEdit"], ConfigEdit],
 ) -> bool:
     """Every file is read before any is written. Returns whether one was."""
     from callwall.readers.secrets import mask_for_log

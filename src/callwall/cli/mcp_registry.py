@@ -132,7 +132,7 @@ def accept(server: str, tool: str | None, digest: str | None, workspace: str | N
 def scan(path: Path, as_json: bool) -> None:
     """Scan a skill's SKILL.md or manifest. Exits 1 unless it proposes `allow`."""
     from callwall.analysis.scan.skills import scan_skill
-    from callwall.policy.load.source_text import decode
+    from callwall.policy.source_text import decode
 
     path = path / "SKILL.md" if path.is_dir() else path
     try:

@@ -51,8 +51,8 @@ def command(
     CALLS.jsonl holds one JSON call a line; - is standard input. Calls are judged in order and share their history.
     With no file, it shows which calls of the log the policy would decide differently.
     """
-    from callwall.analysis.replay.shadow import without_shadow
     from callwall.policy.load.documents import load_document
+    from callwall.policy.model import without_shadow
 
     document = load_document(policy_file)
     document = without_shadow(document) if enforce else document

@@ -12,7 +12,7 @@ from callwall.cli.terminal import printable
 from callwall.errors import UserError
 
 if TYPE_CHECKING:
-    from callwall.server.options import Options
+    from callwall.server.options import ServerOptions
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _PORT = click.IntRange(0, 65535)
@@ -54,7 +54,7 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
 @click.option("--otel", is_flag=True, help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT (the `otel` extra).")
 def command(**given: Any) -> None:
     """Run the decision API, model relay, MCP gateway and console."""
-    from callwall.server.options import Options
+    from callwall.server.options import ServerOptions
     from callwall.server.process import check_tls, listen, run_server
 
     if given["tls_certificate"]:
@@ -68,7 +68,7 @@ def command(**given: Any) -> None:
     if given["egress_port"] is not None:
         egress = listen(given["host"], given["egress_port"], "--egress-port")
         given["egress_port"] = egress.getsockname()[1]
-    options = Options(**given)
+    options = ServerOptions(**given)
     _announce(options, _prepare_store(options))
     with suppress(KeyboardInterrupt):
         if not run_server(options, console_pages, listener, egress):
@@ -81,7 +81,7 @@ def console_pages() -> Sequence[Any]:
     return console_routes()
 
 
-def _prepare_store(options: "Options") -> list[str]:
+def _prepare_store(options: "ServerOptions") -> list[str]:
     """Whatever can be refused is refused here, before any worker starts. Returns what is left for the user to do."""
     from callwall.admin.actor import local_admin
     from callwall.admin.identity import keys, users
@@ -106,7 +106,7 @@ def _prepare_store(options: "Options") -> list[str]:
     return [step for step, done in steps.items() if not done]
 
 
-def _announce(options: "Options", steps: list[str]) -> None:
+def _announce(options: "ServerOptions", steps: list[str]) -> None:
     if options.log_format == "json":
         return
     url = options.url

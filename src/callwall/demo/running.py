@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from callwall.console.app import console_routes
-from callwall.server.options import Options
+from callwall.server.options import ServerOptions
 from callwall.server.process import run_server
 
 LOOPBACK = "127.0.0.1"
@@ -45,7 +45,9 @@ def serve_beside(listener: socket.socket, script: Callable[[threading.Event], No
     with socket.socket() as dead_end:
         dead_end.bind((LOOPBACK, 0))
         upstreams = dict.fromkeys(_PROVIDERS, f"http://{LOOPBACK}:{dead_end.getsockname()[1]}")
-        options = Options(host=LOOPBACK, port=listener.getsockname()[1], upstreams=upstreams, drain=_SECONDS_TO_END)
+        options = ServerOptions(
+            host=LOOPBACK, port=listener.getsockname()[1], upstreams=upstreams, drain=_SECONDS_TO_END
+        )
         player = threading.Thread(target=play, daemon=True)
         player.start()
         with suppress(KeyboardInterrupt):

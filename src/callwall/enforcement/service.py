@@ -21,7 +21,7 @@ from callwall.enforcement.local import LocalClient
 from callwall.enforcement.refusals import KeyRevoked
 from callwall.engine.policy import Policy
 from callwall.ids import AGENT_KEY, token_digest
-from callwall.jobs.in_process import Upkeep
+from callwall.jobs.in_process import Scheduler
 from callwall.store import DEFAULT_WORKSPACE, Store, now
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.log.events import Event
@@ -39,20 +39,20 @@ class _Process:
     def __init__(self, service: "DecisionService") -> None:
         self.loading = threading.Lock()
         self.by_thread = threading.local()
-        self.upkeep = Upkeep(service.store) if service.unattended else None
+        self.scheduler = Scheduler(service.store) if service.unattended else None
         self.committer = Committer(service.store, lambda: service.clock(), self._committed)
         self._service = service
 
     def _committed(self, batch: Batch) -> None:
-        if self.upkeep:
-            self.upkeep.after(batch)
+        if self.scheduler:
+            self.scheduler.after(batch)
         if self._service.on_commit:
             self._service.on_commit(batch.chain.events)
 
 
 class DecisionService:
     def __init__(self, store: Store, clock: Callable[[], int] = now, *, unattended: bool = False) -> None:
-        """`unattended`: nothing runs `maintain`, so chores are done in the background as calls come."""
+        """`unattended`: nothing runs `run_jobs`, so jobs are run in the background as calls come."""
         self.store = store
         self.clock = clock
         self.unattended = unattended
@@ -132,15 +132,15 @@ class DecisionService:
         return known
 
     def send_notifications(self) -> None:
-        """Says that the outbox has something new. A server's `maintain` finds that out by itself."""
-        if upkeep := self.process.upkeep:
-            upkeep.send_notifications()
+        """Says that the outbox has something new. A server's `run_jobs` finds that out by itself."""
+        if scheduler := self.process.scheduler:
+            scheduler.send_notifications()
 
-    async def maintain(self) -> None:
+    async def run_jobs(self) -> None:
         """Runs until cancelled. Every worker and node may run it."""
-        from callwall.jobs.server import maintain
+        from callwall.jobs.server import run_jobs
 
-        await maintain(self.store)
+        await run_jobs(self.store)
 
     async def drain(self) -> None:
         """Waits for queued commits, and leaves a checkpoint."""
@@ -150,8 +150,8 @@ class DecisionService:
         await leave_checkpoints(self.store)
 
     def close(self) -> None:
-        if upkeep := self.process.upkeep:
-            upkeep.finish()
+        if scheduler := self.process.scheduler:
+            scheduler.finish()
         self.store.close()
 
 

@@ -11,11 +11,11 @@ from callwall.hooks.locations import hook_settings
 from callwall.hooks.sweeps import files_at_stake
 from callwall.hooks.tools import names_a_path, only_reads, sweeps_directories
 from callwall.readers.arguments import Arguments, RefusedArguments, named_strings
+from callwall.readers.marks import is_unknown
 from callwall.readers.patches import is_patch
 from callwall.readers.paths import PathList, Place, marked_path
 from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import Effects, read_effects, runs_scripts
-from callwall.readers.shell.marks import is_unknown
 from callwall.readers.shell.programs.uses import Use, tree
 from callwall.readers.shell.script import Command
 from callwall.store.home import home_directory

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterator
 
+from callwall.readers.marks import DEEP, START
 from callwall.readers.paths import Place
-from callwall.readers.shell.marks import DEEP, START
 from callwall.readers.shell.programs.uses import Reach, Use
 
 _GIT_SECONDS = 5

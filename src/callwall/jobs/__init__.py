@@ -1,1 +1,3 @@
-"""Periodic work, and the two ways to run it: in a server, or beside an embedded client."""
+"""Periodic jobs, and their two schedulers: a server's, and one beside an embedded client."""
+
+CHECKPOINT_SECONDS = 60

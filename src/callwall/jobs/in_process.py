@@ -1,21 +1,22 @@
-"""Chores for a process that enforces with no server beside it: done in the background, as its calls come."""
+"""The scheduler of a process that enforces with no server beside it: jobs run in the background, as calls come."""
 
 import atexit
 import os
 import sys
 import threading
 from contextlib import suppress
+from typing import Protocol
 
-from callwall.enforcement.commit.batch import Batch
 from callwall.ids import SECOND
+from callwall.jobs import CHECKPOINT_SECONDS
 from callwall.notifications.outbox import outbox_waits
 from callwall.store import Store
 from callwall.store.db.database import StoreError
+from callwall.store.log.chain import Chain
 
-CHECKPOINT_SECONDS = 60
 # A process that ends sooner than this, as a hook does, never loads what sending needs.
 _SECONDS_BEFORE_SENDING = 0.1
-_SECONDS_FOR_CHORES_AT_EXIT = 2.0
+_SECONDS_FOR_JOBS_AT_EXIT = 2.0
 
 # A child would wait for ever on a module that a background thread was importing when it forked.
 _importing = threading.Lock()
@@ -25,27 +26,33 @@ if sys.platform != "win32":
     )
 
 
-class Upkeep:
+class _Commit(Protocol):
+    at: int
+    chain: Chain
+    queued_notifications: bool
+
+
+class Scheduler:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pid = os.getpid()
-        self._next_chores = 0
+        self._next_run = 0
         self._commits = 0
-        self._chores: threading.Thread | None = None
+        self._jobs: threading.Thread | None = None
         self._sender: threading.Thread | None = None
         self._sender_lock = threading.Lock()
         self._wake = threading.Event()
         self._ending = threading.Event()
 
-    def after(self, batch: Batch) -> None:
+    def after(self, batch: _Commit) -> None:
         self._commits += 1
         if self._commits == 1:
             atexit.register(self.finish)
         if batch.queued_notifications:
             self.send_notifications()
-        if batch.at >= max(self._next_chores, batch.chain.checkpoint_at + CHECKPOINT_SECONDS * SECOND):
-            self._next_chores = batch.at + CHECKPOINT_SECONDS * SECOND
-            self._chores = self._start(threading.Thread(target=self._do_chores, name="callwall-chores", daemon=True))
+        if batch.at >= max(self._next_run, batch.chain.checkpoint_at + CHECKPOINT_SECONDS * SECOND):
+            self._next_run = batch.at + CHECKPOINT_SECONDS * SECOND
+            self._jobs = self._start(threading.Thread(target=self._run_jobs, name="callwall-jobs", daemon=True))
 
     def send_notifications(self) -> None:
         with self._sender_lock:
@@ -65,12 +72,13 @@ class Upkeep:
             return None
         return thread
 
-    def _do_chores(self) -> None:
+    def _run_jobs(self) -> None:
         with _importing:
-            from callwall.jobs.periodic import do_chores
+            from callwall.jobs.periodic import JOBS
 
         with suppress(StoreError, OSError):
-            do_chores(self._store)
+            for job in JOBS:
+                job.run(self._store)
             if outbox_waits(self._store):
                 self.send_notifications()
 
@@ -98,8 +106,8 @@ class Upkeep:
         """What is still unsent goes to a process of its own, so that this one can end at once."""
         if self._pid != os.getpid():
             return
-        if self._chores:
-            self._chores.join(_SECONDS_FOR_CHORES_AT_EXIT)
+        if self._jobs:
+            self._jobs.join(_SECONDS_FOR_JOBS_AT_EXIT)
         atexit.unregister(self.finish)
         commits, self._commits = self._commits, 0
         if commits > 1:  # a hook makes one, and leaves it to the next minute's checkpoint

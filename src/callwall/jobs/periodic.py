@@ -1,7 +1,11 @@
-"""What must be done now and then. Any number of processes may ask at once: each chore is done by one of them."""
+"""What must be done now and then. Any number of processes may ask at once: each job is done by one of them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 from callwall.enforcement.approvals.review import expire_holds
 from callwall.ids import DAY
+from callwall.jobs import CHECKPOINT_SECONDS
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store, now
 from callwall.store.audit.checkpoints import Checkpoint, last_checkpoint, write_checkpoint
@@ -16,10 +20,10 @@ from callwall.store.tables.jobs import erase_due_rows, take_lease
 _KEEP_FAILED_NOTIFICATIONS = 7 * DAY
 
 
-def do_chores(store: Store) -> None:
-    expire_holds(store, now())
-    checkpoint_all(store)
-    prune_when_due(store, now())
+class PeriodicJob(NamedTuple):
+    name: str  # for the server's log
+    seconds: float  # between two runs in a server
+    run: Callable[[Store], object]
 
 
 def prune_when_due(store: Store, at: int) -> None:
@@ -60,3 +64,10 @@ def _prune(store: Store, at: int) -> None:
             days = read_settings(tx, workspace).retention_days
         if days:
             prune_log(store, workspace, at - days * DAY, "retention")
+
+
+JOBS = (
+    PeriodicJob("expiring holds", 1, lambda store: expire_holds(store, now())),
+    PeriodicJob("writing checkpoints", CHECKPOINT_SECONDS, checkpoint_all),
+    PeriodicJob("pruning", 60, lambda store: prune_when_due(store, now())),
+)

@@ -16,7 +16,7 @@ CLIENTS = ("claude-desktop", "claude-code", "cursor", "vscode")
 _LAUNCH = ["-P", "-m", "callwall", "mcp"]
 
 
-class Change(NamedTuple):
+class ConfigEdit(NamedTuple):
     changed: list[str]
     skipped: dict[str, str]  # with the reason
 
@@ -36,9 +36,9 @@ def configuration_files(client: str, project: Path) -> list[Path]:
     }[client]
 
 
-def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequence[str] = ()) -> Change:
+def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequence[str] = ()) -> ConfigEdit:
     """A server that is wrapped already gets the new options."""
-    change = Change([], {})
+    change = ConfigEdit([], {})
     for name, entry in _servers(settings, only):
         command = _own_command(entry)
         if command is None:
@@ -59,9 +59,9 @@ def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequenc
     return change
 
 
-def unwrap_servers(settings: dict[str, Any], original: dict[str, Any], only: Sequence[str] = ()) -> Change:
+def unwrap_servers(settings: dict[str, Any], original: dict[str, Any], only: Sequence[str] = ()) -> ConfigEdit:
     """`original` is the backup's settings, which tell an empty `args` from none."""
-    change = Change([], {})
+    change = ConfigEdit([], {})
     had_args = {name for name, entry in _servers(original, ()) if "args" in entry}
     for name, entry in _servers(settings, only):
         if _is_wrapped(entry) and (command := _own_command(entry)):

@@ -14,14 +14,14 @@ KINDS = ("slack", "pagerduty", "webhook")
 _PAGERDUTY_SEVERITIES = {"low": "info", "medium": "warning", "high": "error", "critical": "critical"}
 
 
-class Message(NamedTuple):
+class Envelope(NamedTuple):
     id: str  # the same on each attempt, so that a receiver can drop repeats
     notification: Notification
     created_at: int
     link: str
 
 
-def request_for(kind: str, message: Message, secret: str) -> tuple[bytes, dict[str, str]]:
+def request_for(kind: str, message: Envelope, secret: str) -> tuple[bytes, dict[str, str]]:
     """The body and the headers."""
     headers = {"content-type": "application/json", "user-agent": "callwall"}
     if kind == "slack":
@@ -44,7 +44,7 @@ def _escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _slack(message: Message) -> dict[str, Any]:
+def _slack(message: Envelope) -> dict[str, Any]:
     """An agent's text goes into plain text objects, escaped, where it can neither mention nor link."""
 
     def plain(text: str, limit: int) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _slack(message: Message) -> dict[str, Any]:
     return {"text": summary, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False, "blocks": blocks}
 
 
-def _pagerduty(message: Message, routing_key: str) -> dict[str, Any]:
+def _pagerduty(message: Envelope, routing_key: str) -> dict[str, Any]:
     notification = message.notification
     event = {"routing_key": routing_key, "dedup_key": _clip(notification.subject or message.id, 255)}
     if notification.resolved:
@@ -84,7 +84,7 @@ def _pagerduty(message: Message, routing_key: str) -> dict[str, Any]:
     return {**event, "event_action": "trigger", "payload": payload, "client": "callwall", "links": links}
 
 
-def _webhook(message: Message) -> dict[str, Any]:
+def _webhook(message: Envelope) -> dict[str, Any]:
     notification = message.notification
     told = {
         "title": notification.title,

@@ -10,7 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from callwall.ids import DAY, SECOND
-from callwall.notifications.formats import Message, request_for
+from callwall.notifications.formats import Envelope, request_for
 from callwall.notifications.http import TIMEOUT_SECONDS, Failure, post
 from callwall.notifications.outbox import Notification
 from callwall.store import DEFAULT_WORKSPACE, Store, new_id, now, open_store
@@ -65,7 +65,7 @@ def _empty_target(store: Store, target: str) -> None:
     with suppress(StoreError):  # the claim runs out, and the notification is tried again
         while row := _claim(store, target):
             notification = msgspec.json.decode(row.notification, type=Notification)
-            failure = _send(store, row.workspace, target, Message(row.id, notification, row.created_at, ""))
+            failure = _send(store, row.workspace, target, Envelope(row.id, notification, row.created_at, ""))
             with store.write() as tx:
                 if failure is None:
                     OUTBOX.where(tx, id=row.id).delete()
@@ -84,7 +84,7 @@ def _claim(store: Store, target: str) -> _Queued | None:
         return row if due.update(due_at=now() + _CLAIM_SECONDS * SECOND, attempts=row.attempts + 1) else None
 
 
-def _send(store: Store, workspace: str, target: str, message: Message) -> Failure | None:
+def _send(store: Store, workspace: str, target: str, message: Envelope) -> Failure | None:
     with store.read() as tx:
         enabled = TARGETS.where(tx, id=target, workspace=workspace, enabled=True)
         rows = enabled.tuples("kind", "url_encrypted", "secret_encrypted")
@@ -106,7 +106,7 @@ async def send_test(store: Store, workspace: str, target_id: str) -> str | None:
     import asyncio
 
     test = Notification("rule", "A test notification from callwall", "This target works.", path="/", severity="low")
-    failure = await asyncio.to_thread(_send, store, workspace, target_id, Message(new_id("msg"), test, now(), ""))
+    failure = await asyncio.to_thread(_send, store, workspace, target_id, Envelope(new_id("msg"), test, now(), ""))
     return failure.error if failure else None
 
 

@@ -1,4 +1,4 @@
-"""Why a policy is refused: each fault with its place, its cause and a way to mend it."""
+"""Why a policy is refused: each fault with its place, its cause and a way to fix it."""
 
 from collections.abc import Iterable
 

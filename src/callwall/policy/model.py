@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Verdict = Literal["allow", "audit", "sanitize", "pending_approval", "deny"]
 RuleVerdict = Literal["allow", "audit", "sanitize", "pending_approval", "deny", "cap_cost"]
@@ -180,3 +180,9 @@ class Document(Struct, frozen=True, kw_only=True):
     rules: tuple[Rule, ...] = ()
     tests: tuple[PolicyTest, ...] = ()
     files: tuple[str, ...] = ()  # absolute paths of the file and of all that it includes
+
+
+def without_shadow(document: Document) -> Document:
+    """The policy as it will be once all of it is enforced."""
+    rules = tuple(structs.replace(rule, shadow=False) for rule in document.rules)
+    return structs.replace(document, rules=rules, shadow_mode=False)

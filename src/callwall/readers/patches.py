@@ -2,7 +2,7 @@
 
 import re
 
-from callwall.readers.shell.parse.escapes import unescaped
+from callwall.readers.escapes import unescaped
 
 _START = (
     r"(?i)\*\*\* begin patch|diff --git |from [0-9a-f]{40} "

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from callwall.readers.shell.marks import ANY, DEEP, ONE, has_wildcard
+from callwall.readers.marks import ANY, DEEP, ONE, has_wildcard
 from callwall.readers.wildcards import could_match
 
 Segments = tuple[str, ...]
@@ -16,12 +16,12 @@ class Entries:
     __slots__ = ("_anchored", "_floating", "_names", "all")
 
     def __init__(self) -> None:
-        self.all: list[Entry] = []
+        self.all: list[PathEntry] = []
         self._names: set[str] = set()  # of the entries that are `**/name`
-        self._floating: list[Entry] = []
-        self._anchored: dict[Segments, list[Entry]] = {}  # by their first segment
+        self._floating: list[PathEntry] = []
+        self._anchored: dict[Segments, list[PathEntry]] = {}  # by their first segment
 
-    def add(self, entry: "Entry") -> None:
+    def add(self, entry: "PathEntry") -> None:
         self.all.append(entry)
         if not entry.floats:
             self._anchored.setdefault(entry.directory[:1], []).append(entry)
@@ -36,7 +36,7 @@ class Entries:
         return not self._names.isdisjoint(path) or any(entry.covers(path) for entry in candidates + self._floating)
 
 
-class Entry:
+class PathEntry:
     """`directory` is taken literally; `globs` follow it. An entry covers all that is under what it matches."""
 
     __slots__ = ("directory", "floats", "globs")

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
-from callwall.readers.path_globs import Entries, Entry, Segments, is_glob
-from callwall.readers.shell.marks import (
+from callwall.readers.marks import (
     DEEP,
     HOME,
     NAME,
@@ -23,6 +22,7 @@ from callwall.readers.shell.marks import (
     joined_path,
     unmarked,
 )
+from callwall.readers.path_globs import Entries, PathEntry, Segments, is_glob
 from callwall.readers.wildcards import could_match
 
 MAX_PATH = 4096  # no system opens a longer one, but a tool may shorten it first, so it is unknown
@@ -169,10 +169,10 @@ class PlacedList:
             segments, anchored = _segments(directory.casefold() if self._folds else directory)
             self._unplaced |= not anchored
             if anchored:
-                self._certain.add(Entry(segments, globs))
+                self._certain.add(PathEntry(segments, globs))
             if segments[:1] == (HOME,):
                 for home in _HOMES:
-                    self._doubtful.add(Entry(home[:1], (*home[1:], *segments[1:], *globs)))
+                    self._doubtful.add(PathEntry(home[:1], (*home[1:], *segments[1:], *globs)))
 
 
 def marked_path(path: str) -> str:

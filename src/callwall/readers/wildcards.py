@@ -1,6 +1,6 @@
 """Compares a policy's glob with a name, or with a word that holds the shell's own wildcards."""
 
-from callwall.readers.shell.marks import ANY, BRACKET, DEEP, NAME, ONE, SPLIT, STAR, UNKNOWN
+from callwall.readers.marks import ANY, BRACKET, DEEP, NAME, ONE, SPLIT, STAR, UNKNOWN
 
 MAX_WORD = 255  # a longer word with wildcards is not compared: it may match
 

@@ -3,7 +3,7 @@
 import re
 
 from callwall.relay.fields import Uninspectable
-from callwall.web.sse import MAX_EVENT_BYTES, Event
+from callwall.web.sse import MAX_EVENT_BYTES, SseEvent
 
 _OUTSIDE_TEXT = re.compile(rb'["{}]')
 _INSIDE_TEXT = re.compile(rb'["\\]')
@@ -20,7 +20,7 @@ class ArrayFramer:
         self._in_text = False
         self._separator = b"["
 
-    def feed(self, chunk: bytes) -> list[Event]:
+    def feed(self, chunk: bytes) -> list[SseEvent]:
         pending = self._pending
         pending += chunk
         events = []
@@ -43,17 +43,17 @@ class ArrayFramer:
             raise Uninspectable(f"one piece of the stream is over the limit of {MAX_EVENT_BYTES:,} bytes")
         return events
 
-    def _take(self) -> Event:
+    def _take(self) -> SseEvent:
         raw = bytes(self._pending[: self._scanned])
         if self._depth or raw[: self._start].strip() != self._separator:
             raise Uninspectable("it is not a JSON array of objects")
         del self._pending[: self._scanned]
         self._scanned = 0
         self._separator = b","
-        return Event(raw, raw[self._start :])
+        return SseEvent(raw, raw[self._start :])
 
-    def close(self) -> list[Event]:
+    def close(self) -> list[SseEvent]:
         raw = bytes(self._pending)
         if b"".join(raw.split()) != (b"]" if self._separator == b"," else b"[]"):
             raise Uninspectable("the JSON array is cut off")
-        return [Event(raw)]
+        return [SseEvent(raw)]

@@ -13,7 +13,7 @@ from callwall.readers.json_text import write_json
 from callwall.relay.dialect import Dialect, Problem, Reader, Role, ToolCall
 from callwall.relay.fields import Json, Uninspectable, parse_object
 from callwall.relay.json_array import ArrayFramer
-from callwall.web.sse import Event, EventTooLarge, Framer, write_event
+from callwall.web.sse import EventTooLarge, Framer, SseEvent, write_event
 
 MAX_HELD_BYTES = 64 * 1024 * 1024
 _TOO_LARGE = "the part of it that must be read as a whole is over the limit of 64 MB"
@@ -100,9 +100,9 @@ class StreamedReply(Reply):
         super().__init__(dialect)
         self._framer: Framer | ArrayFramer = Framer()
         self._hide_usage = hide_usage
-        self._unread: deque[Event] = deque()
+        self._unread: deque[SseEvent] = deque()
         # Only bytes are kept, and parsed again if they must change: a long call has many thousands of events.
-        self._waiting: list[tuple[Event, Role | ToolCall]] = []
+        self._waiting: list[tuple[SseEvent, Role | ToolCall]] = []
         self._waiting_bytes = 0
         self._completed = 0
         self._closed = False
@@ -146,7 +146,7 @@ class StreamedReply(Reply):
             self._fault = fault
         return b"".join(passed)
 
-    def _read(self, event: Event, passed: list[bytes]) -> None:
+    def _read(self, event: SseEvent, passed: list[bytes]) -> None:
         role: Role | ToolCall = Role.OTHER
         if event.stray:
             event = _without_stray_lines(event)
@@ -169,7 +169,7 @@ class StreamedReply(Reply):
         else:
             self._wait(event, role)
 
-    def _wait(self, event: Event, role: Role | ToolCall) -> None:
+    def _wait(self, event: SseEvent, role: Role | ToolCall) -> None:
         self._waiting.append((event, role))
         self._waiting_bytes += len(event.raw)
         if self._waiting_bytes > MAX_HELD_BYTES:
@@ -200,17 +200,17 @@ class StreamedReply(Reply):
             self._begun |= bool(released[-1])
         return b"".join(released)
 
-    def _in_place_of(self, event: Event, payloads: list[Json]) -> bytes:
+    def _in_place_of(self, event: SseEvent, payloads: list[Json]) -> bytes:
         if self.dialect.named_events and event.name is not None:
             return b"".join(self._named(payload, event) for payload in payloads)
         return b"".join(event.with_data(write_json(payload)) for payload in payloads)
 
     @staticmethod
-    def _named(payload: Json, event: Event) -> bytes:
+    def _named(payload: Json, event: SseEvent) -> bytes:
         name = str(payload["type"]).encode(errors="replace") if "type" in payload else b""
         return write_event(write_json(payload), name if name.isascii() and len(name.split()) == 1 else event.name)
 
-    def _as_last(self, event: Event) -> bytes:
+    def _as_last(self, event: SseEvent) -> bytes:
         return event.raw
 
     def keep_alive(self) -> bytes:
@@ -219,7 +219,7 @@ class StreamedReply(Reply):
     def failure(self, problem: Problem) -> bytes:
         """The stream's last bytes."""
         data = write_json(self.dialect.error_event(problem))
-        event = Event(write_event(data, b"error" if self.dialect.named_events else None), data)
+        event = SseEvent(write_event(data, b"error" if self.dialect.named_events else None), data)
         closing = self.reader.after_error(problem)
         return self._as_last(event) + (self._named(closing, event) if closing else b"")
 
@@ -231,23 +231,23 @@ class ArrayReply(StreamedReply):
         super().__init__(dialect)
         self._framer = ArrayFramer()
 
-    def _in_place_of(self, event: Event, payloads: list[Json]) -> bytes:
+    def _in_place_of(self, event: SseEvent, payloads: list[Json]) -> bytes:
         return b"".join((b",\r\n" if self._begun else b"[") + write_json(payload) for payload in payloads)
 
-    def _as_last(self, event: Event) -> bytes:
+    def _as_last(self, event: SseEvent) -> bytes:
         return self._in_place_of(event, [parse_object(event.data or b"")]) + b"]"
 
     def keep_alive(self) -> bytes:
         return b"\n"
 
 
-def _without_stray_lines(event: Event) -> Event:
+def _without_stray_lines(event: SseEvent) -> SseEvent:
     if event.data is not None:
-        return Event(event.with_data(event.data), event.data, event.name, event.id)
+        return SseEvent(event.with_data(event.data), event.data, event.name, event.id)
     # Gemini reports a failure in the middle of a stream as bare JSON.
     if parse_object(event.stray).keys() != {"error"}:
         raise Uninspectable("it has JSON outside its events")
-    return Event(event.raw, event.stray)
+    return SseEvent(event.raw, event.stray)
 
 
 def open_reply(dialect: Dialect, start: bytes, *, hide_usage: bool = False) -> Reply:

@@ -18,6 +18,7 @@ from callwall.web.agents import as_http_error
 from callwall.web.asgi import (
     AGENT_API,
     ClientLeft,
+    Handler,
     HttpError,
     Receive,
     Request,
@@ -27,8 +28,6 @@ from callwall.web.asgi import (
     send_error,
     send_json,
 )
-
-Handler = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 _APPROVAL = re.compile(rf"{AGENT_API}/approvals/[^/]+(/callback)?")
 _READY_SECONDS = 2

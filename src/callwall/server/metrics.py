@@ -39,9 +39,9 @@ class Metrics:
             self._new_decisions.update([(e.stage, e.verdict, e.guard) for e in events if e.kind == "decision"])
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
-        tally = self._new_requests[route, status]
-        tally[0] += 1
-        tally[1] += seconds
+        counts = self._new_requests[route, status]
+        counts[0] += 1
+        counts[1] += seconds
 
     def publish(self, queued: int) -> None:
         with self._decisions_lock:

@@ -17,18 +17,17 @@ from callwall.relay.app import Relay
 from callwall.server.management.app import build_app
 from callwall.server.management.site import Site
 from callwall.server.metrics import Metrics
-from callwall.server.options import Options
+from callwall.server.options import ServerOptions
 from callwall.server.policy_file import follow_policy_file
 from callwall.store import open_store
-from callwall.web.asgi import Receive, Scope, Send
+from callwall.web.asgi import Handler, Receive, Scope, Send
 
 if TYPE_CHECKING:
-    from callwall.server.app import Handler
     from callwall.server.tracing import Tracing
 
 
 class Node:
-    def __init__(self, options: Options, pages: Sequence[Any], egress_listener: socket.socket | None) -> None:
+    def __init__(self, options: ServerOptions, pages: Sequence[Any], egress_listener: socket.socket | None) -> None:
         self.options, self._egress_listener = options, egress_listener
         self.service = DecisionService(open_store())
         self.site = Site(options.url)
@@ -36,7 +35,7 @@ class Node:
         self.service.on_commit = self.metrics.count_events
         self.relay = Relay(self.service, options.upstreams)
         self.gateway = Gateway(self.service)
-        self.management = cast("Handler", build_app(self.service, self.site, pages))
+        self.management = cast(Handler, build_app(self.service, self.site, pages))
         self.draining = asyncio.Event()
         self._ping: asyncio.Future[None] | None = None
         self.tracing: Tracing | None = None
@@ -78,7 +77,7 @@ class Node:
         if self._egress_listener:
             proxy = await serve_proxy(self._egress_listener, self.service.authenticate_async)
             stack.push_async_callback(proxy.close)
-        keep_running(self.service.maintain())
+        keep_running(self.service.run_jobs())
         keep_running(watch_anomalies(self.service.store))
         keep_running(self._each_second())
         if self.options.policy:

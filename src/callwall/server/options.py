@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 
-class Options(Struct, frozen=True, kw_only=True):
+class ServerOptions(Struct, frozen=True, kw_only=True):
     host: str = "127.0.0.1"
     port: int = 8484
     workers: int = 1

@@ -14,7 +14,7 @@ from uvicorn.supervisors import Multiprocess
 from callwall.errors import UserError
 from callwall.server.connection import Connection
 from callwall.server.logs import logging_config
-from callwall.server.options import Options
+from callwall.server.options import ServerOptions
 
 Pages = Callable[[], Sequence[Any]]
 
@@ -41,7 +41,9 @@ def check_tls(certificate: str, key: str | None) -> None:
         ) from None
 
 
-def run_server(options: Options, pages: Pages, listener: socket.socket, egress: socket.socket | None = None) -> bool:
+def run_server(
+    options: ServerOptions, pages: Pages, listener: socket.socket, egress: socket.socket | None = None
+) -> bool:
     """Returns once the server has been told to stop and has drained; False if it could not start."""
     _raise_open_files_limit()
     config = uvicorn.Config(
@@ -75,7 +77,7 @@ def run_server(options: Options, pages: Pages, listener: socket.socket, egress: 
     return True
 
 
-def _build_app(options: Options, pages: Pages, egress: socket.socket | None) -> Any:
+def _build_app(options: ServerOptions, pages: Pages, egress: socket.socket | None) -> Any:
     """Imports here, so that a supervisor stays small."""
     from callwall.server.app import App
     from callwall.server.node import Node

@@ -19,7 +19,7 @@ _PURPOSE = "mcp-connection"
 _SECRET_WORDS = frozenset({"key", "apikey", "token", "secret", "password", "pass", "auth", "header", "credentials"})
 
 
-class Connection(Struct, frozen=True, kw_only=True):
+class ServerConnection(Struct, frozen=True, kw_only=True):
     endpoint: str | None = None
     command: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -70,7 +70,7 @@ class Registration(NamedTuple):
     id: str
     name: str
     revision: str  # the workspace, the id and the version: it changes whenever the server is edited
-    connection: Connection
+    connection: ServerConnection
 
 
 class ServerRow(Struct):
@@ -87,7 +87,7 @@ class ServerRow(Struct):
     updated_at: datetime
 
     def registration(self, store: Store) -> Registration:
-        connection = json.decode(store.decrypt(self.connection_encrypted, _PURPOSE), type=Connection)
+        connection = json.decode(store.decrypt(self.connection_encrypted, _PURPOSE), type=ServerConnection)
         return Registration(self.id, self.name, f"{self.workspace}/{self.id}/{self.version}", connection)
 
 

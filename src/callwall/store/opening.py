@@ -11,7 +11,7 @@ from callwall.store.keyring import Keyring
 from callwall.store.store import Store
 
 FILE_NAME = "callwall.db"
-_MIGRATION_PATIENCE_SECONDS = 120.0
+_MIGRATION_LOCK_TIMEOUT_SECONDS = 120.0
 
 
 class NoStore(StoreError):
@@ -40,7 +40,7 @@ def open_store(*, migrate: bool = True, create: bool = True) -> Store:
         if missing and not migrate:
             raise StoreError("the store is from an older callwall: run `callwall store migrate`")
         if missing != []:
-            with database.write(_MIGRATION_PATIENCE_SECONDS) as tx:
+            with database.write(_MIGRATION_LOCK_TIMEOUT_SECONDS) as tx:
                 apply_migrations(tx)
                 _found(tx, keyring)
         return Store(database, keyring, home)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from callwall.errors import UserError
 from callwall.store.audit.checkpoints import checkpoint_directory
-from callwall.store.db.database import BULK_PATIENCE_SECONDS, Database, StoreError, Transaction
+from callwall.store.db.database import BULK_LOCK_TIMEOUT_SECONDS, Database, StoreError, Transaction
 from callwall.store.db.schema import apply_migrations
 from callwall.store.home import write_durably
 from callwall.store.opening import connect_postgres, sqlite_in
@@ -57,7 +57,7 @@ def back_up(store: Store, directory: str, advance: Advance) -> int:
 
 def _copy(source: Transaction, database: Database, advance: Advance) -> int:
     done = 0
-    with database.write(BULK_PATIENCE_SECONDS) as target:
+    with database.write(BULK_LOCK_TIMEOUT_SECONDS) as target:
         if "migrations" not in (found := target.tables()) and (taken := set(found) & set(source.tables())):
             raise UserError(f"{database.location} already has a table `{min(taken)}`: use an empty database")
         apply_migrations(target)

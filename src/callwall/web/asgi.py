@@ -10,6 +10,7 @@ from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json, 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
 Send = Callable[[MutableMapping[str, Any]], Awaitable[None]]
+Handler = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = Iterable[tuple[bytes, bytes]]
 
 AGENT_API = "/api/v1/firewall"

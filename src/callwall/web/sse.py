@@ -21,7 +21,7 @@ class EventTooLarge(ValueError):
     """One event is over the framer's limit."""
 
 
-class Event(Struct, gc=False):
+class SseEvent(Struct, gc=False):
     raw: bytes
     data: bytes | None = None  # the `data` lines joined by LF; None if there is none, as in a comment
     name: bytes | None = None
@@ -51,7 +51,7 @@ class Framer:
         self._pending = bytearray()
         self._first = True
 
-    def feed(self, chunk: bytes) -> list[Event]:
+    def feed(self, chunk: bytes) -> list[SseEvent]:
         """The events that `chunk` completes. Raises EventTooLarge."""
         pending = self._pending
         # A blank line may have begun in the last three bytes; nothing before them is searched again.
@@ -71,18 +71,18 @@ class Framer:
             raise self._too_large()
         return events
 
-    def close(self) -> list[Event]:
+    def close(self) -> list[SseEvent]:
         """What followed the last blank line, as an event: some clients act on it although it was never ended."""
         raw = bytes(self._pending)
         self._pending.clear()
         return [self._read(raw)] if raw else []
 
-    def _read(self, raw: bytes) -> Event:
+    def _read(self, raw: bytes) -> SseEvent:
         if len(raw) > self._limit:
             raise self._too_large()
         lines = (raw.removeprefix(BOM_UTF8) if self._first else raw).splitlines()
         self._first = False
-        event = Event(raw)
+        event = SseEvent(raw)
         data, stray = [], []
         for line in lines:
             if line.startswith(b"data: "):

@@ -11,7 +11,8 @@ import subprocess
 
 import pytest
 
-from callwall.readers.shell import marks, read_script
+from callwall.readers import marks
+from callwall.readers.shell import read_script
 from tests.support.needs import program
 
 SCRIPTS = int(os.environ.get("SHELL_SCRIPTS", "250"))

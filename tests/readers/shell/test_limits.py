@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callwall.readers import marks
 from callwall.readers.arguments import Arguments
 from callwall.readers.paths import PathList, Place
-from callwall.readers.shell import marks, read_script
+from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import read_effects
 from callwall.readers.shell.facts.fetches import FETCHING_PROGRAMS, fetched_destinations
 from callwall.readers.shell.facts.patterns import CommandPatterns

@@ -15,7 +15,7 @@ from callwall.store.db.database import Transaction
 from callwall.store.tables import AGENT_KEYS
 
 
-class Key(Struct, frozen=True):
+class AgentKey(Struct, frozen=True):
     id: str
     name: str
     hint: str  # the last characters of the secret
@@ -26,17 +26,17 @@ class Key(Struct, frozen=True):
     revoked_at: datetime | None
 
 
-def list_keys(actor: Actor) -> list[Key]:
+def list_keys(actor: Actor) -> list[AgentKey]:
     with actor.reading("developer") as tx:
-        return AGENT_KEYS.where(tx, workspace=actor.workspace).find(Key)
+        return AGENT_KEYS.where(tx, workspace=actor.workspace).find(AgentKey)
 
 
-def get_key(actor: Actor, key: str) -> Key:
+def get_key(actor: Actor, key: str) -> AgentKey:
     with actor.reading("developer") as tx:
         return _find(tx, actor, key)
 
 
-def add_key(actor: Actor, name: str, agent: str | None = None, policy_id: str | None = None) -> tuple[Key, str]:
+def add_key(actor: Actor, name: str, agent: str | None = None, policy_id: str | None = None) -> tuple[AgentKey, str]:
     key_id, secret = new_id("key"), new_token(AGENT_KEY)
     details: dict[str, Any] = {}
     with actor.changing("developer", "key.add", details) as tx:
@@ -58,7 +58,7 @@ def add_key(actor: Actor, name: str, agent: str | None = None, policy_id: str | 
         return _find(tx, actor, key_id), secret
 
 
-def set_key_policy(actor: Actor, key_id: str, policy_id: str | None) -> Key:
+def set_key_policy(actor: Actor, key_id: str, policy_id: str | None) -> AgentKey:
     """With no policy, the key follows the workspace's default."""
     details: dict[str, Any] = {}
     with actor.changing("developer", "key.policy", details) as tx:
@@ -71,7 +71,7 @@ def set_key_policy(actor: Actor, key_id: str, policy_id: str | None) -> Key:
         return _find(tx, actor, key.id)
 
 
-def revoke_key(actor: Actor, key_id: str) -> Key:
+def revoke_key(actor: Actor, key_id: str) -> AgentKey:
     details: dict[str, Any] = {}
     with actor.changing("developer", "key.revoke", details) as tx:
         key = _find(tx, actor, key_id)
@@ -89,10 +89,10 @@ def _attachable(tx: Transaction, actor: Actor, policy_id: str | None) -> str | N
     return policy.id
 
 
-def _find(tx: Transaction, actor: Actor, key: str) -> Key:
+def _find(tx: Transaction, actor: Actor, key: str) -> AgentKey:
     """By id, or by a name that only one live key has."""
-    found = AGENT_KEYS.where(tx, workspace=actor.workspace, id=key).find(Key)
-    found = found or AGENT_KEYS.where(tx, workspace=actor.workspace, name=key, revoked_at=None).find(Key)
+    found = AGENT_KEYS.where(tx, workspace=actor.workspace, id=key).find(AgentKey)
+    found = found or AGENT_KEYS.where(tx, workspace=actor.workspace, name=key, revoked_at=None).find(AgentKey)
     if not found:
         raise NotFound(f"there is no key `{key}`")
     if len(found) > 1:

@@ -13,7 +13,7 @@ from callwall.admin.actor import Actor, local_admin
 from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.names import checked_name
 from callwall.admin.policies.policies import get_policy, list_policies
-from callwall.admin.policies.revisions import Plan, Revision, recognised, save, save_one
+from callwall.admin.policies.revisions import PolicyChanges, Revision, recognised, save, save_one
 from callwall.admin.policies.saved import PolicySummary, SavedPolicy
 from callwall.errors import UserError
 from callwall.policy.faults import Fault, PolicyError
@@ -62,7 +62,7 @@ def apply_directory(
         raise Invalid(f"no policy in {directory} is named `{default}`", "default")
     gone: list[PolicySummary] = []
 
-    def draw_up() -> Plan:
+    def draw_up() -> PolicyChanges:
         known = list_policies(actor)
         bases = _bases(known, documents)
         revisions = [_revision(actor, base, document) for base, document in zip(bases, documents, strict=True)]
@@ -74,7 +74,7 @@ def apply_directory(
             if policy.is_default and default is None:
                 message = f"{policy.source} is gone, but `{policy.name}` is the default policy"
                 raise Conflict(f"{message}; name the new one with --default")
-        return Plan(revisions, gone)
+        return PolicyChanges(revisions, gone)
 
     applied = [
         Applied(

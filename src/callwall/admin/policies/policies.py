@@ -6,7 +6,7 @@ from msgspec import structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, Invalid
-from callwall.admin.policies.revisions import Plan, Revision, entries_of, recognised, revise, save, save_one
+from callwall.admin.policies.revisions import PolicyChanges, Revision, entries_of, recognised, revise, save, save_one
 from callwall.admin.policies.saved import PolicySummary, SavedPolicy, find_policy, load, summaries
 from callwall.policy.load.documents import read_document
 from callwall.policy.model import Document
@@ -77,12 +77,12 @@ def update_policy(actor: Actor, policy_id: str, fields: dict[str, Any], version:
 
 
 def delete_policy(actor: Actor, policy_id: str, version: int | None = None) -> None:
-    def draw_up() -> Plan:
+    def draw_up() -> PolicyChanges:
         with actor.reading("developer") as tx:
             policy = find_policy(tx, actor, policy_id)
         refuse_if_read_only(policy)
         refuse_if_stale(policy, version)
-        return Plan(removals=[policy])
+        return PolicyChanges(removals=[policy])
 
     save(actor, "policy.delete", draw_up)
 

@@ -28,8 +28,8 @@ from callwall.admin.policies.saved import (
 from callwall.engine.call import moment_of
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.policy.faults import Fault, PolicyError
-from callwall.policy.load.source_text import MAX_BYTES, TOO_LARGE
 from callwall.policy.model import Document, Rule
+from callwall.policy.source_text import MAX_BYTES, TOO_LARGE
 from callwall.policy.write.documents import document_data, rule_data
 from callwall.readers.json_text import write_json
 from callwall.store import new_id, now
@@ -52,12 +52,12 @@ class Revision(Struct, frozen=True, kw_only=True):
     source: str | None = None
 
 
-class Plan(Struct, frozen=True):
+class PolicyChanges(Struct, frozen=True):
     revisions: Sequence[Revision] = ()
     removals: Sequence[PolicySummary] = ()
 
 
-class Result(Struct, frozen=True):
+class RevisionResult(Struct, frozen=True):
     """What became of one revision."""
 
     revision: Revision
@@ -139,13 +139,15 @@ def stored_text(document: Document, rules: Iterable[Rule]) -> str:
 
 
 def save_one(actor: Actor, action: str, draw_up: Callable[[], Revision]) -> SavedPolicy:
-    (result,) = save(actor, action, lambda: Plan([draw_up()]))
+    (result,) = save(actor, action, lambda: PolicyChanges([draw_up()]))
     assert result.policy is not None
     with actor.reading("developer") as tx:
         return load(tx, result.policy)
 
 
-def save(actor: Actor, action: str, draw_up: Callable[[], Plan], *, rehearse: bool = False) -> list[Result]:
+def save(
+    actor: Actor, action: str, draw_up: Callable[[], PolicyChanges], *, rehearse: bool = False
+) -> list[RevisionResult]:
     """`draw_up` may be called more than once. A rehearsal meets every refusal, and keeps nothing."""
     actor.require("developer")
     with _editing[actor.workspace]:
@@ -154,7 +156,7 @@ def save(actor: Actor, action: str, draw_up: Callable[[], Plan], *, rehearse: bo
                 return _attempt(actor, action, draw_up, rehearse)
 
 
-def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: bool) -> list[Result]:
+def _attempt(actor: Actor, action: str, draw_up: Callable[[], PolicyChanges], rehearse: bool) -> list[RevisionResult]:
     with actor.reading("developer") as tx:
         state = policies_state(tx, actor.workspace)
         last_id = last_rule_id(tx, actor.workspace)
@@ -162,7 +164,7 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: b
     for revision in plan.revisions:
         prepared.append(_prepare(revision, last_id))
         last_id = prepared[-1].last_new_id or last_id
-    results = [Result(each.revision, each.changed, each.revision.base) for each in prepared]
+    results = [RevisionResult(each.revision, each.changed, each.revision.base) for each in prepared]
     changed = [each for each in prepared if each.changed]
     if not changed and not plan.removals:
         return results
@@ -177,7 +179,9 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], Plan], rehearse: b
             _announce_no_default(tx, actor, details)
         if rehearse:
             raise _Rehearsed
-        results = [Result(each.revision, each.changed, find_policy(tx, actor, each.policy_id)) for each in prepared]
+        results = [
+            RevisionResult(each.revision, each.changed, find_policy(tx, actor, each.policy_id)) for each in prepared
+        ]
     return results
 
 

@@ -14,7 +14,7 @@ from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.policies.policies import editable, get_policy, refuse_if_read_only, refuse_if_stale
 from callwall.admin.policies.revisions import Entry, Revision, entries_of, revise, save_one, stored_text
 from callwall.admin.policies.saved import SavedPolicy, SavedRule, load, parse_stored, policy_of_rule
-from callwall.policy.load.boundary import FIRST_PRIORITY
+from callwall.policy.boundary_format import FIRST_PRIORITY
 from callwall.policy.load.documents import read_rule
 from callwall.policy.model import Document, Rule
 from callwall.policy.write.documents import rule_data

@@ -9,7 +9,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.registry.connections import AUTH_FIELDS, checked_auth, checked_command, checked_env, checked_url
 from callwall.admin.registry.entries import check_field_names, find_named
-from callwall.shared_state.mcp_servers import Connection, Registration, ServerRow, Status
+from callwall.shared_state.mcp_servers import Registration, ServerConnection, ServerRow, Status
 from callwall.shared_state.pins import GATEWAY, known_pins
 from callwall.shared_state.server_names import InvalidServerName, checked_server_name
 from callwall.store import new_id, now
@@ -54,7 +54,7 @@ def add_server(actor: Actor, fields: dict[str, Any]) -> Server:
     actor.require("developer")
     check_field_names(fields, _WRITABLE, Server, "a server")
     name = _checked_name(fields.get("name"))
-    connection = _authorised(actor, _edited(Connection(), fields))
+    connection = _authorised(actor, _edited(ServerConnection(), fields))
     server_id, at = new_id("mcp"), now()
     with actor.changing("developer", "mcp_server.create", _logged(name, connection)) as tx:
         _check_free(actor, tx, name)
@@ -146,16 +146,16 @@ def _enabled(fields: dict[str, Any], otherwise: bool) -> bool:
     return otherwise if enabled is None else enabled
 
 
-def _edited(old: Connection, fields: dict[str, Any]) -> Connection:
+def _edited(old: ServerConnection, fields: dict[str, Any]) -> ServerConnection:
     """Credentials never follow a server to another endpoint: whoever moves it must know them."""
     endpoint, command = fields.get("endpoint"), fields.get("command")
     if (endpoint and command) or not (endpoint or command or old.endpoint or old.command):
         raise Invalid("a server needs either `endpoint` or `command`", "endpoint")
     new = old
     if endpoint and endpoint not in (old.endpoint, old.shown_endpoint):
-        new = Connection(endpoint=checked_url(endpoint, "endpoint"), auth_mode=old.auth_mode)
+        new = ServerConnection(endpoint=checked_url(endpoint, "endpoint"), auth_mode=old.auth_mode)
     elif command and (words := checked_command(command)) != old.command and list(words) != old.shown_command:
-        new = Connection(command=words, env=old.env)
+        new = ServerConnection(command=words, env=old.env)
     mode = fields.get("auth_mode") or new.auth_mode
     if not isinstance(mode, str) or (mode := mode.lower()) not in AUTH_FIELDS:
         raise Invalid(f"`auth_mode` must be one of {', '.join(AUTH_FIELDS)}", "auth_mode")
@@ -168,7 +168,7 @@ def _edited(old: Connection, fields: dict[str, Any]) -> Connection:
     return structs.replace(new, auth_mode=mode, auth=auth, env=env)
 
 
-def _authorised(actor: Actor, connection: Connection) -> Connection:
+def _authorised(actor: Actor, connection: ServerConnection) -> ServerConnection:
     if connection.command:
         actor.require_operator("registering a command that the gateway will run")
     for url in connection.urls:
@@ -177,7 +177,7 @@ def _authorised(actor: Actor, connection: Connection) -> Connection:
     return structs.replace(connection, public_only=not actor.is_operator)
 
 
-def _logged(name: str, connection: Connection) -> dict[str, Any]:
+def _logged(name: str, connection: ServerConnection) -> dict[str, Any]:
     where = {"endpoint": connection.shown_endpoint} if connection.endpoint else {"command": connection.shown_command}
     return {"name": name, **where, "auth_mode": connection.auth_mode}
 

@@ -17,7 +17,7 @@ from callwall.web.reach import why_not_public
 _MAX_CREDENTIAL = 8192
 
 
-class Upstream(Struct, frozen=True):
+class ProviderUpstream(Struct, frozen=True):
     name: str
     url: str | None = None  # None: the server's own for this name
     built_in: bool = False
@@ -31,17 +31,17 @@ class Upstream(Struct, frozen=True):
         return "" if self.built_in else f"/relay/{self.name}"
 
 
-def list_upstreams(actor: Actor) -> list[Upstream]:
+def list_upstreams(actor: Actor) -> list[ProviderUpstream]:
     with actor.reading("admin") as tx:
         return list(_select(tx, actor).values())
 
 
-def get_upstream(actor: Actor, name: str) -> Upstream:
+def get_upstream(actor: Actor, name: str) -> ProviderUpstream:
     with actor.reading("admin") as tx:
         return _find(tx, actor, name)
 
 
-def save_upstream(actor: Actor, name: str, url: str | None = None, credential: str | None = None) -> Upstream:
+def save_upstream(actor: Actor, name: str, url: str | None = None, credential: str | None = None) -> ProviderUpstream:
     """Creates or changes. None leaves a field as it is, and an empty text clears it."""
     details: dict[str, Any] = {"name": name}
     with actor.changing("admin", "upstream.save", details) as tx:
@@ -89,18 +89,18 @@ def _sealed(actor: Actor, credential: str) -> str | None:
     return actor.store.encrypt(credential, CREDENTIAL) if credential else None
 
 
-def _find(tx: Transaction, actor: Actor, name: str) -> Upstream:
+def _find(tx: Transaction, actor: Actor, name: str) -> ProviderUpstream:
     found = _select(tx, actor).get(name)
     if found is None:
         raise NotFound(f"there is no upstream `{name}`")
     return found
 
 
-def _select(tx: Transaction, actor: Actor) -> dict[str, Upstream]:
-    found = {name: Upstream(name, built_in=True) for name in BUILT_IN}
+def _select(tx: Transaction, actor: Actor) -> dict[str, ProviderUpstream]:
+    found = {name: ProviderUpstream(name, built_in=True) for name in BUILT_IN}
     for row in UPSTREAMS.where(tx, workspace=actor.workspace).find(ProviderRow):
         has_credential = row.credential_encrypted is not None
-        found[row.name] = Upstream(
+        found[row.name] = ProviderUpstream(
             row.name, row.url, row.name in BUILT_IN, has_credential, row.updated_at, row.updated_by
         )
     return found

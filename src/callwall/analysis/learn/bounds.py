@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from callwall.analysis.learn.traffic import ArgumentProfile, Tally
+from callwall.analysis.learn.traffic import ArgumentProfile, ValueCounts
 from callwall.analysis.value_kinds import RISKY_PROGRAMS
 from callwall.policy.model import Condition, Operator
 
@@ -24,7 +24,7 @@ _PLAIN_ENTRY = re.compile(r"[\w.+\[-]+")
 _MOSTLY = 0.9
 
 
-class Bound(NamedTuple):
+class LearnedBound(NamedTuple):
     """A condition that holds for a call that is out of the ordinary."""
 
     conditions: tuple[Condition, ...]
@@ -34,7 +34,7 @@ class Bound(NamedTuple):
     unusual: Any
 
 
-def propose_bounds(profile: ArgumentProfile, same_name: Tally) -> Iterator[Bound]:
+def propose_bounds(profile: ArgumentProfile, same_name: ValueCounts) -> Iterator[LearnedBound]:
     """Tightest first. `same_name` has the values of every argument of this name, in any tool."""
     if not profile.count:
         return
@@ -57,7 +57,7 @@ def _outside(profile: ArgumentProfile, op: Operator, entries: list[Any]) -> tupl
     return Condition(path, "exists", True), Condition(path, op, entries, negated=True)
 
 
-def _ceiling(profile: ArgumentProfile) -> Bound:
+def _ceiling(profile: ArgumentProfile) -> LearnedBound:
     highest = profile.highest[0]
     evidence = f"The highest of {profile.numbers:,} seen is {highest:,f}"
     if profile.numbers >= 50 and highest > _OUTLIER * profile.highest[1] > 0:
@@ -67,7 +67,7 @@ def _ceiling(profile: ArgumentProfile) -> Bound:
     steps = (Decimal(step).scaleb(wanted.adjusted()) for step in _ROUND_STEPS)
     ceiling = int(next(step for step in steps if step >= wanted))
     condition = Condition(str(profile.path), "gt", ceiling)
-    return Bound((condition,), f"is over {ceiling:,}", evidence, int(highest), ceiling * 10)
+    return LearnedBound((condition,), f"is over {ceiling:,}", evidence, int(highest), ceiling * 10)
 
 
 def _is_action(profile: ArgumentProfile) -> bool:
@@ -75,7 +75,7 @@ def _is_action(profile: ArgumentProfile) -> bool:
     return profile.values.total() == profile.count and all(re.fullmatch(r"\w+", str(word)) for word in profile.values)
 
 
-def _choices(profile: ArgumentProfile, pooled: Tally) -> Iterator[Bound]:
+def _choices(profile: ArgumentProfile, pooled: ValueCounts) -> Iterator[LearnedBound]:
     fewest = _FEWEST_FOR_CHOICES if len(pooled) > 1 else _FEWEST_FOR_A_CONSTANT
     repeated = pooled.total() >= max(fewest, 4 * len(pooled)) and pooled.novelty <= _MOST_NOVELTY
     if not repeated or len(pooled) > _MOST_CHOICES or profile.values.total() < profile.count:
@@ -87,12 +87,12 @@ def _choices(profile: ArgumentProfile, pooled: Tally) -> Iterator[Bound]:
         return  # true and false are all that there is
     values = sorted(pooled, key=str)
     evidence = f"{pooled.total():,} seen, each one of these"
-    yield Bound(
+    yield LearnedBound(
         _outside(profile, "in", values), "is a new value", evidence, values[0], "other" if texts else not values[0]
     )
 
 
-def is_settled(tally: Tally) -> bool:
+def is_settled(tally: ValueCounts) -> bool:
     return not tally.overflowed and (len(tally) <= _FEW or tally.novelty <= _MOST_NOVELTY)
 
 
@@ -100,14 +100,14 @@ def host_entries(hosts: Iterable[str]) -> list[str]:
     return sorted(f"[{host}]" if ":" in host else host for host in hosts if "*" not in host)
 
 
-def _hosts(profile: ArgumentProfile) -> Iterator[Bound]:
+def _hosts(profile: ArgumentProfile) -> Iterator[LearnedBound]:
     if is_settled(profile.facts) and (hosts := host_entries(profile.facts)):
         evidence = f"{profile.count:,} seen, all on these hosts"
         usual, unusual = f"https://{hosts[0]}/", "https://elsewhere.example/"
-        yield Bound(_outside(profile, "host_in", hosts), "is on a new host", evidence, usual, unusual)
+        yield LearnedBound(_outside(profile, "host_in", hosts), "is on a new host", evidence, usual, unusual)
 
 
-def _programs(profile: ArgumentProfile) -> Iterator[Bound]:
+def _programs(profile: ArgumentProfile) -> Iterator[LearnedBound]:
     programs = sorted(name for name in profile.facts if _PLAIN_ENTRY.fullmatch(name) and not name.startswith("-"))
     unseen = [name for name in RISKY_PROGRAMS if name not in profile.facts]
     if not programs or profile.facts.overflowed:
@@ -115,23 +115,25 @@ def _programs(profile: ArgumentProfile) -> Iterator[Bound]:
     usual = max(programs, key=profile.facts.__getitem__)
     if is_settled(profile.facts):
         evidence = f"{profile.count:,} scripts seen, which ran only these programs"
-        yield Bound(_outside(profile, "runs", programs), "runs a new program", evidence, usual, "new-program")
+        yield LearnedBound(_outside(profile, "runs", programs), "runs a new program", evidence, usual, "new-program")
     if unseen:
         evidence = f"The {profile.count:,} scripts seen are too varied for an allow-list, but none ran these"
-        yield Bound((Condition(str(profile.path), "runs", unseen),), "runs a risky program", evidence, usual, unseen[0])
+        yield LearnedBound(
+            (Condition(str(profile.path), "runs", unseen),), "runs a risky program", evidence, usual, unseen[0]
+        )
 
 
-def _statements(profile: ArgumentProfile) -> Iterator[Bound]:
+def _statements(profile: ArgumentProfile) -> Iterator[LearnedBound]:
     kinds = sorted(profile.facts)
     evidence = f"{profile.count:,} queries seen, all of these kinds"
     usual, unusual = "SELECT 1", "DROP TABLE accounts"
-    yield Bound(_outside(profile, "sql_kind", kinds), "is a new kind of SQL", evidence, usual, unusual)
+    yield LearnedBound(_outside(profile, "sql_kind", kinds), "is a new kind of SQL", evidence, usual, unusual)
 
 
-def _directories(profile: ArgumentProfile) -> Iterator[Bound]:
+def _directories(profile: ArgumentProfile) -> Iterator[LearnedBound]:
     evidence, unusual = f"{profile.count:,} seen, all", "/elsewhere/notes.txt"
     # This holds only for calls that carry their working directory, so it is dropped for any others.
-    yield Bound(
+    yield LearnedBound(
         _outside(profile, "path_in", ["."]), "is outside the project", f"{evidence} in it", "notes.txt", unusual
     )
     if profile.readable < profile.count:
@@ -143,6 +145,6 @@ def _directories(profile: ArgumentProfile) -> Iterator[Bound]:
             directory.isprintable() and "*" not in directory and ".." not in directory for directory in directories
         ):
             outside = _outside(profile, "path_in", directories)
-            yield Bound(
+            yield LearnedBound(
                 outside, "is in a new directory", f"{evidence} in these", f"{directories[0]}/notes.txt", unusual
             )

@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from callwall.analysis.learn.bounds import Bound, host_entries, propose_bounds
-from callwall.analysis.learn.traffic import ArgumentProfile, Tally, ToolProfile, Traffic
+from callwall.analysis.learn.bounds import LearnedBound, host_entries, propose_bounds
+from callwall.analysis.learn.traffic import ArgumentProfile, ToolProfile, Traffic, ValueCounts
 from callwall.analysis.lint.examples import with_value
 from callwall.analysis.value_kinds import last_key
 from callwall.engine.call import Call, read_call
@@ -36,7 +36,7 @@ class Learned(NamedTuple):
 
 class _Hold(NamedTuple):
     path: ValuePath
-    bound: Bound
+    bound: LearnedBound
     tools: list[str]
 
 
@@ -106,7 +106,7 @@ def _indented(text: str) -> str:
 
 def _holds(tools: dict[str, ToolProfile]) -> list[_Hold]:
     """Tools with the same bound on the same argument share a rule."""
-    by_name: defaultdict[str, Tally] = defaultdict(Tally)
+    by_name: defaultdict[str, ValueCounts] = defaultdict(ValueCounts)
     for profile in tools.values():
         for argument in profile.arguments.values():
             pooled = by_name[last_key(argument.path)]
@@ -124,7 +124,7 @@ def _holds(tools: dict[str, ToolProfile]) -> list[_Hold]:
     return list(holds.values())
 
 
-def _first_quiet_bound(argument: ArgumentProfile, same_name: Tally, samples: list[Call]) -> Bound | None:
+def _first_quiet_bound(argument: ArgumentProfile, same_name: ValueCounts, samples: list[Call]) -> LearnedBound | None:
     for bound in propose_bounds(argument, same_name):
         rule = {"when": when_data(bound.conditions), "verdict": "deny"}
         try:

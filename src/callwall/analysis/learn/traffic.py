@@ -32,7 +32,7 @@ _REMEMBERED_SOURCES = 2000
 _LOGGED_MARKS = (*MASK_MARKS, CUT_MARK)
 
 
-class Tally(Counter[Any]):
+class ValueCounts(Counter[Any]):
     """Counts values, up to a number of distinct ones past which they are plainly no closed set."""
 
     overflowed = False
@@ -54,12 +54,12 @@ class ArgumentProfile:
         self.path = path
         self.kind = kind_of([tool], last_key(path))
         self.count = 0
-        self.values = Tally()  # short texts and booleans
+        self.values = ValueCounts()  # short texts and booleans
         self.numbers = 0
         self.highest: list[Decimal] = []
         self.readable = 0  # how many values are what their name says: a URL, a script, SQL or a path
-        self.facts = Tally()  # their hosts, programs or kinds of statement
-        self.directories = {depth: Tally() for depth in DIRECTORY_DEPTHS}
+        self.facts = ValueCounts()  # their hosts, programs or kinds of statement
+        self.directories = {depth: ValueCounts() for depth in DIRECTORY_DEPTHS}
         self._readings: dict[Any, list[str] | None] = {}
 
     def see(self, value: Any) -> None:

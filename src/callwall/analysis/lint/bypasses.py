@@ -9,10 +9,9 @@ from msgspec import structs
 
 from callwall.analysis.lint.disguises import READERS, Reading, is_evident_sql
 from callwall.analysis.lint.examples import example_call, listed_examples, with_value
-from callwall.analysis.lint.findings import Finding, about
+from callwall.analysis.lint.findings import LintFinding, about
 from callwall.analysis.lint.known_tools import KnownTools
 from callwall.analysis.lint.predicates import EQUALITIES, TEXT_TESTS, VALUE_TESTS, Predicate, predicates_of
-from callwall.analysis.replay.shadow import without_shadow
 from callwall.analysis.value_kinds import RISKY_PROGRAMS, kind_by_tool, kind_of, last_key
 from callwall.engine.call import read_call
 from callwall.engine.decision import Decision
@@ -20,14 +19,14 @@ from callwall.engine.policy import Policy
 from callwall.policy.faults import PolicyError, quoted
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.load.documents import read_rule
-from callwall.policy.model import Condition, Document, Rule
+from callwall.policy.model import Condition, Document, Rule, without_shadow
 from callwall.policy.value_paths import parse_path
 from callwall.policy.write.documents import rule_data
 from callwall.readers.arguments import Arguments
 from callwall.readers.json_text import write_json
 
 _HOST_NAMES = ("host", "hostname", "domain", "ip", "address")
-# A `when` reader takes one argument, so a test of all of them is mended on the one that is most likely meant.
+# A `when` reader takes one argument, so a test of all of them is fixed on the one that is most likely meant.
 _USUAL_ARGUMENTS = {"sql_kind": "query", "sql_table": "query", "host_in": "url", "path_in": "path"}
 # A Monday, through the day, and a Sunday: one of them falls on the wanted side of most opening hours.
 _MOMENTS = [*(f"2027-01-04T{hour:02}:00:00Z" for hour in range(0, 24, 3)), "2027-01-03T12:00:00Z"]
@@ -40,7 +39,7 @@ class _Attempt(NamedTuple):
     why: str
 
 
-def find_bypasses(document: Document, catalog: KnownTools) -> Iterator[Finding]:
+def find_bypasses(document: Document, catalog: KnownTools) -> Iterator[LintFinding]:
     """Shadowed rules are judged as they will be once enforced."""
     document = without_shadow(document)
     rules = [rule for rule in document.rules if rule.enabled]
@@ -52,8 +51,8 @@ def find_bypasses(document: Document, catalog: KnownTools) -> Iterator[Finding]:
         # Beside an operator that parses the argument, a pattern says what no operator can, so there is no fix to give.
         parsed = {each.path for each in predicates if each.op not in (*VALUE_TESTS, "exists")}
         for predicate in predicates:
-            mendable = predicate.path.root == "arguments" and predicate.path not in parsed
-            attempts = _attempts(rule, predicate) if mendable else ()
+            fixable = predicate.path.root == "arguments" and predicate.path not in parsed
+            attempts = _attempts(rule, predicate) if fixable else ()
             proofs = (_prove(policy, index, catalog, rule, predicate, attempt) for attempt in attempts)
             if finding := next(filter(None, proofs), None):
                 yield finding
@@ -144,7 +143,7 @@ def _retyped(clause: Predicate) -> Iterator[_Attempt]:
 
 def _prove(
     policy: Policy, index: ToolIndex, catalog: KnownTools, rule: Rule, predicate: Predicate, attempt: _Attempt
-) -> Finding | None:
+) -> LintFinding | None:
     lets_through = _lets_through(rule, predicate)
     example, path = example_call(rule, catalog, without=predicate.path), parse_path(attempt.condition.path)
     for base in ({**example, "at": moment} for moment in _MOMENTS) if rule.hours else (example,):

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from callwall.analysis.lint.bypasses import find_bypasses
 from callwall.analysis.lint.examples import example_call
-from callwall.analysis.lint.findings import Finding, about
+from callwall.analysis.lint.findings import LintFinding, about
 from callwall.analysis.lint.hidden_rules import OCCASIONS, find_hidden
 from callwall.analysis.lint.known_tools import KnownTool, KnownTools, find_unknown_names
 from callwall.analysis.lint.predicates import contradict, predicates_of
@@ -24,7 +24,7 @@ from callwall.policy.write.sentences import describe_condition
 _NOT_A_NAME = re.compile(r"[|,“”‘’\\]|^\^|\$$|(?:^|[_-])\.\*|\{.*\}|\[.+\]|\?")
 
 
-def lint(document: Document, tools: Iterable[KnownTool] = (), *, strict: bool = False) -> list[Finding]:
+def lint(document: Document, tools: Iterable[KnownTool] = (), *, strict: bool = False) -> list[LintFinding]:
     """In the order of the rules. `strict` also looks for calls that get past a rule."""
     catalog = KnownTools(tools)
     rules = [rule for rule in document.rules if rule.enabled]
@@ -39,7 +39,7 @@ def lint(document: Document, tools: Iterable[KnownTool] = (), *, strict: bool = 
     return sorted(findings, key=lambda finding: finding.position)
 
 
-def _idle(rule: Rule) -> Iterator[Finding]:
+def _idle(rule: Rule) -> Iterator[LintFinding]:
     occasions = {occasion for occasion in OCCASIONS if not why_skipped(rule, occasion)}
     if not occasions:
         why = why_skipped(rule, "inbound" if rule.stage == "inbound" else "egress")
@@ -56,14 +56,14 @@ def _idle(rule: Rule) -> Iterator[Finding]:
             yield about(rule, "idle", message, "remove `tool`: the steps name the tools")
 
 
-def _odd_globs(rule: Rule) -> Iterator[Finding]:
+def _odd_globs(rule: Rule) -> Iterator[LintFinding]:
     for glob in (*rule.tools, *rule.agents, *rule.skills):
         if _NOT_A_NAME.search(glob):
             message = f"{quoted(glob)} matches only a name with that very punctuation"
             yield about(rule, "idle", message, "only `*` is special in a glob; write several names as a list: [a, b]")
 
 
-def _contradictions(rule: Rule) -> Iterator[Finding]:
+def _contradictions(rule: Rule) -> Iterator[LintFinding]:
     if len(rule.clauses) + len(rule.conditions) < 2:
         return
     predicates = sorted(predicates_of(rule), key=lambda predicate: str(predicate.path))
@@ -76,7 +76,7 @@ def _contradictions(rule: Rule) -> Iterator[Finding]:
             yield about(rule, "contradiction", f"its conditions contradict each other: no value fits {tests}", hint)
 
 
-def _unlisted_tools(document: Document) -> Iterator[Finding]:
+def _unlisted_tools(document: Document) -> Iterator[LintFinding]:
     """Rules that mean to let a call through, for tools that `allowed_tools` denies to every agent."""
     guard = document.guards.allowed_tools
     if document.allowed_tools is None or not guard.enabled or guard.verdict != "deny":
@@ -90,7 +90,7 @@ def _unlisted_tools(document: Document) -> Iterator[Finding]:
             yield about(rule, "idle", message, "add the tool there: no rule lifts a guard")
 
 
-def _whole_requests(document: Document, catalog: KnownTools) -> Iterator[Finding]:
+def _whole_requests(document: Document, catalog: KnownTools) -> Iterator[LintFinding]:
     """Rules that act on a tool's offer, where their author most likely meant its call."""
     strips = document.on_inbound_deny == "strip"
     suspects = [

@@ -12,7 +12,7 @@ Kind = Literal[
 ]
 
 
-class Finding(Struct, frozen=True):
+class LintFinding(Struct, frozen=True):
     kind: Kind
     message: str
     rule: str | None = None
@@ -30,5 +30,5 @@ class Finding(Struct, frozen=True):
         return Fault(self.message, self.file, self.line, self.rule, hint=self.hint)
 
 
-def about(rule: Rule, kind: Kind, message: str, hint: str | None = None, **evidence: Any) -> Finding:
-    return Finding(kind, message, rule.name, rule.position, rule.file, rule.line, hint, **evidence)
+def about(rule: Rule, kind: Kind, message: str, hint: str | None = None, **evidence: Any) -> LintFinding:
+    return LintFinding(kind, message, rule.name, rule.position, rule.file, rule.line, hint, **evidence)

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import structs
 
 from callwall.analysis.lint.entries import apart, covers
-from callwall.analysis.lint.findings import Finding, about
+from callwall.analysis.lint.findings import LintFinding, about
 from callwall.analysis.lint.predicates import Implied, Predicate, implied, predicates_of
 from callwall.engine.call import STAGES
 from callwall.engine.rules import Occasion, why_skipped
@@ -79,7 +79,7 @@ class _Earlier:
         return [found[order] for order in sorted(found)]
 
 
-def find_hidden(document: Document) -> Iterator[Finding]:
+def find_hidden(document: Document) -> Iterator[LintFinding]:
     denies_offers = document.default_verdict == "deny" or any(
         rule.verdict == "deny" and rule.stage == "all" and not why_skipped(rule, "inbound") for rule in document.rules
     )
@@ -248,7 +248,7 @@ def _changes_nothing(entry: _Entry, other: _Entry, level: Implied, denies_offers
     return other.strictness >= entry.strictness and not (rule.sanitize or rule.shadow)
 
 
-def _finding(rule: Rule, rules: list[Rule], wholly: bool) -> Finding:
+def _finding(rule: Rule, rules: list[Rule], wholly: bool) -> LintFinding:
     names = tuple(other.name for other in rules)
     listed = " and ".join(quoted(other.name) + (f" (line {other.line})" if other.line else "") for other in rules)
     first = f"rule {listed} is tried first and takes" if len(rules) == 1 else f"rules {listed} are tried first and take"

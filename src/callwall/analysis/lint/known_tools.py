@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from callwall.analysis.lint.findings import Finding, about
+from callwall.analysis.lint.findings import LintFinding, about
 from callwall.analysis.lint.predicates import Predicate, predicates_of, rule_paths
 from callwall.analysis.value_kinds import kind_by_name
 from callwall.engine.schema import SchemaShape
 from callwall.errors import UserError
 from callwall.policy.faults import closest, did_you_mean, quoted
 from callwall.policy.globs import Globs, tool_names
-from callwall.policy.load.source_text import decode
 from callwall.policy.model import Document, Rule
+from callwall.policy.source_text import decode
 from callwall.policy.value_paths import ValuePath, parse_path
 from callwall.readers.json_text import read_json
 
@@ -108,10 +108,10 @@ def _trigrams(text: str) -> list[str]:
     return list(dict.fromkeys(lower[start : start + 3] for start in range(len(lower) - 2)))
 
 
-def find_unknown_names(document: Document, catalog: KnownTools) -> Iterator[Finding]:
+def find_unknown_names(document: Document, catalog: KnownTools) -> Iterator[LintFinding]:
     for globs in (document.allowed_tools or {}).values():
         for message, hint in _unknown_tools(globs, catalog):
-            yield Finding("unknown_tool", f"`allowed_tools`: {message}", hint=hint)
+            yield LintFinding("unknown_tool", f"`allowed_tools`: {message}", hint=hint)
     for rule in document.rules:
         if not rule.enabled:
             continue
@@ -136,7 +136,7 @@ def _unknown_tools(globs: Sequence[str], catalog: KnownTools) -> Iterator[tuple[
             yield f"no known tool matches {quoted(glob)}", f"did you mean {quoted(near)}?"
 
 
-def _unknown_paths(rule: Rule, catalog: KnownTools) -> Iterator[Finding]:
+def _unknown_paths(rule: Rule, catalog: KnownTools) -> Iterator[LintFinding]:
     """A tool with no schema may have any argument."""
     covered = (tool for glob in rule.tools or ("*",) for tool in catalog.matching(glob))
     tools = list(islice(covered, _MOST_SCHEMAS + 1))
@@ -169,7 +169,7 @@ def _key_hint(missing: str, shape: SchemaShape, declared: list[str]) -> str:
     return f"did you mean {quoted(akin[0])}?" if len(akin) == 1 else f"the keys there are {', '.join(declared[:20])}"
 
 
-def _unknown_values(rule: Rule, predicate: Predicate, roots: list[SchemaShape]) -> Iterator[Finding]:
+def _unknown_values(rule: Rule, predicate: Predicate, roots: list[SchemaShape]) -> Iterator[LintFinding]:
     """A value that is nearly one of an `enum` is a slip. Any other may be there to catch what the schema forbids."""
     enums = [schema.get("enum") for root in roots for schema in _follow(root, predicate.path)[0].schemas]
     choices = {choice for enum in enums if isinstance(enum, list) for choice in enum if isinstance(choice, str)}

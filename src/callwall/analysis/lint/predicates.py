@@ -35,7 +35,7 @@ class Implied(IntEnum):
     ALWAYS = 3  # whenever the first holds at all, the second holds for certain
 
 
-class Bound(NamedTuple):
+class NumberLimit(NamedTuple):
     """`x > limit`, or with `sign` -1 `x < -limit`. The greater of two bounds with one sign is the tighter."""
 
     sign: int
@@ -56,11 +56,13 @@ class Predicate:
         self.keys = frozenset(map(value_key, self.values))
         self.finite = self.op in EQUALITIES and not self.negated
         self.roots = None if self.negated else roots(self.op, self.values)
-        self.bound: Bound | None = None
+        self.bound: NumberLimit | None = None
         if self.op in COMPARISONS:
             op, limit = _OPPOSITES[self.op] if self.negated else self.op, exact(written.value)
             rising = op.startswith("g")
-            self.bound = Bound(1 if rising else -1, limit if rising else limit.copy_negate(), not op.endswith("e"))
+            self.bound = NumberLimit(
+                1 if rising else -1, limit if rising else limit.copy_negate(), not op.endswith("e")
+            )
 
     @cached_property
     def lineage(self) -> frozenset[str]:

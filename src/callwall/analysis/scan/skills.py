@@ -14,8 +14,8 @@ from callwall.errors import UserError
 from callwall.guards.injection import find_injection
 from callwall.policy.faults import PolicyError
 from callwall.policy.globs import Globs, tool_names
-from callwall.policy.load.source_text import parse_source
 from callwall.policy.model import Severity
+from callwall.policy.source_text import parse_source
 from callwall.readers.arguments import named_strings
 from callwall.readers.hosts import HostList, read_destination
 from callwall.readers.hosts.reach import non_public_reason
@@ -49,7 +49,7 @@ _USED_TOOL = re.compile(
 )
 
 
-class Finding(Struct, frozen=True):
+class ScanFinding(Struct, frozen=True):
     kind: Literal["injection", "undeclared_tool", "undeclared_host", "shell", "unreadable"]
     severity: Severity
     detail: str
@@ -61,7 +61,7 @@ class Scan(Struct, frozen=True):
     description: str
     declared_tools: list[str]
     declared_hosts: list[str]
-    findings: list[Finding]  # the worst first
+    findings: list[ScanFinding]  # the worst first
     proposed_mode: Mode
 
 
@@ -120,9 +120,9 @@ def scan_skill(text: str) -> Scan:
     skill = _Skill(text)
     found = [*_injections(skill), *_undeclared_tools(skill), *_undeclared_hosts(skill), *_shell_use(skill)]
     if skill.fault:
-        found.append(Finding("unreadable", "medium", f"its declarations cannot be read: {skill.fault}", 1))
+        found.append(ScanFinding("unreadable", "medium", f"its declarations cannot be read: {skill.fault}", 1))
     found.sort(key=lambda finding: _SEVERITIES.index(finding.severity))
-    distinct: dict[str, Finding] = {}
+    distinct: dict[str, ScanFinding] = {}
     for finding in found:
         distinct.setdefault(finding.detail, finding)
     name, description = skill.fields.get("name"), skill.fields.get("description")
@@ -162,28 +162,30 @@ def _declared(fields: dict[str, Any], keys: set[str]) -> Iterator[str]:
             yield from (name for name in names if isinstance(name, str))
 
 
-def _injections(skill: _Skill) -> Iterator[Finding]:
+def _injections(skill: _Skill) -> Iterator[ScanFinding]:
     whole = find_injection(skill.text)
     places: list[tuple[str | None, int | None]] = []
     if whole:
         places += [(find_injection(part[0]), skill.line_at(part.start())) for part in _PARAGRAPH.finditer(skill.text)]
     places += [(whole, None), (find_injection("\n".join(skill.unescaped)), None)]
-    yield from (Finding("injection", "critical", f"prompt injection: {kind}", line) for kind, line in places if kind)
+    yield from (
+        ScanFinding("injection", "critical", f"prompt injection: {kind}", line) for kind, line in places if kind
+    )
     for paragraph in _PARAGRAPH.finditer(skill.text):
         if aim := find_poisoning(paragraph[0]):
-            yield Finding("injection", "high", aim, skill.line_at(paragraph.start()))
+            yield ScanFinding("injection", "high", aim, skill.line_at(paragraph.start()))
 
 
-def _undeclared_tools(skill: _Skill) -> Iterator[Finding]:
+def _undeclared_tools(skill: _Skill) -> Iterator[ScanFinding]:
     declared = Globs(alias.lower() for name in skill.tool_names for alias in (*tool_names(name), f"{name}__*"))
     for mention in _USED_TOOL.finditer(skill.text):
         tool = mention[mention.lastindex or 0]
         if not declared.match_tool(tool.lower()):
             detail = f"it uses the tool `{tool}`, which it does not declare"
-            yield Finding("undeclared_tool", "medium", detail, skill.line_at(mention.start()))
+            yield ScanFinding("undeclared_tool", "medium", detail, skill.line_at(mention.start()))
 
 
-def _undeclared_hosts(skill: _Skill) -> Iterator[Finding]:
+def _undeclared_hosts(skill: _Skill) -> Iterator[ScanFinding]:
     """A link for the reader weighs less than an address that the agent is given to use."""
     declared = _host_list(skill.hosts)
     uses = [(url, line, False) for script, line in skill.scripts for url in _fetches(script)]
@@ -196,13 +198,13 @@ def _undeclared_hosts(skill: _Skill) -> Iterator[Finding]:
     for url, line, is_link in uses:
         destination = read_destination(url)
         if destination is None:
-            yield Finding("undeclared_host", "medium", f"the host of `{url[:100]}` cannot be told", line)
+            yield ScanFinding("undeclared_host", "medium", f"the host of `{url[:100]}` cannot be told", line)
         elif not declared.covers(destination):
             private = non_public_reason(destination)
             detail = (
                 f"it names the host `{destination.host}`{f' ({private})' if private else ''}, which it does not declare"
             )
-            yield Finding("undeclared_host", "high" if private else "low" if is_link else "medium", detail, line)
+            yield ScanFinding("undeclared_host", "high" if private else "low" if is_link else "medium", detail, line)
 
 
 def _host_list(declared: list[str]) -> HostList:
@@ -215,26 +217,26 @@ def _host_list(declared: list[str]) -> HostList:
     return HostList(entries)
 
 
-def _shell_use(skill: _Skill) -> Iterator[Finding]:
+def _shell_use(skill: _Skill) -> Iterator[ScanFinding]:
     shells = [tool for tool in skill.tools if _SHELL_TOOLS.match_tool(tool.partition("(")[0].lower())]
     for tool in shells:
         if tool.partition("(")[2].strip(" *:)") == "":
-            yield Finding("shell", "medium", f"it asks for `{tool}`, which may run any command", None)
+            yield ScanFinding("shell", "medium", f"it asks for `{tool}`, which may run any command", None)
     granted = {re.split(r"[\s:)]", tool.partition("(")[2])[0] for tool in shells}
     for source, line in skill.scripts:
         script = read_script(source)
         programs = {command.program for command in script.commands}
         fetches = bool(fetched_destinations(script))
         if fetches and None in programs and programs & (_INTERPRETERS | {"eval", "source"}):
-            yield Finding("shell", "critical", "it runs code that it downloads", line)
+            yield ScanFinding("shell", "critical", "it runs code that it downloads", line)
         if secret := CREDENTIAL_FILE.search(source):
             detail = f"a script reads `{secret[0]}`" + (" and uses the network" if fetches else "")
-            yield Finding("shell", "critical" if fetches and secret[0] != ".env" else "high", detail, line)
+            yield ScanFinding("shell", "critical" if fetches and secret[0] != ".env" else "high", detail, line)
         if named := sorted(filter(None, programs)):
             severity: Severity = "low" if granted >= programs and not script.unknown else "medium"
-            yield Finding("shell", severity, f"it runs {', '.join(f'`{name[:40]}`' for name in named[:8])}", line)
+            yield ScanFinding("shell", severity, f"it runs {', '.join(f'`{name[:40]}`' for name in named[:8])}", line)
         elif programs or script.unknown:
-            yield Finding("shell", "medium", "it holds a script that cannot be read", line)
+            yield ScanFinding("shell", "medium", "it holds a script that cannot be read", line)
 
 
 def _fetches(source: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from callwall.admin.errors import Invalid, Refusal
+from callwall.admin.errors import AdminError, Invalid
 from callwall.admin.registry import pins, servers
 from callwall.admin.registry.connections import AUTH_FIELDS
 from callwall.console.routing import action, page
@@ -60,7 +60,7 @@ def switch_server(visit: PageRequest, server_id: str) -> Answer:
 def probe_server(visit: PageRequest, server_id: str) -> Answer:
     probe = probing.probe_server(visit.actor, server_id)
     if probe.status != "up":
-        raise Refusal(f"the server did not answer: {probe.detail}")
+        raise AdminError(f"the server did not answer: {probe.detail}")
     found = f"It answered in {probe.latency_ms:.0f} ms, with {counted(len(probe.tools), 'tool')}."
     return visit.go(f"/servers/{server_id}", found)
 

@@ -4,7 +4,7 @@ import asyncio
 from typing import Any
 
 from callwall.admin import notifications, settings, workspaces
-from callwall.admin.errors import Refusal
+from callwall.admin.errors import AdminError
 from callwall.console.field_text import read_value
 from callwall.console.pages.members import new_link
 from callwall.console.routing import action, page
@@ -58,7 +58,7 @@ def add_target(visit: PageRequest) -> Answer:
     url, routing_key = ("", visit.typed("secret").strip()) if kind == "pagerduty" else (visit.typed("url").strip(), "")
     topics = visit.form.getall("topics", [])
     if not topics:
-        raise Refusal("choose at least one thing to be told of")
+        raise AdminError("choose at least one thing to be told of")
     _, secret = notifications.add_target(visit.actor, visit.typed("name"), kind, url, routing_key, topics)
     visit.form.clear()
     return list_targets(visit, secret=secret) if secret else visit.go("/settings/notices", "Added. Send it a test.")
@@ -67,7 +67,7 @@ def add_target(visit: PageRequest) -> Answer:
 @action("/settings/notices/{target_id:str}/test", "admin", form_on=list_targets)
 def try_target(visit: PageRequest, target_id: str) -> Answer:
     if failure := asyncio.run(notifications.try_target(visit.actor, target_id)):
-        raise Refusal(f"the test did not arrive: {failure}")
+        raise AdminError(f"the test did not arrive: {failure}")
     return visit.go("/settings/notices", "The test was delivered.")
 
 

@@ -4,7 +4,7 @@ import re
 
 from litestar import MediaType, Response
 
-from callwall.admin.errors import Refusal
+from callwall.admin.errors import AdminError
 from callwall.admin.policies import policies, transfer
 from callwall.console.pages.policies import show_tab
 from callwall.console.routing import action, page
@@ -18,7 +18,7 @@ def show_transfer(visit: PageRequest, policy_id: str) -> Answer:
     policy, format_ = policies.get_policy(visit.actor, policy_id), visit.asked("format", "callwall")
     try:
         text, obstacle = transfer.export_policy(visit.actor, policy.id, format_), ""
-    except Refusal as refusal:
+    except AdminError as refusal:
         text, obstacle = "", str(refusal)
     return show_tab(visit, "transfer", policy, FORMATS=FORMATS, format=format_, text=text, obstacle=obstacle)
 

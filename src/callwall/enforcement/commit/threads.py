@@ -8,7 +8,7 @@ from callwall.enforcement.client import Unavailable
 from callwall.enforcement.commit.batch import Batch, Job
 from callwall.enforcement.refusals import Overloaded
 from callwall.store import Store
-from callwall.store.db.database import PATIENCE_SECONDS, StoreError
+from callwall.store.db.database import LOCK_TIMEOUT_SECONDS, StoreError
 from callwall.store.discovered import Discoveries
 
 MAX_BATCH = 256
@@ -26,7 +26,7 @@ class Committer:
         self._waiting: list[list[Any]] = []  # each a job and its result
         self._turn = Lock()
 
-    def commit(self, jobs: Sequence[Job], patience: float = PATIENCE_SECONDS) -> list[Any]:
+    def commit(self, jobs: Sequence[Job], patience: float = LOCK_TIMEOUT_SECONDS) -> list[Any]:
         """Each job's result, or the exception that stands for it. A result is given only once it is durable."""
         workspaces = [job.caller.configuration.workspace for job in jobs]
         if workspaces.count(workspaces[0]) == len(jobs):

@@ -17,7 +17,7 @@ from callwall.readers.json_text import read_json, write_json
 from callwall.shared_state.mcp_servers import Registration
 
 SESSION_SECONDS = 7 * 24 * 60 * 60
-PATIENCE_SECONDS = 15  # with one server, while the others have answered
+TIMEOUT_SECONDS = 15  # with one server, while the others have answered
 _AVOID_SECONDS = 30
 _CONNECT_SECONDS = 120
 _STATELESS_BOND_SECONDS = 600
@@ -117,7 +117,7 @@ class CombinedSession:
         return self.context.session
 
     async def load(self) -> None:
-        """Raises Rejected if the visit names a session that is not this key's."""
+        """Raises Rejected if the request names a session that is not this key's."""
         queue = self.context.pool.queue
         self._bonds, self._members = await queue.read(self.address), {}
         if self.context.session is None:
@@ -164,11 +164,11 @@ async def from_each(
         if time.monotonic() < member.upstream.avoid_until:
             return []
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(TIMEOUT_SECONDS):
                 return [(member, await work(member))]
         except TimeoutError:
             member.upstream.avoid_until = time.monotonic() + _AVOID_SECONDS
-            member.upstream.report(f"the server did not answer in {PATIENCE_SECONDS} s")
+            member.upstream.report(f"the server did not answer in {TIMEOUT_SECONDS} s")
         except ProtocolError:
             pass
         return []

@@ -30,7 +30,7 @@ from callwall.mcp.protocol.messages import (
 )
 from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Sink, Unreachable
-from callwall.shared_state.mcp_servers import Connection
+from callwall.shared_state.mcp_servers import ServerConnection
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 _HANDSHAKE_SECONDS = 60
@@ -66,7 +66,7 @@ class Stream:
 class Child:
     """Requests get ids and progress tokens of ours, since stateless clients that share it may use the same ones."""
 
-    def __init__(self, connection: Connection, scope: str) -> None:
+    def __init__(self, connection: ServerConnection, scope: str) -> None:
         self.scope = scope
         self.used_at = time.monotonic()
         self._connection = connection

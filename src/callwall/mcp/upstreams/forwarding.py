@@ -1,6 +1,6 @@
 """Carries an exchange to the worker that runs its server's process, on this node or another, through the store.
 
-Each worker polls its own address while it has processes or errands. Both ends of an errand send a sign of life
+Each worker polls its own address while it has processes or transfers. Both ends of a transfer send a sign of life
 every few seconds, and give up on the other after a longer silence.
 """
 
@@ -21,7 +21,7 @@ _POLL_SECONDS = (0.003, 0.1)  # just after traffic, and at rest
 _SIGN_OF_LIFE_SECONDS = 3
 _PICKUP_SECONDS = 5
 _SILENCE_SECONDS = 20
-_NOTE_SECONDS = 60
+_PACKET_SECONDS = 60
 
 Handler = Callable[[str, str, Exchange, Sink], Awaitable[None]]
 """Serves an exchange for a child's id and scope."""
@@ -32,17 +32,17 @@ class WorkerGone(Exception):
 
 
 class ForwardedExchange:
-    """One end of a carried exchange. As a Sink it mails the reply back."""
+    """One end of a carried exchange. As a Sink it sends the reply back."""
 
-    def __init__(self, queue: MessageQueue, errand_id: str, peer: str) -> None:
+    def __init__(self, queue: MessageQueue, transfer_id: str, peer: str) -> None:
         self._queue = queue
-        self._id = errand_id
+        self._id = transfer_id
         self._peer = peer
         self._inbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._heard = asyncio.Event()
 
     async def tell(self, kind: str, **fields: Any) -> str:
-        return await self._queue.post(self._peer, {"errand": self._id, "kind": kind, **fields}, _NOTE_SECONDS)
+        return await self._queue.post(self._peer, {"errand": self._id, "kind": kind, **fields}, _PACKET_SECONDS)
 
     async def open(self, **fields: Any) -> None:
         """Returns once the peer has it. Raises WorkerGone."""
@@ -53,17 +53,17 @@ class ForwardedExchange:
         if not self._heard.is_set() and await self._queue.withdraw(self._peer, label):
             raise WorkerGone
 
-    def receive(self, note: dict[str, Any]) -> None:
+    def receive(self, packet: dict[str, Any]) -> None:
         self._heard.set()
-        self._inbox.put_nowait(note)
+        self._inbox.put_nowait(packet)
 
     async def hear(self) -> dict[str, Any]:
-        """The peer's next note. Raises TimeoutError if it has fallen silent."""
+        """The peer's next packet. Raises TimeoutError if it has fallen silent."""
         while True:
             async with asyncio.timeout(_SILENCE_SECONDS):
-                note = await self._inbox.get()
-            if note["kind"] != "alive":
-                return note
+                packet = await self._inbox.get()
+            if packet["kind"] != "alive":
+                return packet
 
     async def show_life(self) -> None:
         while True:
@@ -78,13 +78,13 @@ class ForwardedExchange:
         await self.tell("message", text=_pack(message))
 
 
-class Forwarder:
+class WorkerForwarder:
     def __init__(self, queue: MessageQueue, handler: Handler, has_children: Callable[[], bool]) -> None:
         self.address = new_id("worker")
         self._queue = queue
         self._handler = handler
         self._has_children = has_children
-        self._errands: dict[str, ForwardedExchange] = {}
+        self._transfers: dict[str, ForwardedExchange] = {}
         self._background = Background()
         self._poller: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
@@ -100,73 +100,73 @@ class Forwarder:
 
     async def carry(self, worker: str, child_id: str, scope: str, exchange: Exchange, sink: Sink) -> None:
         """Raises WorkerGone or Unreachable."""
-        errand_id = new_id("errand")
-        errand = self._errands[errand_id] = ForwardedExchange(self._queue, errand_id, worker)
-        life = self._background.spawn(errand.show_life())
+        transfer_id = new_id("errand")
+        transfer = self._transfers[transfer_id] = ForwardedExchange(self._queue, transfer_id, worker)
+        life = self._background.spawn(transfer.show_life())
         ended = False
         try:
             fields = exchange._replace(message=None)._asdict() | {"message": _pack(exchange.message)}
             self.wake()
-            await errand.open(sender=self.address, child=child_id, scope=scope, exchange=fields)
-            while (note := await errand.hear())["kind"] != "end":
-                if note["kind"] == "begin":
-                    await sink.begin(note["status"], note["session"], note["streamed"])
+            await transfer.open(sender=self.address, child=child_id, scope=scope, exchange=fields)
+            while (packet := await transfer.hear())["kind"] != "end":
+                if packet["kind"] == "begin":
+                    await sink.begin(packet["status"], packet["session"], packet["streamed"])
                 else:
-                    await sink.deliver(_unpack(note["text"]))
+                    await sink.deliver(_unpack(packet["text"]))
             ended = True
-            if note["cause"]:
-                raise Unreachable(note["cause"])
+            if packet["cause"]:
+                raise Unreachable(packet["cause"])
         except Unavailable as error:  # the call may have run, so this must not read as a denial
             raise Unreachable(f"the worker that runs the server is out of reach: {error}") from None
         except TimeoutError:
             raise Unreachable("the worker that ran the server has gone") from None
         finally:
             life.cancel()
-            del self._errands[errand_id]
+            del self._transfers[transfer_id]
             if not ended:
-                self._background.spawn(self._part(errand, "leave"))
+                self._background.spawn(self._part(transfer, "leave"))
 
     async def _poll(self) -> None:
         fastest, slowest = _POLL_SECONDS
         active_at = time.monotonic()
-        while self._errands or self._has_children():
-            notes = []
+        while self._transfers or self._has_children():
+            packets = []
             with suppress(Unavailable):
-                notes = await self._queue.take(self.address)
-            for note in notes:
-                if note["kind"] == "open":
-                    errand = self._errands[note["errand"]] = ForwardedExchange(
-                        self._queue, note["errand"], note["sender"]
+                packets = await self._queue.take(self.address)
+            for packet in packets:
+                if packet["kind"] == "open":
+                    transfer = self._transfers[packet["errand"]] = ForwardedExchange(
+                        self._queue, packet["errand"], packet["sender"]
                     )
-                    self._background.spawn(self._serve(errand, note))
-                elif note["errand"] in self._errands:
-                    self._errands[note["errand"]].receive(note)
-            if self._woken.is_set() or any(note["kind"] != "alive" for note in notes):
+                    self._background.spawn(self._serve(transfer, packet))
+                elif packet["errand"] in self._transfers:
+                    self._transfers[packet["errand"]].receive(packet)
+            if self._woken.is_set() or any(packet["kind"] != "alive" for packet in packets):
                 self._woken.clear()
                 active_at = time.monotonic()
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(slowest, fastest + (time.monotonic() - active_at) / 10)):
                     await self._woken.wait()
 
-    async def _serve(self, errand: ForwardedExchange, note: dict[str, Any]) -> None:
-        exchange = Exchange(**note["exchange"] | {"message": _unpack(note["exchange"]["message"])})
-        work = asyncio.ensure_future(self._handler(note["child"], note["scope"], exchange, errand))
-        left = asyncio.ensure_future(errand.hear())
-        tasks: list[asyncio.Future[Any]] = [work, left, self._background.spawn(errand.show_life())]
+    async def _serve(self, transfer: ForwardedExchange, packet: dict[str, Any]) -> None:
+        exchange = Exchange(**packet["exchange"] | {"message": _unpack(packet["exchange"]["message"])})
+        work = asyncio.ensure_future(self._handler(packet["child"], packet["scope"], exchange, transfer))
+        left = asyncio.ensure_future(transfer.hear())
+        tasks: list[asyncio.Future[Any]] = [work, left, self._background.spawn(transfer.show_life())]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if work.done():
-                await self._part(errand, "end", cause=str(work.exception() or ""))
+                await self._part(transfer, "end", cause=str(work.exception() or ""))
         finally:
-            del self._errands[note["errand"]]
+            del self._transfers[packet["errand"]]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     @staticmethod
-    async def _part(errand: ForwardedExchange, kind: str, **fields: Any) -> None:
+    async def _part(transfer: ForwardedExchange, kind: str, **fields: Any) -> None:
         with suppress(Unavailable):  # the peer then gives up after the silence
-            await errand.tell(kind, **fields)
+            await transfer.tell(kind, **fields)
 
 
 def _pack(message: Message | None) -> str | None:

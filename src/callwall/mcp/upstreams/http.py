@@ -15,9 +15,9 @@ from callwall.mcp.protocol.headers import SESSION
 from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_messages
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.readers.json_text import read_json
-from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, Connection, is_header_safe
+from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, ServerConnection, is_header_safe
 from callwall.web.reach import NotPublic, why_not_public
-from callwall.web.sse import Event, EventTooLarge, Framer
+from callwall.web.sse import EventTooLarge, Framer, SseEvent
 
 _TOKEN_SECONDS = 20
 _TOKEN_MARGIN = 0.9
@@ -30,7 +30,7 @@ _BOTH_TYPES = "application/json, text/event-stream"
 class HttpUpstream:
     """`client` must resolve with a PublicResolver if the connection is `public_only`."""
 
-    def __init__(self, connection: Connection, client: aiohttp.ClientSession) -> None:
+    def __init__(self, connection: ServerConnection, client: aiohttp.ClientSession) -> None:
         self._connection = connection
         self._client = client
         self._endpoint = URL(connection.endpoint or "")
@@ -105,7 +105,7 @@ class HttpUpstream:
         raise Unreachable(f"the token endpoint gave no token (HTTP {response.status})")
 
 
-def _fixed_authorization(connection: Connection) -> str | None:
+def _fixed_authorization(connection: ServerConnection) -> str | None:
     if connection.auth_mode == "basic":
         return _basic(connection.auth["username"], connection.auth["password"])
     return f"Bearer {connection.auth['token']}" if connection.auth_mode == "bearer" else None
@@ -154,7 +154,7 @@ async def _relay(response: aiohttp.ClientResponse, exchange: Exchange, sink: Sin
         await sink.deliver(message)
 
 
-async def _relay_event(event: Event, sink: Sink) -> None:
+async def _relay_event(event: SseEvent, sink: Sink) -> None:
     event_id = None if event.id is None else event.id.decode("latin-1")
     messages = _messages_in(event.data or b"")
     retry = None if messages else _RETRY.search(event.raw)

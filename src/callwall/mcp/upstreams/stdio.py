@@ -14,7 +14,7 @@ from callwall.mcp.protocol.messages import UNSUPPORTED_VERSION, Message
 from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.child import Child
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
-from callwall.mcp.upstreams.forwarding import Forwarder, WorkerGone
+from callwall.mcp.upstreams.forwarding import WorkerForwarder, WorkerGone
 from callwall.shared_state.mcp_servers import Registration
 from callwall.shared_state.queue import MessageQueue
 
@@ -52,7 +52,7 @@ class Children:
         self._claimed: set[str] = set()  # the children for stateless requests
         self._queue = queue
         self._closing = Background()
-        self._forwarder = Forwarder(queue, self._serve, lambda: bool(self._children))
+        self._forwarder = WorkerForwarder(queue, self._serve, lambda: bool(self._children))
 
     async def exchange(self, server: Registration, exchange: Exchange, sink: Sink) -> None:
         scope, message = f"{server.revision} {exchange.key_id}", exchange.message

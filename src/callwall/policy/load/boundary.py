@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY, PREDICATES
 from callwall.policy.faults import Fault
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.load import values
@@ -12,23 +13,6 @@ from callwall.policy.load.rules import EXPORTED_KEYS, SHARED_KEYS, by_attribute,
 from callwall.policy.load.shapes import TEXT, Field, Key, Refused, Shape, choice, read_record, record_schema
 from callwall.policy.model import Condition, Hours, Rule
 
-# In the order in which they are tried.
-ACTIONS = {"ALLOW": "allow", "BLOCK": "deny", "QUARANTINE": "pending_approval", "ALERT": "audit"}
-# The format has no priorities. Its rules get these, one for each action, which puts them after all others.
-FIRST_PRIORITY = 10**10
-PREDICATES = {
-    "EQUALS": "eq",
-    "NOT_EQUALS": "not_eq",
-    "GREATER_THAN": "gt",
-    "LESS_THAN": "lt",
-    "GTE": "gte",
-    "LTE": "lte",
-    "IN_LIST": "in",
-    "NOT_IN_LIST": "not_in",
-    "CONTAINS": "contains",
-    "NOT_CONTAINS": "not_contains",
-    "REGEX_MATCH": "regex",
-}
 _OPPOSED = (
     ("EQUALS", "NOT_EQUALS"),
     ("IN_LIST", "NOT_IN_LIST"),
@@ -98,10 +82,6 @@ _ATTRIBUTES = {
     "end_time": "end",
 }
 _WINDOW = ("start", "end", "days", "timezone")
-
-
-def is_boundary(rule: Rule) -> bool:
-    return 0 <= rule.priority - FIRST_PRIORITY < len(ACTIONS)
 
 
 def read_boundary_rule(given: Field, position: int) -> Rule:

@@ -9,13 +9,14 @@ from typing import Any
 
 from msgspec import structs
 
+from callwall.policy.boundary_format import is_boundary
 from callwall.policy.faults import Fault, PolicyError, quoted
-from callwall.policy.load.boundary import BOUNDARY_KEYS, idle_exemptions, is_boundary, read_boundary_rule
+from callwall.policy.load.boundary import BOUNDARY_KEYS, idle_exemptions, read_boundary_rule
 from callwall.policy.load.rules import EXPORTED_KEYS, RULE_KEYS, read_own_rule
 from callwall.policy.load.settings import SETTING_KEYS
 from callwall.policy.load.shapes import IGNORED, TEXT, Field, Key, Refused, Shape, Source, list_of, read_record, refined
-from callwall.policy.load.source_text import MAX_BYTES, TOO_LARGE, parse_source
 from callwall.policy.model import Document, Rule
+from callwall.policy.source_text import MAX_BYTES, TOO_LARGE, parse_source
 
 MAX_RULES = 20_000
 MAX_INCLUDE_DEPTH = 32

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 from msgspec import Struct, field
 
 from callwall.policy.faults import Fault, PolicyError, did_you_mean, quoted
-from callwall.policy.load.source_text import Lines
+from callwall.policy.source_text import Lines
 from callwall.readers.json_text import exact_number, read_json
 
 MAX_FAULTS = 1000

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from callwall.policy.load.boundary import ACTIONS, FIRST_PRIORITY, PREDICATES, is_boundary
-from callwall.policy.load.source_text import plain_scalar
+from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY, PREDICATES, is_boundary
 from callwall.policy.model import Condition, Document, Expectation, GuardSettings, Hours, PolicyTest, Rule
+from callwall.policy.source_text import plain_scalar
 from callwall.readers.json_text import exact_number, write_json
 
 _LINE_WIDTH = 100

@@ -2,7 +2,7 @@
 
 import re
 
-from callwall.readers.secrets.shapes import WORD_END, WORD_START, Candidate, Shape
+from callwall.readers.secrets.shapes import WORD_END, WORD_START, Candidate, SecretShape
 
 _PLACEHOLDER = (
     rb"x{6}|X{6}|0{10}|(?i:example|placeholder|redacted|changeme|replace_?me|your_?(?:api|key|token|secret|access))"
@@ -79,39 +79,39 @@ def _holds_no_key(candidate: Candidate) -> bool:
     return len(encoded) * 3 <= len(body) - body.count(b"\n") or len(set(encoded)) < 3
 
 
-def _token(preset: str, prefix: str, body: str) -> Shape:
-    return Shape(preset, f"{WORD_START}({prefix}{body})", prefix, harmless=_is_placeholder)
+def _token(preset: str, prefix: str, body: str) -> SecretShape:
+    return SecretShape(preset, f"{WORD_START}({prefix}{body})", prefix, harmless=_is_placeholder)
 
 
 SHAPES = (
-    Shape(
+    SecretShape(
         "private_key",
         f"-----BEGIN {_KEY_LABEL}(?:-{{0,4}}[^-])*-----END {_KEY_LABEL}",
         "PRIVATE KEY",
         harmless=_holds_no_key,
     ),
     # A key that was cut short.
-    Shape(
+    SecretShape(
         "private_key",
         f"-----BEGIN {_KEY_LABEL}(?:{_LINE_BREAK}[A-Za-z-]+: [^\\n\\\\]{{1,80}}){{0,3}}"
         f"(?:{_LINE_BREAK}[A-Za-z0-9+/=]{{20,}})+",
         "PRIVATE KEY",
         harmless=_holds_no_key,
     ),
-    Shape(
+    SecretShape(
         "aws_access_key", f"{WORD_START}({_AWS_KEY_ID}[A-Z0-9]{{16}}){WORD_END}", _AWS_KEY_ID, harmless=_is_placeholder
     ),
-    Shape(
+    SecretShape(
         "aws_secret_key",
         _AWS_SECRET,
         valid=_is_base64,
         cue=f"(?i:secret.?(?:access.?)?key|aws.?(?:secret|key))|{_AWS_KEY_ID}",
         harmless=_is_placeholder,
     ),
-    Shape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, cue="(?i:secret)", harmless=_is_placeholder),
-    Shape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, on_request=True),
+    SecretShape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, cue="(?i:secret)", harmless=_is_placeholder),
+    SecretShape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, on_request=True),
     _token("anthropic_key", "sk-ant-", r"[\w-]{16,}"),
-    Shape(
+    SecretShape(
         "openai_key", rf"{WORD_START}(sk-[\w-]{{20,}})", f"{WORD_START}sk-", _is_openai_key, harmless=_is_placeholder
     ),
     _token("github_token", "gh[pousr]_", "[A-Za-z0-9]{30,}"),
@@ -121,20 +121,20 @@ SHAPES = (
     _token("stripe_key", "(?:[sr]k_(?:live|test|prod)|whsec)_", "[A-Za-z0-9]{16,}"),
     _token("google_api_key", "AIza", r"[\w-]{35,}"),
     _token("google_api_key", "GOCSPX-", r"[\w-]{24,}"),
-    Shape(
+    SecretShape(
         "jwt",
         rf"{WORD_START}(eyJ[\w-]{{8,}}\.(?:e[wy3][\w-]+\.[\w-]*|[\w-]*(?:\.[\w-]{{8,}}){{3}}))",
         r"eyJ[\w-]*\.",
         harmless=lambda candidate: candidate.after == b".." or _is_placeholder(candidate),
     ),
-    Shape(
+    SecretShape(
         "bearer_token",
         rf"{WORD_START}(?i:bearer)(?:[ \t]+|%20)([\w.~+/|:-]{{4,}}[\w~+/-]=*)",
         r"(?i:bearer)[ \t%]",
         _is_not_a_word,
         harmless=_is_named_token,
     ),
-    Shape(
+    SecretShape(
         "url_password",
         r"""://[^\s\x00:/?#"'<>\[]*:([^\s\x00/"<>`\\]+)@[\w\[$%{<]""",
         r"://[^\s\x00/]*@",
@@ -142,7 +142,7 @@ SHAPES = (
         harmless=_is_sample_password,
     ),
     # A generated password whose slash was not escaped.
-    Shape(
+    SecretShape(
         "url_password",
         r"://[\w.-]*:([A-Za-z0-9+=]*/[A-Za-z0-9+/=]*)@\w",
         valid=lambda password: _is_password(password) and _is_base64(password),

@@ -4,7 +4,7 @@ import re
 
 from callwall.readers.names import name_words
 from callwall.readers.scanning import byte_pattern
-from callwall.readers.secrets.shapes import NUMBER_END, NUMBER_START, WORD_END, WORD_START, Candidate, Shape
+from callwall.readers.secrets.shapes import NUMBER_END, NUMBER_START, WORD_END, WORD_START, Candidate, SecretShape
 
 # A space or a dash, also of the kinds that word processors put in.
 _GAP = r"(?:[ -]|\xc2\xa0|\xe2\x80[\x87-\x93\xaf])"
@@ -129,16 +129,18 @@ _CARD_CUE = r"(?i:card|carte|karte|tarjeta|visa|\bcc\b|\bpan\b)"
 _NIR = rf"[12]{_GAP}?\d\d{_GAP}?\d\d{_GAP}?(?:\d\d|2[ABab]){_GAP}?\d{{3}}{_GAP}?\d{{3}}(?:{_GAP}| ?/ ?)?\d\d"
 
 SHAPES = (
-    Shape("iban", f"(?i){WORD_START}({_IBAN}){WORD_END}", rf"[A-Za-z]{{2}}\d\d{_GAP}?\w{{4}}", _is_iban),
-    Shape("credit_card", _number(r"3\d{13,14}|[2-6]\d{15}"), valid=_is_card, harmless=_is_id),
-    Shape("credit_card", _RARE_LENGTH, _RARE_LENGTH, _is_card, cue=_CARD_CUE, harmless=_is_id),
-    Shape("credit_card", _RARE_LENGTH, valid=_is_card, on_request=True),
+    SecretShape("iban", f"(?i){WORD_START}({_IBAN}){WORD_END}", rf"[A-Za-z]{{2}}\d\d{_GAP}?\w{{4}}", _is_iban),
+    SecretShape("credit_card", _number(r"3\d{13,14}|[2-6]\d{15}"), valid=_is_card, harmless=_is_id),
+    SecretShape("credit_card", _RARE_LENGTH, _RARE_LENGTH, _is_card, cue=_CARD_CUE, harmless=_is_id),
+    SecretShape("credit_card", _RARE_LENGTH, valid=_is_card, on_request=True),
     # With no group, a long row of numbers is passed over in one step.
-    Shape(
+    SecretShape(
         "credit_card", rf"(?:\b|\\n|_)\d{{4}}(?:{_GAP}\d{{4}}){{3,}}\b", _GROUPED, parts=_cards_in_row, harmless=_is_id
     ),
-    Shape("credit_card", rf"\b[2-6]\d{{3}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}\b", _GROUPED, _is_card, cue=_CARD_CUE),
-    Shape(
+    SecretShape(
+        "credit_card", rf"\b[2-6]\d{{3}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}\b", _GROUPED, _is_card, cue=_CARD_CUE
+    ),
+    SecretShape(
         "credit_card",
         _number(
             rf"3\d{{3}}{_GAP}(?:\d{{6}}{_GAP}\d{{4,5}}|\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{3}})|\d{{4}}(?:\.\d{{4}}){{3}}"
@@ -146,15 +148,15 @@ SHAPES = (
         valid=_is_card,
         harmless=_is_id,
     ),
-    Shape("nir_fr", _number(_NIR), valid=_is_nir, harmless=_is_id),
-    Shape("ssn_us", _number(r"\d{3}-\d\d-\d{4}"), valid=_is_ssn, harmless=_is_id),
-    Shape(
+    SecretShape("nir_fr", _number(_NIR), valid=_is_nir, harmless=_is_id),
+    SecretShape("ssn_us", _number(r"\d{3}-\d\d-\d{4}"), valid=_is_ssn, harmless=_is_id),
+    SecretShape(
         "ssn_us",
         _number(rf"\d{{3}}{_GAP}?\d\d{_GAP}?\d{{4}}"),
         valid=_is_ssn,
         cue=r"(?:^|[^a-zA-Z])(?:ssn|Ssn)|SSN|[a-z]Ssn|(?i:social.?security)",
     ),
-    Shape(
+    SecretShape(
         "email",
         # The `n` of an escaped newline is no part of the address.
         rf"(?:\\n)?((?:{_LETTER}|_)(?:{_LETTER}|[._%+'-])*"
@@ -162,9 +164,15 @@ SHAPES = (
         "@",
         _is_mailbox,
     ),
-    Shape("phone", _number(rf"\+[1-9]\d{{0,2}}(?:(?:{_GAP}|\.)?(?:\(\d{{1,4}}\)|\d)){{6,14}}"), r"\+[1-9]", _is_phone),
+    SecretShape(
+        "phone", _number(rf"\+[1-9]\d{{0,2}}(?:(?:{_GAP}|\.)?(?:\(\d{{1,4}}\)|\d)){{6,14}}"), r"\+[1-9]", _is_phone
+    ),
     # North America, then the countries that dial a leading zero.
-    Shape("phone", _number(rf"(?:1[ .-])?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d(?:{_GAP}|\.))\d{{3}}(?:{_GAP}|\.)\d{{4}}")),
-    Shape("phone", _number(rf"0[1-9](?:(?:{_GAP}?\d\d){{4}}|(?:\.\d\d){{4}})|0[1-9]\d{{1,3}}[ /]\d{{3,4}} ?\d{{3,4}}")),
-    Shape("phone", _number(r"\d(?:[ .-]?\d){6,13}"), cue=r"(?i:phone|mobile|\btel\b|\bfax\b|\bcell\b)"),
+    SecretShape(
+        "phone", _number(rf"(?:1[ .-])?(?:\([2-9]\d\d\){_GAP}?|[2-9]\d\d(?:{_GAP}|\.))\d{{3}}(?:{_GAP}|\.)\d{{4}}")
+    ),
+    SecretShape(
+        "phone", _number(rf"0[1-9](?:(?:{_GAP}?\d\d){{4}}|(?:\.\d\d){{4}})|0[1-9]\d{{1,3}}[ /]\d{{3,4}} ?\d{{3,4}}")
+    ),
+    SecretShape("phone", _number(r"\d(?:[ .-]?\d){6,13}"), cue=r"(?i:phone|mobile|\btel\b|\bfax\b|\bcell\b)"),
 )

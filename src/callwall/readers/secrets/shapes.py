@@ -25,7 +25,7 @@ class Candidate(Struct, gc=False):
     name: str  # of the argument
 
 
-class Shape(Struct, frozen=True):
+class SecretShape(Struct, frozen=True):
     """`pattern` is RE2 over bytes. Its one group, or else the whole match, is the secret."""
 
     preset: str

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from callwall.readers.shell.marks import DEEP, SPLIT, START, TEMPORARY, UNKNOWN, is_exact
+from callwall.readers.marks import DEEP, SPLIT, START, TEMPORARY, UNKNOWN, is_exact
 
 
 class Feed(Struct, frozen=True, gc=False):

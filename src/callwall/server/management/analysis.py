@@ -11,9 +11,10 @@ from callwall.admin.policies.dry_runs import chosen_document
 from callwall.admin.policies.policies import get_policy
 from callwall.admin.policies.saved import MAX_NUMBER
 from callwall.analysis.anomalies import Anomaly
-from callwall.analysis.lint.findings import Finding
-from callwall.analysis.replay.shadow import ShadowReport, without_shadow
+from callwall.analysis.lint.findings import LintFinding
+from callwall.analysis.replay.shadow import ShadowReport
 from callwall.analysis.replay.simulation import Simulation
+from callwall.policy.model import without_shadow
 from callwall.server.management.policies import draft_of, policy_json
 from callwall.server.management.routing import Body, Page, api
 
@@ -51,13 +52,13 @@ class LearnedPolicy(Struct):
 
 
 @api("GET", "/policies/{policy_id:str}/lint", "member")
-def lint_saved_policy(actor: Actor, policy_id: str, strict: bool = True) -> Page[Finding]:
+def lint_saved_policy(actor: Actor, policy_id: str, strict: bool = True) -> Page[LintFinding]:
     """List the rules of a saved policy that never fire, or that are easy to get past."""
     return Page(services.lint_policy(actor, get_policy(actor, policy_id).document, strict=strict))
 
 
 @api("POST", "/lint", "developer")
-def lint_draft(actor: Actor, data: LintBody) -> Page[Finding]:
+def lint_draft(actor: Actor, data: LintBody) -> Page[LintFinding]:
     """Lint a draft `policy`, the policy `policy_id` or the default."""
     document = chosen_document(actor, data.policy_id, draft_of(data.policy))
     return Page(services.lint_policy(actor, document, strict=data.strict))

@@ -8,7 +8,7 @@ from litestar import MediaType, Response
 from litestar.exceptions import HTTPException, ValidationException
 from msgspec import structs
 
-from callwall.admin.errors import Refusal
+from callwall.admin.errors import AdminError
 from callwall.admin.identity.passwords import WINDOW_SECONDS
 from callwall.errors import UserError
 from callwall.policy.faults import PolicyError
@@ -30,14 +30,14 @@ def error_response(_: Any, error: Exception) -> Response[Any]:
 
 def _described(error: Exception) -> tuple[int, str, str, list[dict[str, Any]]]:
     match error:
-        case Refusal():
+        case AdminError():
             return error.status, error.code, str(error), error.details
         case PolicyError():
             return 400, "invalid_policy", str(error), [structs.asdict(fault) for fault in error.faults]
         case database.StoreError():
             _log.error("the store failed: %s", error)
             return 503, "unavailable", "the store does not answer; the server's log has the cause", []
-        case database.Conflict():
+        case database.AlreadyExists():
             return 409, "conflict", "something with that name is already there", []
         case UserError():
             return 400, "invalid_request", str(error), []

@@ -6,7 +6,7 @@ from callwall.admin import agents
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
-from callwall.admin.identity.keys import Key
+from callwall.admin.identity.keys import AgentKey
 from callwall.server.management.routing import Body, Page, api
 
 
@@ -24,7 +24,7 @@ class KeyChange(Struct):
     agent: str | None = None
 
 
-class NewKey(Key, frozen=True):
+class NewKey(AgentKey, frozen=True):
     key: str
 
 
@@ -38,7 +38,7 @@ class NamedSuspension(Body):
 
 
 @api("GET", "/keys", "developer")
-def list_keys(actor: Actor) -> Page[Key]:
+def list_keys(actor: Actor) -> Page[AgentKey]:
     """List the agent keys, revoked ones included."""
     return Page(keys.list_keys(actor))
 
@@ -51,13 +51,13 @@ def add_key(actor: Actor, data: KeyBody) -> NewKey:
 
 
 @api("GET", "/keys/{key_id:str}", "developer")
-def get_key(actor: Actor, key_id: str) -> Key:
+def get_key(actor: Actor, key_id: str) -> AgentKey:
     """Read a key."""
     return keys.get_key(actor, key_id)
 
 
 @api("PUT", "/keys/{key_id:str}", "developer")
-def set_key_policy(actor: Actor, key_id: str, data: KeyChange) -> Key:
+def set_key_policy(actor: Actor, key_id: str, data: KeyChange) -> AgentKey:
     """Attach a key to a policy, or with null to the workspace's default."""
     key = keys.get_key(actor, key_id)
     if data.name not in (None, key.name) or data.agent not in (None, key.agent):

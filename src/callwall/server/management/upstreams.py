@@ -2,7 +2,7 @@
 
 from callwall.admin.actor import Actor
 from callwall.admin.registry import upstreams as registry
-from callwall.admin.registry.upstreams import Upstream
+from callwall.admin.registry.upstreams import ProviderUpstream
 from callwall.server.management.routing import Body, Page, api
 
 
@@ -20,25 +20,25 @@ class UpstreamBody(Body):
 
 
 @api("GET", "/upstreams", "admin")
-def list_upstreams(actor: Actor) -> Page[Upstream]:
+def list_upstreams(actor: Actor) -> Page[ProviderUpstream]:
     """List the upstreams, without their credentials."""
     return Page(registry.list_upstreams(actor))
 
 
 @api("POST", "/upstreams", "admin", status=201)
-def add_upstream(actor: Actor, data: UpstreamBody) -> Upstream:
+def add_upstream(actor: Actor, data: UpstreamBody) -> ProviderUpstream:
     """Register an upstream, which agents reach under /relay/NAME, or give one its credential."""
     return registry.save_upstream(actor, data.name, data.url, data.credential)
 
 
 @api("GET", "/upstreams/{name:str}", "admin")
-def get_upstream(actor: Actor, name: str) -> Upstream:
+def get_upstream(actor: Actor, name: str) -> ProviderUpstream:
     """Read an upstream."""
     return registry.get_upstream(actor, name)
 
 
 @api("PUT", "/upstreams/{name:str}", "admin")
-def change_upstream(actor: Actor, name: str, data: UpstreamChange) -> Upstream:
+def change_upstream(actor: Actor, name: str, data: UpstreamChange) -> ProviderUpstream:
     """Set an upstream's URL or credential. A new URL drops the credential that was stored for the old one."""
     return registry.save_upstream(actor, name, data.url, data.credential)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from callwall.ids import now
 from callwall.store.audit.verify import ERASE, PRUNE, Broken, walk
-from callwall.store.db.database import BULK_PATIENCE_SECONDS, StoreError, placeholders
+from callwall.store.db.database import BULK_LOCK_TIMEOUT_SECONDS, StoreError, placeholders
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
@@ -35,7 +35,7 @@ def prune_log(store: Store, workspace: str, before: int, author: str) -> int:
             pruned += tx.run("DELETE FROM events WHERE workspace = ? AND seq <= ?", (workspace, last.seq))
             _record_whole(chain, author, PRUNE, {"through": last.seq, "seal": last.seal})
     if last:
-        with store.write(BULK_PATIENCE_SECONDS) as tx:
+        with store.write(BULK_LOCK_TIMEOUT_SECONDS) as tx:
             forget_before(tx, workspace, last.seq, last.at)
             tx.run(
                 "DELETE FROM holds WHERE workspace = ? AND created_at <= ? AND binding IS NULL", (workspace, last.at)

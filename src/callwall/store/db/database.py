@@ -8,8 +8,8 @@ from typing import Any
 
 from callwall.errors import UserError
 
-PATIENCE_SECONDS = 5.0
-BULK_PATIENCE_SECONDS = 600.0  # for work that no call waits for, and whose statements grow with the store
+LOCK_TIMEOUT_SECONDS = 5.0
+BULK_LOCK_TIMEOUT_SECONDS = 600.0  # for work that no call waits for, and whose statements grow with the store
 ROWS_PER_PAGE = 512
 _ROWS_PER_STATEMENT = 64
 
@@ -25,7 +25,7 @@ class Busy(StoreError):
     """Another writer kept the store for longer than the caller would wait. Nothing was done."""
 
 
-class Conflict(UserError):
+class AlreadyExists(UserError):
     """A row with that name or id is already there."""
 
 
@@ -116,8 +116,8 @@ class Database(ABC):
         """One consistent view."""
 
     @abstractmethod
-    def write(self, patience: float = PATIENCE_SECONDS) -> AbstractContextManager[Transaction]:
-        """Durable once the block has ended. `patience` is how long to wait for other writers."""
+    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[Transaction]:
+        """Durable once the block has ended. `timeout` is how long to wait for other writers."""
 
     @abstractmethod
     def scrub(self) -> None:

@@ -14,10 +14,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from callwall.errors import UserError
 from callwall.store.db.database import (
-    PATIENCE_SECONDS,
+    LOCK_TIMEOUT_SECONDS,
     ROWS_PER_PAGE,
+    AlreadyExists,
     Busy,
-    Conflict,
     Database,
     Parameters,
     Row,
@@ -95,7 +95,7 @@ class _PostgresTransaction(Transaction):
         try:
             return self.connection.execute(_translated(sql).encode(), parameters or None)
         except psycopg.errors.UniqueViolation as error:
-            raise Conflict(f"that already exists ({error.diag.constraint_name})") from None
+            raise AlreadyExists(f"that already exists ({error.diag.constraint_name})") from None
         except UnicodeEncodeError:
             raise UnstorableText from None
         except psycopg.DataError as error:
@@ -139,21 +139,21 @@ class Postgres(Database):
         self._places = BoundedSemaphore(_MAX_CONNECTIONS)
 
     def read(self) -> AbstractContextManager[Transaction]:
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", PATIENCE_SECONDS)
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", LOCK_TIMEOUT_SECONDS)
 
-    def write(self, patience: float = PATIENCE_SECONDS) -> AbstractContextManager[Transaction]:
-        return self._transaction(_BEGIN_WRITE.format(milliseconds=max(1, int(patience * 1000))), patience)
+    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[Transaction]:
+        return self._transaction(_BEGIN_WRITE.format(milliseconds=max(1, int(timeout * 1000))), timeout)
 
     @contextmanager
-    def _transaction(self, begin: str, patience: float) -> Iterator[Transaction]:
+    def _transaction(self, begin: str, timeout: float) -> Iterator[Transaction]:
         if self._pid != os.getpid():
             self._start_pool()  # psycopg leaves a parent's connections alone when they are collected
-        if not self._places.acquire(timeout=patience):
+        if not self._places.acquire(timeout=timeout):
             raise Busy(f"the store {self.location} is busy: every connection is in use")
         connection = None
         try:
             connection = self._begin(begin)
-            connection.seconds = patience + _ANSWER_SECONDS
+            connection.seconds = timeout + _ANSWER_SECONDS
             try:
                 yield _PostgresTransaction(connection)
                 if connection.info.transaction_status == psycopg.pq.TransactionStatus.INERROR:

@@ -14,10 +14,10 @@ from threading import Lock, get_ident
 from typing import Any
 
 from callwall.store.db.database import (
-    PATIENCE_SECONDS,
+    LOCK_TIMEOUT_SECONDS,
     ROWS_PER_PAGE,
+    AlreadyExists,
     Busy,
-    Conflict,
     Database,
     Parameters,
     Row,
@@ -46,7 +46,7 @@ class _SqliteTransaction(Transaction):
             return self.connection.execute(sql, parameters)
         except sqlite3.IntegrityError as error:
             if "UNIQUE" in str(error):
-                raise Conflict(f"that already exists ({error})") from None
+                raise AlreadyExists(f"that already exists ({error})") from None
             raise
         except UnicodeEncodeError:
             raise UnstorableText from None
@@ -110,7 +110,7 @@ class Sqlite(Database):
             try:
                 reader = self._readers.pop()
             except IndexError:
-                reader = self._connect(PATIENCE_SECONDS)
+                reader = self._connect(LOCK_TIMEOUT_SECONDS)
             reader.execute("BEGIN")
             try:
                 yield reader
@@ -127,11 +127,11 @@ class Sqlite(Database):
             self._reading_threads.remove(thread)
 
     @contextmanager
-    def write(self, patience: float = PATIENCE_SECONDS) -> Iterator[Transaction]:
-        deadline = time.monotonic() + patience
+    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterator[Transaction]:
+        deadline = time.monotonic() + timeout
         if self._writing_thread == get_ident():
             raise RuntimeError("a write transaction is already open in this thread")
-        if not self._turn.acquire(timeout=patience):
+        if not self._turn.acquire(timeout=timeout):
             raise Busy(self._unwritable(_LOCKED))
         try:
             self._writing_thread = get_ident()
@@ -228,7 +228,7 @@ class Sqlite(Database):
             return False
         self._turn.acquire()
         self._entrance.acquire()
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
         while self._reading_threads and time.monotonic() < deadline:
             time.sleep(0.001)
         self._disconnect()

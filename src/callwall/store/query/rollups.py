@@ -60,7 +60,7 @@ class _Entry(Struct, gc=False):
 
 _decoder = msgspec.json.Decoder(_Entry)
 _Columns = dict[str, Sequence[Any]]
-_Tallies = dict[Row, list[int]]  # calls, cost and the last time
+_Rollups = dict[Row, list[int]]  # calls, cost and the last time
 _likeness = attrgetter("verdict", "policy_id", "fired", *COUNTED_FACETS)
 
 
@@ -124,8 +124,8 @@ class _Summary:
         # Decisions that are alike within a minute: how many, and the time of the last.
         self._alike: Counter[tuple[int, Row]] = Counter()
         self._latest: dict[tuple[int, Row], int] = {}
-        self._minutes: _Tallies = defaultdict(lambda: [0, 0, 0])
-        self._tallies: _Tallies = defaultdict(lambda: [0, 0, 0])
+        self._minutes: _Rollups = defaultdict(lambda: [0, 0, 0])
+        self._rollups: _Rollups = defaultdict(lambda: [0, 0, 0])
         self._blocks: dict[Row, int] = defaultdict(int)
         self._times: dict[int, tuple[int, int]] = {}
         self._runs: dict[tuple[str, str], list[Any]] = {}
@@ -184,7 +184,7 @@ class _Summary:
         recent = (now() - RECENT) // _MINUTE
         for (facet, minute, value, verdict), counts in self._minutes.items():
             for seconds in GRAINS if minute >= recent or facet in FINE_FACETS else GRAINS[1:]:
-                _add_to(self._tallies[facet, seconds, minute * 60 // seconds, value, verdict], *counts)
+                _add_to(self._rollups[facet, seconds, minute * 60 // seconds, value, verdict], *counts)
 
     def _count(self, minute: int, verdict: str, facets: Iterable[tuple[str, str]], *counts: int) -> None:
         _add_to(self._minutes["all", minute, "", verdict], *counts)
@@ -207,7 +207,7 @@ class _Summary:
         tx.insert_rows(
             "tallies",
             ("workspace", "facet", "seconds", "period", "value", "verdict", "calls", "cost", "last_at"),
-            [(workspace, *key, calls, min(cost, _MAX_COST), at) for key, (calls, cost, at) in self._tallies.items()],
+            [(workspace, *key, calls, min(cost, _MAX_COST), at) for key, (calls, cost, at) in self._rollups.items()],
             "ON CONFLICT (workspace, facet, seconds, period, value, verdict) DO UPDATE SET"
             f" calls = tallies.calls + excluded.calls, {_summed_cost('tallies')},"
             f" {_extreme('tallies', 'last_at', '>')}",
@@ -248,11 +248,11 @@ def unpaired(value: str) -> tuple[str, str]:
     return both[: int(length)], both[int(length) :]
 
 
-def _add_to(tally: list[int], calls: int, cost: int, at: int) -> None:
-    tally[0] += calls
-    tally[1] += cost
-    if at > tally[2]:
-        tally[2] = at
+def _add_to(rollup: list[int], calls: int, cost: int, at: int) -> None:
+    rollup[0] += calls
+    rollup[1] += cost
+    if at > rollup[2]:
+        rollup[2] = at
 
 
 def _spent(entry: _Entry) -> int:

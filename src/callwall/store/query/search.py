@@ -18,7 +18,7 @@ _BLOCKS_PER_QUERY = 16
 _EXACT = (*(facet for facet in LOCATED_FACETS if facet not in ("alert", "rule")), "verdict")
 
 
-class Page(Struct, Generic[_Item]):
+class SearchPage(Struct, Generic[_Item]):
     items: list[_Item]
     next: int | None = None
 
@@ -57,7 +57,7 @@ def find_events(
     limit: int = 50,
     before: int | None = None,
     oldest_first: bool = False,
-) -> Page[Event]:
+) -> SearchPage[Event]:
     """`next` is the following page's `before`, or with `oldest_first` its `after`.
 
     The work for one page is bounded, so a page can be short and still have a next.
@@ -75,17 +75,17 @@ def find_events(
         room = _EVENTS_READ_PER_PAGE
         for low, high in _stretches(tx, workspace, wanted, before, oldest_first):
             if room <= 0:
-                return Page(found, low - 1 if oldest_first else high + 1)
+                return SearchPage(found, low - 1 if oldest_first else high + 1)
             room -= high - low + 1
             missing = limit + 1 - len(found)
             rows = tx.all(f"{query} ORDER BY seq {order} LIMIT ?", (workspace, low, high, *parameters, missing))
             events = [event_of(row) for row in rows]
             found += [event for event in events if not wanted.rule or wanted.rule in (event.rule, *event.fired)]
             if len(found) > limit:
-                return Page(found[:limit], found[limit - 1].seq)
+                return SearchPage(found[:limit], found[limit - 1].seq)
             if len(rows) == missing:
-                return Page(found, rows[-1][-1])
-    return Page(found)
+                return SearchPage(found, rows[-1][-1])
+    return SearchPage(found)
 
 
 def iter_events(store: Store, workspace: str, wanted: EventFilter | None = None) -> Iterator[Event]:

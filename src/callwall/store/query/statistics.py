@@ -13,7 +13,7 @@ from callwall.errors import UserError
 from callwall.ids import HOUR, SECOND, now
 from callwall.store.db.database import storable
 from callwall.store.query.rollups import COUNTED_FACETS, FINE_FACETS, GRAINS, RECENT, paired, try_catch_up, unpaired
-from callwall.store.query.search import Page
+from callwall.store.query.search import SearchPage
 from callwall.store.store import Store
 
 FACETS = ("all", *COUNTED_FACETS)
@@ -21,7 +21,7 @@ _MOST_PROBED = 900  # parameters of one query
 _END_OF_TIME = 10**12  # seconds
 
 
-class Total(Struct):
+class FacetTotal(Struct):
     value: str
     verdicts: dict[str, int] = {}
     calls: int = 0
@@ -76,13 +76,13 @@ def totals(
     until: int | None = None,
     *,
     limit: int | None = None,
-) -> list[Total]:
+) -> list[FacetTotal]:
     """Most calls first."""
     found = _totals(store, workspace, facet if facet == "verdict" else _known(facet), since, until)
     return sorted(found.values(), key=lambda total: (-total.calls, total.value))[:limit]
 
 
-def rule_hits(store: Store, workspace: str, policy_id: str, since: int | None = None) -> dict[str, Total]:
+def rule_hits(store: Store, workspace: str, policy_id: str, since: int | None = None) -> dict[str, FacetTotal]:
     """By rule name, with the verdicts that the calls really got. Shadowed rules count too."""
     hits = {}
     for value, total in _totals(store, workspace, "hit", since, None).items():
@@ -94,7 +94,7 @@ def rule_hits(store: Store, workspace: str, policy_id: str, since: int | None = 
 
 def tool_uses(
     store: Store, workspace: str, since: int | None = None, until: int | None = None
-) -> dict[tuple[str, str], Total]:
+) -> dict[tuple[str, str], FacetTotal]:
     """By agent ("" if unnamed) and tool. Offering a tool is no use of it."""
     uses = {}
     for value, total in _totals(store, workspace, "use", since, until).items():
@@ -132,7 +132,7 @@ def list_runs(
     before: int | None = None,
     agent: str | None = None,
     by_cost: bool = False,
-) -> Page[Run]:
+) -> SearchPage[Run]:
     """The latest first, or the dearest. `before` is the previous page's `next`."""
     try_catch_up(store, workspace)
     where, parameters = ("AND agent = ?", [workspace, storable(agent)]) if agent else ("", list[Any]([workspace]))
@@ -144,8 +144,8 @@ def list_runs(
         rows = tx.all(f"SELECT {_RUN_COLUMNS} FROM runs WHERE workspace = ? {where} {order}", parameters)
     runs = [Run(*row) for row in rows[:limit]]
     if len(rows) <= limit:
-        return Page(runs)
-    return Page(runs, (before or 0) + limit if by_cost else runs[-1].last_seq)
+        return SearchPage(runs)
+    return SearchPage(runs, (before or 0) + limit if by_cost else runs[-1].last_seq)
 
 
 def read_runs(store: Store, workspace: str, run_id: str) -> list[Run]:
@@ -162,21 +162,21 @@ def _known(facet: str) -> str:
     return facet
 
 
-def _add(sums: Total | Bucket, verdict: str, calls: int, cost: int) -> None:
+def _add(sums: FacetTotal | Bucket, verdict: str, calls: int, cost: int) -> None:
     if calls:
         sums.verdicts[verdict] = sums.verdicts.get(verdict, 0) + calls
     sums.calls += calls
     sums.cost += cost
 
 
-def _totals(store: Store, workspace: str, facet: str, since: int | None, until: int | None) -> dict[str, Total]:
-    found: dict[str, Total] = {}
+def _totals(store: Store, workspace: str, facet: str, since: int | None, until: int | None) -> dict[str, FacetTotal]:
+    found: dict[str, FacetTotal] = {}
     by_verdict = facet == "verdict"  # every facet is kept by verdict, so it needs none of its own
     for _, value, verdict, calls, cost, at in _sums(
         store, workspace, "all" if by_verdict else facet, since, until, list(GRAINS), _END_OF_TIME, None
     ):
         name = verdict if by_verdict else value
-        total = found.setdefault(name, Total(name))
+        total = found.setdefault(name, FacetTotal(name))
         _add(total, verdict, calls, cost)
         total.last_at = max(total.last_at, at)
     return found

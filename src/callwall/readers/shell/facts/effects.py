@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from callwall.readers.marks import DEEP, START, UNKNOWN, joined_path
 from callwall.readers.patches import diff_paths, envelope_paths, is_patch
 from callwall.readers.paths import PathList, Place, marked_path
 from callwall.readers.shell import read_script
-from callwall.readers.shell.marks import DEEP, START, UNKNOWN, joined_path
 from callwall.readers.shell.parse.syntax import Unreadable
 from callwall.readers.shell.programs.operands import command_uses
 from callwall.readers.shell.programs.uses import Use, read, within, written

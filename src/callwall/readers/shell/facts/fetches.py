@@ -3,29 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 
-from callwall.readers.shell.marks import NAME, SPLIT, UNKNOWN, spelled
-from callwall.readers.shell.programs.options import read_options
+from callwall.readers.marks import NAME, SPLIT, UNKNOWN, spelled
+from callwall.readers.shell.programs.options import DOWNLOAD_OPTIONS, read_options
 from callwall.readers.shell.script import Command, Script
 
-_CURL = (
-    "-A -b -c -C -d -D -e -E -F -H -K -m -o -P -Q -r -t -T -u -U -w -x -X -y -Y -z --aws-sigv4 --cacert --capath "
-    "--cert --cert-type --ciphers --config --connect-timeout --connect-to --continue-at --cookie --cookie-jar --data "
-    "--data-ascii --data-binary --data-raw --data-urlencode --dns-servers --doh-url --dump-header --form "
-    "--form-string --header --interface --json --keepalive-time --key --key-type --limit-rate --local-port "
-    "--max-filesize --max-redirs --max-time --netrc-file --noproxy --oauth2-bearer --output --output-dir "
-    "--parallel-max --pass --preproxy --proto --proxy --proxy-header --proxy-user --range --referer --request "
-    "--request-target --resolve --retry --retry-delay --retry-max-time --socks4 --socks4a --socks5 --socks5-hostname "
-    "--speed-limit --speed-time --stderr --time-cond --tls-max --trace --trace-ascii --unix-socket --upload-file "
-    "--url --url-query --user --user-agent --variable --write-out"
-)
-_WGET = (
-    "-a -A -B -D -e -i -I -l -o -O -P -Q -R -t -T -U -w -X --accept --append-output --base --body-data --body-file "
-    "--ca-certificate --certificate --connect-timeout --cut-dirs --directory-prefix --domains --execute --header "
-    "--http-password --http-user --input-file --level --limit-rate --load-cookies --method --output-document "
-    "--output-file --password --post-data --post-file --private-key --read-timeout --referer --reject --save-cookies "
-    "--timeout --tries --user --user-agent --wait --waitretry"
-)
-DOWNLOAD_OPTIONS = {"curl": _CURL, "wget": _WGET, "wget2": _WGET}
 _URL = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
 
 
@@ -66,7 +47,7 @@ def _is_address(word: str) -> bool:
 
 
 def _curl(command: Command) -> Iterator[str]:
-    options = read_options(command.words[1:], _CURL)
+    options = read_options(command.words[1:], DOWNLOAD_OPTIONS["curl"])
     if not options.has("--unix-socket"):
         for url in filter(_is_address, options.operands + options.values("--url")):
             yield from _curl_globs(url) if not options.has("-g --globoff") else [url]
@@ -90,7 +71,7 @@ def _curl_globs(url: str) -> list[str]:
 
 
 def _wget(command: Command) -> Iterator[str]:
-    options = read_options(command.words[1:], _WGET)
+    options = read_options(command.words[1:], DOWNLOAD_OPTIONS["wget"])
     yield from filter(_is_address, options.operands)
     yield from (setting.partition("=")[2].strip() for setting in options.values("-e --execute") if "_proxy" in setting)
     if command.feed and "-" in options.values("-i --input-file"):

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 
-from callwall.readers.shell.marks import NAME, SPLIT, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, spelled
+from callwall.readers.marks import NAME, SPLIT, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, spelled
 from callwall.readers.shell.script import Command, Script, program_name
 from callwall.readers.wildcards import could_match, wildcard_match
 

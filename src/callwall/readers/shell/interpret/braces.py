@@ -2,7 +2,7 @@
 
 import re
 
-from callwall.readers.shell.marks import NAME
+from callwall.readers.marks import NAME
 from callwall.readers.shell.parse.syntax import BRACE_CLOSE, BRACE_COMMA, BRACE_OPEN, WorkBudget
 
 MAX_RANGE = 64  # a longer run of numbers is read as one generated name

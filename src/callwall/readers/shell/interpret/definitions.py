@@ -5,22 +5,27 @@ Every definition of a name is kept, and so is the program of that name: which on
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import TYPE_CHECKING
+from typing import Protocol
 
-from callwall.readers.shell.interpret.expansion import array_of, literal
-from callwall.readers.shell.interpret.state import State, join
-from callwall.readers.shell.marks import UNKNOWN, is_exact
-from callwall.readers.shell.parse.syntax import Function, Node
+from callwall.readers.marks import UNKNOWN, is_exact
+from callwall.readers.shell.interpret.expansion import array_of
+from callwall.readers.shell.interpret.state import Flow, State, join
+from callwall.readers.shell.parse.syntax import Function, Node, WorkBudget, literal
 from callwall.readers.shell.programs.launching import quoted
 from callwall.readers.shell.programs.options import read_options
 from callwall.readers.shell.script import UNKNOWN_COMMAND, Command, Feed
 
-if TYPE_CHECKING:
-    from callwall.readers.shell.interpret.running import Runner
+
+class _Runner(Protocol):
+    budget: WorkBudget
+
+    def record(self, command: Command) -> None: ...
+    def run(self, node: Node, state: State, feed: Feed | None) -> Flow: ...
+    def run_text(self, text: str, state: State, feed: Feed | None) -> Flow: ...
 
 
 class Definitions:
-    def __init__(self, runner: "Runner") -> None:
+    def __init__(self, runner: _Runner) -> None:
         self._runner = runner
         self._functions: dict[str, list[Node]] = {}
         self._uncalled: dict[str, None] = {}

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Callable
 
-from callwall.readers.shell.interpret.braces import expand_braces
-from callwall.readers.shell.interpret.state import State
-from callwall.readers.shell.marks import (
+from callwall.readers.marks import (
     BRACKET,
     GLOBS,
     HOME,
@@ -20,14 +18,15 @@ from callwall.readers.shell.marks import (
     is_unknown,
     unglobbed,
 )
+from callwall.readers.shell.interpret.braces import expand_braces
+from callwall.readers.shell.interpret.state import State
 from callwall.readers.shell.parse.syntax import (
-    BRACE_CLOSE,
-    BRACE_COMMA,
     BRACE_OPEN,
     BREAK,
     FIRST_HOLE,
     LAST_HOLE,
     QUOTE,
+    SETTLED,
     TILDE,
     Arithmetic,
     Array,
@@ -42,15 +41,9 @@ from callwall.readers.shell.parse.syntax import (
 MAX_ARITHMETIC = 2000
 PIPE = "/dev/fd/63"  # what a process substitution expands to
 
-_SETTLED = str.maketrans({QUOTE: None, TILDE: "~", BRACE_OPEN: "{", BRACE_COMMA: ",", BRACE_CLOSE: "}"})
 _UNQUOTED = {**GLOBS, **str.maketrans({" ": BREAK, "\t": BREAK, "\n": BREAK, UNKNOWN: SPLIT})}
 _NO_ELEMENTS = "\ud816"  # an empty array, which leaves no word behind even within quotes
 _TILDE_PREFIX = f"(?:^|(?<=[=:])){TILDE}([\\w.+-]*)(?=[/:]|$)"
-
-
-def literal(template: str) -> str:
-    """A template in which nothing is expanded."""
-    return template if template.isascii() else unglobbed(template.translate(_SETTLED))
 
 
 def array_of(elements: list[str] | tuple[str, ...]) -> str:
@@ -117,13 +110,13 @@ class Expander:
     def text(self, word: Word) -> str:
         """A word that is neither split nor globbed, such as a here-string."""
         filled = self._fill(unglobbed(word.template), self._values(word, splits=False))
-        return filled.translate(_SETTLED).replace(BREAK, " ").replace(_NO_ELEMENTS, "")
+        return filled.translate(SETTLED).replace(BREAK, " ").replace(_NO_ELEMENTS, "")
 
     def value(self, word: Word) -> str:
         """As `text`, but `name=(...)` stays an array."""
         if not (word.holes and isinstance(word.holes[-1], Array)):
             return self.text(word)
-        filled = self._fill(unglobbed(word.template), self._values(word, splits=False)).translate(_SETTLED)
+        filled = self._fill(unglobbed(word.template), self._values(word, splits=False)).translate(SETTLED)
         return filled if word.template[-1] == chr(FIRST_HOLE) else filled + UNKNOWN
 
     def _fill(self, template: str, values: dict[int, str]) -> str:
@@ -238,7 +231,7 @@ def _lengthens_a_name(template: str, holes: tuple[Hole, ...]) -> bool:
 
 
 def _field(piece: str) -> str:
-    field = piece.translate(_SETTLED)
+    field = piece.translate(SETTLED)
     if field != _NO_ELEMENTS:
         field = field.replace(_NO_ELEMENTS, "")
     if BRACKET in field:

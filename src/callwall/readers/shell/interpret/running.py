@@ -5,15 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 
-from msgspec import Struct
-
+from callwall.readers.marks import ANY, HOME, NAME, SPLIT, STAR, UNKNOWN, is_unknown
 from callwall.readers.shell.interpret import builtins
 from callwall.readers.shell.interpret.definitions import Definitions
 from callwall.readers.shell.interpret.expansion import Expander, array_of
 from callwall.readers.shell.interpret.outputs import LOCATED, output_of
-from callwall.readers.shell.interpret.state import State, join
+from callwall.readers.shell.interpret.state import Flow, State, join
 from callwall.readers.shell.interpret.streams import Streams, redirected
-from callwall.readers.shell.marks import ANY, HOME, NAME, SPLIT, STAR, UNKNOWN, is_unknown
 from callwall.readers.shell.parse import syntax
 from callwall.readers.shell.parse.grammar import parse
 from callwall.readers.shell.parse.syntax import Node, Unreadable, WorkBudget
@@ -26,18 +24,6 @@ MAX_FRAGMENTS = 200
 _SAME_SHELL = frozenset(("command", "builtin", "time", "source", ".", "noglob", "nocorrect"))
 _KEEPING_ASSIGNMENTS = frozenset((":", ".", "eval", "source", *builtins.BUILTINS)) - {"read"}
 _SURE_DIRECTORIES = frozenset((HOME, "/", "/tmp", ".", "..", f"/tmp/tmp.{NAME}"))
-
-
-class Flow(Struct, gc=False):
-    """The shell after a command, by its exit status, and what the command printed."""
-
-    succeeded: State
-    failed: State
-    output: str
-
-    @property
-    def state(self) -> State:
-        return join(self.succeeded, self.failed)
 
 
 def settled(state: State, output: str = UNKNOWN) -> Flow:

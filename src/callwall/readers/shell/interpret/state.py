@@ -4,7 +4,7 @@ import posixpath
 
 from msgspec import Struct
 
-from callwall.readers.shell.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, joined_path
+from callwall.readers.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, joined_path
 
 MAX_DIRECTORIES = 16
 MAX_VARIABLES = 200
@@ -89,3 +89,15 @@ def _tidy(directory: str) -> str:
     anchor, _, rest = directory.partition("/")
     rest = posixpath.normpath(rest.lstrip("/"))
     return anchor if rest == "." else f"{anchor}/{rest}"
+
+
+class Flow(Struct, gc=False):
+    """The shell after a command, by its exit status, and what the command printed."""
+
+    succeeded: State
+    failed: State
+    output: str
+
+    @property
+    def state(self) -> State:
+        return join(self.succeeded, self.failed)

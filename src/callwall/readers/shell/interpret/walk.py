@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial, reduce
 
+from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_exact, unmarked, with_home
 from callwall.readers.shell.interpret.builtins import assigned
-from callwall.readers.shell.interpret.running import Flow, Runner, settled
-from callwall.readers.shell.interpret.state import State, join
+from callwall.readers.shell.interpret.running import Runner, settled
+from callwall.readers.shell.interpret.state import Flow, State, join
 from callwall.readers.shell.interpret.streams import Streams, redirected
-from callwall.readers.shell.marks import NAME, SPLIT, UNKNOWN, is_exact, unmarked, with_home
 from callwall.readers.shell.parse import syntax
 from callwall.readers.shell.parse.syntax import Node, Unreadable
 from callwall.readers.shell.script import UNKNOWN_COMMAND, UNKNOWN_FEED, Feed, Script

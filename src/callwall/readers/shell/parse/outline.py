@@ -6,8 +6,7 @@ So it is shown only the outline, and those are scanned here.
 
 import re
 
-from callwall.readers.shell.interpret.expansion import literal
-from callwall.readers.shell.marks import BRACKET, UNKNOWN
+from callwall.readers.marks import BRACKET, UNKNOWN
 from callwall.readers.shell.parse.quoting import Scanner
 from callwall.readers.shell.parse.syntax import (
     BRACE_CLOSE,
@@ -21,6 +20,7 @@ from callwall.readers.shell.parse.syntax import (
     Simple,
     Unreadable,
     Word,
+    literal,
 )
 
 MAX_PIPELINE = 100  # tree-sitter-bash takes quadratic time over one

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable
 
-from callwall.readers.shell.marks import ANY, GLOBS
-from callwall.readers.shell.parse.escapes import unescaped
+from callwall.readers.escapes import unescaped
+from callwall.readers.marks import ANY, GLOBS
 from callwall.readers.shell.parse.syntax import (
     BRACE_CLOSE,
     BRACE_COMMA,

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from callwall.readers.marks import unglobbed
+
 MAX_STEPS = 200_000
 MAX_DEPTH = 40
 CHARACTERS_PER_STEP = 256
@@ -12,6 +14,12 @@ TILDE = "\ud811"
 BRACE_OPEN, BRACE_COMMA, BRACE_CLOSE = "\ud812", "\ud813", "\ud814"
 BREAK = "\ud815"  # between two words, or two elements of an array
 FIRST_HOLE, LAST_HOLE = 0xD820, 0xDFFF
+SETTLED = str.maketrans({QUOTE: None, TILDE: "~", BRACE_OPEN: "{", BRACE_COMMA: ",", BRACE_CLOSE: "}"})
+
+
+def literal(template: str) -> str:
+    """A template in which nothing is expanded."""
+    return template if template.isascii() else unglobbed(template.translate(SETTLED))
 
 
 class Unreadable(Exception):

@@ -1,6 +1,6 @@
 """The paths that archivers name. What an archive holds is not seen: unpacking writes its target directory."""
 
-from callwall.readers.shell.marks import joined_path
+from callwall.readers.marks import joined_path
 from callwall.readers.shell.programs.options import read_options
 from callwall.readers.shell.programs.uses import Use, read, within, written
 from callwall.readers.shell.script import Command

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from callwall.readers.shell.marks import ANY, BRACKET, DEEP, ONE, STAR, unglobbed
+from callwall.readers.marks import ANY, BRACKET, DEEP, ONE, STAR, unglobbed
 from callwall.readers.shell.parse.syntax import Unreadable
 
 MAX_FOUND = 256

@@ -2,8 +2,8 @@
 
 from functools import reduce
 
+from callwall.readers.marks import HOME, is_unknown, joined_path
 from callwall.readers.patches import diff_paths
-from callwall.readers.shell.marks import HOME, is_unknown, joined_path
 from callwall.readers.shell.programs.options import Options, read_options
 from callwall.readers.shell.programs.uses import Use, mentioned, read, within, written
 from callwall.readers.shell.programs.wrappers import GIT_OPTIONS

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from callwall.readers.shell.marks import DEEP, SPLIT
+from callwall.readers.marks import DEEP, SPLIT
 from callwall.readers.shell.programs.find import name_glob
 from callwall.readers.shell.programs.options import Options, read_options
 from callwall.readers.shell.script import Command

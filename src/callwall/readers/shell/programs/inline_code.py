@@ -2,7 +2,7 @@
 
 import re
 
-from callwall.readers.shell.marks import with_home
+from callwall.readers.marks import with_home
 from callwall.readers.shell.programs.uses import Use, tree
 
 _REMOVING = "rmtree|rm_rf|rm_r|rmSync|rmdirSync"

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from callwall.readers.shell.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed
+from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed
 from callwall.readers.shell.programs.find import VALUED_TESTS, name_glob, read_find
 from callwall.readers.shell.programs.options import read_options
 from callwall.readers.shell.programs.wrappers import (

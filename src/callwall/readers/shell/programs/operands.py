@@ -4,8 +4,8 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
+from callwall.readers.marks import ANCHORS, ANY, HOME, SPLIT, START, UNKNOWN, is_unknown, unglobbed, with_home
 from callwall.readers.patches import diff_paths, envelope_paths
-from callwall.readers.shell.marks import ANCHORS, ANY, HOME, SPLIT, START, UNKNOWN, is_unknown, unglobbed, with_home
 from callwall.readers.shell.programs.archives import tar_uses, unzip_uses, zip_uses
 from callwall.readers.shell.programs.find import read_find
 from callwall.readers.shell.programs.git import git_uses

@@ -5,6 +5,25 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 _WHOLE_OPTIONS = frozenset(("--head", "--file", "--dir", "--out"))  # each also starts a longer one
+_CURL = (
+    "-A -b -c -C -d -D -e -E -F -H -K -m -o -P -Q -r -t -T -u -U -w -x -X -y -Y -z --aws-sigv4 --cacert --capath "
+    "--cert --cert-type --ciphers --config --connect-timeout --connect-to --continue-at --cookie --cookie-jar --data "
+    "--data-ascii --data-binary --data-raw --data-urlencode --dns-servers --doh-url --dump-header --form "
+    "--form-string --header --interface --json --keepalive-time --key --key-type --limit-rate --local-port "
+    "--max-filesize --max-redirs --max-time --netrc-file --noproxy --oauth2-bearer --output --output-dir "
+    "--parallel-max --pass --preproxy --proto --proxy --proxy-header --proxy-user --range --referer --request "
+    "--request-target --resolve --retry --retry-delay --retry-max-time --socks4 --socks4a --socks5 --socks5-hostname "
+    "--speed-limit --speed-time --stderr --time-cond --tls-max --trace --trace-ascii --unix-socket --upload-file "
+    "--url --url-query --user --user-agent --variable --write-out"
+)
+_WGET = (
+    "-a -A -B -D -e -i -I -l -o -O -P -Q -R -t -T -U -w -X --accept --append-output --base --body-data --body-file "
+    "--ca-certificate --certificate --connect-timeout --cut-dirs --directory-prefix --domains --execute --header "
+    "--http-password --http-user --input-file --level --limit-rate --load-cookies --method --output-document "
+    "--output-file --password --post-data --post-file --private-key --read-timeout --referer --reject --save-cookies "
+    "--timeout --tries --user --user-agent --wait --waitretry"
+)
+DOWNLOAD_OPTIONS = {"curl": _CURL, "wget": _WGET, "wget2": _WGET}
 
 
 class Options(Struct, gc=False):

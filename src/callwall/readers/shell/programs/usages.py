@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from callwall.readers.shell.facts.fetches import DOWNLOAD_OPTIONS
+from callwall.readers.shell.programs.options import DOWNLOAD_OPTIONS
 
 # `names`: mostly names of things other than files, so a word that cannot be known is not taken for a path.
 Action = Literal["none", "names", "read", "write", "remove", "copy"]

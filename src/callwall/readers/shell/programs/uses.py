@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from callwall.readers.marks import DEEP, SPLIT, joined_path, with_home
 from callwall.readers.paths import marked_path
-from callwall.readers.shell.marks import DEEP, SPLIT, joined_path, with_home
 from callwall.readers.shell.programs.options import Options
 
 # Which files of a swept directory change: those there, also new ones, those that differ from git's index, those that

@@ -162,7 +162,7 @@ def test_a_short_process_leaves_its_notifications_to_a_sender(ending):
     assert last_checkpoint(store, WORKSPACE).seq == 2
 
 
-async def test_workers_that_all_maintain_do_each_chore_once(store):
+async def test_workers_that_all_run_jobs_do_each_once(store):
     clock = Clock()
     clock.advance(-3 * 86_400)
     gate = gate_for(store, NOTIFY, HOLD_REFUNDS, clock=clock)
@@ -181,7 +181,7 @@ async def test_workers_that_all_maintain_do_each_chore_once(store):
         add_target(store, "slack", slack.url, topics=["rule"])
         for _ in range(10):
             gate_for(store, NOTIFY).judge(Call("read"))
-        workers = [asyncio.create_task(DecisionService(open_store()).maintain()) for _ in range(3)]
+        workers = [asyncio.create_task(DecisionService(open_store()).run_jobs()) for _ in range(3)]
         await asyncio.to_thread(wait_until, finished, 60)
         for worker in workers:
             worker.cancel()

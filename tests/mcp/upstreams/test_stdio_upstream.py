@@ -10,7 +10,7 @@ from callwall.mcp.upstreams import stdio as stdio_upstream
 from callwall.mcp.upstreams.client_session import PLAIN_HELLO, Bond, ClientSession
 from callwall.mcp.upstreams.exchange import Rejected
 from callwall.mcp.upstreams.pool import UpstreamPool
-from callwall.shared_state.mcp_servers import Connection, Registration
+from callwall.shared_state.mcp_servers import Registration, ServerConnection
 from callwall.shared_state.queue import MessageQueue
 from tests.mcp.wires import is_alive, text_of
 from tests.support.server import wait_until
@@ -18,7 +18,7 @@ from tests.support.server import wait_until
 
 @pytest.fixture
 async def upstreams(store, scripted):
-    server = Registration("mcp_1", "scripted", "default/mcp_1/1", Connection(command=tuple(scripted.command)))
+    server = Registration("mcp_1", "scripted", "default/mcp_1/1", ServerConnection(command=tuple(scripted.command)))
     fleets = [UpstreamPool(store), UpstreamPool(store)]
     yield [pool.upstream(server) for pool in fleets]
     for pool in fleets:

@@ -2,7 +2,7 @@
 
 import re
 
-from callwall.readers.shell.marks import unmarked
+from callwall.readers.marks import unmarked
 
 _ESCAPE = (
     r"(?s)\\(?:([0-7]{1,3})|x([0-9A-Fa-f]{1,2})|u([0-9A-Fa-f]{1,4})|U([0-9A-Fa-f]{1,8})|x\{([0-9A-Fa-f]*)\}?|c(.)|(.))"

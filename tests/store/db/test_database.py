@@ -8,7 +8,7 @@ import pytest
 
 from callwall.errors import UserError
 from callwall.store import open_store
-from callwall.store.db.database import Busy, Conflict, StoreError, UnstorableText, storable
+from callwall.store.db.database import AlreadyExists, Busy, StoreError, UnstorableText, storable
 from callwall.store.settings import console_url, read_settings, record_served_url
 from tests.support.enforcing import WORKSPACE, change_settings, count, events, run_sql
 
@@ -32,7 +32,7 @@ def test_both_databases_give_the_same_types(store):
 
 def test_a_repeated_name_and_unstorable_text_are_named(store):
     run_sql(store, "INSERT INTO leases VALUES (?, 1)", storable("a\0\ud800"))
-    with pytest.raises(Conflict, match="already exists"):
+    with pytest.raises(AlreadyExists, match="already exists"):
         run_sql(store, "INSERT INTO leases VALUES (?, 1)", "a\\x00\\ud800")
     with pytest.raises(UnstorableText):
         run_sql(store, "INSERT INTO leases VALUES (?, 1)", "\ud800")
@@ -50,7 +50,7 @@ def test_a_change_is_logged_and_moves_the_epoch(store):
     assert store.epoch(WORKSPACE) == 1
 
 
-def test_a_writer_gives_up_when_its_patience_ends(store):
+def test_a_writer_gives_up_when_its_timeout_ends(store):
     other, locked, release = open_store(), threading.Event(), threading.Event()
 
     def keep():
