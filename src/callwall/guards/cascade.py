@@ -78,7 +78,7 @@ class Guards:
             return findings
         text = "\0".join(texts)
         data = text.encode("utf-8", "surrogatepass")
-        hits = self._sieve(data)
+        hits = self._sieve(data) or []
         if check_ssrf and hits:
             hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))
             if hinted and (finding := self._ssrf.inspect_arguments(arguments, shell_tool)):

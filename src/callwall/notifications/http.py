@@ -1,4 +1,4 @@
-"""One HTTP POST to a notice's receiver. It follows no redirect, and reads no body."""
+"""One HTTP POST to a notification's receiver. It follows no redirect, and reads no body."""
 
 import http.client
 import socket
@@ -30,23 +30,24 @@ def check_public(addresses: Sequence[str]) -> None:
         raise OSError("its name resolves to an address that is not public")
 
 
-def _connect_public(where: tuple[str, int], *options: Any) -> socket.socket:
-    """Connects to an address that was checked, so that the name cannot change its answer in between."""
-    addresses = [str(found[4][0]) for found in socket.getaddrinfo(*where, type=socket.SOCK_STREAM)]
-    check_public(addresses)
-    return socket.create_connection((min(addresses, key=lambda address: ":" in address), where[1]), *options)
+class _PublicHttp(http.client.HTTPConnection):
+    def connect(self) -> None:
+        """To an address that was checked, so that the name cannot change its answer in between."""
+        addresses = [str(found[4][0]) for found in socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM)]
+        check_public(addresses)
+        self.sock = socket.create_connection((min(addresses, key=lambda each: ":" in each), self.port), self.timeout)
+
+
+class _PublicHttps(http.client.HTTPSConnection, _PublicHttp):
+    """`HTTPSConnection.connect` starts TLS on the socket that the next class connects."""
 
 
 class _PublicOnly(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
     def do_open(self, http_class: Any, req: urllib.request.Request, **options: Any) -> Any:
-        def connection(*arguments: Any, **more: Any) -> Any:
-            made = http_class(*arguments, **more)
-            # Through the operator's proxy, the proxy decides what can be reached.
-            if req.host == urllib.request.Request(req.full_url).host:
-                made._create_connection = _connect_public
-            return made
-
-        return super().do_open(connection, req, **options)
+        # Through the operator's proxy, the proxy decides what can be reached.
+        if req.host == urllib.request.Request(req.full_url).host:
+            http_class = _PublicHttps if req.type == "https" else _PublicHttp
+        return super().do_open(http_class, req, **options)
 
 
 def post(url: str, body: bytes, headers: dict[str, str], *, public_only: bool) -> Failure | None:

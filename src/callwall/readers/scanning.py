@@ -8,8 +8,8 @@ import re2
 
 from callwall.readers.regex import re2_options
 
-# Gives the positions, in the list, of the patterns that occur in the bytes.
-Sieve = Callable[[bytes], list[int]]
+# Gives the positions, in the list, of the patterns that occur in the bytes, or None if none does.
+Sieve = Callable[[bytes], list[int] | None]
 
 
 def _options() -> Any:
@@ -30,6 +30,5 @@ def compile_sieve(patterns: Iterable[str]) -> Sieve:
     for pattern in patterns:
         patterns_set.Add(pattern.encode("latin-1"))
     patterns_set.Compile()
-    # The wrapper's own `Match` would add a third to the time that a short call takes.
-    sieve: Sieve = patterns_set._set.Match
+    sieve: Sieve = patterns_set.Match
     return sieve

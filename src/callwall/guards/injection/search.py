@@ -105,17 +105,16 @@ def _exact(phrase: str) -> Any:
 def find_injection(text: str, encodings: int = 0) -> str | None:
     """What kind of takeover the text holds, in words."""
     data = utf8(text)
-    return find_in_joined([text], text, data, _sieve()(data), encodings)
+    return find_in_joined([text], text, data, _sieve()(data) or (), encodings)
 
 
 def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
     """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the positions of the `HINTS` that occur in it."""
-    extended = _EXTENDED_HINT in hits
-    plain = data if len(data) == len(text) else without_accents(text, data, central_european=extended)
+    plain = data if text.isascii() else without_accents(text, data, central_european=_EXTENDED_HINT in hits)
     if suspects := _consonant_sieve()(consonants(plain)):
         joined = "\0".join(piece.replace("\0", " ") for piece in texts)
         if len(data) > len(text) > 2 * _BLOCK:  # ASCII is quick to fold as a whole
-            joined = _near_suspects(joined, suspects, extended)
+            joined = _near_suspects(joined, suspects, _EXTENDED_HINT in hits)
         if kind := _matching_phrase(fold(joined), suspects):
             return kind
     return _find_disguised(data, hits, encodings) if hits and min(hits) < len(HINTS) else None
@@ -172,7 +171,7 @@ def _find_disguised(data: bytes, hits: Sequence[int], encodings: int) -> str | N
         folded = fold(near.decode(errors="ignore"))
         if byte_pattern(MARKER_HINT).search(folded) and _marker_sieve()(folded):
             return FAKES_ROLE
-        if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded))):
+        if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded)) or ()):
             return kind
     if encodings < _MAX_ENCODINGS:
         if _BASE64_HINT in hits:

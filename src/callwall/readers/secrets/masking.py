@@ -71,7 +71,7 @@ class Masker:
         if hits is None:
             texts: list[str] = []
             _gather(value if type(value) is dict else (value,), texts)
-            hits = self._sieve(utf8("\0".join(texts)))
+            hits = self._sieve(utf8("\0".join(texts))) or ()
         return self._mask_value(value, "", hits, found) if hits or self._custom else value
 
     def _mask_value(self, value: Any, name: str, hits: Sequence[int], found: set[str]) -> Any:
@@ -111,7 +111,7 @@ class Masker:
         if len(data) < 7 and b"@" not in data:
             return []
         if len(data) < 4096 and len(hits) > 0:
-            hits = self._sieve(b"%b\0%b" % (utf8(name), data))  # most strings are not the one that was hit
+            hits = self._sieve(b"%b\0%b" % (utf8(name), data)) or ()  # most strings are not the one that was hit
         shapes = [self._shapes[hit] for hit in sorted(hits)]
         return [(*span, shape.preset) for shape in shapes for span in shape.spans(data, name, quiet=self._quiet)]
 
