@@ -74,6 +74,17 @@ def test_endless_headers_are_cut_off(server):
         client.sendall(b"GET / HTTP/1.1\r\nX: " + b"a" * 50_000_000)
 
 
+def test_an_early_refusal_reaches_a_client_that_is_still_sending(server):
+    assert server.request("POST", EVALUATE, data=b" " * 5_000_000).status_code == 401
+
+
+def test_a_request_that_waits_outlasts_the_client_timeout(tmp_path):
+    with serve(tmp_path, {"verdict": "pending_approval"}, ["--client-timeout", "1"]) as server:
+        key = server.key()
+        hold = server.evaluate(key, "t").json()["approval_id"]
+        assert server.request("GET", f"/api/v1/firewall/approvals/{hold}?wait=3", key=key).json()["state"] == "pending"
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 from callwall.enforcement.client import Unavailable
@@ -48,18 +49,13 @@ class App:
         }
         self._approval, self._callback = _only("GET", api.approval), _only("POST", api.callback)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "lifespan":
-            return await self._node.lifespan(scope, receive, send)
+            return self._node.lifespan(scope, receive, send)
         route, handler = self._exact.get(scope["path"]) or self._route(scope["path"])
         scope["callwall.draining"] = self._node.draining
-        if self._node.tracing is None:
-            await self._serve(route, handler, scope, receive, send)
-            return None
-        with self._node.tracing.span(scope, route) as attributes:
-            attributes["http.response.status_code"] = await self._serve(route, handler, scope, receive, send)
-            attributes |= {f"callwall.{name}": value for name, value in _decided(scope).items()}
-        return None
+        serving = self._serve(route, handler, scope, receive, send)
+        return _traced(self._node.tracing.span(scope, route), scope, serving) if self._node.tracing else serving
 
     def _route(self, path: str) -> tuple[str, Handler]:
         if self._node.relay.serves(path):
@@ -70,14 +66,17 @@ class App:
             return ("callback", self._callback) if approval[1] else ("approval", self._approval)
         return "management" if path.startswith("/api/") else "console", self._node.management
 
-    async def _serve(self, route: str, handler: Handler, scope: Scope, receive: Receive, send: Send) -> int:
-        status, started = 0, time.perf_counter()
+    async def _serve(self, route: str, handler: Handler, scope: Scope, receive: Receive, send: Send) -> None:
+        status, started, connection = 0, time.perf_counter(), scope["state"].pop("connection")
 
         def noting_status(message: MutableMapping[str, Any]) -> Awaitable[None]:
             nonlocal status
-            status = status or message["status"]
+            if not status:
+                status = message["status"]
+                connection.output.keep_next = message.get("callwall.body") and scope["method"] != "HEAD"
             return send(message)
 
+        connection.answering += 1
         try:
             if self._rates:
                 await self._rates.admit(scope)
@@ -89,13 +88,14 @@ class App:
                 raise  # the answer has begun, so only a broken connection can tell the client
             await send_error(noting_status, _answer_to(error))
         finally:
+            connection.answering -= 1
+            scope["callwall.status"] = status
             seconds = time.perf_counter() - started
             self._node.metrics.count_request(route, status, seconds)
             if self._options.access_log:
                 # No query: keys and sign-in tokens travel there.
                 fields = {"method": scope["method"], "path": scope["path"], "status": status}
                 _log.info("request", extra={"fields": fields | {"ms": round(seconds * 1000, 2)} | _decided(scope)})
-        return status
 
     async def _mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -118,6 +118,13 @@ class App:
     async def _metrics(self, request: Request, send: Send) -> None:
         self._node.metrics.publish(self._node.service.queued)
         await send_bytes(send, 200, self._node.metrics.page(), [(b"content-type", CONTENT_TYPE)])
+
+
+async def _traced(span: AbstractContextManager[dict[str, Any]], scope: Scope, serving: Awaitable[None]) -> None:
+    with span as attributes:
+        await serving
+        attributes["http.response.status_code"] = scope["callwall.status"]
+        attributes |= {f"callwall.{name}": value for name, value in _decided(scope).items()}
 
 
 def _only(method: str, respond: Callable[[Request, Send], Awaitable[None]]) -> Handler:

@@ -1,111 +1,121 @@
-"""uvicorn's HTTP connection, with the limits on slow and oversized requests that it lacks.
+"""The limits on slow and oversized requests that uvicorn lacks, as an asyncio protocol around uvicorn's own.
 
-It also spares each request a timer and a system call, which together cost more than judging the call.
+A parser of its own tells it how far a request has come. The application finds it in the request's state, and says
+when it is answering.
 """
 
 import asyncio
-from typing import Any, cast
+from typing import Any, Literal, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
+import httptools
+from uvicorn.protocols.http.auto import AutoHTTPProtocol
 
 from callwall.web.asgi import MAX_BODY_BYTES
 
 MAX_HEAD_BYTES = 128 * 1024
 # A request has the client timeout, and one more second for each of these that it has sent.
 SLOWEST_BYTES_A_SECOND = 16 * 1024
+# Longer than load balancers keep an idle connection, so that they close it first.
+KEEP_ALIVE_SECONDS = 75
+_HEAD_TOO_LARGE = (
+    b"HTTP/1.1 400 Bad Request\r\ncontent-type: text/plain\r\nconnection: close\r\n\r\n"
+    b"The request's headers are over the limit of %d KB." % (MAX_HEAD_BYTES // 1024)
+)
 
 
-class _Answers:
-    """Stands for the transport while an answer is written, so that a head of known length leaves with its body."""
+class _Output:
+    """The transport, except that it can keep one write back for the next, which saves a system call."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport = transport
-        self.is_closing = transport.is_closing
-        self._head = b""
-        self.begun = False
+        self._transport, self.is_closing = transport, transport.is_closing
+        self._kept, self.keep_next = b"", False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if self._head:
-            self._transport.writelines((self._head, data))
-            self._head = b""
-        elif not self.begun and b"\r\ncontent-length: " in data:
-            self._head = data
+        if self.keep_next:
+            self._kept, self.keep_next = data, False
         else:
-            self._transport.write(data)
-        self.begun = True
-
-    def flush(self) -> None:
-        if self._head:
-            self.write(b"")
+            self._transport.write(self._kept + data)
+            self._kept = b""
 
     def close(self) -> None:
-        self.flush()
+        if self._kept and not self.is_closing():
+            self.write(b"")
         self._transport.close()
 
 
-class Connection(HttpToolsProtocol):
-    """Reads `client_timeout` and `draining` from the application's lifespan state."""
+class Connection(asyncio.Protocol):
+    """Reads `client_timeout` from the application's lifespan state."""
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._answers = _Answers(transport)
-        self._timeout: float = self.app_state["client_timeout"]
-        self._request_bytes = self._unsent = 0
-        self._watched_request: Any = None
+    def __init__(self, *, app_state: dict[str, Any], **more: Any) -> None:
+        self._http: asyncio.Protocol = cast(Any, AutoHTTPProtocol)(app_state={**app_state, "connection": self}, **more)
+        self._parser = httptools.HttpRequestParser(self)
+        self._timeout: float = app_state["client_timeout"]
+        self._reading: Literal["head", "body", None] = "head"
+        self.answering = self._request_bytes = self._unsent = 0
         self._sending_seconds = self._idle_seconds = self._stalled_seconds = 0.0
-        self._watch = self.loop.call_later(self._timeout / 4, self._look)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self.output = _Output(self._transport)
+        self._http.connection_made(cast(asyncio.Transport, self.output))
+        self._watch = asyncio.get_running_loop().call_later(self._timeout / 4, self._look)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._watch.cancel()
-        super().connection_lost(exc)
+        self._http.connection_lost(exc)
+        del self._http, self._parser  # both refer back, and would wait for the collector
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
 
     def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        cycle = self.cycle
-        if cycle is None or cycle.scope is not self.scope:
-            self._request_bytes += len(data)
-            if self._request_bytes > MAX_HEAD_BYTES + len(data) and not self.transport.is_closing():
-                self.send_400_response(f"The request's headers are over the limit of {MAX_HEAD_BYTES // 1024} KB.")
-        elif cycle.more_body and not cycle.response_complete:
-            self._request_bytes += len(data)
+        try:  # noqa: SIM105 - `suppress` would cost as much as the parsing
+            self._parser.feed_data(data)
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            pass  # uvicorn answers these
+        if self._reading:
+            if self._reading == "head" and self._request_bytes > MAX_HEAD_BYTES:
+                self.output.write(_HEAD_TOO_LARGE)
+                return self.output.close()
             # Trailers and chunk extensions never reach the application, which counts only the body.
             if self._request_bytes > 2 * MAX_BODY_BYTES:
-                self.transport.abort()
-        else:
-            self._request_bytes = 0
+                return self._transport.abort()
+            self._request_bytes += len(data)
+        return self._http.data_received(data)
 
-    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self._answers.begun = False
-        cycle.transport = cast(asyncio.Transport, self._answers)
-        super()._start_asgi_task(cycle, app)
+    def on_message_begin(self) -> None:
+        # The next look may come at once, so it must not count.
+        self._reading, self._request_bytes, self._sending_seconds = "head", 0, -self._timeout / 4
 
-    def on_response_complete(self) -> None:
-        self._answers.flush()
-        if self.pipeline:
-            super().on_response_complete()
-        elif not self.transport.is_closing():
-            self.flow.resume_reading()
+    def on_headers_complete(self) -> None:
+        self._reading = "body"
 
-    def shutdown(self) -> None:
-        self.app_state["draining"].set()
-        super().shutdown()
+    def on_message_complete(self) -> None:
+        self._reading, self._idle_seconds = None, -self._timeout / 4
 
     def _look(self) -> None:
         """One timer a connection, where one a request would cost the busy ones."""
-        step, cycle = self._timeout / 4, self.cycle
-        if self.scope is not self._watched_request:
-            self._watched_request, self._sending_seconds, self._idle_seconds = self.scope, 0, 0
-        elif cycle is None or cycle.scope is not self.scope or cycle.more_body:
-            self._sending_seconds += 0 if self.flow.read_paused else step
-        elif cycle.response_complete:
+        step, transport = self._timeout / 4, self._transport
+        if self._reading:
+            # What follows an early answer is thrown away, and earns no time.
+            if self._reading == "body" and not self.answering:
+                self._request_bytes = 0
+            self._sending_seconds += step if transport.is_reading() else 0
+        elif not self.answering:
             self._idle_seconds += step
-        unsent = self.transport.get_write_buffer_size()
+        unsent = transport.get_write_buffer_size()
         self._stalled_seconds = self._stalled_seconds + step if unsent and unsent >= self._unsent else 0
         self._unsent = unsent
-        too_slow = self._sending_seconds >= self._timeout + self._request_bytes / SLOWEST_BYTES_A_SECOND
-        if too_slow or self._stalled_seconds >= 2 * self._timeout:
-            self.transport.abort()
-        elif self._idle_seconds >= self.timeout_keep_alive and not unsent:
-            self.transport.close()
+        allowed = self._timeout + self._request_bytes / SLOWEST_BYTES_A_SECOND
+        if (self._reading and self._sending_seconds >= allowed) or self._stalled_seconds >= 2 * self._timeout:
+            transport.abort()
+        elif not self._reading and self._idle_seconds >= KEEP_ALIVE_SECONDS and not unsent:
+            transport.close()
         else:
-            self._watch = self.loop.call_later(step, self._look)
+            self._watch = asyncio.get_running_loop().call_later(step, self._look)

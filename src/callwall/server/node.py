@@ -46,7 +46,9 @@ class Node:
 
     async def lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()
-        scope["state"].update(draining=self.draining, client_timeout=self.options.client_timeout)
+        scope["state"].update(client_timeout=self.options.client_timeout)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            self._drain_on(number)
         async with AsyncExitStack() as stack:
             await self._start(stack)
             # What exists now lives as long as the process, so the collector need not walk it again and again.
@@ -62,6 +64,17 @@ class Node:
         if self._ping is None or self._ping.done():
             self._ping = asyncio.ensure_future(asyncio.to_thread(self.service.store.ping))
         await asyncio.shield(self._ping)
+
+    def _drain_on(self, number: int) -> None:
+        """ASGI tells of a shutdown only after the open requests have ended, and those that wait must know sooner."""
+        loop, stop_server = asyncio.get_running_loop(), signal.getsignal(number)
+
+        def handle(*arguments: Any) -> None:
+            loop.call_soon_threadsafe(self.draining.set)
+            if callable(stop_server):
+                stop_server(*arguments)
+
+        signal.signal(number, handle)
 
     async def _start(self, stack: AsyncExitStack) -> None:
         def keep_running(work: Coroutine[Any, Any, None]) -> None:

@@ -12,15 +12,13 @@ import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from callwall.errors import UserError
-from callwall.server.connection import Connection
+from callwall.server.connection import KEEP_ALIVE_SECONDS, Connection
 from callwall.server.logs import logging_config
 from callwall.server.options import ServerOptions
 
 Pages = Callable[[], Sequence[Any]]
 
 _BACKLOG = 4096
-# Longer than load balancers keep an idle connection, so that they close it first.
-_KEEP_ALIVE_SECONDS = 75
 
 
 def listen(host: str, port: int, flag: str) -> socket.socket:
@@ -61,7 +59,7 @@ def run_server(
         server_header=False,
         proxy_headers=bool(options.trusted_proxies),
         forwarded_allow_ips=list(options.trusted_proxies),
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=round(options.drain),
         timeout_worker_healthcheck=60,
         ssl_certfile=options.tls_certificate,

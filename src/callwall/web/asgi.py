@@ -104,8 +104,9 @@ def parse_json(data: bytes, what: str = "the request body") -> Any:
 
 
 async def send_bytes(send: Send, status: int, body: bytes, headers: Headers = ()) -> None:
-    length = (b"content-length", b"%d" % len(body))
-    await send({"type": "http.response.start", "status": status, "headers": [length, *headers]})
+    head = [(b"content-length", b"%d" % len(body)), *headers]
+    # `callwall.body` lets the server send the head and the body in one write.
+    await send({"type": "http.response.start", "status": status, "headers": head, "callwall.body": body})
     await send({"type": "http.response.body", "body": body})
 
 
