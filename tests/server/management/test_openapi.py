@@ -34,6 +34,13 @@ def test_the_description_has_every_route(server):
     assert set(re.findall(r"#/components/schemas/([^']+)", str(document))) <= document["components"]["schemas"].keys()
 
 
+def test_every_field_of_an_answer_is_described(server):
+    described = server.request("GET", "/openapi.json").json()["components"]["schemas"]
+    answer = server.evaluate(server.key(), "t", floor={"verdict": "pending_approval", "reason": "r"}).json()
+    assert {"approval_id", "masked"} <= answer.keys() <= described["Outcome"]["properties"].keys()
+    assert described["Floor"]["properties"].keys() == {"verdict", "reason", "guard"}
+
+
 def test_generated_requests_get_no_server_error(server):
     token, key = server.token("admin"), server.key()
     policy = server.request("POST", f"{PREFIX}/templates/apply", {"template": "support"}, token).json()

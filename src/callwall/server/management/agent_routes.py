@@ -1,201 +1,152 @@
 """The OpenAPI description of the agent routes. They are bare ASGI, so no framework can read it from their code."""
 
-from typing import Any, get_args
+from typing import Annotated, Any, Literal
 
-from callwall.enforcement.client import HoldState
-from callwall.engine.call import MAX_COST_CENTS, MAX_NAME, STAGES
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from callwall.enforcement.client import HoldState as State
+from callwall.engine.call import MAX_COST_CENTS, MAX_NAME
+from callwall.engine.decision import TraceStep
 from callwall.policy.model import Severity, Verdict
 from callwall.web.asgi import AGENT_API
 
+_Json = dict[str, Any]
+_Name = Annotated[str, Meta(max_length=MAX_NAME)] | UnsetType
 
-def ref(name: str) -> dict[str, str]:
+
+class Call(Struct):
+    """`tool_name` may stand for `tool`. `arguments` are an object, or its raw JSON text."""
+
+    tool: _Name = UNSET
+    server: _Name = UNSET
+    arguments: _Json | str | UnsetType = UNSET
+    stage: Literal["inbound", "response", "mcp", "egress"] = "mcp"
+    agent: _Name = UNSET
+    skill: _Name = UNSET
+    context: _Json | UnsetType = UNSET
+    schema: _Json | UnsetType = UNSET
+    destination: str | UnsetType = UNSET
+    run_id: _Name = UNSET
+    call_id: _Name = UNSET
+    cost_cents: Annotated[float, Meta(ge=0, le=MAX_COST_CENTS)] = 0
+    can_rewrite: bool = True
+
+
+class Floor(Struct):
+    verdict: Verdict
+    reason: str
+    guard: str = ""
+
+
+class LiveCall(Call):
+    """The decision is at least as strict as `floor`. With `ask`, the caller asks its own user, and no hold opens."""
+
+    floor: Floor | None = None
+    ask: bool = False
+
+
+class Decision(Struct):
+    """`arguments` are what to forward, after masking. Only a dry run has a `trace`."""
+
+    verdict: Verdict
+    reason: str
+    cause: str | UnsetType = UNSET
+    rule: str | None = None
+    guard: str | None = None
+    severity: Severity | None = None
+    would_verdict: Verdict | None = None
+    arguments: Any = None
+    masked: bool = False
+    trace: list[TraceStep] | UnsetType = UNSET
+
+
+class Outcome(Decision, kw_only=True):
+    """`approval_id` is the hold that the call waits on, or has used. At `egress`, connect only to `addresses`."""
+
+    event_id: str
+    seal: str
+    approval_id: str | UnsetType = UNSET
+    addresses: list[str] | UnsetType = UNSET
+
+
+_Problem = msgspec.defstruct("Problem", [("code", str), ("message", str), ("details", list[_Json] | None, None)])
+_CALLBACK = [("reviewer", str | None, None), ("note", str | None, None)]
+_RECORDS: dict[str, list[Any]] = {
+    "Plan": [("calls", list[Call])],
+    "PlanOutcome": [("verdict", Verdict), ("decisions", list[Decision])],
+    "HoldState": [("id", str), ("state", State)],
+    "Callback": [("approval_id", str), ("decision", Literal["approve", "reject"]), *_CALLBACK],
+    "Error": [("error", _Problem)],
+}
+_TYPES = [LiveCall, Outcome, *(msgspec.defstruct(*record) for record in _RECORDS.items())]
+AGENT_SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")[1]
+
+
+def ref(name: str) -> _Json:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
-def json_content(schema: dict[str, Any]) -> dict[str, Any]:
-    return {"application/json": {"schema": schema}}
+def json_content(name: str) -> _Json:
+    return {"application/json": {"schema": ref(name) if name else {"type": "object"}}}
 
 
-def _record(*required: str, **properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(required)}
+def _parameter(place: str, name: str, required: bool = False, kind: str = "string") -> _Json:
+    return {"in": place, "name": name, "required": required, "schema": {"type": kind}}
 
 
-def _text(description: str, **more: Any) -> dict[str, Any]:
-    return {"type": "string", "description": description, **more}
+_CALLER = [_parameter("header", f"X-Callwall-{name}") for name in ("Run", "Agent", "Context", "Approval")]
+_SIGNED = [_parameter("header", f"webhook-{part}", True) for part in ("id", "timestamp", "signature")]
+_REFUSALS = {"4XX": "Refused.", "503": "No decision: do not run."}
+AGENT_PATHS: _Json = {}
 
 
-def _parameter(place: str, name: str, description: str, required: bool = False, kind: str = "string") -> dict[str, Any]:
-    required = required or place == "path"
-    return {"in": place, "name": name, "description": description, "required": required, "schema": {"type": kind}}
+def _route(route: str, name: str, summary: str, answers: _Json, given: Any = (), body: str = "", out: str = "") -> None:
+    """`body` and `out` name the schemas of the request and the answer. A route with an `out` refuses with `Error`."""
+    method, path = route.split()
+    for_agents = path.startswith((AGENT_API, "/v1"))
+    described = _REFUSALS | answers if for_agents else answers
+    responses: _Json = {status: {"description": text} for status, text in described.items()}
+    for status in responses if out else ():
+        responses[status]["content"] = json_content(out if status in answers else "Error")
+    in_path = [_parameter("path", part.partition("}")[0], True) for part in path.split("{")[1:]]
+    operation = {"operationId": name, "summary": summary, "parameters": [*in_path, *given], "responses": responses}
+    operation["tags"] = ["agents" if for_agents else "server"]
+    operation["security"] = [{"agentKey": []}] if for_agents and given is not _SIGNED else []
+    if method == "post":
+        operation["requestBody"] = {"required": True, "content": json_content(body)}
+    AGENT_PATHS.setdefault(path, {})[method] = operation
 
 
-def _answer(description: str, schema: dict[str, Any] | None = None) -> dict[str, Any]:
-    return {"description": description} | ({"content": json_content(schema)} if schema else {})
+_VERDICTS = {"200": "Go ahead, with its `arguments`.", "202": "Held: repeat it once approved.", "403": "Denied."}
+_route(f"post {AGENT_API}/evaluate", "evaluate", "Judge and log a call.", _VERDICTS, _CALLER, "LiveCall", "Outcome")
+_PLAN = {"200": "The strictest verdict, and each decision."}
+_route(f"post {AGENT_API}/evaluate_plan", "evaluate_plan", "Dry-run calls.", _PLAN, _CALLER, "Plan", "PlanOutcome")
+_HOLD, _STATE = f"{AGENT_API}/approvals/{{id}}", {"200": "The hold's state."}
+_WAIT = [_parameter("query", "wait", kind="number")]
+_route(f"get {_HOLD}", "approval_state", "Wait up to `wait` seconds for a hold.", _STATE, _WAIT, out="HoldState")
+_DECIDE = "Decide a hold, signed as Standard Webhooks with the workspace's callback secret."
+_route(f"post {_HOLD}/callback", "approval_callback", _DECIDE, _STATE, _SIGNED, "Callback", "HoldState")
 
+for _name, _path in {"mcp": f"{AGENT_API}/mcp", "mcp_server": f"{AGENT_API}/mcp/{{server}}"}.items():
+    _route(f"post {_path}", _name, "Send an MCP message.", {"2XX": "JSON-RPC, a stream of it, or nothing."}, _CALLER)
+    _route(f"get {_path}", f"{_name}_stream", "Open the session's stream.", {"200": "Events."})
+    _route(f"delete {_path}", f"{_name}_end", "End the session.", {"2XX": "Ended."})
 
-def _operation(
-    name: str,
-    summary: str,
-    answers: dict[str, Any],
-    *parameters: dict[str, Any],
-    body: dict[str, Any] | None = None,
-    keyed: bool = True,
-) -> dict[str, Any]:
-    refusals = {"4XX": _answer("Refused.", ref("Error")), "503": _answer("No decision: do not run.", ref("Error"))}
-    return {
-        "operationId": name,
-        "summary": summary,
-        "tags": ["agents" if keyed or body else "server"],
-        "security": [{"agentKey": []}] if keyed else [],
-        "parameters": list(parameters),
-        "responses": refusals | answers if keyed or body else answers,
-    } | ({"requestBody": {"required": True, "content": json_content(body)}} if body else {})
-
-
-_OBJECT = {"type": "object"}
-_TEXT_OR_NULL = {"type": ["string", "null"]}
-_VERDICT = {"enum": list(get_args(Verdict))}
-_CALL = _record(
-    tool=_text("The tool's name; `tool_name` is accepted too.", maxLength=MAX_NAME),
-    arguments={"type": ["object", "string"], "description": "An object, or its raw JSON text."},
-    stage={"enum": list(STAGES), "default": "mcp"},
-    agent=_text("Who calls, unless the key fixes that.", maxLength=MAX_NAME),
-    skill=_text("The skill that owns the tool.", maxLength=MAX_NAME),
-    context=_OBJECT | {"description": "Metadata from the application."},
-    schema=_OBJECT | {"description": "The tool's JSON Schema."},
-    destination=_text("At the stage `egress`: a URL, host or IP address."),
-    run_id=_text("The agent run.", maxLength=MAX_NAME),
-    cost_cents={"type": "number", "minimum": 0, "maximum": MAX_COST_CENTS},
-)
-_DECISION = _record(
-    "verdict",
-    "reason",
-    verdict=_VERDICT,
-    reason={"type": "string"},
-    rule=_TEXT_OR_NULL,
-    guard=_TEXT_OR_NULL,
-    severity={"enum": [*get_args(Severity), None]},
-    would_verdict={"enum": [*get_args(Verdict), None]},
-    arguments={"description": "What to forward, after masking."},
-    trace={"type": "array", "items": _OBJECT, "description": "In a dry run: what became of each rule."},
-)
-_LOGGED = _record(
-    "event_id",
-    "seal",
-    event_id={"type": "string"},
-    seal={"type": "string"},
-    approval_id=_text("The hold that the call waits on, or has used."),
-)
-AGENT_SCHEMAS: dict[str, Any] = {
-    "Call": _CALL,
-    "Decision": _DECISION,
-    "Outcome": {"allOf": [ref("Decision"), _LOGGED]},
-    "HoldState": _record("id", "state", id={"type": "string"}, state={"enum": list(get_args(HoldState))}),
-    "Error": _record(
-        "error",
-        error=_record(
-            "code",
-            "message",
-            code={"type": "string"},
-            message={"type": "string"},
-            details={"type": ["array", "null"], "items": _OBJECT},
-        ),
-    ),
+_RELAYED = {
+    "200": "The provider's answer, without the calls that were denied.",
+    "400": "`firewall_blocked` or `firewall_approval_pending`, in that API's error shape.",
 }
+for _name, _path in {
+    "chat_completions": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "generate_content": "/v1beta/models/{model}:generateContent",
+    "stream_generate_content": "/v1beta/models/{model}:streamGenerateContent",
+}.items():
+    _route(f"post {_path}", _name, "Relay a request.", _RELAYED, [*_CALLER, _parameter("header", "X-Callwall-Key")])
 
-_CALLER = (
-    _parameter("header", "X-Callwall-Run", "The agent run."),
-    _parameter("header", "X-Callwall-Agent", "The agent's name, unless the key fixes it."),
-    _parameter("header", "X-Callwall-Context", "A JSON object of metadata."),
-    _parameter("header", "X-Callwall-Approval", "The hold that this call repeats."),
-)
-_HOLD = _parameter("path", "id", "The hold's id.")
-
-
-def _relayed(name: str, api: str, *parameters: dict[str, Any]) -> dict[str, Any]:
-    answers = {
-        "200": _answer("The provider's answer, without the calls that were denied."),
-        "400": _answer("`firewall_blocked` or `firewall_approval_pending`, in that API's error shape."),
-        "4XX": _answer("Refused, here or by the provider."),
-        "503": _answer("No decision could be logged."),
-    }
-    key = _parameter("header", "X-Callwall-Key", "The agent key, when the client sends the provider's key itself.")
-    return {"post": _operation(name, f"Relay {api}.", answers, *parameters, *_CALLER, key, body=_OBJECT)}
-
-
-def _gateway(name: str, offers: str, *parameters: dict[str, Any]) -> dict[str, Any]:
-    answers = {"200": _answer("JSON-RPC, or a stream of it."), "202": _answer("Accepted.")}
-    return {
-        "post": _operation(name, f"Send an MCP message to {offers}.", answers, *parameters, *_CALLER, body=_OBJECT),
-        "get": _operation(f"{name}_stream", "Open the session's stream.", {"200": _answer("Events.")}, *parameters),
-        "delete": _operation(f"{name}_end", "End the session.", {"2XX": _answer("Ended.")}, *parameters),
-    }
-
-
-def _probe(name: str, summary: str, answers: dict[str, str]) -> dict[str, Any]:
-    return {"get": _operation(name, summary, {status: _answer(text) for status, text in answers.items()}, keyed=False)}
-
-
-_EVALUATE = _operation(
-    "evaluate",
-    "Judge and log a call.",
-    {
-        "200": _answer("Go ahead, with the `arguments` of the answer.", ref("Outcome")),
-        "202": _answer("Held. Repeat the call once it is approved.", ref("Outcome")),
-        "403": _answer("Denied.", ref("Outcome")),
-    },
-    *_CALLER,
-    body=ref("Call"),
-)
-_PLAN_ANSWER = _record("verdict", "decisions", verdict=_VERDICT, decisions={"type": "array", "items": ref("Decision")})
-_EVALUATE_PLAN = _operation(
-    "evaluate_plan",
-    "Dry-run calls in order.",
-    {"200": _answer("The strictest verdict, and each decision.", _PLAN_ANSWER)},
-    *_CALLER,
-    body=_record("calls", calls={"type": "array", "items": ref("Call")}),
-)
-_APPROVAL = _operation(
-    "approval_state",
-    "Read a hold's state.",
-    {"200": _answer("The state.", ref("HoldState"))},
-    _HOLD,
-    _parameter("query", "wait", "Seconds to wait while the hold is pending.", kind="number"),
-)
-_CALLBACK = _operation(
-    "approval_callback",
-    "Decide a hold from another system, signed as Standard Webhooks with the workspace's callback secret.",
-    {"200": _answer("The new state.", ref("HoldState"))},
-    _HOLD,
-    *(_parameter("header", f"webhook-{part}", "Standard Webhooks.", True) for part in ("id", "timestamp", "signature")),
-    body=_record(
-        "approval_id",
-        "decision",
-        approval_id=_text("The hold's id, again."),
-        decision={"enum": ["approve", "reject"]},
-        reviewer=_text("Who decided."),
-        note=_text("What the agent is told after a rejection."),
-    ),
-    keyed=False,
-)
-_MODEL = _parameter("path", "model", "The model's name.")
-
-AGENT_PATHS: dict[str, Any] = {
-    f"{AGENT_API}/evaluate": {"post": _EVALUATE},
-    f"{AGENT_API}/evaluate_plan": {"post": _EVALUATE_PLAN},
-    f"{AGENT_API}/approvals/{{id}}": {"get": _APPROVAL},
-    f"{AGENT_API}/approvals/{{id}}/callback": {"post": _CALLBACK},
-    f"{AGENT_API}/mcp": _gateway("mcp", "all servers, whose tools are named `server.tool`"),
-    f"{AGENT_API}/mcp/{{server}}": _gateway(
-        "mcp_server", "one server", _parameter("path", "server", "The server's name.")
-    ),
-    "/v1/chat/completions": _relayed("chat_completions", "OpenAI's Chat Completions"),
-    "/v1/responses": _relayed("responses", "OpenAI's Responses"),
-    "/v1/messages": _relayed("messages", "Anthropic's Messages"),
-    "/v1beta/models/{model}:generateContent": _relayed("generate_content", "Gemini", _MODEL),
-    "/v1beta/models/{model}:streamGenerateContent": _relayed("stream_generate_content", "Gemini's streams", _MODEL),
-    "/healthz": _probe("health", "Whether the process is up.", {"200": "It is."}),
-    "/readyz": _probe("readiness", "Whether calls can be judged.", {"200": "They can.", "503": "They cannot."}),
-    "/metrics": _probe("metrics", "Prometheus metrics.", {"200": "The text format."}),
-    "/openapi.json": _probe("openapi", "This description.", {"200": "OpenAPI 3.1."}),
-}
+_route("get /healthz", "health", "Whether the process is up.", {"200": "It is."})
+_route("get /readyz", "readiness", "Whether calls can be judged.", {"200": "They can.", "503": "They cannot."})
+_route("get /metrics", "metrics", "Prometheus metrics.", {"200": "The text format."})
+_route("get /openapi.json", "openapi", "This description.", {"200": "OpenAPI 3.1."})

@@ -25,7 +25,7 @@ _SCHEMES = {
     "accessToken": {"type": "http", "scheme": "bearer", "description": "A user's access token: `cwu_...`."},
     "agentKey": {"type": "http", "scheme": "bearer", "description": "An agent key: `cwk_...`."},
 }
-_REFUSED = {"description": "Refused: see `error.code`.", "content": json_content(ref("Error"))}
+_REFUSED = {"description": "Refused: see `error.code`.", "content": json_content("Error")}
 
 
 def openapi_route(routes: Sequence[HTTPRouteHandler], dependencies: Mapping[str, Provide]) -> HTTPRouteHandler:
@@ -56,9 +56,9 @@ def _describe(routes: Sequence[HTTPRouteHandler], dependencies: Mapping[str, Pro
             operation["responses"].get("204", {}).pop("content", None)
             route = declared[operation["operationId"]]
             if route.opt["body"]:
-                operation["requestBody"]["content"] = json_content(ref(route.opt["body"]))
+                operation["requestBody"]["content"] = json_content(route.opt["body"])
             for answer in route.opt["answer"]:
-                operation["responses"][str(route.status_code)]["content"] = json_content(ref(answer))
+                operation["responses"][str(route.status_code)]["content"] = json_content(answer)
     document["paths"] |= AGENT_PATHS
     document["components"]["schemas"] |= AGENT_SCHEMAS | _policy_schemas()
     document["components"]["securitySchemes"] = _SCHEMES
