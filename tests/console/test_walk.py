@@ -16,6 +16,16 @@ from tests.support.browser import chromium
 from tests.support.console import REFUNDS, UNUSUAL_RULES, Workspace, filled
 
 PHONE = {"width": 360, "height": 700}
+# The machine's own font, and one far wider than any real one.
+FONTS = ["", "font-family: monospace !important; letter-spacing: .3em !important"]
+WIDTH_IN_FONT = """font => {
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(`* { ${font} }`);
+    document.adoptedStyleSheets = [sheet];
+    const width = document.documentElement.scrollWidth;
+    document.adoptedStyleSheets = [];
+    return width;
+}"""
 expect.set_options(timeout=30_000)
 
 
@@ -216,7 +226,8 @@ def test_on_a_phone_every_page_fits_and_users_markup_stays_text(page, workspace)
     ):
         page.goto(filled(path, ids))
         assert page.locator("img:not([src='/static/logo.svg'])").count() == 0, path
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"], path
+        for font in FONTS:
+            assert page.evaluate(WIDTH_IN_FONT, font) <= PHONE["width"], (path, font)
         unnamed = "[...document.querySelectorAll('input:not([type=hidden]), select, textarea')]"
         assert not page.evaluate(f"{unnamed}.filter(each => !each.labels.length && !each.ariaLabel).length"), path
 
