@@ -47,7 +47,18 @@ def chart(rows: list[Row]) -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
 
 
+def with_tables(page: str, rows: list[Row]) -> str:
+    """Replaces the table under each of the two headings."""
+    missed = [row for row in rows if row.target and not row.met]
+    for heading, shown in (("Figures", rows), ("Missed targets", missed)):
+        before, title, after = page.partition(f"## {heading}\n\n")
+        if not after.startswith("|"):
+            raise ValueError(f"the page has no table under `## {heading}`")
+        page = before + title + table(shown) + "\n" + re.sub(r"\A(?:\|.*\n)+", "", after)
+    return page
+
+
 def publish(rows: list[Row]) -> None:
     page = DOCS / "performance.md"
-    page.write_text(re.sub(r"(?m)^\| path \|.*\n(?:\|.*\n)*", lambda _: table(rows) + "\n", page.read_text()))
+    page.write_text(with_tables(page.read_text(), rows))
     (DOCS / "performance.svg").write_text(chart(rows))
