@@ -9,6 +9,7 @@ from callwall.readers.json_text import read_json
 from callwall.store.db.database import Transaction
 from callwall.store.log.redaction import loggable_name, loggable_schema
 from callwall.store.store import Store
+from callwall.store.tables import DISCOVERED_TOOLS
 
 MAX_TOOLS = 5000
 FORGET_AFTER = 90 * DAY
@@ -29,10 +30,7 @@ class DiscoveredTool(Struct):
 
 def list_tools(store: Store, workspace: str) -> list[DiscoveredTool]:
     with store.read() as tx:
-        rows = tx.all(
-            "SELECT name, skill, schema, first_seen_at, last_seen_at FROM discovered_tools WHERE workspace = ?",
-            (workspace,),
-        )
+        rows = DISCOVERED_TOOLS.where(tx, workspace=workspace).tuples(*DiscoveredTool.__struct_fields__)
     return [
         DiscoveredTool(name, skill, schema and read_json(schema), *times)
         for name, skill, schema, *times in sorted(rows)
@@ -66,7 +64,7 @@ class Discoveries:
     def save(self, tx: Transaction, at: int) -> None:
         if self._new:
             new, self._new = self._new, {}
-            room = MAX_TOOLS - tx.value("SELECT count(*) FROM discovered_tools WHERE workspace = ?", (self._workspace,))
+            room = MAX_TOOLS - DISCOVERED_TOOLS.where(tx, workspace=self._workspace).total()
             rows = [(self._workspace, name, *facts, at, at) for name, facts in new.items()]
             columns = ("workspace", "name", "skill", "schema", "first_seen_at", "last_seen_at")
             tx.insert_rows("discovered_tools", columns, rows[: max(room, 0)], _UPSERT)

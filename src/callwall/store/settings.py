@@ -9,6 +9,7 @@ from callwall.errors import UserError
 from callwall.ids import DEFAULT_WORKSPACE
 from callwall.store.db.database import Transaction
 from callwall.store.store import Store
+from callwall.store.tables import SETTINGS
 
 _SERVED_URL = "served_url"
 
@@ -21,7 +22,7 @@ class Settings(Struct, frozen=True):
 
 
 def read_settings(tx: Transaction, workspace: str) -> Settings:
-    rows = tx.all("SELECT name, value FROM settings WHERE workspace = ?", (workspace,))
+    rows = SETTINGS.where(tx, workspace=workspace).tuples("name", "value")
     given = {name: msgspec.json.decode(value) for name, value in rows if name in Settings.__struct_fields__}
     return Settings(**given)
 
@@ -44,15 +45,11 @@ def record_served_url(store: Store, url: str) -> None:
 
 
 def console_url(tx: Transaction, workspace: str) -> str:
-    served = tx.value("SELECT value FROM settings WHERE workspace = ? AND name = ?", (DEFAULT_WORKSPACE, _SERVED_URL))
+    served = SETTINGS.where(tx, workspace=DEFAULT_WORKSPACE, name=_SERVED_URL).scalar("value")
     url = read_settings(tx, workspace).public_url or (served and msgspec.json.decode(served))
     return (url or "http://127.0.0.1:8484").rstrip("/")
 
 
 def _write(tx: Transaction, workspace: str, changes: dict[str, Any]) -> None:
-    tx.insert_rows(
-        "settings",
-        ("workspace", "name", "value"),
-        [(workspace, name, msgspec.json.encode(value).decode()) for name, value in changes.items()],
-        "ON CONFLICT (workspace, name) DO UPDATE SET value = excluded.value",
-    )
+    for name, value in changes.items():
+        SETTINGS.upsert(tx, {"workspace": workspace, "name": name}, value=msgspec.json.encode(value).decode())

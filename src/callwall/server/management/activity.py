@@ -179,16 +179,3 @@ def approve_hold(actor: Actor, hold_id: str, data: NoteBody | None = None) -> di
 def reject_hold(actor: Actor, hold_id: str, data: NoteBody | None = None) -> dict[str, Any]:
     """Deny the held call. The agent is told the `note`."""
     return approvals.decide_hold(actor, hold_id, False, data.note if data else "").as_json()
-
-
-ROUTES = [
-    list_events,
-    get_event,
-    aggregate_events,
-    trace_run,
-    list_tools,
-    list_holds,
-    get_hold,
-    approve_hold,
-    reject_hold,
-]

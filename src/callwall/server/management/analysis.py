@@ -100,6 +100,3 @@ def learn_policy(actor: Actor, data: LearnBody) -> LearnedPolicy:
 def list_anomalies(actor: Actor) -> Page[Anomaly]:
     """List the last day's retry loops, spikes in rate and spend, and first uses of a tool."""
     return Page(services.list_anomalies(actor))
-
-
-ROUTES = [lint_saved_policy, lint_draft, simulate, shadow_report, enforce_policy, learn_policy, list_anomalies]

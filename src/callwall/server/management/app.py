@@ -8,6 +8,7 @@ from typing import Any
 from litestar import Litestar, Request, Response, Router
 from litestar.datastructures import State
 from litestar.di import Provide
+from litestar.handlers import HTTPRouteHandler
 
 from callwall.admin.actor import Actor
 from callwall.enforcement.service import DecisionService
@@ -20,15 +21,10 @@ from callwall.server.management.routing import JsonRequest
 from callwall.server.management.site import Site
 
 API_ROUTES = [
-    *policies.ROUTES,
-    *rules.ROUTES,
-    *keys.ROUTES,
-    *activity.ROUTES,
-    *analysis.ROUTES,
-    *settings.ROUTES,
-    *people.ROUTES,
-    *mcp.ROUTES,
-    *upstreams.ROUTES,
+    route
+    for module in (policies, rules, keys, activity, analysis, settings, people, mcp, upstreams)
+    for route in vars(module).values()
+    if isinstance(route, HTTPRouteHandler)
 ]
 
 

@@ -100,17 +100,3 @@ def add_suspension(actor: Actor, data: NamedSuspension) -> agents.Suspension:
 def lift_suspension(actor: Actor, agent: str) -> None:
     """Resume an agent whose name cannot stand in a path."""
     agents.resume(actor, agent)
-
-
-ROUTES = [
-    list_keys,
-    add_key,
-    get_key,
-    set_key_policy,
-    revoke_key,
-    list_suspended,
-    suspend_agent,
-    resume_agent,
-    add_suspension,
-    lift_suspension,
-]

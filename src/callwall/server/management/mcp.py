@@ -121,10 +121,3 @@ def update_skill(actor: Actor, skill_id: str, data: dict[str, Any]) -> skills.Sk
 def delete_skill(actor: Actor, skill_id: str) -> None:
     """Remove a skill."""
     skills.delete_skill(actor, skill_id)
-
-
-ROUTES = [
-    *(list_servers, add_server, get_server, update_server, delete_server, probe_server),
-    *(list_server_tools, accept_tools, list_withheld_tools),
-    *(list_skills, add_skill, scan_skill, get_skill, update_skill, delete_skill),
-]

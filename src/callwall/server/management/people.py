@@ -137,19 +137,3 @@ def create_workspace(actor: Actor, site: Site, data: WorkspaceBody) -> NewWorksp
     _, token = users.new_token(admin, admin.name)
     link = sign_in.link_url(site.url, users.new_link(admin, admin.name))
     return NewWorkspace(admin.workspace, admin.workspace_name, admin.name, token, link)
-
-
-ROUTES = [
-    who_am_i,
-    set_password,
-    list_users,
-    add_user,
-    set_role,
-    remove_user,
-    new_link,
-    list_tokens,
-    new_token,
-    revoke_token,
-    list_workspaces,
-    create_workspace,
-]

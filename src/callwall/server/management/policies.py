@@ -209,25 +209,3 @@ def dry_run(actor: Actor, data: dict[str, Any]) -> DecisionJson:
     if not call.tool and call.stage in ("response", "mcp"):
         raise Invalid("the call has no `tool`", "tool")
     return dry_runs.dry_run(actor, call, policy_id=policy_id, draft=draft).as_json()
-
-
-ROUTES = [
-    list_policies,
-    create_policy,
-    get_policy,
-    update_policy,
-    update_policy_in_body,
-    delete_policy,
-    detach_policy,
-    reorder_rules,
-    list_versions,
-    get_version,
-    diff_versions,
-    revert_policy,
-    import_rules,
-    export_policy,
-    list_presets,
-    list_templates,
-    apply_template,
-    dry_run,
-]

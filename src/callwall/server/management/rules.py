@@ -84,6 +84,3 @@ def move_rule(actor: Actor, rule_id: int, data: MoveBody) -> RuleJson:
     """Move a rule to a place in the order tried, counted from 0."""
     policy = rules.move_rule(actor, rule_id, data.index, data.version)
     return rule_json(policy, policy.rule(rule_id))
-
-
-ROUTES = [list_rules, add_rule, get_rule, update_rule, update_rule_in_body, delete_rule, move_rule]

@@ -90,16 +90,3 @@ async def try_target(actor: Actor, target_id: str) -> dict[str, Any]:
     """Send a test notification."""
     problem = await notifications.try_target(actor, target_id)
     return {"delivered": problem is None, "problem": problem}
-
-
-ROUTES = [
-    get_settings,
-    update_settings,
-    set_callback_secret,
-    disable_callback,
-    list_targets,
-    add_target,
-    update_target,
-    remove_target,
-    try_target,
-]

@@ -47,6 +47,3 @@ def change_upstream(actor: Actor, name: str, data: UpstreamChange) -> ProviderUp
 def remove_upstream(actor: Actor, name: str) -> None:
     """Remove an upstream. A built-in one goes back to the server's settings."""
     registry.remove_upstream(actor, name)
-
-
-ROUTES = [list_upstreams, add_upstream, get_upstream, change_upstream, remove_upstream]

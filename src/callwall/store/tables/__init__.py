@@ -1,4 +1,4 @@
-"""The tables that are used from outside the store, behind one gateway: `USERS.where(tx, id=user_id).get(User)`.
+"""Tables behind one gateway: `USERS.where(tx, id=user_id).get(User)`.
 
 Column names are keywords in the code and never a user's text; values are always parameters.
 Joins, and whatever else the gateway cannot say, are named functions in this package's modules.
@@ -121,6 +121,7 @@ def _readers(record: type[Struct]) -> dict[str, Callable[[Any], Any] | None]:
 
 
 WORKSPACES = Table("workspaces", "created_at, id", kept_events="seq - anchor_seq")
+SETTINGS = Table("settings")
 USERS = Table("users", "folded_name", has_password="password_hash IS NOT NULL")
 CREDENTIALS = Table("credentials", "created_at")
 SIGN_IN_ATTEMPTS = Table("sign_in_attempts")
