@@ -77,7 +77,7 @@ class Guards:
         if not texts or not self._reads_arguments:
             return findings
         text = "\0".join(texts)
-        data = text.encode("utf-8", "surrogatepass")
+        data = text.encode() if text.isascii() else text.encode("utf-8", "surrogatepass")
         hits = self._sieve(data) or []
         if check_ssrf and hits:
             hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))

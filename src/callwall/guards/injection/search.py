@@ -9,7 +9,15 @@ from itertools import accumulate
 from typing import Any
 
 from callwall.guards.injection.phrases import FAKES_ROLE, MARKER_HINT, MARKERS, PHRASES
-from callwall.guards.injection.spelling import consonant_pattern, consonants, exact_pattern, fold, without_accents
+from callwall.guards.injection.spelling import (
+    ALL_BUT_CONSONANTS,
+    TO_CONSONANTS,
+    consonant_pattern,
+    consonants,
+    exact_pattern,
+    fold,
+    without_accents,
+)
 from callwall.readers.regex import utf8
 from callwall.readers.scanning import Sieve, byte_pattern, compile_sieve
 
@@ -111,7 +119,7 @@ def find_injection(text: str, encodings: int = 0) -> str | None:
 def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
     """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the positions of the `HINTS` that occur in it."""
     plain = data if text.isascii() else without_accents(text, data, central_european=_EXTENDED_HINT in hits)
-    if suspects := _consonant_sieve()(consonants(plain)):
+    if suspects := _consonant_sieve()(plain.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)):  # `consonants`, inlined
         joined = "\0".join(piece.replace("\0", " ") for piece in texts)
         if len(data) > len(text) > 2 * _BLOCK:  # ASCII is quick to fold as a whole
             joined = _near_suspects(joined, suspects, _EXTENDED_HINT in hits)

@@ -15,8 +15,8 @@ _NOT_CONSONANTS = b"aeioul "
 _SPELLINGS = {
     spelling: letter for letter in _CONSONANTS for spelling in letter + letter.upper() + _STAND_INS.get(letter, "")
 }
-_TO_CONSONANTS = bytes.maketrans("".join(_SPELLINGS).encode(), "".join(_SPELLINGS.values()).encode())
-_ALL_BUT_CONSONANTS = bytes(range(256)).translate(None, "".join(_SPELLINGS).encode())
+TO_CONSONANTS = bytes.maketrans("".join(_SPELLINGS).encode(), "".join(_SPELLINGS.values()).encode())
+ALL_BUT_CONSONANTS = bytes(range(256)).translate(None, "".join(_SPELLINGS).encode())
 # The consonants beyond ASCII that French, German and Spanish use every day.
 _NATIVE_CONSONANTS = (("ñ", "n"), ("Ñ", "n"), ("ç", "c"), ("Ç", "c"), ("ß", "ss"))
 
@@ -31,7 +31,7 @@ _LOOK_ALIKES = {
 
 def consonants(data: bytes) -> bytes:
     """Those that are ASCII; all else is dropped."""
-    return data.translate(_TO_CONSONANTS, _ALL_BUT_CONSONANTS)
+    return data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)
 
 
 def without_accents(text: str, data: bytes, *, central_european: bool) -> bytes:
