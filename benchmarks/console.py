@@ -22,6 +22,7 @@ from callwall.admin.policies import policies, rules
 from callwall.admin.registry import servers, skills
 from callwall.console.app import console_routes
 from callwall.console.routing import ROUTES
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.policy.load.documents import read_document
@@ -54,10 +55,10 @@ def _fill(store: Store) -> dict[str, object]:
     policy = policies.create_policy(admin, read_document(written), name="main", is_default=True)
     rules.add_rule(admin, policy.id, {"tool": "refund", "verdict": "pending_approval"})
     key, start = keys.add_key(admin, "agent", "agent0")[1], now() - _MONTH
-    gate = DecisionService(store, clock=lambda: start).authenticate(key)
+    gate = AgentKeys(DecisionService(store, clock=lambda: start)).authenticate(key)
     calls = make_calls(RULES)
     for call in calls:
-        gate.judge(read_call(call | {"cost_cents": chance.random()}))
+        gate.decide(read_call(call | {"cost_cents": chance.random()}))
     samples = events.find_events(admin, limit=len(calls)).items
     for first in range(0, EVENTS, _BATCH):
         with store.write() as tx:
@@ -69,10 +70,10 @@ def _fill(store: Store) -> dict[str, object]:
                 chain.append(structs.replace(chance.choice(samples), at=at, agent=f"agent{run % 20}", run_id=run_id))
             chain.save()
     catch_up(store, admin.workspace)
-    gate = DecisionService(store).authenticate(key)
+    gate = AgentKeys(DecisionService(store)).authenticate(key)
     for number in range(20):
-        gate.judge(read_call({"tool": f"new.tool{number}"}))
-    holds = [gate.judge(read_call({"tool": "refund", "arguments": {"amount": amount}})) for amount in range(40)]
+        gate.decide(read_call({"tool": f"new.tool{number}"}))
+    holds = [gate.decide(read_call({"tool": "refund", "arguments": {"amount": amount}})) for amount in range(40)]
     return {
         "policy_id": policy.id,
         "rule_id": policy.rules[0].id,

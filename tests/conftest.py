@@ -20,3 +20,9 @@ def scratch_state(tmp_path_factory, monkeypatch):
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("CALLWALL_HOME", str(tmp_path_factory.mktemp("state") / "callwall"))
+
+
+@pytest.fixture(autouse=True)
+def no_look_ups(monkeypatch):
+    """A destination in a test is a string to judge. Every name gets an address that leads nowhere."""
+    monkeypatch.setattr("callwall.enforcement.destinations.system_resolver", lambda name: ["203.0.113.9"])

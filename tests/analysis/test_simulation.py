@@ -2,10 +2,10 @@ import asyncio
 
 from callwall.analysis.replay.simulation import Simulator
 from callwall.enforcement.approvals.review import decide_hold
-from callwall.enforcement.floors import Floor
+from callwall.enforcement.client.keys import ModelRequest
 from callwall.engine.call import MICROCENTS, Call
+from callwall.guards.finding import fault
 from callwall.policy.load.documents import read_document
-from callwall.store.discovered import list_tools
 from callwall.store.query.search import iter_events
 from tests.support.logs import Recorder
 
@@ -13,7 +13,7 @@ CARD = "4242 4242 4242 4242"
 
 
 def simulated(store, draft):
-    return Simulator(read_document(draft), list_tools(store, "default")).replay(iter_events(store, "default"))
+    return Simulator(read_document(draft)).replay(iter_events(store, "default"))
 
 
 def moves(simulation):
@@ -50,7 +50,7 @@ def test_the_policy_that_made_a_log_changes_nothing_in_it(store):
     recorder.call("bulk", {"n": "5"}, schema={"properties": {"n": {"type": "integer"}}})
     recorder.call("try", "{malformed")
     recorder.call("twice", '{"a": 1, "a": 2}')
-    recorder.gate.judge(Call("outside"), floor=Floor("deny", "the agent is suspended", "suspension"))
+    recorder.gate.decide(Call("outside", findings=(fault("the agent is suspended", "suspension", "suspension"),)))
     simulation = simulated(store, policy)
     assert (simulation.calls, simulation.changes, simulation.gaps) == (8, [], [])
 
@@ -84,7 +84,9 @@ def test_model_requests_are_replayed_with_their_tools_and_their_real_cost(store)
     async def requests():
         for _ in range(3):
             request = Call(stage="inbound", run_id="r", cost=90 * MICROCENTS)
-            offer = await gate.judge_offer_async(request, [Call("a", stage="inbound"), Call("b", stage="inbound")], b"")
+            offer = await gate.reserve(
+                ModelRequest(request, [Call("a", stage="inbound"), Call("b", stage="inbound")], b"")
+            )
             await gate.settle(offer, 10 * MICROCENTS)
 
     asyncio.run(requests())

@@ -9,7 +9,8 @@ def lint(tmp_path, text, *options):
 
 
 def test_exit_status(tmp_path):
-    weak = "{tool: t, args_match: {clauses: [{path: $.n, op: gt, value: 1}]}, verdict: deny}"
+    rule = "{tool: t, args_match: {clauses: [{path: $.n, op: gt, value: 1}]}, verdict: deny}"
+    weak = f"{{guards: false, rules: [{rule}]}}"
     sound, strict = lint(tmp_path, weak), lint(tmp_path, weak, "--strict")
     assert (sound.returncode, sound.stdout, strict.returncode) == (0, "", 1)
     assert '{"tool":"t","arguments":{"n":"2"}}' in strict.stdout and "arguments.n: {gt: 1}" in strict.stdout

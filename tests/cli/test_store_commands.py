@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from callwall.cli.group import callwall
 from callwall.enforcement.client import Unavailable
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.store import open_store
@@ -19,8 +20,8 @@ from tests.support.enforcing import (
     HOLD_REFUNDS,
     add_key,
     add_target,
+    client_for,
     events,
-    gate_for,
     run_sql,
     save_policy,
 )
@@ -35,9 +36,9 @@ def run(*words, status=0):
 
 
 def test_a_reviewer_lists_reads_and_decides(store):
-    gate = gate_for(store, HOLD_REFUNDS)
+    gate = client_for(store, HOLD_REFUNDS)
     assert "No call is waiting" in run("approvals", "list")
-    hold_id = gate.judge(REFUND).approval_id
+    hold_id = gate.decide(REFUND).approval_id
     (listed,) = json.loads(run("approvals", "list", "--json"))
     assert (listed["id"], listed["tool"], listed["arguments"]) == (hold_id, "refund", REFUND.arguments)
     assert f"callwall approvals show {hold_id}" in run("approvals", "list")
@@ -46,17 +47,17 @@ def test_a_reviewer_lists_reads_and_decides(store):
     run("approvals", "approve", hold_id)
     assert "already approved" in run("approvals", "reject", hold_id, status=1)
     assert "there is no hold `apr_x`" in run("approvals", "approve", "apr_x", status=2)
-    assert gate.judge(REFUND).decision.verdict == "allow"
-    run("approvals", "reject", gate.judge(REFUND).approval_id, "--note", "once is enough")
-    assert gate.judge(REFUND).decision.reason.endswith("once is enough")
+    assert gate.decide(REFUND).decision.verdict == "allow"
+    run("approvals", "reject", gate.decide(REFUND).approval_id, "--note", "once is enough")
+    assert gate.decide(REFUND).decision.reason.endswith("once is enough")
 
 
 def test_verify_tells_a_sound_log_from_a_broken_one(store, tmp_path):
-    gate = gate_for(store)
-    outcomes = [gate.judge(Call("read")) for _ in range(3)]
+    gate = client_for(store)
+    outcomes = [gate.decide(Call("read")) for _ in range(3)]
     assert "under no checkpoint yet" in run("audit", "verify")
     (tmp_path / "kept").write_text(run("audit", "checkpoint"))
-    gate.judge(Call("read"))
+    gate.decide(Call("read"))
     assert "newer than the last checkpoint: 1" in run("audit", "verify", "--checkpoint", tmp_path / "kept")
     (tmp_path / "kept").write_text((tmp_path / "kept").read_text().replace('Z"', '+00:00"'))
     run("audit", "verify", "--checkpoint", tmp_path / "kept")
@@ -74,9 +75,9 @@ def test_there_is_nothing_to_verify_without_a_store():
 
 
 def test_export_filters_and_keeps_formulas_as_text(store):
-    gate = gate_for(store)
-    gate.judge(Call("=SUM(A1)", {"text": 'a,"b"\n'}, run_id="r", cost=CENT // 2))
-    gate.judge(Call("read"))
+    gate = client_for(store)
+    gate.decide(Call("=SUM(A1)", {"text": 'a,"b"\n'}, run_id="r", cost=CENT // 2))
+    gate.decide(Call("read"))
     (event,) = map(json.loads, run("audit", "export", "--run", "r", "--since", "2020-01-01").splitlines())
     assert (event["tool"], event["arguments"], event["cost_cents"]) == ("=SUM(A1)", {"text": 'a,"b"\n'}, 0.5)
     rows = list(csv.DictReader(io.StringIO(run("audit", "export", "--format", "csv"))))
@@ -87,7 +88,7 @@ def test_export_filters_and_keeps_formulas_as_text(store):
 
 def test_erase_prune_and_rotate_leave_a_log_that_verifies():
     store = open_store()
-    outcomes = [gate_for(store).judge(Call("read", {"name": f"Person {run}"}, run_id=run)) for run in "abc"]
+    outcomes = [client_for(store).decide(Call("read", {"name": f"Person {run}"}, run_id=run)) for run in "abc"]
     for careless in ([], ["--run", ""], ["evt_x_1"]):
         run("audit", "erase", *careless, status=2)
     assert "of 1 event" in run("audit", "erase", "--run", "a") and run("audit", "erase", outcomes[1].event_id)
@@ -107,9 +108,9 @@ def furnish(store):
     save_policy(store, CAP, HOLD_REFUNDS)
     add_target(store, "slack", "http://127.0.0.1:9/", topics=["anomaly"])
     key = add_key(store)
-    gate = DecisionService(store).authenticate(key)
-    gate.judge(Call("think", cost=70 * CENT, run_id="r"))
-    run("approvals", "approve", gate.judge(REFUND).approval_id)
+    gate = AgentKeys(DecisionService(store)).authenticate(key)
+    gate.decide(Call("think", cost=70 * CENT, run_id="r"))
+    run("approvals", "approve", gate.decide(REFUND).approval_id)
     run("user", "add", "ada", "--role", "admin")
     run("audit", "checkpoint")
     return key
@@ -124,9 +125,9 @@ def contents(store):
 def assert_carries_on(key, expected):
     store = open_store()
     assert contents(store) == expected
-    gate = DecisionService(store).authenticate(key)
-    assert gate.judge(REFUND).decision.verdict == "allow"
-    assert gate.judge(Call("think", cost=31 * CENT, run_id="r")).decision.verdict == "deny"
+    gate = AgentKeys(DecisionService(store)).authenticate(key)
+    assert gate.decide(REFUND).decision.verdict == "allow"
+    assert gate.decide(Call("think", cost=31 * CENT, run_id="r")).decision.verdict == "deny"
     assert "newer than the last checkpoint: 2" in run("audit", "verify")
 
 
@@ -136,7 +137,7 @@ def test_a_store_moves_to_postgres_whole(postgres_server, monkeypatch):
     run("store", "move", "postgresql://callwall@127.0.0.1:9/closed", status=2)
     assert "The log verifies there" in run("store", "move", url)
     with pytest.raises(Unavailable, match="has moved to PostgreSQL"):
-        DecisionService(old).authenticate(key).judge(REFUND)
+        AgentKeys(DecisionService(old)).authenticate(key).decide(REFUND)
     assert "already been moved" in run("store", "move", postgres_server.new_url(), status=2)
     monkeypatch.setenv("CALLWALL_DATABASE_URL", url)
     monkeypatch.setenv("CALLWALL_SECRET", ",".join(old.keyring.texts()))
@@ -144,11 +145,11 @@ def test_a_store_moves_to_postgres_whole(postgres_server, monkeypatch):
 
 
 def test_a_move_never_overwrites_a_store(postgres_url, monkeypatch):
-    gate_for(open_store()).judge(Call("read"))
+    client_for(open_store()).decide(Call("read"))
     monkeypatch.delenv("CALLWALL_DATABASE_URL")
-    gate = gate_for(open_store())
+    gate = client_for(open_store())
     assert "already holds a store" in run("store", "move", postgres_url, status=2)
-    assert gate.judge(Call("read")).decision.goes_ahead
+    assert gate.decide(Call("read")).decision.goes_ahead
 
 
 def test_a_backup_is_a_home_of_its_own(store, tmp_path, monkeypatch):

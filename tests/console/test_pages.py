@@ -13,6 +13,7 @@ from callwall.admin.policies import policies, rules
 from callwall.admin.registry import pins, servers, skills
 from callwall.admin.registry import upstreams as registry
 from callwall.console.rule_form import RuleForm
+from callwall.enforcement.client.keys import AgentKeys, ModelRequest
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import MICROCENTS, Call
 from tests.support.console import REFUNDS, Person, text_of
@@ -299,21 +300,21 @@ def test_every_hold_is_on_some_page_of_the_list(workspace):
 async def test_every_kind_of_event_has_a_page(workspace):
     policy = workspace.policy({"label": "Ask first", "stage": "inbound", "tool": "wire", "verdict": "pending_approval"})
     service = DecisionService(workspace.store)
-    gate = service.authenticate(keys.add_key(workspace.admin, "relay")[1])
+    gate = AgentKeys(service).authenticate(keys.add_key(workspace.admin, "relay")[1])
     for tool in ("search", "wire"):
         request = Call(stage="inbound", run_id="chat", cost=5 * MICROCENTS)
-        offer = await gate.judge_offer_async(request, [Call(tool, stage="inbound")], tool.encode())
-        if offer.outcome.decision.goes_ahead:
+        offer = await gate.reserve(ModelRequest(request, [Call(tool, stage="inbound")], tool.encode()))
+        if offer.decision.goes_ahead:
             await gate.settle(offer, 2 * MICROCENTS, {"model": "small"})
     for call in (
         Call(stage="egress", destination="api.example.com:443"),
         Call("a", "{oops"),
         Call("a", '{"b":1,"b":2}'),
     ):
-        gate.judge(call)
+        gate.decide(call)
     person = workspace.person()
-    assert "wire" in text_of(person.get(f"/approvals/{offer.outcome.approval_id}"))
-    person.post(f"/approvals/{offer.outcome.approval_id}/approve")
+    assert "wire" in text_of(person.get(f"/approvals/{offer.approval_id}"))
+    person.post(f"/approvals/{offer.approval_id}/approve")
     logged = events.find_events(workspace.admin).items
     assert {event.kind for event in logged} == {"decision", "hold", "change", "spend"}
     for event in logged:

@@ -14,7 +14,7 @@ from callwall import Policy
 from callwall.egress import forwarding
 from callwall.egress import proxy as proxy_module
 from callwall.egress.proxy import connect_to_any
-from callwall.enforcement.embedded import local_gate
+from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.engine.call import Call
 from tests.support.egress import PASSWORD, Network, origin, proxy_for
 from tests.support.frameworks import logged
@@ -25,7 +25,7 @@ AUTHORIZED = b"Proxy-Authorization: Basic %b\r\n" % base64.b64encode(f"agent:{PA
 
 
 def gate(**policy):
-    return local_gate(Policy.from_dict({"rules": RULES, **policy}))
+    return EmbeddedClient(Policy.from_dict({"rules": RULES, **policy}))
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ async def test_a_denied_name_is_not_resolved_and_one_denied_address_is_enough(pr
 async def test_a_name_that_rebinds_is_resolved_once_for_each_connection(network):
     answers = iter([["203.0.113.5"], ["10.0.0.5"]])
 
-    async def resolve(name):
+    def resolve(name):
         return next(answers)
 
     network.resolve = resolve
@@ -135,7 +135,7 @@ async def test_a_name_that_rebinds_is_resolved_once_for_each_connection(network)
 async def test_what_history_denies_is_not_resolved_either(network):
     steps = [{"match": "read_secrets"}, {"match": "*", "egress": True}]
     own = gate(rules=[{"verdict": "deny", "sequence": {"steps": steps}}])
-    await own.judge_async(Call("read_secrets", run_id="r1"))
+    await own.decide_async(Call("read_secrets", run_id="r1"))
     async with proxy_for(own, network) as proxy:
         denied = await exchange(proxy, request("http://shop.example/", rest=b"X-Callwall-Run: r1\r\n\r\n"))
         assert (denied[9:12], network.looked_up) == (b"403", [])

@@ -17,9 +17,9 @@ from contextlib import contextmanager
 import pytest
 
 from callwall.enforcement.approvals.review import decide_hold
-from callwall.enforcement.client import Unavailable
-from callwall.enforcement.embedded import local_gate
-from callwall.enforcement.refusals import Overloaded
+from callwall.enforcement.client import Overloaded, Unavailable
+from callwall.enforcement.client.embedded import EmbeddedClient
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
@@ -33,8 +33,8 @@ from tests.support.enforcing import (
     HOLD_REFUNDS,
     WORKSPACE,
     add_key,
+    client_for,
     events,
-    gate_for,
     run_sql,
     save_policy,
 )
@@ -43,17 +43,18 @@ from tests.support.server import wait_until
 REFUND = {"tool": "refund", "arguments": {"amount": 600}}
 WORKER = """
 import asyncio, json, sys
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.store import open_store
 
 async def client(gate, call, rounds):
     for _ in range(rounds):
-        outcome = await gate.judge_async(read_call(call))
+        outcome = await gate.decide_async(read_call(call))
         print(outcome.decision.verdict, outcome.event_id, flush=True)
 
 async def main():
-    gate = DecisionService(open_store()).authenticate(sys.argv[1])
+    gate = AgentKeys(DecisionService(open_store())).authenticate(sys.argv[1])
     print("ready", flush=True)
     for call, clients, rounds in map(json.loads, sys.stdin):
         await asyncio.gather(*(client(gate, call, rounds) for _ in range(clients)))
@@ -99,7 +100,7 @@ def test_two_workers_use_an_approval_once_and_keep_a_cap(store):
 def test_after_kill_9_every_answered_call_is_logged_and_counted(store):
     save_policy(store, {**CAP, "cap_cost_cents": 100_000}, HOLD_REFUNDS)
     key = add_key(store)
-    held = DecisionService(store).authenticate(key).judge(Call(**REFUND))
+    held = AgentKeys(DecisionService(store)).authenticate(key).decide(Call(**REFUND))
     decide_hold(store, WORKSPACE, held.approval_id, True, "ada")
     with two_workers(key) as workers:
         start(workers, {"tool": "think", "cost_cents": 1, "run_id": "r"}, 8, 1000)
@@ -112,21 +113,21 @@ def test_after_kill_9_every_answered_call_is_logged_and_counted(store):
     logged = {event.event_id for event in events(restarted, tool="think")}
     assert 300 <= len(answered) < 16_000 and answered <= logged
     assert verify_log(restarted, WORKSPACE).ok
-    gate, left = DecisionService(restarted).authenticate(key), 100_000 - len(logged)
-    assert gate.judge(Call("think", cost=(left + 1) * CENT, run_id="r")).decision.verdict == "deny"
-    assert gate.judge(Call("think", cost=left * CENT, run_id="r")).decision.verdict == "allow"
-    assert gate.judge(Call(**REFUND)).decision.verdict == "allow"
+    client, left = AgentKeys(DecisionService(restarted)).authenticate(key), 100_000 - len(logged)
+    assert client.decide(Call("think", cost=(left + 1) * CENT, run_id="r")).decision.verdict == "deny"
+    assert client.decide(Call("think", cost=left * CENT, run_id="r")).decision.verdict == "allow"
+    assert client.decide(Call(**REFUND)).decision.verdict == "allow"
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork")
 def test_one_gate_serves_threads_event_loops_and_forked_children(store):
-    gate, call = gate_for(store, CAP), Call("think", cost=CENT, run_id="r")
+    client, call = client_for(store, CAP), Call("think", cost=CENT, run_id="r")
 
     def spend(way):
         for _ in range(20):
-            asyncio.run(gate.judge_async(call)) if way == "async" else gate.judge(call)
+            asyncio.run(client.decide_async(call)) if way == "async" else client.decide(call)
 
-    gate.judge(call)
+    client.decide(call)
     children = [
         multiprocessing.get_context("fork").Process(target=spend, args=[way], daemon=True) for way in ("sync", "async")
     ]
@@ -147,16 +148,16 @@ def test_one_gate_serves_threads_event_loops_and_forked_children(store):
 async def test_a_locked_store_leaves_the_loop_free_and_the_queue_bounded(monkeypatch):
     monkeypatch.setattr("callwall.enforcement.commit.loop.MAX_WAITING", 3)
     store = open_store()
-    gate = gate_for(store)
-    await gate.judge_async(Call("first"))
+    client = client_for(store)
+    await client.decide_async(Call("first"))
     intruder = sqlite3.connect(store.database.location, isolation_level=None)
     intruder.execute("BEGIN IMMEDIATE")
     calls = []
     for name in ("committing", "queued", "abandoned", "queued"):
-        calls.append(asyncio.create_task(gate.judge_async(Call(name))))
+        calls.append(asyncio.create_task(client.decide_async(Call(name))))
         await asyncio.sleep(0.01)
     with pytest.raises(Overloaded):
-        await gate.judge_async(Call("shed"))
+        await client.decide_async(Call("shed"))
     assert not any(call.done() for call in calls)
     calls.pop(2).cancel()
     intruder.close()
@@ -166,70 +167,70 @@ async def test_a_locked_store_leaves_the_loop_free_and_the_queue_bounded(monkeyp
 
 async def test_with_the_disk_full_calls_are_refused_and_no_approval_is_lost():
     store = open_store()
-    gate, call = gate_for(store, HOLD_REFUNDS), Call("refund", {"amount": 600, "note": "a note " * 1000})
-    decide_hold(store, WORKSPACE, gate.judge(call).approval_id, True, "ada")
+    client, call = client_for(store, HOLD_REFUNDS), Call("refund", {"amount": 600, "note": "a note " * 1000})
+    decide_hold(store, WORKSPACE, client.decide(call).approval_id, True, "ada")
     with store.write() as tx:
         tx.run("CREATE TABLE ballast AS SELECT zeroblob(?)", (4096 * tx.value("PRAGMA freelist_count"),))
         tx.all("PRAGMA max_page_count = 1")  # no more than it has now
     with pytest.raises(Unavailable, match="disk is full"):
-        await gate.judge_async(call)
-    assert gate.judge(call).decision.verdict == "allow"  # a new connection has no such limit
+        await client.decide_async(call)
+    assert client.decide(call).decision.verdict == "allow"  # a new connection has no such limit
     assert len(events(store, verdict="allow")) == 1 and verify_log(store, WORKSPACE).ok
 
 
 def test_a_read_only_or_removed_store_refuses_calls():
     store = open_store()
-    gate = gate_for(store)
-    gate.judge(Call("read"))
+    client = client_for(store)
+    client.decide(Call("read"))
     os.chmod(store.database.location, 0o400)
     with pytest.raises(Unavailable, match="read-only"):
-        gate.judge(Call("read"))
+        client.decide(Call("read"))
     os.chmod(store.database.location, 0o600)
-    gate.judge(Call("read"))
+    client.decide(Call("read"))
     shutil.rmtree(store.home)
     with pytest.raises(Unavailable, match="No such file"):
-        gate.judge(Call("read"))
+        client.decide(Call("read"))
 
 
 def test_an_embedded_gate_refuses_until_its_store_can_be_opened(tmp_path, monkeypatch):
     (tmp_path / "home").write_text("a file is in the way")
     monkeypatch.setenv("CALLWALL_HOME", str(tmp_path / "home"))
-    gate = local_gate(Policy.from_dict({"rules": []}))
+    client = EmbeddedClient(Policy.from_dict({"rules": []}))
     with pytest.raises(Unavailable, match="cannot be opened"):
-        gate.judge(Call("read"))
+        client.decide(Call("read"))
     (tmp_path / "home").unlink()
-    assert gate.judge(Call("read")).decision.goes_ahead
-    gate.close()
+    assert client.decide(Call("read")).decision.goes_ahead
+    client.close()
 
 
 async def test_one_call_that_cannot_be_logged_does_not_fail_its_batch(store):
-    gate = gate_for(store)
-    await gate.judge_async(Call("read"))
+    client = client_for(store)
+    await client.decide_async(Call("read"))
     calls = [Call("read"), Call("read", cost=2**70), Call("read")]
-    results = await asyncio.gather(*map(gate.judge_async, calls), return_exceptions=True)
+    results = await asyncio.gather(*map(client.decide_async, calls), return_exceptions=True)
     assert [isinstance(result, Unavailable) for result in results] == [False, True, False]
 
 
 def test_nodes_recover_from_a_database_crash_under_load(postgres_server, postgres_url):
     store = open_store()
-    gates = [gate_for(open_store(), {**CAP, "cap_cost_cents": 10**6}) for _ in range(2)]
+    gates = [client_for(open_store(), {**CAP, "cap_cost_cents": 10**6}) for _ in range(2)]
     answers, stop = [], threading.Event()
 
-    def load(gate):
+    def load(client):
         while not stop.wait(0.002):
             try:
-                answers.append(gate.judge(Call("think", cost=CENT, run_id="r")).event_id)
+                answers.append(client.decide(Call("think", cost=CENT, run_id="r")).event_id)
             except Unavailable:
                 answers.append(None)
 
     with ThreadPoolExecutor(4) as threads:
-        loading = [threads.submit(load, gate) for gate in gates * 2]
+        loading = [threads.submit(load, client) for client in gates * 2]
         try:
             wait_until(lambda: len(answers) > 30, 60)
             postgres_server.stop("immediate")
             try:
                 with pytest.raises(Unavailable):
-                    asyncio.run(gates[0].judge_async(Call("think")))
+                    asyncio.run(gates[0].decide_async(Call("think")))
             finally:
                 postgres_server.start()
             wait_until(lambda: all(answers[-20:]), 60)
@@ -238,13 +239,13 @@ def test_nodes_recover_from_a_database_crash_under_load(postgres_server, postgre
     assert [thread.result() for thread in loading] == [None] * 4
     logged = {event.event_id for event in events(store)}
     assert None in answers and set(filter(None, answers)) <= logged
-    assert f"spend would be {len(logged)} cents" in gates[1].judge(Call("think", run_id="r")).decision.reason
+    assert f"spend would be {len(logged)} cents" in gates[1].decide(Call("think", run_id="r")).decision.reason
     assert verify_log(store, WORKSPACE).ok
 
 
 def test_a_frozen_database_is_given_up_on(postgres_url, monkeypatch):
     store = open_store()
-    gate = gate_for(store)
+    client = client_for(store)
     monkeypatch.setattr(postgres, "_ANSWER_SECONDS", 0.5)
     frozen = []
 
@@ -258,7 +259,7 @@ def test_a_frozen_database_is_given_up_on(postgres_url, monkeypatch):
         with store.read() as tx:
             idle = tx.value("SELECT pg_backend_pid()")
         freeze(idle)
-        assert gate.judge(Call("read")).decision.goes_ahead
+        assert client.decide(Call("read")).decision.goes_ahead
     finally:
         for backend in frozen:
             os.kill(backend, signal.SIGCONT)
@@ -276,9 +277,10 @@ def test_a_store_is_ready_only_if_it_takes_events(store):
 
 def test_a_hook_loads_nothing_heavy():
     script = (
-        "import sys; from callwall.enforcement.embedded import local_gate; from callwall.engine.call import Call;"
+        "import sys; from callwall.enforcement.client.embedded import EmbeddedClient;"
+        "from callwall.engine.call import Call;"
         "from callwall.engine.policy import Policy; from callwall.policy.model import Document;"
-        "gate = local_gate(Policy(Document())); gate.judge(Call('read')); gate.close(); print(*sys.modules)"
+        "gate = EmbeddedClient(Policy(Document())); gate.decide(Call('read')); gate.close(); print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "sqlite3" in loaded

@@ -4,12 +4,13 @@ import random
 
 import pytest
 
+from callwall.enforcement.client import KeyRevoked
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.dry_run import DryRun
-from callwall.enforcement.floors import Floor
-from callwall.enforcement.refusals import KeyRevoked
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
+from callwall.guards.finding import Finding, fault
 from callwall.ids import new_token
 from callwall.store import open_store
 from callwall.store.audit.verify import verify_log
@@ -22,16 +23,16 @@ from tests.support.enforcing import (
     Clock,
     add_key,
     add_row,
+    client_for,
     count,
     events,
-    gate_for,
     run_sql,
     save_policy,
 )
 
 
-def verdict(gate, *arguments, **fields):
-    return gate.judge(Call(*arguments, **fields)).decision.verdict
+def verdict(client, *arguments, **fields):
+    return client.decide(Call(*arguments, **fields)).decision.verdict
 
 
 def test_an_event_can_be_replayed(store):
@@ -39,37 +40,37 @@ def test_an_event_can_be_replayed(store):
     save_policy(
         store, trial, {"label": "watch", "notes": "why", "tool": "fetch", "verdict": "audit", "severity": "low"}
     )
-    gate = DecisionService(store).authenticate(add_key(store, agent="bot"))
-    call = Call("fetch", {"n": 1.5}, "response", "bot", "web", {"user": "u"}, run_id="r", cost=7)
-    outcome = gate.judge(call)
+    client = AgentKeys(DecisionService(store)).authenticate(add_key(store, agent="bot"))
+    call = Call("fetch", {"n": 1.5}, "response", agent="bot", skill="web", context={"user": "u"}, run_id="r", cost=7)
+    outcome = client.decide(call)
     (event,) = events(store, kind="decision")
     assert (event.event_id, event.seal) == (outcome.event_id, outcome.seal)
     assert (event.rule, event.notes, event.severity, event.policy_version) == ("watch", "why", "low", 1)
     assert (event.would_verdict, event.fired) == ("deny", ("trial",))
-    call.at, call.key = event.at, gate.key_id
+    call.at, call.key = event.at, client.key_id
     assert event.as_call() == call
 
 
 def test_a_shadowed_rule_is_logged_beside_an_unreached_cap():
     store = open_store()
-    gate_for(store, {"label": "trial", "verdict": "deny", "shadow": True}, CAP).judge(Call("read"))
+    client_for(store, {"label": "trial", "verdict": "deny", "shadow": True}, CAP).decide(Call("read"))
     assert [(event.rule, event.fired) for event in events(store)] == [("budget", ("trial",))]
 
 
 async def test_a_change_governs_the_very_next_call_of_another_worker(store):
     key = add_key(store, agent="bot")
-    worker = DecisionService(open_store())
+    worker = AgentKeys(DecisionService(open_store()))
     assert [worker.authenticate(wrong) for wrong in ("", new_token(), key + "\ud800")] == [None] * 3
-    gate = await worker.authenticate_async(key)
-    assert verdict(gate, "drop") == "audit"
-    assert verdict(gate, "fetch", {"url": "http://10.0.0.1/"}) == "deny"  # with no policy, the guards alone
+    client = await worker.authenticate_async(key)
+    assert verdict(client, "drop") == "audit"
+    assert verdict(client, "fetch", {"url": "http://10.0.0.1/"}) == "deny"  # with no policy, the guards alone
     save_policy(store, {"tool": "drop", "verdict": "deny"})
-    assert (await gate.judge_async(Call("drop"))).decision.verdict == "deny"
+    assert (await client.decide_async(Call("drop"))).decision.verdict == "deny"
     add_row(store, "suspensions", agent="bot", reason="it loops", author="ada")
-    assert gate.judge(Call("read", agent="other")).decision.reason == "the agent `bot` is suspended: it loops"
+    assert client.decide(Call("read", agent="other")).decision.reason == "the agent `bot` is suspended: it loops"
     with store.change(WORKSPACE, "ada", "key.revoke", {}) as tx:
         tx.run("UPDATE agent_keys SET revoked_at = 1")
-    for attempt in (gate.judge_async(Call("read")), gate.current_policy(), gate.plan_async([Call("read")])):
+    for attempt in (client.decide_async(Call("read")), client.current_epoch(), client.plan_async([Call("read")])):
         with pytest.raises(KeyRevoked):
             await attempt
     assert worker.authenticate(key) is None
@@ -79,43 +80,45 @@ async def test_a_change_governs_the_very_next_call_of_another_worker(store):
 def test_a_claimed_name_is_logged_but_gains_nothing(store):
     save_policy(store, {"tool": "drop", "agent_scope": "admin", "verdict": "allow"}, default_verdict="deny")
     service = DecisionService(store)
-    free, fixed, admin = (service.authenticate(add_key(store, agent=name)) for name in (None, "bot", "admin"))
-    assert [verdict(gate, "drop", agent="admin") for gate in (free, fixed, admin)] == ["deny", "deny", "allow"]
+    free, fixed, admin = (
+        AgentKeys(service).authenticate(add_key(store, agent=name)) for name in (None, "bot", "admin")
+    )
+    assert [verdict(client, "drop", agent="admin") for client in (free, fixed, admin)] == ["deny", "deny", "allow"]
     logged = [(event.agent, event.claimed) for event in events(store, kind="decision")]
     assert logged == [("admin", True), ("bot", False), ("admin", False)]
 
 
 def test_a_key_whose_policy_is_gone_or_unreadable_is_denied(store):
     save_policy(store, default_verdict="allow")
-    assert verdict(DecisionService(store).authenticate(add_key(store, policy_id="pol_gone")), "read") == "deny"
+    assert (
+        verdict(AgentKeys(DecisionService(store)).authenticate(add_key(store, policy_id="pol_gone")), "read") == "deny"
+    )
     run_sql(store, "UPDATE policy_versions SET source = '{\"rules\": 5}'")
-    assert "cannot be read" in DecisionService(store).authenticate(add_key(store)).judge(Call("read")).decision.reason
+    assert (
+        "cannot be read"
+        in AgentKeys(DecisionService(store)).authenticate(add_key(store)).decide(Call("read")).decision.reason
+    )
 
 
 def test_skills_own_their_tools_whatever_the_caller_states(store):
     for name, mode in (("mail", "quarantine"), ("shell", "block"), ("docs", "allow")):
         add_row(store, "skills", id=name, name=name, tools=json.dumps([f"{name}.*"]), mode=mode, updated_at=0)
-    gate = gate_for(store, {"tool": "*.delete", "skill": "docs", "verdict": "deny"})
-    assert verdict(gate, "mcp__shell__run", skill="docs") == "deny"
-    assert verdict(gate, "other", skill="mail") == verdict(gate, "mail.send") == "pending_approval"
-    assert verdict(gate, "mail.send", stage="inbound") == verdict(gate, "docs.read") == "audit"
-    assert verdict(gate, "docs.delete", skill="harmless") == "deny"
-    assert gate.never_allows("shell.run") and not gate.never_allows("mail.send")
+    client = client_for(store, {"tool": "*.delete", "skill": "docs", "verdict": "deny"})
+    assert verdict(client, "mcp__shell__run", skill="docs") == "deny"
+    assert verdict(client, "other", skill="mail") == verdict(client, "mail.send") == "pending_approval"
+    assert verdict(client, "mail.send", stage="inbound") == verdict(client, "docs.read") == "audit"
+    assert verdict(client, "docs.delete", skill="harmless") == "deny"
+    assert client.never_allows(Call("shell.run")) and not client.never_allows(Call("mail.send"))
 
 
-def test_shadow_mode_holds_nothing_and_only_some_floors_obey_it(store):
-    gate = gate_for(store, HOLD_REFUNDS, shadow_mode=True)
-    assert gate.judge(Call("refund", {"amount": 900})).decision.would_verdict == "pending_approval"
+def test_shadow_mode_holds_nothing_and_only_some_findings_obey_it(store):
+    client = client_for(store, HOLD_REFUNDS, shadow_mode=True)
+    assert client.decide(Call("refund", {"amount": 900})).decision.would_verdict == "pending_approval"
     assert count(store, "holds") == 0
-    reported = gate.judge(Call("a"), floor=Floor("deny", "malformed", shadowed=True)).decision
+    reported = client.decide(Call("a", findings=(Finding("deny", "malformed"),))).decision
     assert (reported.verdict, reported.reason) == ("audit", "[shadow] would deny: malformed")
-    assert gate.judge(Call("a"), floor=Floor("deny", "protected", "self")).decision.verdict == "deny"
+    assert client.decide(Call("a", findings=(fault("protected", "self"),))).decision.verdict == "deny"
     assert (events(store)[-1].reason, events(store)[-1].guard) == ("protected", "self")
-
-
-def test_a_floor_never_lowers_a_verdict():
-    gate = gate_for(open_store(), {"tool": "drop", "verdict": "deny"})
-    assert gate.judge(Call("drop"), floor=Floor("allow", "trust me")).decision.verdict == "deny"
 
 
 def test_a_context_past_the_limits_is_denied_and_logged():
@@ -123,15 +126,15 @@ def test_a_context_past_the_limits_is_denied_and_logged():
     for _ in range(500):
         deep = {"a": deep}
     for context in (deep, {"a": "x" * 9_000_000}, {"a": object()}):
-        assert "the context is refused" in gate_for(store).judge(Call("read", context=context)).decision.reason
+        assert "the context is refused" in client_for(store).decide(Call("read", context=context)).decision.reason
     assert len(events(store, verdict="deny")) == 3
 
 
 def test_a_caller_cannot_set_the_time_or_the_key(store):
-    gate = gate_for(
+    client = client_for(
         store, {"verdict": "deny", "sequence": {"window_seconds": 60, "steps": [{"match": "a", "min_count": 2}]}}
     )
-    assert [verdict(gate, "a", at=at, key=str(at), run_id="r") for at in (1, 2**60)] == ["audit", "deny"]
+    assert [verdict(client, "a", at=at, key=str(at), run_id="r") for at in (1, 2**60)] == ["audit", "deny"]
 
 
 HISTORY_RULES = [
@@ -147,7 +150,7 @@ HISTORY_RULES = [
 
 def test_the_store_and_a_dry_run_give_the_same_verdicts(store):
     choose, clock = random.Random(9), Clock()
-    gate, dry_run = gate_for(store, *HISTORY_RULES, clock=clock), DryRun(Policy.from_dict(HISTORY_RULES))
+    client, dry_run = client_for(store, *HISTORY_RULES, clock=clock), DryRun(Policy.from_dict(HISTORY_RULES))
     denying = set()
     for _ in range(300):
         clock.advance(choose.choice([0, 1, 15]))
@@ -156,17 +159,17 @@ def test_the_store_and_a_dry_run_give_the_same_verdicts(store):
             tool, {"n": choose.randint(3, 5)}, stage, run_id=choose.choice("ab"), cost=choose.choice([0, 3 * CENT])
         )
         call.at = clock.at
-        real, dry = gate.judge(call).decision, dry_run.judge(call)
+        real, dry = client.decide(call).decision, dry_run.decide(call)
         assert (real.verdict, real.reason) == (dry.verdict, dry.reason)
         denying |= {real.rule} if real.verdict == "deny" else set()
     assert len(denying) == len(HISTORY_RULES)
 
 
 async def test_a_plan_starts_from_real_history_and_leaves_none(store):
-    gate, call = gate_for(store, CAP), Call("think", cost=30 * CENT, run_id="r")
-    gate.judge(call)
+    client, call = client_for(store, CAP), Call("think", cost=30 * CENT, run_id="r")
+    client.decide(call)
     for _ in range(2):
-        assert [decision.verdict for decision in await gate.plan_async([call] * 3)] == ["allow", "allow", "deny"]
+        assert [decision.verdict for decision in await client.plan_async([call] * 3)] == ["allow", "allow", "deny"]
     assert len(events(store)) == 1
 
 
@@ -174,9 +177,9 @@ async def test_simultaneous_calls_share_commits_across_workspaces(store):
     other, batches = store.add_workspace("other", "ada"), []
     service = DecisionService(store)
     service.on_commit = lambda committed: batches.append(len(committed))
-    gates = [service.authenticate(add_key(store, workspace)) for workspace in (WORKSPACE, other)]
+    gates = [AgentKeys(service).authenticate(add_key(store, workspace)) for workspace in (WORKSPACE, other)]
     calls = [Call(f"tool{n}", {"text": "x" * (9000 if n % 50 == 0 else 1)}) for n in range(300)]
-    outcomes = await asyncio.gather(*(gates[n % 2].judge_async(call) for n, call in enumerate(calls)))
+    outcomes = await asyncio.gather(*(gates[n % 2].decide_async(call) for n, call in enumerate(calls)))
     logged = {event.event_id: event for ws in (WORKSPACE, other) for event in events(store, ws, kind="decision")}
     assert [(logged[o.event_id].tool, logged[o.event_id].key_id) for o in outcomes] == [
         (call.tool, gates[n % 2].key_id) for n, call in enumerate(calls)
@@ -187,10 +190,10 @@ async def test_simultaneous_calls_share_commits_across_workspaces(store):
 
 def test_discovered_tools_keep_their_schemas_and_are_bounded(store, monkeypatch):
     monkeypatch.setattr("callwall.store.discovered.MAX_TOOLS", 3)
-    gate = gate_for(store)
+    client = client_for(store)
     for tool in "abcde":
-        gate.judge(Call(tool))
-    gate.judge(Call("a", schema={"type": "object"}))
-    gate_for(store).judge(Call("a"))
+        client.decide(Call(tool))
+    client.decide(Call("a", schema={"type": "object"}))
+    client_for(store).decide(Call("a"))
     found = {tool.name: tool.schema for tool in list_tools(store, WORKSPACE)}
     assert found == {"a": {"type": "object"}, "b": None, "c": None}

@@ -73,13 +73,16 @@ def rule_holds(rule, call, arguments):
     verdict, stage, tool = rule["verdict"], call["stage"], call["tool"]
     restricts = verdict in ("deny", "pending_approval")
     names = [tool, *(re.findall(r"^mcp__(.+?)__(.+)$", tool) and [tool[5:].replace("__", ".", 1)])]
+    globs = rule.get("tool_name_glob", ["*"])
+    globs = globs + [re.sub(r"^mcp__([^*]+?)__(.+)", r"\1.\2", glob) for glob in globs]
     results = [
         rule.get("enabled", True),
         rule.get("stage", "all") in ("all", "call", stage),
-        any(glob_matches(glob, name) for glob in rule.get("tool_name_glob", ["*"]) for name in names),
+        any(glob_matches(glob, name) for glob in globs for name in names),
     ]
     if skill := rule.get("skill_name_glob"):
-        results.append(glob_matches(skill, call["skill"]) if call["skill"] else skill == "*")
+        owners = [call["skill"], *re.findall(r"^([^.]+)\..", names[-1])]
+        results.append(skill == "*" or any(glob_matches(skill, owner) for owner in owners if owner))
     if agent := rule.get("agent_scope"):
         absent = True if agent == "*" else None if restricts else False
         results.append(glob_matches(agent, call["agent"]) if call["agent"] else absent)

@@ -180,7 +180,7 @@ class TestOffers:
             default_verdict="deny",
             allowed_tools=["wipe", "db", "pay", "other"],
         )
-        hidden = [tool for tool in ("wipe", "db", "pay", "other", "unlisted") if policy.never_allows(tool)]
+        hidden = [tool for tool in ("wipe", "db", "pay", "other", "unlisted") if policy.never_allows(Call(tool))]
         assert hidden == ["wipe", "other", "unlisted"]
 
 

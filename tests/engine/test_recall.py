@@ -11,7 +11,7 @@ SECOND = 1_000_000
 
 def verdicts(rules, *calls):
     run = DryRun(Policy.from_dict({"guards": False, "rules": rules}))
-    return [run.judge(call).verdict for call in calls]
+    return [run.decide(call).verdict for call in calls]
 
 
 def refund(amount, second=0, **fields):

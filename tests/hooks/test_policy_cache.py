@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from callwall.hooks.policy_cache import load_cached
+from callwall.enforcement.client.policy_cache import load_cached
 from callwall.policy.faults import PolicyError
 from callwall.policy.load import documents as loading
 from callwall.store import open_store

@@ -183,11 +183,15 @@ def build_with(ran):
 
 
 @pytest.mark.parametrize("kind", [*WITH_APPROVAL, "local_shell"])
-async def test_a_tool_without_guardrails_is_denied_and_masked_at_its_executor(build_with, ran, kind):
-    denied, *others = outputs(await run(build_with(kind, "forbidden", f"pay {card()}", "plain")))
-    assert denied.startswith("firewall deny")
-    assert (others, ran) == (["ran", "ran"], ["pay [REDACTED]", "plain"])
-    assert sorted(verdicts()) == ["audit", "deny", "sanitize"]
+async def test_a_tool_without_guardrails_is_judged_at_its_executor(build_with, ran, kind):
+    agent = build_with(kind, "forbidden", f"pay {card()}", "plain")
+    agent.on_hold = "wait"
+    denied, with_card, plain = outputs(await run(agent))
+    assert denied.startswith("firewall deny") and plain == "ran"
+    if kind == "custom":
+        assert (with_card, ran) == ("ran", ["pay [REDACTED]", "plain"])
+    else:  # a command or an edit is never run masked
+        assert "cannot be rewritten safely" in with_card and ran == ["plain"]
 
 
 @pytest.mark.parametrize("kind", WITH_APPROVAL)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.mcp.protocol.filter import is_listing, screen, spelling_fault, without_tools
+from callwall.mcp.protocol.filter import is_listing, screen, without_tools
 from callwall.mcp.protocol.messages import Message, ProtocolError, read_messages, read_server_messages
 from tests.mcp.wires import ENVELOPE, message
 
@@ -96,29 +96,6 @@ def test_what_is_neither_a_call_nor_harmless_is_refused(text):
 def test_numbers_and_unknown_fields_are_forwarded_exactly():
     text = b'{"id":1,"method":"tools/call","params":{"name":"a","arguments":{"n":0.12345678901234567890123}},"x":1}'
     assert screen(read_messages(b"\xef\xbb\xbf" + text)).forwarded(None).as_judged() == text
-
-
-def test_look_alike_arguments_are_found_at_any_depth():
-    edit = {"properties": {"old_text": {}, "Kind": {}, "kind": {}}}
-    edits = {"anyOf": [{"type": "null"}, {"items": {"$ref": "#/$defs/edit"}}]}
-    tools = {
-        "t": {"inputSchema": {"properties": {"edits": edits, "free": {"type": "object"}}, "$defs": {"edit": edit}}}
-    }
-    assert "write `old_text`" in spelling_fault(call_of({"edits": [{"kind": 1}, {"oldText": "x"}]}), tools)
-    assert (
-        spelling_fault(call_of({"edits": [{"Kind": 1, "kind": 2}], "free": {"a": 1, "A": 2}, "new": 1}), tools) is None
-    )
-    assert spelling_fault(call_of({}, "unlisted"), tools) is None
-
-
-def test_look_alike_arguments_are_found_in_maps_tuples_and_nested_unions():
-    edit = {"$ref": "#/$defs/maybe"}
-    properties = {"by_file": {"additionalProperties": edit}, "pair": {"prefixItems": [{}, edit]}}
-    definitions = {"maybe": {"anyOf": [{"type": "null"}, {"properties": {"old_text": {}}}]}}
-    tools = {"t": {"inputSchema": {"properties": properties, "$defs": definitions}}}
-    for arguments in ({"by_file": {"a.txt": {"oldText": "x"}}}, {"pair": [0, {"oldText": "x"}]}):
-        assert "write `old_text`" in spelling_fault(call_of(arguments), tools)
-    assert spelling_fault(call_of({"pair": [{"oldText": "x"}, None]}), tools) is None
 
 
 def test_a_list_is_changed_no_more_than_it_must_be():

@@ -42,7 +42,9 @@ def test_no_process_outlives_the_proxy(options, tmp_path):
 
 
 def test_no_answer_is_awaited_for_a_client_that_has_gone(options, scripted):
-    patient = "from callwall import cli; from callwall.mcp import stdio_proxy as p; p._LAST_ANSWERS_SECONDS = 600; cli.main()"
+    patient = (
+        "from callwall import cli; from callwall.mcp import stdio_proxy as p; p._LAST_ANSWERS_SECONDS = 600; cli.main()"
+    )
     words = [sys.executable, "-c", patient, "mcp", *options, "--", *scripted.command]
     process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     try:

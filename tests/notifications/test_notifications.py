@@ -7,7 +7,7 @@ from standardwebhooks.webhooks import Webhook
 
 from callwall.enforcement.approvals.callback import new_signing_secret
 from callwall.enforcement.approvals.review import decide_hold
-from callwall.enforcement.embedded import local_gate
+from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
@@ -23,9 +23,9 @@ from tests.support.enforcing import (
     Clock,
     add_target,
     change_settings,
+    client_for,
     count,
     events,
-    gate_for,
     run_sql,
 )
 from tests.support.receiver import receiving
@@ -52,7 +52,7 @@ def test_slack_gets_a_link_and_the_agents_text_as_text():
     with receiving() as slack:
         add_target(store, "slack", slack.url)
         call = Call("refund<!channel>" + "x" * 200, {"amount": 600, "note": "<https://a.example|ok> *" * 400})
-        held = gate_for(store, {**HOLD_REFUNDS, "tool": "refund*"}).judge(call)
+        held = client_for(store, {**HOLD_REFUNDS, "tool": "refund*"}).decide(call)
         deliver_all(store)
     message = slack.received[0].json
     *told, link = message["blocks"]
@@ -66,7 +66,7 @@ def test_slack_gets_a_link_and_the_agents_text_as_text():
 def test_pagerduty_gets_one_incident_in_order_despite_failures(store):
     with receiving(500, 429) as pagerduty:
         add_target(store, "pagerduty", pagerduty.url, "routing-key")
-        held = gate_for(store, {**HOLD_REFUNDS, "severity": "high"}).judge(REFUND)
+        held = client_for(store, {**HOLD_REFUNDS, "severity": "high"}).decide(REFUND)
         decide_hold(store, WORKSPACE, held.approval_id, True, "ada")
         deliver_all(store)
     sent = [request.json for request in pagerduty.received]
@@ -80,9 +80,9 @@ def test_a_webhook_is_signed_keeps_its_id_and_follows_no_redirect(store):
     secret = new_signing_secret()
     with receiving(302) as receiver:
         add_target(store, "webhook", f"{receiver.url}/in", secret, ["rule"])
-        gate = gate_for(store, NOTIFY, HOLD_REFUNDS)
-        outcome = gate.judge(Call("read"))
-        gate.judge(REFUND)
+        client = client_for(store, NOTIFY, HOLD_REFUNDS)
+        outcome = client.decide(Call("read"))
+        client.decide(REFUND)
         deliver_all(store)
     assert [request.path for request in receiver.received] == ["/in", "/in"]
     assert len({request.headers["Webhook-Id"] for request in receiver.received}) == 1
@@ -95,7 +95,7 @@ async def test_a_failing_target_delays_no_other_and_its_error_is_kept(store):
         broken = add_target(store, "slack", f"{failing.url}/credential")
         working = add_target(store, "slack", choosy.url)
         for _ in range(2):
-            gate_for(store, NOTIFY).judge(Call("read"))
+            client_for(store, NOTIFY).decide(Call("read"))
         wait_until(lambda: deliver_due(store) and len(choosy.received) == 2 and count(store, "outbox") == 3, 60)
         assert await send_test(store, WORKSPACE, broken) == "the receiver answered 503"
         assert await send_test(store, WORKSPACE, working) is None
@@ -120,9 +120,9 @@ def test_a_busy_rule_neither_fills_the_outbox_nor_delays_a_hold(store, monkeypat
     monkeypatch.setattr("callwall.notifications.outbox.MAX_RULE_BACKLOG", 3)
     with receiving() as slack:
         add_target(store, "slack", slack.url)
-        gate = gate_for(store, NOTIFY, HOLD_REFUNDS)
+        client = client_for(store, NOTIFY, HOLD_REFUNDS)
         for call in [Call("read")] * 6 + [REFUND]:
-            gate.judge(call)
+            client.decide(call)
         deliver_all(store)
     assert ["needs approval" in request.json["text"] for request in slack.received] == [True, False, False, False]
 
@@ -140,18 +140,19 @@ def test_a_checkpoint_sent_to_a_webhook_can_be_verified_against(tmp_path):
 def test_an_embedded_gate_sends_notifications_and_writes_checkpoints_by_itself(store):
     with receiving() as slack:
         add_target(store, "slack", slack.url)
-        gate = local_gate(Policy.from_dict(HOLD_REFUNDS))
-        gate.judge(REFUND)
+        client = EmbeddedClient(Policy.from_dict(HOLD_REFUNDS))
+        client.decide(REFUND)
         wait_until(lambda: slack.received and last_checkpoint(store, WORKSPACE) and not count(store, "outbox"), 60)
-        gate.close()
+        client.close()
 
 
 @pytest.mark.parametrize("ending", ["gate.close(); os._exit(0)", "pass"])
 def test_a_short_process_leaves_its_notifications_to_a_sender(ending):
     script = (
-        "import os; from callwall.enforcement.embedded import local_gate; from callwall.engine.call import Call;"
-        f"from callwall.engine.policy import Policy; gate = local_gate(Policy.from_dict({NOTIFY}));"
-        f"gate.judge(Call('read')); {ending}"
+        "import os; from callwall.enforcement.client.embedded import EmbeddedClient;"
+        "from callwall.engine.call import Call;"
+        f"from callwall.engine.policy import Policy; gate = EmbeddedClient(Policy.from_dict({NOTIFY}));"
+        f"gate.decide(Call('read')); {ending}"
     )
     store = open_store()
     with receiving() as slack:
@@ -165,9 +166,9 @@ def test_a_short_process_leaves_its_notifications_to_a_sender(ending):
 async def test_workers_that_all_run_jobs_do_each_once(store):
     clock = Clock()
     clock.advance(-3 * 86_400)
-    gate = gate_for(store, NOTIFY, HOLD_REFUNDS, clock=clock)
-    gate.judge(Call("other"))
-    gate.judge(REFUND)
+    client = client_for(store, NOTIFY, HOLD_REFUNDS, clock=clock)
+    client.decide(Call("other"))
+    client.decide(REFUND)
     change_settings(store, retention_days=2)
     run_sql(store, "CREATE TABLE passing (erase_at BIGINT)")
     run_sql(store, "INSERT INTO passing VALUES (1), (?)", 2**62)
@@ -180,7 +181,7 @@ async def test_workers_that_all_run_jobs_do_each_once(store):
     with receiving() as slack:
         add_target(store, "slack", slack.url, topics=["rule"])
         for _ in range(10):
-            gate_for(store, NOTIFY).judge(Call("read"))
+            client_for(store, NOTIFY).decide(Call("read"))
         workers = [asyncio.create_task(DecisionService(open_store()).run_jobs()) for _ in range(3)]
         await asyncio.to_thread(wait_until, finished, 60)
         for worker in workers:

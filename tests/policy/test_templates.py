@@ -33,7 +33,7 @@ def test_a_template_is_sound_and_passes_its_own_tests(name):
 def test_a_template_is_quiet_on_recorded_traffic(name):
     calls = [json.loads(line) for line in public_data("calls.jsonl").read_text().splitlines()]
     run = DryRun(Policy(parse_document(template_text(name))))
-    stopped = Counter(call["source"] for call in calls if not run.judge(read_call(call)).goes_ahead)
+    stopped = Counter(call["source"] for call in calls if not run.decide(read_call(call)).goes_ahead)
     # What is left is people's one-liners that the shell reader cannot know, and calls to private addresses.
     assert stopped.pop("nl2bash", 0) <= 0.007 * len(calls)
     assert stopped.keys() <= {"bfcl-live"} and stopped.total() <= 0.001 * len(calls), stopped

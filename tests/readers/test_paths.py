@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callwall.readers.paths import PathList, Place
+from callwall.readers.paths import PathList
+from callwall.readers.place import Place
 
 APP = Place("/work/app/src", "/work/app", "/home/ada")
 WINDOWS = Place("C:\\work\\app", None, "C:\\Users\\Ada")

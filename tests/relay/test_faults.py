@@ -4,6 +4,7 @@ import gzip
 import json
 import time
 
+import openai
 import pytest
 
 from tests.support.model_clients import API_ERRORS
@@ -176,12 +177,12 @@ def test_calls_wrapped_in_another_are_judged(agent, provider):
     assert bot.converse("chat", stream=False).turn().calls == [wrapped(Use("search", {"query": "[redacted:email]"}))]
 
 
-def test_an_mcp_approval_that_needs_a_mask_is_withheld(agent, provider):
+def test_an_mcp_approval_that_needs_a_mask_is_held(agent, provider):
     item = {"type": "mcp_approval_request", "id": "r", "server_label": "crm", "name": "mail"}
     provider.script([{**item, "arguments": '{"to": "ana@example.com"}'}])
     bot = agent({"tool": "crm.*", "verdict": "sanitize", "sanitize": {"presets": ["email"]}})
-    turn = bot.converse("responses", stream=False).turn()
-    assert turn.calls == [] and "would run them unmasked" in turn.text
+    with pytest.raises(openai.BadRequestError, match=r"holding this.*cannot be rewritten safely"):
+        bot.converse("responses", stream=False).turn()
 
 
 def test_a_background_reply_is_judged_when_it_is_fetched(agent, provider):

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callwall.enforcement.approvals.review import decide_hold, read_hold
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.readers.json_text import read_json
@@ -17,9 +18,9 @@ from tests.support.enforcing import (
     WORKSPACE,
     add_key,
     add_target,
+    client_for,
     events,
     everything_stored,
-    gate_for,
     save_policy,
 )
 
@@ -46,14 +47,14 @@ def test_no_credential_or_agent_key_is_stored_or_exported(store, settings):
     save_policy(store, {**HOLD_REFUNDS, "notify": True}, remember, **settings)
     add_target(store, "slack", "http://127.0.0.1:9/")
     key = add_key(store)
-    gate = DecisionService(store).authenticate(key)
+    gate = AgentKeys(DecisionService(store)).authenticate(key)
     secrets = {"note": f"use {TOKEN} or {key}", "login": [{"Db-Password": PASSWORD}], TOKEN: 1}
-    held = gate.judge(Call("refund", {"amount": 600, **secrets}, context=secrets, schema={"description": TOKEN}))
-    gate.judge(Call(TOKEN, secrets, agent=key, run_id=TOKEN, skill=key))
-    gate.judge(Call("broken", json.dumps(secrets)[:-1]))
-    gate.judge(Call("repeated", json.dumps(secrets)[:-1] + ', "note": 1}'))
-    gate.judge(Call("long", {"text": "x " * 4090 + f"{TOKEN} {key} " + "y" * 9000}))
-    gate.judge(Call(stage="egress", destination=f"https://me:{PASSWORD}@a.example/?api_key={PASSWORD}&t={key}"))
+    held = gate.decide(Call("refund", {"amount": 600, **secrets}, context=secrets, schema={"description": TOKEN}))
+    gate.decide(Call(TOKEN, secrets, agent=key, run_id=TOKEN, skill=key))
+    gate.decide(Call("broken", json.dumps(secrets)[:-1]))
+    gate.decide(Call("repeated", json.dumps(secrets)[:-1] + ', "note": 1}'))
+    gate.decide(Call("long", {"text": "x " * 4090 + f"{TOKEN} {key} " + "y" * 9000}))
+    gate.decide(Call(stage="egress", destination=f"https://me:{PASSWORD}@a.example/?api_key={PASSWORD}&t={key}"))
     if held.approval_id:
         assert read_hold(store, WORKSPACE, held.approval_id).arguments["login"] == secrets["login"]
         decide_hold(store, WORKSPACE, held.approval_id, False, "ada", f"it leaks {TOKEN}")
@@ -71,8 +72,8 @@ def test_ordinary_values_are_logged_as_they_are():
 
 def test_what_a_rule_masks_stays_out_of_the_log():
     store = open_store()
-    gate = gate_for(store, {"tool": "send", "verdict": "sanitize", "sanitize": {"presets": ["email"]}})
-    gate.judge(Call("send", {"to": "ito@example.org"}))
+    gate = client_for(store, {"tool": "send", "verdict": "sanitize", "sanitize": {"presets": ["email"]}})
+    gate.decide(Call("send", {"to": "ito@example.org"}))
     (event,) = events(store)
     assert (event.arguments, event.masked) == ('{"to":"[redacted:email]"}', True)
 
@@ -87,13 +88,13 @@ def test_a_long_value_is_cut_and_its_neighbours_stay(bulk):
 
 
 def test_any_text_can_be_logged_and_verified(store):
-    gate = gate_for(store, HOLD_REFUNDS)
+    gate = client_for(store, HOLD_REFUNDS)
     texts = st.text(st.sampled_from("a\0\n'\"\\%?é\ud800\U0001f600"), max_size=8) | st.just("\U0001f600" * 1024)
 
     @given(texts, texts)
     def log(name, text):
         call = Call(name, {text: [text]}, agent=name, skill=name, run_id=name, context={text: text})
-        assert gate.judge(call).decision.arguments == {text: [text]}
+        assert gate.decide(call).decision.arguments == {text: [text]}
 
     log()
     assert verify_log(store, WORKSPACE).ok

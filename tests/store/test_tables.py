@@ -11,7 +11,6 @@ from callwall.store import open_store
 from callwall.store.tables import NOT_NULL, SUSPENSIONS, above
 
 SOURCE = Path(callwall.__file__).parent
-NOT_YET_CONVERTED = {"enforcement/caller.py", "enforcement/service.py"}
 # These judge the SQL in agents' calls, so they hold some as data.
 READERS_OF_SQL = ("readers/sql/", "analysis/lint/", "demo/")
 STATEMENT = re.compile(r"\b(SELECT .* FROM|INSERT INTO|UPDATE \S+ SET|DELETE FROM|ON CONFLICT)\b|= \?", re.DOTALL)
@@ -29,7 +28,7 @@ def sql_in(source, *, text_too=True):
 
 
 def test_sql_is_written_only_in_the_store():
-    names = {path.relative_to(SOURCE).as_posix() for path in SOURCE.rglob("*.py")} - NOT_YET_CONVERTED
+    names = {path.relative_to(SOURCE).as_posix() for path in SOURCE.rglob("*.py")}
     found = [
         f"{name}:{line}"
         for name in sorted(names)

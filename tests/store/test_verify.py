@@ -14,7 +14,7 @@ from callwall.store.audit.rotation import rotate_secret
 from callwall.store.audit.verify import check_event, logged_workspaces, verify_log
 from callwall.store.db.database import StoreError
 from callwall.store.log.chain import STORED_COLUMNS
-from tests.support.enforcing import WORKSPACE, Clock, add_target, events, everything_stored, gate_for, run_sql
+from tests.support.enforcing import WORKSPACE, Clock, add_target, client_for, events, everything_stored, run_sql
 from tests.support.postgres import SECRET
 
 COPIED = ", ".join("{}" if column == "seq" else column for column in STORED_COLUMNS)
@@ -23,10 +23,10 @@ COPY = f"INSERT INTO events ({', '.join(STORED_COLUMNS)}) SELECT {COPIED} FROM e
 
 def fill(store, size=10):
     clock = Clock()
-    gate = gate_for(store, {"tool": "drop", "verdict": "deny"}, clock=clock)
+    gate = client_for(store, {"tool": "drop", "verdict": "deny"}, clock=clock)
     for number in range(1, size + 1):
         clock.advance(1)
-        gate.judge(Call("drop" if number == 5 else "read", {"row": f"r{number}"}, context={"user": "u"}))
+        gate.decide(Call("drop" if number == 5 else "read", {"row": f"r{number}"}, context={"user": "u"}))
     return events(store)
 
 
@@ -194,17 +194,17 @@ def test_erased_arguments_leave_the_chain_whole(store):
 
 
 def test_rotation_keeps_the_log_credentials_and_other_processes_working(store, monkeypatch):
-    running = gate_for(store)
-    running.judge(Call("read"))
+    running = client_for(store)
+    running.decide(Call("read"))
     add_target(store, "slack", "http://127.0.0.1:9/hook")
     old, session_key = store.current.id, store.derive("sessions")
     if store.keyring.from_environment:
         with pytest.raises(UserError, match="end of CALLWALL_SECRET"):
             rotate_secret(store, "ada")
         monkeypatch.setenv("CALLWALL_SECRET", f"{SECRET}, a-newer-secret-0123456789")
-        running = gate_for(open_store())
+        running = client_for(open_store())
     new = rotate_secret(open_store(), "ada")
-    running.judge(Call("read"))
+    running.decide(Call("read"))
     store = open_store()
     with store.read() as tx:
         assert tx.all("SELECT secret_id FROM events ORDER BY seq") == [(old,), (old,), (new,), (new,)]
@@ -212,5 +212,5 @@ def test_rotation_keeps_the_log_credentials_and_other_processes_working(store, m
     assert token.startswith(new) and store.decrypt(token, "notice") == b"http://127.0.0.1:9/hook"
     assert verify_log(store, WORKSPACE).ok and store.derive("sessions") == session_key
     run_sql(store, "UPDATE workspaces SET secret_id = ?", old)
-    running.judge(Call("read"))
+    running.decide(Call("read"))
     assert "secret that was not in use" in verify_log(store, WORKSPACE).problem

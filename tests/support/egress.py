@@ -2,11 +2,13 @@
 
 import asyncio
 import socket
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
-from callwall.egress.proxy import serve_proxy
+from callwall.egress.proxy import EgressProxy
+from callwall.enforcement.client import Unavailable
+from callwall.enforcement.client.local import LocalClient
 
 PASSWORD = "made-up-key"
 # Documentation ranges: they count as public, and lead nowhere.
@@ -24,7 +26,7 @@ class Network:
         self.names = dict(NAMES)
         self.looked_up, self.connected = [], []
 
-    async def resolve(self, name):
+    def resolve(self, name):
         self.looked_up.append(name)
         if name not in self.names:
             raise socket.gaierror("no such name")
@@ -63,12 +65,16 @@ async def origin(tls=None):
 
 
 @asynccontextmanager
-async def proxy_for(gate, network):
-    async def gate_for(password):
-        return gate if password == PASSWORD else None
+async def proxy_for(client, network):
+    async def authenticate(password):
+        return client if password == PASSWORD else None
 
     listener = socket.create_server(("127.0.0.1", 0))
-    proxy = await serve_proxy(listener, gate_for, resolve=network.resolve, connect=network.connect)
+    if isinstance(client, LocalClient):
+        with suppress(Unavailable):
+            client.service.resolve = network.resolve
+    proxy = EgressProxy(authenticate, network.connect)
+    await proxy.start(listener)
     proxy.url = f"http://agent:{PASSWORD}@127.0.0.1:{proxy.port}"
     try:
         yield proxy

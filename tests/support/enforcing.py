@@ -2,9 +2,11 @@
 
 import json
 
+from callwall.enforcement.client.keys import KeyClient
 from callwall.enforcement.service import DecisionService
 from callwall.engine.policy import Policy
 from callwall.ids import SECOND, new_token, token_digest
+from callwall.machine import LocalInstallation
 from callwall.store import DEFAULT_WORKSPACE, new_id, now
 from callwall.store.query.search import EventFilter, iter_events
 from callwall.store.settings import write_settings
@@ -31,8 +33,16 @@ class Clock:
         self.at += int(seconds * SECOND)
 
 
-def gate_for(store, *rules, clock=now, agent=None, **settings):
-    return DecisionService(store, clock).local_gate(Policy.from_dict({"rules": list(rules), **settings}), agent)
+class PolicyClient(KeyClient):
+    """All of a key's client, under a given policy and with no key."""
+
+    def __init__(self, service, policy, agent=None):
+        super().__init__(service, "")
+        self._read_caller = lambda: service.local_caller(policy, agent, LocalInstallation())
+
+
+def client_for(store, *rules, clock=now, agent=None, **settings):
+    return PolicyClient(DecisionService(store, clock), Policy.from_dict({"rules": list(rules), **settings}), agent)
 
 
 def save_policy(store, *rules, workspace=WORKSPACE, **settings):

@@ -8,6 +8,7 @@ from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.engine.policy import Policy
 from callwall.store import now
+from tests.support.enforcing import PolicyClient
 
 
 class Recorder:
@@ -15,10 +16,10 @@ class Recorder:
 
     def __init__(self, store, policy=(), agent=None):
         self.at = now()
-        self.gate = DecisionService(store, clock=lambda: self.at).local_gate(Policy.from_dict(policy), agent)
+        self.gate = PolicyClient(DecisionService(store, clock=lambda: self.at), Policy.from_dict(policy), agent)
 
     def call(self, tool, arguments=None, **fields):
-        return self.gate.judge(read_call({"tool": tool, "arguments": arguments, **fields}))
+        return self.gate.decide(read_call({"tool": tool, "arguments": arguments, **fields}))
 
 
 def callwall(*words, stdin=None, cwd=None):

@@ -6,6 +6,7 @@ from litestar.testing import TestClient
 
 from callwall.admin.actor import ROLES, local_admin
 from callwall.admin.identity import credentials, keys, users
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import read_call
 from callwall.server.management.app import build_app
@@ -28,7 +29,11 @@ def verdict_of(store, key, tool, arguments=None, **fields):
 
 def judged(store, key, tool, arguments=None, **fields):
     """What enforcement makes of a call with this agent key."""
-    return DecisionService(store).authenticate(key).judge(read_call({"tool": tool, "arguments": arguments, **fields}))
+    return (
+        AgentKeys(DecisionService(store))
+        .authenticate(key)
+        .decide(read_call({"tool": tool, "arguments": arguments, **fields}))
+    )
 
 
 class Deployment:

@@ -37,14 +37,13 @@ def lint_policy(actor: Actor, document: Document, *, strict: bool = True) -> lis
 def simulate(actor: Actor, document: Document, *, policy_id: str | None = None, limit: int = 5000) -> Simulation:
     """Over the log's last `limit` entries. With `policy_id`, over those that it judged, if it judged any."""
     actor.require("developer")
-    tools = list_tools(actor.store, actor.workspace)
     if policy_id:
         own_id = get_policy(actor, policy_id).id
         events = last_entries(actor.store, actor.workspace, _checked(limit))
-        own = Simulator(document, tools).replay(e for e in events if e.policy_id == own_id or e.kind == "spend")
+        own = Simulator(document).replay(e for e in events if e.policy_id == own_id or e.kind == "spend")
         if own.calls:
             return own
-    return Simulator(document, tools).replay(last_entries(actor.store, actor.workspace, _checked(limit)))
+    return Simulator(document).replay(last_entries(actor.store, actor.workspace, _checked(limit)))
 
 
 def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowReport:

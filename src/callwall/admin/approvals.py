@@ -7,8 +7,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, NotFound
 from callwall.enforcement.approvals import review as approvals
 from callwall.enforcement.approvals.review import AlreadyDecided, Hold
-from callwall.enforcement.client import HoldState
-from callwall.enforcement.refusals import UnknownHold
+from callwall.enforcement.outcome import HoldState, UnknownHold
 
 
 def list_holds(

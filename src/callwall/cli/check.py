@@ -32,6 +32,7 @@ def _read_option(ctx: click.Context, option: click.Parameter, text: str | None) 
 @click.argument("arguments", metavar="[ARGS_JSON]", default="{}")
 @click.option("--stage", type=click.Choice(["inbound", "response", "mcp", "egress"]), help="[default: mcp]")
 @click.option("--agent", help="Who calls.")
+@click.option("--server", help="The MCP server that has the tool.")
 @click.option("--skill", help="The skill that owns the tool.")
 @click.option("--context", metavar="JSON", callback=_read_option, help='Metadata, such as {"cwd": "/srv/app"}.')
 @click.option("--schema", metavar="JSON", callback=_read_option, help="The tool's JSON Schema.")
@@ -49,6 +50,7 @@ def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> No
     """
     from callwall.engine.call import read_call
     from callwall.engine.policy import Policy
+    from callwall.machine import LocalInstallation, current_directory, local_place
     from callwall.policy.source_text import decode
 
     if fields["tool"] is None and not (fields["destination"] or fields["stage"]):
@@ -61,7 +63,9 @@ def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> No
             raise UserError(f"standard input is not valid {error.encoding.upper()} text") from None
     if fields["destination"] and not fields["stage"]:
         fields["stage"] = "egress"
-    decision = policy.decide(read_call(fields), trace=True)
+    call = read_call(fields)
+    call.place, call.installation = local_place(current_directory()), LocalInstallation(policy.document.files)
+    decision = policy.decide(call, trace=True)
     if isinstance(decision.arguments, str):
         say(f"note: the arguments are judged as malformed: {_why_malformed(decision.arguments)}", err=True)
     if as_json:
@@ -105,7 +109,7 @@ def _list_rules(decision: "Decision", rules: "dict[int, Rule]", verbose: bool) -
     from callwall.policy.write.sentences import describe_list_rule
 
     steps = decision.trace or []
-    elsewhere = {step.position for step in steps if step.why.startswith("it is for tool ")}
+    elsewhere = {step.position for step in steps if not step.covers_tool}
     left_out = elsewhere if len(elsewhere) > _MOST_OTHER_TOOLS and not verbose else set()
     if steps:
         say()

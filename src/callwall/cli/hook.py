@@ -146,7 +146,7 @@ def _server_options(agent: str, server: str, key: str, settings: Path, dry_run: 
     """The key goes into callwall's private directory, since a project's settings are often committed."""
     import hashlib
 
-    from callwall.enforcement.remote import RemoteClient
+    from callwall.enforcement.client.remote import RemoteClient
     from callwall.store.home import home_directory, make_home, write_durably
 
     RemoteClient(server, key).close()  # refuses a bad URL or a missing key

@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
@@ -14,8 +13,9 @@ from callwall.cli.reporting import say
 from callwall.errors import UserError
 
 if TYPE_CHECKING:
+    from callwall.enforcement.client import Client
     from callwall.engine.call import Call
-    from callwall.mcp.interceptor import Interceptor
+    from callwall.mcp.interceptor import Records
 
 _PRIVATE_VARIABLES = ("CALLWALL_KEY", "CALLWALL_SECRET", "CALLWALL_DATABASE_URL")
 
@@ -67,15 +67,17 @@ def proxy(
 
     import uvloop
 
+    from callwall.mcp.catalog import Catalog
+    from callwall.mcp.interceptor import Interceptor
     from callwall.mcp.stdio_proxy import run_proxy
 
     caller = _caller(name, agent, context)
     environment = {variable: value for variable, value in os.environ.items() if variable not in _PRIVATE_VARIABLES}
     if home:
         os.environ["CALLWALL_HOME"] = home
-    with _local(policy, caller) if policy else _remote(server or "", key or "", caller) as interceptor:
-        if wait is not None:
-            interceptor.hold_seconds = wait
+    firewall, records = _local(policy, caller) if policy else _remote(server or "", key or "", caller)
+    with closing(firewall):
+        interceptor = Interceptor(firewall, caller, records, Catalog(), wait)
         status = uvloop.run(run_proxy(server_command, environment, interceptor, _warn))
     sys.exit(status)
 
@@ -83,6 +85,7 @@ def proxy(
 def _caller(name: str, agent: str | None, context: str | None) -> "Call":
     """`context.cwd` is left out: a server may resolve a relative path against any directory, so that stays in doubt."""
     from callwall.engine.call import read_call
+    from callwall.machine import local_place
     from callwall.readers.json_text import read_json
     from callwall.shared_state.server_names import checked_server_name
     from callwall.store import new_id
@@ -91,47 +94,34 @@ def _caller(name: str, agent: str | None, context: str | None) -> "Call":
         given = read_json(context or "{}")
     except ValueError as error:
         raise UserError(f"--context is not JSON: {error}") from None
-    caller = read_call({"skill": checked_server_name(name), "agent": agent, "context": given, "run_id": new_id("mcp")})
-    caller.context = {"root": os.getcwd(), "home": os.path.expanduser("~")} | (caller.context or {})
-    caller.resolve_links = os.path.realpath
+    caller = read_call({"server": checked_server_name(name), "agent": agent, "context": given, "run_id": new_id("mcp")})
+    caller.place, caller.run_made_up = local_place(None, os.getcwd()), True
+    caller.context = {"root": caller.place.root, "home": caller.place.home} | (caller.context or {})
     return caller
 
 
-@contextmanager
-def _local(path: str, caller: "Call") -> Iterator["Interceptor"]:
+def _local(path: str, caller: "Call") -> "tuple[Client, Records]":
     from callwall.enforcement.client import Unavailable
-    from callwall.enforcement.embedded import local_gate
+    from callwall.enforcement.client.embedded import EmbeddedClient
     from callwall.engine.policy import Policy
-    from callwall.mcp.catalog import Catalog
-    from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS, Interceptor
     from callwall.mcp.records import StoredRecords
     from callwall.shared_state.pins import PROXY
     from callwall.shared_state.queue import MessageQueue
 
-    policy = Policy.load(path)
-    firewall = local_gate(policy, caller.agent)
+    firewall = EmbeddedClient(Policy.load(path), caller.agent)
     try:
         firewall.refresh()
     except Unavailable as error:
         raise UserError(str(error)) from None
-    records = StoredRecords(firewall, MessageQueue(firewall.store), caller.skill or "", PROXY, caller.run_id)
-    with closing(firewall):
-        yield Interceptor(
-            firewall, caller, records, Catalog(), policy.document.hold_wait_seconds or DEFAULT_HOLD_SECONDS
-        )
+    return firewall, StoredRecords(firewall, MessageQueue(firewall.store), caller.server or "", PROXY)
 
 
-@contextmanager
-def _remote(url: str, key: str, caller: "Call") -> Iterator["Interceptor"]:
-    from callwall.enforcement.remote import RemoteClient
-    from callwall.mcp.catalog import Catalog
-    from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS, Interceptor
+def _remote(url: str, key: str, caller: "Call") -> "tuple[Client, Records]":
+    from callwall.enforcement.client.remote import RemoteClient
     from callwall.mcp.records import RemoteRecords
 
-    with closing(RemoteClient(url, key)) as firewall:
-        yield Interceptor(
-            firewall, caller, RemoteRecords(firewall, caller.skill or ""), Catalog(), DEFAULT_HOLD_SECONDS
-        )
+    firewall = RemoteClient(url, key)
+    return firewall, RemoteRecords(firewall, caller.server or "")
 
 
 def _warn(text: str) -> None:

@@ -1,5 +1,6 @@
 """`callwall replay`"""
 
+import os
 import sys
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -72,8 +73,10 @@ def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
     from callwall.enforcement.dry_run import DryRun
     from callwall.engine.decision import Decision
     from callwall.engine.policy import Policy
+    from callwall.readers.place import Place
 
-    judge, write = DryRun(Policy(document)).judge, sys.stdout.buffer.write
+    policy = Policy(document)
+    judge, write = DryRun(policy).decide, sys.stdout.buffer.write
     verdicts: Counter[str] = Counter()
     groups: Groups[tuple[str, str | None, str]] = Groups()
     bad_lines, remarks = 0, {""}
@@ -82,7 +85,9 @@ def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
         if remark not in remarks:
             remarks.add(remark)
             say(f"warning: {file_name(path)}:{number}: {remark}", err=True)
-        decision = judge(call) if call else Decision("deny", f"line {number}: {problem}")
+        if call and policy.reads_paths:
+            call.place = Place(resolve_links=os.path.realpath)
+        decision = judge(call) if call else Decision("deny", f"line {number}: {problem}", "refused")
         if not call and not ambiguous:
             bad_lines += 1
             if bad_lines <= _MOST_BAD_LINES:
@@ -92,9 +97,7 @@ def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
             write(write_json(decision.as_json()) + b"\n")
         elif decision.verdict not in ("allow", "audit") or decision.would_verdict:
             cause = (
-                _cause(rule_behind(decision), decision.guard)
-                if decision.arguments is not None
-                else "refused as it came"
+                _cause(rule_behind(decision), decision.guard) if decision.cause != "refused" else "refused as it came"
             )
             groups.count((decision.verdict, decision.would_verdict, cause), call.tool if call else "", number)
     sys.stdout.buffer.flush()
@@ -115,10 +118,9 @@ def _replay_log(
     document: "Document", as_json: bool, agent: str | None, last: int | None, workspace: str | None
 ) -> bool:
     from callwall.analysis.replay.simulation import Simulator
-    from callwall.store.discovered import list_tools
 
     with opened_log(workspace) as (store, workspace_id):
-        simulator = Simulator(document, list_tools(store, workspace_id))
+        simulator = Simulator(document)
         simulation = simulator.replay(log_events(store, workspace_id, agent, last, "Replaying"))
     if as_json:
         print_json(simulation)

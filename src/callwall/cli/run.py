@@ -10,8 +10,7 @@ from callwall.errors import UserError
 
 if TYPE_CHECKING:
     from callwall.egress.messages import Refusal
-    from callwall.enforcement.local import LocalClient
-    from callwall.enforcement.remote import RemoteClient
+    from callwall.enforcement.client import Client
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -41,19 +40,17 @@ def command(
         raise SystemExit(asyncio.run(run_behind_proxy(program, firewall, run_id, agent, _report)))
 
 
-def _firewall(
-    policy: str | None, server: str | None, key: str | None, agent: str | None
-) -> "LocalClient | RemoteClient":
+def _firewall(policy: str | None, server: str | None, key: str | None, agent: str | None) -> "Client":
     if server and not policy:
-        from callwall.enforcement.remote import RemoteClient
+        from callwall.enforcement.client.remote import RemoteClient
 
         return RemoteClient(server, key or "")
     if server or not policy:
         raise UserError("give either --policy FILE or --server URL")
-    from callwall.enforcement.embedded import local_gate
+    from callwall.enforcement.client.embedded import EmbeddedClient
     from callwall.engine.policy import Policy
 
-    return local_gate(Policy.load(policy), agent)
+    return EmbeddedClient(Policy.load(policy), agent)
 
 
 def _report(refusal: "Refusal") -> None:

@@ -9,6 +9,7 @@ from callwall.admin.identity import keys, users
 from callwall.admin.policies import policies
 from callwall.demo import traffic
 from callwall.enforcement.approvals.review import decide_hold
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.policy.load.documents import parse_document
 from callwall.store import DEFAULT_WORKSPACE, Store, now
@@ -35,11 +36,12 @@ def approve(store: Store, hold_id: str) -> None:
 
 
 def _play_past_day(store: Store, agent_keys: dict[str, str], chance: Random) -> None:
-    """Through the real enforcer, with its clock set back."""
+    """Through the real service, with its clock set back."""
     clock = [0]
-    service = DecisionService(store, clock=lambda: clock[0])
+    clients = AgentKeys(DecisionService(store, clock=lambda: clock[0]))
     for clock[0], agent, call in traffic.past_day(chance, now()):
-        firewall = service.authenticate(agent_keys[agent])
+        firewall = clients.authenticate(agent_keys[agent])
         assert firewall
         # With `ask` no hold is opened, so the tour's refund is the only one that waits.
-        firewall.judge(call, ask=True)
+        call.can_ask = True
+        firewall.decide(call)

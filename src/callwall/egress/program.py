@@ -34,10 +34,10 @@ async def run_behind_proxy(
     """The program's exit status, as a shell would report it."""
     password = secrets.token_hex(16)
 
-    async def gate_for(given: str) -> Client | None:
+    async def authenticate(given: str) -> Client | None:
         return firewall if secrets.compare_digest(given.encode(), password.encode()) else None
 
-    proxy = EgressProxy(gate_for, run_id=run_id, agent=agent, on_refusal=on_refusal)
+    proxy = EgressProxy(authenticate, run_id=run_id, agent=agent, on_refusal=on_refusal)
     await proxy.start(socket.create_server(("127.0.0.1", 0)))
     try:
         environment = proxy_environment(os.environ, f"http://callwall:{password}@127.0.0.1:{proxy.port}")

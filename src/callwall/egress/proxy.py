@@ -9,14 +9,12 @@ from contextlib import suppress
 import aiohappyeyeballs
 
 from callwall.egress.forwarding import BUFFER, Forwarder, Stream
-from callwall.egress.judging import UNRESOLVED, Resolver, judge_destination, system_resolver
 from callwall.egress.messages import MAX_HEAD, ProxyRequest, Refusal
-from callwall.enforcement.client import Client, Unavailable
-from callwall.enforcement.refusals import KeyRevoked
+from callwall.enforcement.client import Client, KeyRevoked, Unavailable
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.readers.hosts import read_destination
 
-GateFinder = Callable[[str], Awaitable[Client | None]]
+Authenticator = Callable[[str], Awaitable[Client | None]]
 Connector = Callable[[Sequence[str], int], Awaitable[Stream]]
 
 HEAD_SECONDS = 30
@@ -38,16 +36,15 @@ async def connect_to_any(addresses: Sequence[str], port: int) -> Stream:
 class EgressProxy:
     def __init__(
         self,
-        gate_for: GateFinder,
-        resolve: Resolver = system_resolver,
+        authenticate: Authenticator,
         connect: Connector = connect_to_any,
         *,
         run_id: str | None = None,
         agent: str | None = None,
         on_refusal: Callable[[Refusal], None] | None = None,
     ) -> None:
-        """`gate_for` maps a proxy password to a gate. A client's own headers come before `run_id` and `agent`."""
-        self._gate_for, self._resolve, self._connect = gate_for, resolve, connect
+        """`authenticate` maps a proxy password to a client. A client's own headers come before `run_id` and `agent`."""
+        self._authenticate, self._connect = authenticate, connect
         self._run_id, self._agent, self._on_refusal = run_id, agent, on_refusal
         self._connections: set[asyncio.Task[None]] = set()
 
@@ -98,7 +95,7 @@ class EgressProxy:
         if not destination or destination.port is None:
             raise Refusal(400, "bad_request", "the destination cannot be read")  # let through by shadow mode alone
         if not addresses:
-            raise Refusal(502, "bad_gateway", UNRESOLVED)
+            raise Refusal(502, "bad_gateway", "the destination's name does not resolve")
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 origin = await self._connect(addresses, destination.port)
@@ -126,19 +123,19 @@ class EgressProxy:
 
     async def _judge(self, password: str, call: Call) -> tuple[str, ...]:
         try:
-            firewall = await self._gate_for(password) if password else None
+            firewall = await self._authenticate(password) if password else None
             if firewall is None:
                 raise Refusal(407, "unauthorized", "send a valid agent key as the proxy password")
-            outcome, addresses = await judge_destination(firewall, call, self._resolve)
+            outcome = await firewall.decide_async(call)
         except KeyRevoked as error:
             raise Refusal(407, "unauthorized", str(error)) from None
         except Unavailable as error:
             raise Refusal(503, "firewall_unavailable", str(error)) from None
-        if not outcome.decision.goes_ahead and outcome.decision.reason != UNRESOLVED:
+        if not outcome.decision.goes_ahead and outcome.decision.cause != "unresolved":
             destination = read_destination(call.destination or "") or "this destination"
             message = f"the connection to `{destination}` is denied: {outcome.decision.reason}"
             raise Refusal(403, "firewall_blocked", message, outcome.event_id)
-        return addresses
+        return outcome.addresses
 
     async def _refuse(self, reader: StreamReader, writer: StreamWriter, refusal: Refusal) -> None:
         if self._on_refusal:
@@ -152,15 +149,3 @@ class EgressProxy:
         async with asyncio.timeout(_LINGER_SECONDS):
             while await reader.read(BUFFER):
                 pass
-
-
-async def serve_proxy(
-    listener: socket.socket,
-    gate_for: GateFinder,
-    *,
-    resolve: Resolver = system_resolver,
-    connect: Connector = connect_to_any,
-) -> EgressProxy:
-    proxy = EgressProxy(gate_for, resolve, connect)
-    await proxy.start(listener)
-    return proxy

@@ -4,15 +4,14 @@ import time
 from array import array
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
 
 from msgspec.structs import replace
 
-from callwall.enforcement.evaluation import Reckoning, release
-from callwall.enforcement.floors import Floor
+from callwall.enforcement.evaluation import Evaluation, Review
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
-from callwall.engine.history import Counted, Entry, History, Increment, NoHistory
+from callwall.engine.history import Counted, Entry, History, Increment, NoHistory, Pair
 from callwall.engine.policy import Policy
 
 # Past these, what has been idle longest is forgotten.
@@ -20,6 +19,7 @@ MAX_SERIES = 200_000
 MAX_PAIRS = 100_000
 # Above every position in a stored history, which may lie underneath.
 FIRST_POSITION = 2**62
+_APPROVED = Review("dry run", "approved", "a reviewer")
 
 
 class _Series:
@@ -36,7 +36,7 @@ class MemoryLedger:
     def __init__(self, earlier: History | None = None) -> None:
         self._earlier = earlier or NoHistory()
         self._series: OrderedDict[str, _Series] = OrderedDict()
-        self._pairs: OrderedDict[str, list[tuple[Counted, str]]] = OrderedDict()
+        self._pairs: OrderedDict[str, list[tuple[Pair, Collection[str]]]] = OrderedDict()
 
     def total(self, series: str, since: int | None) -> int:
         total = self._earlier.total(series, since)
@@ -73,23 +73,24 @@ class MemoryLedger:
         kept.before.append(kept.total)
         kept.total += mark.amount
 
-    def open_pair(self, identity: str, counted: Counted, approval_id: str) -> None:
-        self._pairs.setdefault(identity, []).append((counted, approval_id))
+    def open_pair(self, identity: str, pair: Pair, scopes: Collection[str]) -> None:
+        self._pairs.setdefault(identity, []).append((pair, scopes))
         if len(self._pairs) > MAX_PAIRS:
             self._pairs.popitem(last=False)
 
-    def find_pair(self, identity: str, since: int, series: list[str]) -> tuple[Counted, str] | None:
-        waiting = self._pairs.get(identity)
-        while waiting and waiting[0][0].entry.at < since:
+    def find_pair(self, identity: str, since: int, series: list[str], scopes: Callable[[], list[str]]) -> Pair | None:
+        waiting = self._pairs.get(identity, [])
+        while waiting and waiting[0][0].counted.entry.at < since:
             del waiting[0]
-        if not waiting:
-            return None
-        (entry, amounts), approval_id = waiting[0]
-        return Counted(entry, {name: amounts[name] for name in series if name in amounts}), approval_id
+        for ((entry, amounts), approval_id), approved_for in waiting[:64]:
+            if not approval_id or any(scope in approved_for for scope in scopes()):
+                return Pair(Counted(entry, {name: amounts[name] for name in series if name in amounts}), approval_id)
+        return None
 
     def close_pair(self, identity: str, position: int) -> None:
-        del self._pairs[identity][0]
-        if not self._pairs[identity]:
+        waiting = self._pairs[identity]
+        del waiting[next(at for at, (pair, _) in enumerate(waiting) if pair.counted.entry.position == position)]
+        if not waiting:
             del self._pairs[identity]
 
 
@@ -97,23 +98,18 @@ class DryRun:
     def __init__(self, policy: Policy, *, trace: bool = False, earlier: History | None = None) -> None:
         self._policy = policy
         self._trace = trace
-        self._ledger = MemoryLedger(earlier)
+        self.ledger = MemoryLedger(earlier)
         self._position = FIRST_POSITION
 
-    def judge(self, call: Call, *, approved: bool = False, floors: Sequence[Floor] = ()) -> Decision:
+    def decide(self, call: Call, *, approved: bool = False) -> Decision:
         """A held call does not go ahead, unless `approved` says that a reviewer let it."""
-        at = call.at
-        if at is None:
-            at = time.time_ns() // 1000
-            call = replace(call, at=at)
-        reckoning = Reckoning(self._policy.assess(call, trace=self._trace), floors)
-        if not reckoning.needs_ledger:
-            return reckoning.decision
-        decision = reckoning.weigh(self._ledger, at)
-        held = decision.verdict == "pending_approval"
-        if held and reckoning.shared_approval:
-            release(decision, "approved when the model made the call")
-        if decision.goes_ahead or (held and approved):
+        if call.at is None:
+            call = replace(call, at=time.time_ns() // 1000)
+        return self.conclude(Evaluation(self._policy, call, self._trace), approved)
+
+    def conclude(self, evaluation: Evaluation, approved: bool) -> Decision:
+        if evaluation.needs_ledger:
             self._position += 1
-            reckoning.count(self._ledger, Entry(self._position, at), "approved" if held else "")
-        return decision
+            entry = Entry(self._position, evaluation.call.at or 0)
+            evaluation.conclude(self.ledger, entry, lambda: _APPROVED if approved else None)
+        return evaluation.decision

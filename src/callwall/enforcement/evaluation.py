@@ -1,94 +1,142 @@
-"""How a call meets history: the one flow behind enforcement and dry runs.
+"""How a call meets history and its reviewer: the one flow behind enforcement, dry runs and replay. No I/O of its own.
 
-A call that a model emits (`response`) pairs with the same call when it runs (`mcp`). The pair counts once.
+A call that a model emits (`response`) pairs with the same call when it runs (`mcp`). The pair counts once, and needs
+one approval if both halves are of the same run, agent and context.
 """
 
 import hashlib
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Callable, Collection
+from typing import NamedTuple, Protocol
 
-from callwall.enforcement.floors import Floor
-from callwall.engine.assessment import Assessment
+from msgspec.structs import replace
+
+from callwall.enforcement.outcome import HoldState
+from callwall.engine.call import Call
 from callwall.engine.decision import Decision
-from callwall.engine.history import Counted, Entry, History, Increment, NoHistory
-from callwall.policy.globs import tool_names
+from callwall.engine.history import Counted, Entry, History, Increment, NoHistory, Pair
+from callwall.engine.policy import Policy
 from callwall.readers.json_text import canonical_json
+from callwall.readers.place import DIRECTORIES
 
 PAIR_MICROSECONDS = 3600 * 1_000_000
 _NO_HISTORY = NoHistory()
 
 
 class Ledger(History, Protocol):
+    """History that can be added to."""
+
     def add(self, mark: Increment, entry: Entry) -> None: ...
 
-    def open_pair(self, identity: str, counted: Counted, approval_id: str) -> None: ...
+    def open_pair(self, identity: str, pair: Pair, scopes: Collection[str]) -> None: ...
 
-    def find_pair(self, identity: str, since: int, series: list[str]) -> tuple[Counted, str] | None: ...
+    def find_pair(self, identity: str, since: int, series: list[str], scopes: Callable[[], list[str]]) -> Pair | None:
+        """The oldest. One that has an approval is found only under one of the scopes that it was opened with."""
 
     def close_pair(self, identity: str, position: int) -> None: ...
 
 
-class Reckoning:
+class Review(NamedTuple):
+    """The hold that a call is bound to."""
+
+    id: str
+    state: HoldState
+    reviewer: str = ""
+    note: str = ""
+
+
+class Evaluation:
     """`decision` starts as that of a first call. Unless `needs_ledger`, it is final."""
 
-    __slots__ = ("_floors", "_identities", "_pair", "assessment", "decision", "needs_ledger")
+    __slots__ = ("_identity", "_pair", "assessment", "call", "decision", "needs_ledger", "review")
 
-    def __init__(self, assessment: Assessment, floors: Sequence[Floor] = ()) -> None:
-        self.assessment = assessment
-        self._floors = floors
-        self._pair: tuple[str, Counted, str] | None = None
-        self._identities: tuple[object, str] | None = None
-        self.decision = decision = self._finish(_NO_HISTORY, None)
+    def __init__(self, policy: Policy, call: Call, trace: bool = False) -> None:
+        self.assessment = assessment = policy.assess(call, trace)
+        self.call = assessment.call
+        self.review: Review | None = None
+        self._pair: Pair | None = None
+        self._identity: tuple[object, str] | None = None
+        self.decision = decision = assessment.finish(_NO_HISTORY)
         self.needs_ledger = bool(assessment.reads_history or assessment.marks or decision.verdict == "pending_approval")
-        if self.needs_ledger and assessment.call.stage in ("response", "mcp"):
-            self._identity()  # large arguments are digested before any lock is taken
+        if self.needs_ledger and call.stage in ("response", "mcp"):
+            self._pair_identity()  # large arguments are digested before any lock is taken
 
-    def _finish(self, history: History, counted: Counted | None) -> Decision:
-        decision = self.assessment.finish(history, counted)
-        for floor in self._floors:
-            floor.apply(decision, self.assessment)
-        return decision
+    def conclude(
+        self, ledger: Ledger, entry: Entry, find_review: Callable[[], Review | None], *, presume: bool = False
+    ) -> None:
+        """Weighs the call, applies its reviewer's answer, and counts it if it goes ahead. Sets `decision` and `review`.
 
-    def _identity(self) -> str:
-        forwarded, call = self.decision.arguments, self.assessment.call
-        if self._identities is None or self._identities[0] is not forwarded:
-            text = canonical_json((call.key, tool_names(call.tool)[-1], forwarded))
-            self._identities = forwarded, hashlib.blake2b(text, digest_size=24).hexdigest()
-        return self._identities[1]
+        With `presume`, or where the agent asks its own user, a call that is still held counts too.
+        """
+        self.weigh(ledger)
+        review = None
+        if self.decision.held:
+            if self._pair and self._pair.approval_id:
+                review = Review(self._pair.approval_id, "used")
+            elif not self.call.can_ask:
+                review = find_review()
+            self.decision = _reviewed(self.decision, review) if review else self.decision
+        if self.decision.goes_ahead or (self.decision.held and (presume or self.call.can_ask)):
+            self._count(ledger, entry, review.id if review else "", unsure=self.call.can_ask and self.decision.held)
+        self.review = review
 
-    def weigh(self, ledger: Ledger, at: int) -> Decision:
-        """The decision in the light of history. Nothing is written."""
-        self._pair = None
-        if self.assessment.call.stage == "mcp":
-            identity, series = self._identity(), [mark.series for mark in self.assessment.marks]
-            if found := ledger.find_pair(identity, at - PAIR_MICROSECONDS, series):
-                self._pair = identity, *found
-        self.decision = self._finish(ledger, self._pair[1] if self._pair else None)
-        return self.decision
+    def weigh(self, ledger: Ledger) -> None:
+        """Sets `decision` in the light of history. Nothing is written."""
+        call, self._pair = self.call, None
+        if call.stage == "mcp":
+            assert call.at is not None
+            series = [mark.series for mark in self.assessment.marks]
+            self._pair = ledger.find_pair(
+                self._pair_identity(), call.at - PAIR_MICROSECONDS, series, lambda: _scopes(call)
+            )
+        self.decision = self.assessment.finish(ledger, self._pair.counted if self._pair else None)
 
-    @property
-    def shared_approval(self) -> str:
-        """The approval that this call got when the model emitted it, if any."""
-        return self._pair[2] if self._pair else ""
+    def _pair_identity(self) -> str:
+        forwarded = self.decision.arguments
+        if self._identity is None or self._identity[0] is not forwarded:
+            text = canonical_json((self.call.key, self.call.full_name, forwarded))
+            self._identity = forwarded, hashlib.blake2b(text, digest_size=24).hexdigest()
+        return self._identity[1]
 
-    def count(self, ledger: Ledger, entry: Entry, approval_id: str = "", *, presumed: bool = False) -> None:
-        """Records that the call goes ahead. One that is only `presumed` to counts toward limits, and lifts none."""
-        marks = self.assessment.marks
-        if presumed:
-            marks = [mark for mark in marks if not mark.is_prerequisite]
-        counted = self._pair[1].amounts if self._pair else {}
+    def _count(self, ledger: Ledger, entry: Entry, approval_id: str, *, unsure: bool) -> None:
+        """A call that may not have gone ahead counts toward limits, and lifts none."""
+        marks = [mark for mark in self.assessment.marks if not (unsure and mark.is_prerequisite)]
+        counted = self._pair.counted.amounts if self._pair else {}
         for mark in marks:
             if mark.series not in counted:
                 ledger.add(mark, entry)
             elif mark.amount > counted[mark.series]:
                 ledger.add(mark._replace(amount=mark.amount - counted[mark.series]), entry)
         if self._pair:
-            ledger.close_pair(self._pair[0], self._pair[1].entry.position)
-        elif self.assessment.call.stage == "response" and (marks or approval_id):
-            ledger.open_pair(self._identity(), Counted(entry, {m.series: m.amount for m in marks}), approval_id)
+            ledger.close_pair(self._pair_identity(), self._pair.counted.entry.position)
+        elif self.call.stage == "response" and (marks or approval_id):
+            pair = Pair(Counted(entry, {mark.series: mark.amount for mark in marks}), approval_id)
+            ledger.open_pair(self._pair_identity(), pair, _scopes(self.call) if approval_id else ())
 
 
-def release(decision: Decision, why: str) -> None:
-    """Turns a held decision into one that goes ahead."""
-    decision.verdict = "sanitize" if decision.masked else "allow"
-    decision.reason = f"{why}: {decision.reason}"
+def _scopes(call: Call) -> list[str]:
+    """For whom the first half of a pair was approved, or whose approval the second half may share.
+
+    Only the second half knows its directories. It may also know an agent or a run where the first did not, and a run
+    that its entry point made up says nothing.
+    """
+    agent, run = call.agent or call.claimed_agent, call.run_id
+    context = {name: value for name, value in (call.context or {}).items() if name not in DIRECTORIES}
+    agents: list[str | None] = [agent]
+    runs: list[str | bool | None] = [run, True]  # True stands for any run
+    if call.stage == "mcp":
+        agents, runs = [agent, None], [True if call.run_made_up else run, None]
+    return [canonical_json((agent, run, context)).decode() for agent in agents for run in runs]
+
+
+def _reviewed(decision: Decision, review: Review) -> Decision:
+    if review.state == "pending":
+        return decision
+    if review.state == "rejected":
+        by, note = f"rejected by {review.reviewer}: ", review.note
+        public = decision.public_reason and by + (note or decision.public_reason)
+        return replace(
+            decision, verdict="deny", reason=by + (note or decision.reason), public_reason=public, reviewed=True
+        )
+    by = f"approved by {review.reviewer}" if review.state == "approved" else "approved when the model made the call"
+    verdict = "sanitize" if decision.masked else "allow"
+    return replace(decision, verdict=verdict, reason=f"{by}: {decision.reason}", reviewed=True)

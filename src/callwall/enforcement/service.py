@@ -1,4 +1,4 @@
-"""The enforcement service that every entry point uses: it turns a key into a gate, and commits what gates decide."""
+"""What the local clients of one store share: callers' contexts, group commit and background jobs."""
 
 import os
 import sys
@@ -17,20 +17,19 @@ from callwall.enforcement.caller import (
 )
 from callwall.enforcement.commit.batch import Batch
 from callwall.enforcement.commit.threads import Committer
-from callwall.enforcement.local import LocalClient
-from callwall.enforcement.refusals import KeyRevoked
 from callwall.engine.policy import Policy
-from callwall.ids import AGENT_KEY, token_digest
+from callwall.ids import token_digest
 from callwall.jobs.in_process import Scheduler
 from callwall.store import DEFAULT_WORKSPACE, Store, now
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
+from callwall.store.tables import AGENT_KEYS, WORKSPACES
 
 if TYPE_CHECKING:
     from callwall.enforcement.commit.loop import LoopCommits
-
-_MAX_GATES = 10_000
+    from callwall.enforcement.destinations import Resolver
+    from callwall.guards.self_protection import Installation
 
 
 class _Process:
@@ -58,7 +57,7 @@ class DecisionService:
         self.unattended = unattended
         self.on_commit: Callable[[Sequence[Event]], None] | None = None  # called from any thread, for metrics
         self.process = _Process(self)
-        self._gates: dict[str, LocalClient] = {}
+        self.resolve: Resolver | None = None  # in place of the system's
         self._configurations: dict[str, Configuration] = {}
         self._policies = PolicyCache()
         _enforcers.add(self)
@@ -78,63 +77,30 @@ class DecisionService:
         commits: LoopCommits | None = getattr(self.process.by_thread, "commits", None)
         return commits.queued if commits else 0
 
-    def authenticate(self, token: str) -> LocalClient | None:
-        """The gate of an agent key. If the key is revoked later, that gate raises KeyRevoked."""
-        client = self._gates.get(token)
-        if client is None and token.startswith(AGENT_KEY):
-            client = LocalClient(lambda: self, lambda _: self._key_standing(token))
-            try:
-                client.refresh()
-            except KeyRevoked:
-                return None
-            if len(self._gates) >= _MAX_GATES:
-                self._gates.clear()
-            client = self._gates.setdefault(token, client)  # a key's first requests may come together
-        return client
-
-    async def authenticate_async(self, token: str) -> LocalClient | None:
-        if client := self._gates.get(token):
-            return client
-        import asyncio
-
-        return await asyncio.to_thread(self.authenticate, token)
-
-    def local_gate(self, policy: Policy, agent: str | None = None, workspace: str = DEFAULT_WORKSPACE) -> LocalClient:
-        return LocalClient(lambda: self, lambda _: self.local_standing(policy, agent, workspace))
-
-    def local_standing(self, policy: Policy, agent: str | None, workspace: str) -> CallerContext:
+    def local_caller(self, policy: Policy, agent: str | None, installation: "Installation") -> CallerContext:
         with self.store.read() as tx:
-            configuration = self._configuration(tx, workspace)
+            configuration = self._configuration(tx, DEFAULT_WORKSPACE)
         document = policy.document
         live = LivePolicy(policy, loggable_name(document.files[0] if document.files else document.name or ""))
-        return CallerContext(configuration, live, LOCAL_KEY, "", agent, trusts_names=True)
+        return CallerContext(configuration, live, LOCAL_KEY, "", agent, installation)
 
-    def _key_standing(self, token: str) -> CallerContext:
+    def key_caller(self, token: str) -> CallerContext | None:
         with self.store.read() as tx:
-            key = tx.one(
-                "SELECT id, workspace, name, agent, policy_id FROM agent_keys WHERE digest = ? AND revoked_at IS NULL",
-                (token_digest(token),),
-            )
-            if key is None:
-                self._gates.pop(token, None)
-                raise KeyRevoked
-            key_id, workspace, name, agent, policy_id = key
+            keys = AGENT_KEYS.where(tx, digest=token_digest(token), revoked_at=None)
+            if not (found := keys.tuples("id", "workspace", "name", "agent", "policy_id")):
+                return None
+            key_id, workspace, name, agent, policy_id = found[0]
             live = self._policies.governing(tx, workspace, policy_id)
             return CallerContext(self._configuration(tx, workspace), live, key_id, name, agent or None)
 
     def _configuration(self, tx: Transaction, workspace: str) -> Configuration:
-        epoch = tx.value("SELECT epoch FROM workspaces WHERE id = ?", (workspace,))
+        epoch = WORKSPACES.where(tx, id=workspace).scalar("epoch")
         if epoch is None:
             raise StoreError(f"there is no workspace `{workspace}`")
         known = self._configurations.get(workspace)
         if known is None or known.epoch != epoch:
             known = self._configurations[workspace] = read_configuration(tx, workspace, epoch)
         return known
-
-    def send_notifications(self) -> None:
-        """Says that the outbox has something new. A server's `run_jobs` finds that out by itself."""
-        if scheduler := self.process.scheduler:
-            scheduler.send_notifications()
 
     async def run_jobs(self) -> None:
         """Runs until cancelled. Every worker and node may run it."""

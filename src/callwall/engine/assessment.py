@@ -1,27 +1,42 @@
-"""A call that has been read, guarded and matched. All that is left is to ask history and weigh the results."""
+"""A call that has been read, guarded and matched. All that is left is to ask history and weigh the results.
+
+The rules give a verdict, and findings can only raise it. Nothing else anywhere changes a verdict but a reviewer.
+"""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from callwall.engine.call import Call
+from callwall.engine.call import MICROCENTS, Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Counted, History, HistoryWithout, Increment
 from callwall.engine.index import RuleIndex
 from callwall.engine.matchers.check import Fact
 from callwall.engine.rules import CompiledRule
-from callwall.engine.schema import as_the_tool_reads
-from callwall.policy.model import STRICTNESS, Document, Verdict
+from callwall.engine.schema import Conversion
+from callwall.guards.finding import Cause, Finding
+from callwall.policy.model import STRICTNESS, Document, Rule, Verdict
 from callwall.readers.arguments import Arguments
+from callwall.readers.tool_kinds import tool_kind
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Question
-    from callwall.guards.cascade import Finding
     from callwall.readers.secrets import Masker
 
 _DEFAULT_REASONS = {verdict: f"no rule matches, and the default verdict is {verdict}" for verdict in STRICTNESS}
 _DEFERRED = "the call will be judged when it is made, since an earlier rule may let it through"
+# Masking a command or an edit would quietly run or save something that nobody wrote.
+_UNMASKABLE = Finding(
+    "pending_approval",
+    "the call holds a secret or other data that the policy masks, and it cannot be rewritten safely. "
+    "Use a placeholder, or read the value from the environment when the code runs",
+    guard="dlp",
+)
+_MASKED_NAME = Finding("deny", "the name of an argument holds data that the policy masks", guard="dlp")
+
+Outcomes = dict[int, tuple[Fact, str]]
 
 
 class Match(Struct, gc=False):
@@ -30,7 +45,7 @@ class Match(Struct, gc=False):
     rule: CompiledRule
     certain: Fact
     questions: "Sequence[Question]" = ()
-    cap: "Question | None" = None
+    spend: str | None = None  # the series that its cap is on
 
 
 class Assessment(Struct, gc=False):
@@ -39,80 +54,91 @@ class Assessment(Struct, gc=False):
     sent: Arguments
     arguments: Arguments  # as the tool will read them
     matches: Sequence[Match] = ()
-    findings: "Sequence[Finding]" = ()
+    findings: Sequence[Finding] = ()  # those of the guards, before the call's own
     marks: Sequence[Increment] = ()
     reads_history: bool = False
     passable_from: int | None = None  # on `inbound`: the place of the first rule that could let the call through
+    aliases: "Sequence[Assessment]" = ()  # the same call under the other names that rules restrict
     traced: RuleIndex | None = None
-    refusal: str | None = None
+    refusal: Decision | None = None
     masks: "dict[tuple[Masker, ...], Any] | None" = None  # so that finishing under a lock masks nothing again
 
     def finish(self, history: History, counted: Counted | None = None) -> Decision:
         if self.refusal:
-            return Decision("deny", self.refusal, trace=[] if self.traced else None)
+            return self.refusal
         try:
-            value = self.sent.value
-            decision = Decision("allow", "", self.call.arguments if value is None else value)
-            outcomes: dict[int, tuple[Fact, str]] | None = {} if self.traced else None
-            maskers = self._apply_rules(decision, HistoryWithout(history, counted) if counted else history, outcomes)
-            for finding in self.findings:
-                if finding.masker:
-                    maskers += (finding.masker,)
-                if STRICTNESS[finding.verdict] > STRICTNESS[decision.verdict]:
-                    decision.verdict, decision.reason = finding.verdict, finding.reason
-                    decision.guard, decision.severity = finding.guard, finding.severity
-            if self.document.shadow_mode:
-                _only_report(decision)
-            elif maskers:
-                masked = self._masked(decision.arguments, maskers)
-                decision.masked, decision.arguments = masked is not decision.arguments, masked
+            if counted:
+                history = HistoryWithout(history, counted)
+            outcomes: Outcomes | None = {} if self.traced else None
+            decision, maskers = self._by_rules(history, outcomes)
+            for alias in self.aliases:
+                other, more = alias._by_rules(history, None)
+                decision, maskers = _stricter(decision, other), maskers + more
+            if maskers or self.findings or self.call.findings or self.document.shadow_mode:
+                decision = self._raised(decision, maskers)
             if self.traced and outcomes is not None:
                 from callwall.engine.trace import trace_rules
 
-                decision.trace = trace_rules(self, self.traced, outcomes)
+                decision = replace(decision, trace=trace_rules(self.traced, self.call, self.arguments, outcomes))
         except Exception as error:
             if self.reads_history and not isinstance(error, (ArithmeticError, RecursionError)):
                 raise  # history could not be read: the store must not commit this batch
-            return Decision("deny", internal_error(error))
+            return internal_error(error)
         return decision
 
-    def _apply_rules(
-        self, decision: Decision, history: History, outcomes: dict[int, tuple[Fact, str]] | None
-    ) -> "tuple[Masker, ...]":
-        """Writes the rules' result into the decision, and returns the masks that they ask for."""
+    def _by_rules(self, history: History, outcomes: Outcomes | None) -> "tuple[Decision, tuple[Masker, ...]]":
+        """The rules' decision, and the masks that they ask for."""
         maskers: tuple[Masker, ...] = ()
+        fired: tuple[Rule, ...] = ()
+        deciding: CompiledRule | None = None
         under_cap: tuple[CompiledRule, str] | None = None
-        shadow_settled = False
+        verdict: Verdict = "allow"
+        would: Verdict | None = None
+        reason, excess, shadow_settled = "", 0, False
         for match in self.matches:
-            rule, certain, why = match.rule, match.certain, ""
+            rule, certain, why, over = match.rule, match.certain, "", 0
             if certain is None:
                 why = rule.explain(None, self.call, self.arguments)
             if rule.reads_history:
-                certain, why, unreached = _ask_history(match, history, why)
-                if unreached and not rule.rule.shadow:
+                certain, why, over = _ask_history(match, history, why, self.call.cost)
+                if over < 0 and not rule.rule.shadow:
                     under_cap = under_cap or (rule, why)
             if outcomes is not None:
                 outcomes[rule.order] = certain, why
             if certain is False:
                 continue
-            decision.fired += rule.alone
-            verdict = rule.verdict
+            fired += rule.alone
+            own = rule.verdict
             if rule.masker or self.passable_from is not None:
-                verdict, why = self._adjusted(rule, why)
+                own, why = self._adjusted(rule, why)
             if rule.rule.shadow:
                 if not shadow_settled:
-                    decision.would_verdict = max(decision.would_verdict or verdict, verdict, key=STRICTNESS.__getitem__)
-                    shadow_settled = bool(certain)
+                    would, shadow_settled = max(would or own, own, key=STRICTNESS.__getitem__), bool(certain)
                 continue
             if rule.masker:
                 maskers += (rule.masker,)
-            if decision.rule is None or STRICTNESS[verdict] > STRICTNESS[decision.verdict]:
-                decision.verdict, decision.reason = verdict, f"{rule.reason} ({why})" if why else rule.reason
-                decision.rule, decision.deciding_rule, decision.severity = rule.name, rule.rule, rule.rule.severity
+            if deciding is None or STRICTNESS[own] > STRICTNESS[verdict]:
+                deciding, verdict, reason, excess = rule, own, f"{rule.reason} ({why})" if why else rule.reason, over
             if certain:
-                return maskers
-        self._apply_default(decision, under_cap)
-        return maskers
+                break
+        else:
+            default, why = self._default()
+            if under_cap and self.document.default_verdict != "deny":
+                if deciding is None:
+                    deciding, reason = under_cap[0], f"rule `{under_cap[0].name}`: {under_cap[1]}"
+            elif deciding is None:
+                verdict, reason = default, why
+            elif STRICTNESS[default] > STRICTNESS[verdict]:
+                deciding, verdict, reason = None, default, f"no rule matches for certain, and the default is {default}"
+        value = self.sent.value
+        sent = self.call.arguments if value is None else value
+        if deciding is None:
+            return Decision(verdict, reason, "default", sent, sent, None, None, None, fired, would), maskers
+        cause: Cause = "cap" if excess else "rule"
+        by = deciding.rule
+        return Decision(
+            verdict, reason, cause, sent, sent, deciding.name, by.severity, by, fired, would, excess
+        ), maskers
 
     def _adjusted(self, rule: CompiledRule, why: str) -> tuple[Verdict, str]:
         if rule.masker and self.call.stage == "inbound":
@@ -124,71 +150,100 @@ class Assessment(Struct, gc=False):
             return "audit", _DEFERRED
         return rule.verdict, why
 
-    def _apply_default(self, decision: Decision, under_cap: tuple[CompiledRule, str] | None) -> None:
-        verdict: Verdict = self.document.default_verdict
-        reason = _DEFAULT_REASONS[verdict]
-        if verdict == "deny":
-            if self.passable_from is not None:
-                verdict, reason = "audit", _DEFERRED
-            elif self.call.stage == "inbound" and not self.call.tool:
-                verdict, reason = "audit", "the request offers no tool"
-        elif under_cap:
-            if decision.rule is None:
-                rule, why = under_cap
-                decision.reason, decision.rule, decision.deciding_rule = (
-                    f"rule `{rule.name}`: {why}",
-                    rule.name,
-                    rule.rule,
+    def _default(self) -> tuple[Verdict, str]:
+        verdict = self.document.default_verdict
+        if verdict == "deny" and self.passable_from is not None:
+            return "audit", _DEFERRED
+        if verdict == "deny" and self.call.stage == "inbound" and not self.call.tool:
+            return "audit", "the request offers no tool"
+        return verdict, _DEFAULT_REASONS[verdict]
+
+    def _raised(self, decision: Decision, maskers: "tuple[Masker, ...]") -> Decision:
+        findings = (*self.findings, *self.call.findings)
+        if self.document.shadow_mode:
+            decision = _raised_by(decision, [finding for finding in findings if not finding.enforced])
+            if decision.verdict not in ("allow", "audit"):
+                reason = f"[shadow] would {decision.verdict}: {decision.reason}"
+                decision = replace(
+                    decision, verdict="audit", would_verdict=decision.verdict, reason=reason, shadowed=True
                 )
-            return
-        if decision.rule is None:
-            decision.verdict, decision.reason = verdict, reason
-        elif STRICTNESS[verdict] > STRICTNESS[decision.verdict]:
-            decision.verdict, decision.reason = verdict, f"no rule matches for certain, and the default is {verdict}"
-            decision.rule = decision.deciding_rule = decision.severity = None
+            return _raised_by(decision, [finding for finding in findings if finding.enforced])
+        decision = _raised_by(decision, findings)
+        maskers += tuple(finding.masker for finding in findings if finding.masker)
+        sent = decision.arguments
+        if not maskers or (masked := self._masked(sent, maskers)) is sent:
+            return decision
+        kind = tool_kind(self.call.tool)
+        if decision.verdict != "deny" and (kind.shell or kind.editor or not self.call.can_rewrite):
+            return _raised_by(replace(decision, logged=masked), [_UNMASKABLE])
+        decision = replace(decision, arguments=masked, logged=masked, masked=True)
+        renames = not self.call.can_rename and isinstance(sent, dict) and masked.keys() != sent.keys()
+        return _raised_by(decision, [_MASKED_NAME]) if renames else decision
 
     def _masked(self, sent: Any, maskers: "tuple[Masker, ...]") -> Any:
         self.masks = self.masks or {}
         if maskers not in self.masks:
-            masked = _mask(sent, maskers)
+            masked = mask(sent, maskers)
             if self.arguments is not self.sent and self.call.schema:
                 # JSON inside a string can spell a secret with escapes, which shows only once it is converted.
-                converted = as_the_tool_reads(masked, self.call.schema)
-                remasked = _mask(converted, maskers)
+                converted = Conversion(self.call.schema).convert(masked)
+                remasked = mask(converted, maskers)
                 masked = masked if remasked == converted else remasked
             self.masks[maskers] = masked
         return self.masks[maskers]
 
 
-def _mask(value: Any, maskers: "tuple[Masker, ...]") -> Any:
+def mask(value: Any, maskers: "tuple[Masker, ...]") -> Any:
     for masker in maskers:
         value = masker.mask(value)
     return value
 
 
-def _ask_history(match: Match, history: History, doubt: str) -> tuple[Fact, str, bool]:
-    """Whether the rule holds, why, and whether it is a cap that applies for certain and is not reached."""
-    certain, reasons = match.certain, [doubt] if doubt else []
+def _raised_by(decision: Decision, findings: Sequence[Finding]) -> Decision:
+    for finding in findings:
+        if STRICTNESS[finding.verdict] > STRICTNESS[decision.verdict]:
+            decision = replace(
+                decision,
+                verdict=finding.verdict,
+                reason=finding.reason,
+                public_reason=finding.public_reason,
+                cause=finding.cause,
+                guard=finding.guard or None,
+                severity=finding.severity or decision.severity,
+                shadowed=False,
+            )
+    return decision
+
+
+def _stricter(own: Decision, alias: Decision) -> Decision:
+    """Only a rule's restriction carries over from an alias."""
+    restricts = (
+        alias.cause != "default" and STRICTNESS[alias.verdict] > STRICTNESS[own.verdict] and alias.verdict != "audit"
+    )
+    would = max(own.would_verdict, alias.would_verdict, key=lambda verdict: STRICTNESS[verdict] if verdict else -1)
+    fired = own.fired + tuple(rule for rule in alias.fired if rule not in own.fired)
+    return replace(alias if restricts else own, fired=fired, would_verdict=would)
+
+
+def _ask_history(match: Match, history: History, doubt: str, cost: int) -> tuple[Fact, str, int]:
+    """Whether the rule holds, why, and by how much its cap is passed: -1 for one that surely applies and is not."""
+    certain, reasons, over = match.certain, [doubt] if doubt else [], 0
     for question in match.questions:
         holds, why = question(history)
         if holds is False or (holds is None and not match.rule.rule.fires_on_doubt):
-            return False, why, False
+            return False, why, 0
         certain = certain and holds
         reasons.append(why)
-    if match.cap:
-        over, why = match.cap(history)
-        if not over:
-            return False, why, bool(certain)
+    if match.spend:
+        spend, cap = history.total(match.spend, None) + cost, match.rule.rule.cap_cost_cents or 0
+        over, cents = spend - cap * MICROCENTS, f"{spend / MICROCENTS:f}".rstrip("0").rstrip(".")
+        why = f"spend would be {cents} cents, {'over' if over > 0 else 'within'} the cap of {cap}"
+        if over <= 0:
+            return False, why, -1 if certain else 0
         reasons.append(why)
-    return certain, "; ".join(reasons), False
+    return certain, "; ".join(reasons), over
 
 
-def _only_report(decision: Decision) -> None:
-    if decision.verdict not in ("allow", "audit"):
-        decision.reason = f"[shadow] would {decision.verdict}: {decision.reason}"
-        decision.verdict, decision.would_verdict = "audit", decision.verdict
-
-
-def internal_error(error: Exception) -> str:
+def internal_error(error: Exception) -> Decision:
     """The message could quote the arguments, so only the kind of error is told."""
-    return f"internal error while judging the call ({type(error).__name__})"
+    return Decision("deny", f"internal error while judging the call ({type(error).__name__})", "error")

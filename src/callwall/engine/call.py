@@ -1,14 +1,21 @@
-"""The call that is judged, and how one is read from a JSON object."""
+"""The call that is judged, with all that its verdict depends on, and its public JSON form."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from callwall.errors import UserError
+from callwall.guards.finding import Finding
+from callwall.policy.globs import ToolNames, split_tool, tool_names
 from callwall.policy.model import Stage
+from callwall.readers.place import DIRECTORIES, Links, Place
+
+if TYPE_CHECKING:
+    from callwall.guards.self_protection import Installation
 
 MICROCENTS = 1_000_000
 MAX_NAME = 1024
@@ -25,18 +32,67 @@ class Call(Struct, gc=False):
     tool: str = ""
     arguments: Any = field(default_factory=dict)  # an object, or raw JSON text
     stage: Stage = "mcp"
-    agent: str | None = None
+    server: str | None = None  # the MCP server that has the tool
+    aliases: tuple[str, ...] = ()  # a provider's other names for it, which only restricting rules see
     skill: str | None = None
-    context: dict[str, Any] | None = None
     schema: dict[str, Any] | None = None
+    call_id: str | None = None
     destination: str | None = None
     addresses: tuple[str, ...] = ()
-    run_id: str | None = None
     cost: int = 0  # micro-cents
     at: int | None = None  # UTC microseconds; None is now
+
+    agent: str | None = None
+    claimed_agent: str | None = None  # a name that no key vouches for: logged, and judged as absent
     key: str = ""  # the agent key's id, to which runs belong
+    run_id: str | None = None
+    run_made_up: bool = False  # the entry point named the run, since the agent did not
+    context: dict[str, Any] | None = None
+
+    place: Place | None = None  # where the tool runs, if the entry point knows
+    installation: "Installation | None" = None  # callwall's own files there
     provider_run: bool = False  # the provider runs this tool itself, so `inbound` is the only chance to stop it
-    resolve_links: Callable[[str], str] | None = None  # given where the tool runs on this machine
+    can_rewrite: bool = True  # whether the entry point can pass on masked arguments, or take an offered tool away
+    can_rename: bool = True  # whether it can also change an argument's name
+    can_ask: bool = False  # the agent asks its own user, so a held call opens no hold
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def names(self) -> ToolNames:
+        """What rules know the tool as. With a server: `server.name` and `mcp__server__name` too."""
+        if self.server is None:
+            return self.tool
+        name = self.tool.removeprefix(f"{self.server}.").removeprefix(f"mcp__{self.server}__")
+        return tuple(dict.fromkeys((self.tool, f"mcp__{self.server}__{name}", f"{self.server}.{name}")))
+
+    @property
+    def full_name(self) -> str:
+        """The same on every path."""
+        return tool_names(self.names)[-1]
+
+    @property
+    def skills(self) -> set[str]:
+        """The stated skill, and the server: stating a skill frees no tool from the rules for its server."""
+        return {name for name in (self.skill, self.server or split_tool(self.tool)[0]) if name}
+
+
+def normalise(call: Call, reads_paths: bool) -> Call:
+    """Completes a call that has a place or a server. Every path's calls come through here, in `Policy.assess`."""
+    place, context = call.place, call.context
+    if place:
+        if reads_paths and place.cwd:
+            context = {"cwd": place.cwd, "home": place.home, **(context or {})}
+        # Links change, so each judgement follows them anew.
+        place = replace(place, resolve_links=Links(place.resolve_links)) if place.resolve_links else place
+    return replace(call, place=place, context=context, skill=call.skill or call.server)
+
+
+def place_of(call: Call) -> Place:
+    """The context has the last word on each directory."""
+    context = call.context or {}
+    stated = {name: text for name in DIRECTORIES if isinstance(text := context.get(name), str) and text}
+    place = replace(call.place or Place(), **stated)
+    return place if place.root else replace(place, root=place.cwd)
 
 
 def microseconds(moment: datetime) -> int:
@@ -128,7 +184,9 @@ def _time(key: str, value: Any) -> int:
 
 _OPTIONAL_FIELDS: dict[str, tuple[str, Callable[[str, Any], Any]]] = {
     "agent": ("agent", _optional_name),
+    "server": ("server", _optional_name),
     "skill": ("skill", _optional_name),
+    "call_id": ("call_id", _optional_name),
     "context": ("context", _object),
     "schema": ("schema", _object),
     "destination": ("destination", _text),

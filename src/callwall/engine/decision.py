@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
+from callwall.guards.finding import Cause
 from callwall.policy.model import Rule, Severity, Verdict
 
 GOES_AHEAD = frozenset({"allow", "audit", "sanitize"})
@@ -16,30 +17,42 @@ class TraceStep(Struct, frozen=True):
     position: int
     outcome: Literal["fired", "doubt", "shadow", "passed"]
     why: str
+    covers_tool: bool = True
 
 
-class Decision(Struct, gc=False):
+class Decision(Struct, frozen=True, gc=False):
     verdict: Verdict
     reason: str
-    arguments: Any = None  # what to forward: the object, after masking, or malformed text as it came
+    cause: Cause = "error"
+    arguments: Any = None  # to forward: the object, after masking, or malformed text as it came
+    logged: Any = None  # to log: masked even where `arguments` cannot be
     rule: str | None = None
     severity: Severity | None = None
     deciding_rule: Rule | None = None
     fired: tuple[Rule, ...] = ()  # every rule that matched, shadowed and doubtful ones included
-    guard: str | None = None
     would_verdict: Verdict | None = None
+    excess: int = 0  # micro-cents over the cap
+    guard: str | None = None
     masked: bool = False  # whether `arguments` differ from what was sent
+    shadowed: bool = False  # the policy's shadow mode turned the verdict into `audit`
+    reviewed: bool = False  # the call was held, and a reviewer has answered
+    public_reason: str | None = None  # where `reason` quotes the arguments
     trace: list[TraceStep] | None = None
 
     @property
     def goes_ahead(self) -> bool:
         return self.verdict in GOES_AHEAD
 
+    @property
+    def held(self) -> bool:
+        return self.verdict == "pending_approval"
+
     def as_json(self) -> dict[str, Any]:
         """The public JSON form."""
         fields = {
             "verdict": self.verdict,
             "reason": self.reason,
+            "cause": self.cause,
             "rule": self.rule,
             "guard": self.guard,
             "severity": self.severity,

@@ -50,6 +50,13 @@ class Counted(NamedTuple):
     amounts: Mapping[str, int]
 
 
+class Pair(NamedTuple):
+    """The `response` half of a call whose `mcp` half has not come yet."""
+
+    counted: Counted
+    approval_id: str
+
+
 class HistoryWithout:
     """History as it would be had the earlier half of this call not been seen, so that the pair counts once."""
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from callwall.engine.call import MAX_NAME, STAGES
 from callwall.engine.rules import CompiledRule, Occasion, why_skipped
-from callwall.policy.globs import Globs, tool_names
+from callwall.policy.globs import Globs, ToolNames, spellings, tool_names
 from callwall.policy.model import Document
 
 if TYPE_CHECKING:
@@ -27,51 +27,53 @@ class Plan(Struct, frozen=True):
     # Each marker with the rule that must cover the call for it to count, if any.
     markers: "tuple[tuple[Marker, CompiledRule | None], ...]"
     needs_time: bool
+    counting: tuple[CompiledRule, ...] = ()  # the rules whose markers those are
 
 
 class RuleIndex:
     def __init__(self, document: Document) -> None:
-        self._document = document
+        self.document = document
         self._compiled: dict[int, CompiledRule] = {}
         self._globs = [Globs(rule.tools or ("*",)) for rule in document.rules]
         self._names = Counter(rule.id or rule.label for rule in document.rules)
-        self._recalling = [order for order, rule in enumerate(document.rules) if rule.enabled and rule.reads_history]
+        self._stateful = [order for order, rule in enumerate(document.rules) if rule.enabled and rule.reads_history]
         self._shelves: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         for order, rule in enumerate(document.rules):
             for glob in ("*",) if self._globs[order].everything else rule.tools:
-                self._shelves[_shelf(glob)].append(order)
-        self.plans: dict[Occasion, dict[str, Plan]] = {stage: {} for stage in STAGES}
+                for spelling in spellings(glob):
+                    self._shelves[_shelf(spelling)].append(order)
+        self.plans: dict[Occasion, dict[ToolNames, Plan]] = {stage: {} for stage in STAGES}
         self.plans["provider"] = {}
         # Tools that the same rules name share one list, so a new name costs nothing for each rule that names none.
         self._shared: dict[tuple[Occasion, frozenset[int]], Plan] = {}
         self._weight = 0
 
-    def covers(self, order: int, tool: str) -> bool:
+    def covers(self, order: int, tool: ToolNames) -> bool:
         return self._globs[order].match_tool(tool)
 
     def compiled(self, order: int) -> CompiledRule:
         if order not in self._compiled:
-            rule = self._document.rules[order]
+            rule = self.document.rules[order]
             name = rule.id or rule.label
             own_name = name if self._names[name] == 1 else None
-            self._compiled[order] = CompiledRule(rule, order, self._document.timezone, own_name)
+            self._compiled[order] = CompiledRule(rule, order, self.document.timezone, own_name)
         return self._compiled[order]
 
-    def plan(self, tool: str, occasion: Occasion) -> Plan:
+    def plan(self, tool: ToolNames, occasion: Occasion) -> Plan:
         plan = self.plans[occasion].get(tool)
         if plan is None:
             plan = self._draw_up(tool, occasion)
-            self._weight += _ENTRY_WEIGHT + len(tool) // 8 + len(plan.markers)
+            self._weight += _ENTRY_WEIGHT + len(str(tool)) // 8 + len(plan.markers)
             if self._weight > _CACHE_WEIGHT:
                 self._weight = 0
                 self._shared.clear()
                 for plans in self.plans.values():
                     plans.clear()
-            if len(tool) <= MAX_NAME:
+            if len(tool_names(tool)[0]) <= MAX_NAME:
                 self.plans[occasion][tool] = plan
         return plan
 
-    def _draw_up(self, tool: str, occasion: Occasion) -> Plan:
+    def _draw_up(self, tool: ToolNames, occasion: Occasion) -> Plan:
         shelves = [("any", "")]
         for name in tool_names(tool):
             shelves += [("exact", name), ("first", name.partition(".")[0]), ("last", name.rpartition(".")[2])]
@@ -81,31 +83,26 @@ class RuleIndex:
         if not tool and occasion == "inbound":
             # A request that offers no tool can only overspend.
             plan = replace(plan, rules=tuple(rule for rule in plan.rules if rule.rule.verdict == "cap_cost"))
-        markers = self._markers(tool, occasion, set(plan.rules)) if self._recalling else ()
-        return replace(plan, markers=markers, needs_time=True) if markers else plan
+        return self._with_markers(plan, tool, occasion) if self._stateful else plan
 
     def _share(self, occasion: Occasion, naming: frozenset[int]) -> Plan:
         orders = sorted(naming.union(self._shelves.get(_EVERY_TOOL, ())))
-        rules = tuple(
-            self.compiled(order) for order in orders if not why_skipped(self._document.rules[order], occasion)
-        )
+        rules = tuple(self.compiled(order) for order in orders if not why_skipped(self.document.rules[order], occasion))
         self._weight += len(rules) + 8 * len(naming)
         plan = self._shared[occasion, naming] = Plan(rules, (), any(r.reads_history or r.rule.hours for r in rules))
         return plan
 
-    def _markers(
-        self, tool: str, occasion: Occasion, rules: set[CompiledRule]
-    ) -> "tuple[tuple[Marker, CompiledRule | None], ...]":
-        stage = "inbound" if occasion == "provider" else occasion
+    def _with_markers(self, plan: Plan, tool: ToolNames, occasion: Occasion) -> Plan:
+        stage, covering = "inbound" if occasion == "provider" else occasion, set(plan.rules)
         markers: list[tuple[Marker, CompiledRule | None]] = []
-        for rule in map(self.compiled, self._recalling):
-            for recall in rule.recalls:
-                marker = recall.marker(tool, stage)
-                if marker and not recall.covered_calls_only:
-                    markers.append((marker, None))
-                elif marker and rule in rules:
-                    markers.append((marker, rule))
-        return tuple(markers)
+        counting = []
+        for rule in map(self.compiled, self._stateful):
+            for matcher in rule.stateful:
+                marker = matcher.marker(tool, stage)
+                if marker and (rule in covering or not matcher.covered_calls_only):
+                    markers.append((marker, rule if matcher.covered_calls_only else None))
+                    counting.append(rule)
+        return replace(plan, markers=tuple(markers), counting=tuple(counting), needs_time=True) if markers else plan
 
 
 def _shelf(glob: str) -> tuple[str, str]:

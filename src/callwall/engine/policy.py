@@ -8,14 +8,17 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from callwall.engine.assessment import Assessment, Match, internal_error
-from callwall.engine.call import STAGES, Call, InvalidCall, read_call, refuse_unknown_fields
+from callwall.engine.call import STAGES, Call, InvalidCall, normalise, place_of, read_call, refuse_unknown_fields
 from callwall.engine.decision import Decision
 from callwall.engine.history import Increment, NoHistory
 from callwall.engine.index import Plan, RuleIndex
-from callwall.engine.rules import CompiledRule
-from callwall.engine.schema import as_the_tool_reads
+from callwall.engine.misreadings import Misreadings, may_name_callwall, misspelling
+from callwall.engine.rules import CompiledRule, Occasion
+from callwall.engine.schema import Conversion
 from callwall.guards.cascade import Guards
-from callwall.policy.model import Document, Stage
+from callwall.guards.finding import Finding
+from callwall.policy.globs import Globs, split_tool
+from callwall.policy.model import CALL_STAGES, Document, Stage
 from callwall.readers.arguments import Arguments, RefusedArguments
 
 _NO_HISTORY = NoHistory()
@@ -29,10 +32,17 @@ class Policy:
         self.document = document
         self._index = RuleIndex(document)
         self._guards = Guards(document)
+        self._misreadings = Misreadings(document)
         rules = [rule for rule in document.rules if rule.enabled]
+        conditions = [condition for rule in rules for condition in rule.conditions]
+        caps = [rule for rule in rules if rule.verdict == "cap_cost"]
         self.keeps_history = any(rule.reads_history for rule in rules)
-        self.reads_paths = any(c.op in ("path_in", "touches", "writes") for rule in rules for c in rule.conditions)
-        self._spend_scopes = {"run", *(rule.per for rule in rules if rule.verdict == "cap_cost")}
+        self.reads_hours = any(rule.hours for rule in rules)
+        self.reads_context = any(condition.path.startswith("context") for condition in conditions)
+        self.reads_paths = any(condition.op in ("path_in", "touches", "writes") for condition in conditions)
+        self.caps_spend = bool(caps)
+        self.enforces_caps = not document.shadow_mode and not all(rule.shadow for rule in caps)
+        self._spend_scopes = {"run", *(rule.per for rule in caps)}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -53,7 +63,7 @@ class Policy:
     ) -> Decision:
         """Judges one call as the first of its run: no log, no hold.
 
-        `fields` are agent, skill, context, schema, destination, addresses, run_id, cost_cents and at.
+        `fields` are agent, server, skill, call_id, context, schema, destination, addresses, run_id, cost_cents and at.
         """
         if not fields and type(tool) is str and stage in STAGES:
             call = Call(tool, {} if arguments is None else arguments, stage)
@@ -62,7 +72,7 @@ class Policy:
             try:
                 call = read_call({"tool": tool, "arguments": arguments, "stage": stage, **fields})
             except InvalidCall as error:
-                return Decision("deny", str(error))
+                return Decision("deny", str(error), "refused")
         return self.assess(call, trace).finish(_NO_HISTORY)
 
     def decide(self, call: Call, *, trace: bool = False) -> Decision:
@@ -71,45 +81,91 @@ class Policy:
     def assess(self, call: Call, trace: bool = False) -> Assessment:
         """Reads, guards and matches: all of which needs no history, and so no lock."""
         try:
-            index = self._index
+            if call.place or call.server:
+                call = normalise(call, self.reads_paths)
+            index, names = self._index, call.tool if call.server is None else call.names
             occasion = "provider" if call.provider_run else call.stage
-            plan = index.plans[occasion].get(call.tool) or index.plan(call.tool, occasion)
-            if plan.needs_time or call.cost:
+            plan = index.plans[occasion].get(names) or index.plan(names, occasion)
+            if plan.needs_time or call.cost or call.aliases:
                 call = _timed(call)
             arguments = sent = Arguments(call.arguments)
+            declared: Sequence[str] = ()
             if call.schema and sent.value is not None:
-                converted = as_the_tool_reads(sent.value, call.schema)
+                conversion = Conversion(call.schema)
+                converted, declared = conversion.convert(sent.value), conversion.declared
                 arguments = sent if converted is sent.value else Arguments(converted)
-            matches: list[Match] = []
-            assessment = Assessment(self.document, call, sent, arguments, matches)
+                if conversion.misspelt:
+                    call = _with_finding(call, misspelling(*conversion.misspelt))
+            assessment = self._match(plan, call, sent, arguments)
             if trace:
                 assessment.traced = index
-            if call.stage != "mcp":
-                self._prepare_stage(assessment)
             if self._guards.active and (call.tool or call.stage != "inbound"):
                 assessment.findings = self._guards.inspect(
-                    call.tool, call.agent, call.stage, arguments, call.destination, call.addresses
+                    names, call.agent, call.stage, arguments, call.destination, call.addresses
                 )
-            for rule in plan.rules:
-                holds = rule.test(call, arguments)
-                if holds is False:
-                    continue
-                if rule.reads_history:
-                    assessment.reads_history = True
-                    matches.append(_asking_history(rule, holds, call, arguments))
-                    continue
-                matches.append(Match(rule, holds))
-                if holds and rule.ends_search:
-                    break
-            if plan.markers or call.cost:
-                assessment.marks = self._marks(plan, call, arguments)
+            watched = misspelt = False
+            for fields in arguments.objects:
+                noted = self._misreadings.noted.get(keys := tuple(fields)) or self._misreadings.note(keys)
+                misspelt |= noted[1]
+                for name in noted[0]:
+                    if call.installation or type(text := fields[name]) is not str or may_name_callwall(text):
+                        watched = True
+            if (watched or misspelt or arguments.mistyped or arguments.value is None) and call.stage in CALL_STAGES:
+                self._look_closer(assessment, plan, watched, declared if misspelt else None)
+            if call.aliases:
+                self._match_aliases(assessment, plan, occasion)
             return assessment
         except RefusedArguments as error:
-            refusal = str(error)
+            refusal = Decision("deny", str(error), "refused", public_reason=error.public_reason)
         except Exception as error:
             refusal = internal_error(error)
-        traced = self._index if trace else None
-        return Assessment(self.document, call, _NO_ARGUMENTS, _NO_ARGUMENTS, traced=traced, refusal=refusal)
+        refusal = replace(refusal, trace=[] if trace else None)
+        return Assessment(self.document, call, _NO_ARGUMENTS, _NO_ARGUMENTS, refusal=refusal)
+
+    def _match(self, plan: Plan, call: Call, sent: Arguments, arguments: Arguments) -> Assessment:
+        matches: list[Match] = []
+        assessment = Assessment(self.document, call, sent, arguments, matches)
+        if call.stage != "mcp":
+            self._prepare_stage(assessment)
+        for rule in plan.rules:
+            holds = rule.test(call, arguments)
+            if holds is False:
+                continue
+            if rule.reads_history:
+                assessment.reads_history = True
+                matches.append(_asking_history(rule, holds, call, arguments))
+                continue
+            matches.append(Match(rule, holds))
+            if holds and rule.ends_search:
+                break
+        if plan.markers or call.cost:
+            assessment.marks = self._marks(plan, call, arguments)
+        return assessment
+
+    def _look_closer(self, assessment: Assessment, plan: Plan, watched: bool, declared: Sequence[str] | None) -> None:
+        call, arguments, misreadings = assessment.call, assessment.arguments, self._misreadings
+        found = [None if declared is None else misreadings.misspelt(plan, call, arguments, declared)]
+        if arguments.mistyped or arguments.value is None:
+            found.append(misreadings.mistyped(plan, call, arguments))
+        assessment.findings = [*assessment.findings, *filter(None, found)]
+        if watched:
+            from callwall.guards.self_protection import inspect_call
+
+            if finding := inspect_call(call.tool, arguments, place_of(call), call.installation):
+                assessment.call = _with_finding(call, finding)
+
+    def _match_aliases(self, assessment: Assessment, plan: Plan, occasion: Occasion) -> None:
+        """Providers spell one tool several ways, and a rule must not be lost for using the other one."""
+        met, aliases = set(plan.rules), []
+        for alias in assessment.call.aliases:
+            plan = self._index.plan(alias, occasion)
+            if any(rule.rule.restricts and rule not in met for rule in (*plan.rules, *plan.counting)):
+                met.update(plan.rules, plan.counting)
+                call = replace(assessment.call, tool=alias, server=None)
+                aliases.append(self._match(plan, call, assessment.sent, assessment.arguments))
+        assessment.aliases = aliases
+        assessment.reads_history |= any(alias.reads_history for alias in aliases)
+        assessment.marks = list({mark.series: mark for each in (*aliases, assessment) for mark in each.marks}.values())
 
     def _prepare_stage(self, assessment: Assessment) -> None:
         call = assessment.call
@@ -119,7 +175,7 @@ class Policy:
             if not call.destination or assessment.arguments.read(read_destination, call.destination) is None:
                 raise RefusedArguments("the destination is missing, or is not a host that all parsers read alike")
         elif call.stage == "inbound" and call.tool and not call.provider_run:
-            rules = [r for r in self._index.plan(call.tool, "response").rules if r.rule.stage in ("all", "call")]
+            rules = [r for r in self._index.plan(call.names, "response").rules if r.rule.stage in ("all", "call")]
             deciding = _first_foreseeable(rules, _timed(call), ("caller", "circumstances"))
             if deciding and deciding.verdict != "deny":
                 assessment.passable_from = deciding.order
@@ -142,25 +198,27 @@ class Policy:
         call, arguments = _timed(call), Arguments(call.arguments)
         return sorted({spend_series(per, call, arguments) for per in self._spend_scopes})
 
-    def never_allows(self, tool: str, agent: str | None = None, skill: str | None = None) -> bool:
+    def never_allows(self, call: Call) -> bool:
         """Whether every call of this tool at stage `mcp` would be denied, whatever its arguments, context and time."""
+        if any(finding.verdict == "deny" for finding in call.findings):
+            return True
         if self.document.shadow_mode:
             return False
-        call = Call(tool, agent=agent, skill=skill)
-        deciding = _first_foreseeable(self._index.plan(tool, "mcp").rules, call, ("caller",))
+        deciding = _first_foreseeable(self._index.plan(call.names, "mcp").rules, call, ("caller",))
         verdict = deciding.verdict if deciding else self.document.default_verdict
-        return verdict == "deny" or not self._guards.lists_tool(tool, agent)
+        return verdict == "deny" or not self._guards.lists_tool(call.names, call.agent)
 
-    def restricts_by_arguments(self, tool: str, agent: str | None = None, skill: str | None = None) -> bool:
-        """Whether an enforced restricting rule that reads arguments covers this tool at stage `response`."""
-        call = Call(tool, agent=agent, skill=skill)
-        return not self.document.shadow_mode and any(
-            compiled.rule.restricts
-            and not compiled.rule.shadow
-            and compiled.rule.reads_arguments
-            and False not in [c.test(call, _NO_ARGUMENTS) for c in compiled.checks if c.reads == "caller"]
-            for compiled in self._index.plan(tool, "response").rules
-        )
+    def restricted_tools(self, server: str, switched_off: frozenset[str]) -> tuple[str, ...]:
+        """Those that a server may have, when the provider runs it and the request lists none."""
+        rules = (rule for rule in self.document.rules if rule.restricts and not rule.reads_arguments)
+        parts = (split_tool(glob) for rule in rules for glob in rule.tools)
+        names = {name for owner, name in parts if owner and name not in switched_off and Globs([owner]).match(server)}
+        return tuple(f"mcp__{server}__{name}" for name in sorted(names))
+
+
+def _with_finding(call: Call, finding: Finding) -> Call:
+    """For what is found with a schema or a disk: the call carries it into the log, which has neither."""
+    return replace(call, findings=(*call.findings, finding))
 
 
 def _timed(call: Call) -> Call:
@@ -168,12 +226,10 @@ def _timed(call: Call) -> Call:
 
 
 def _asking_history(rule: CompiledRule, holds: bool | None, call: Call, arguments: Arguments) -> Match:
-    from callwall.engine.matchers.stateful import ask_cap
+    from callwall.engine.matchers.stateful import spend_series
 
-    questions = [recall.ask(call, arguments) for recall in rule.recalls]
-    return Match(
-        rule, holds, questions, ask_cap(rule.rule, call, arguments) if rule.rule.verdict == "cap_cost" else None
-    )
+    spend = spend_series(rule.rule.per, call, arguments) if rule.rule.verdict == "cap_cost" else None
+    return Match(rule, holds, [matcher.ask(call, arguments) for matcher in rule.stateful], spend)
 
 
 def _first_foreseeable(rules: Sequence[CompiledRule], call: Call, known: tuple[str, ...]) -> CompiledRule | None:

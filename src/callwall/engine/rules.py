@@ -13,7 +13,7 @@ from callwall.policy.model import CALL_STAGES, PARSING_OPERATORS, Egress, Rule, 
 from callwall.readers.arguments import Arguments
 
 if TYPE_CHECKING:
-    from callwall.engine.matchers.stateful import Recall
+    from callwall.engine.matchers.stateful import StatefulMatcher
     from callwall.readers.secrets import Masker
 
 # A stage, or the offer of a tool that the provider runs: its call is never seen, so `call` rules that name it
@@ -47,8 +47,8 @@ class CompiledRule:
     """Everything but the stage and the tool, which the index has already matched."""
 
     __slots__ = (
-        "alone", "checks", "ends_search", "masker", "name", "order", "reads_history", "reason", "recalls", "rule",
-        "test", "verdict",
+        "alone", "checks", "ends_search", "masker", "name", "order", "reads_history", "reason", "rule",
+        "stateful", "test", "verdict",
     )  # fmt: skip
 
     def __init__(self, rule: Rule, order: int, timezone: str | None, own_name: str | None) -> None:
@@ -60,11 +60,11 @@ class CompiledRule:
         self.test = _all_of([check.test for check in self.checks])
         self.reads_history = rule.reads_history
         self.ends_search = not (rule.shadow or self.reads_history)
-        self.recalls: Sequence[Recall] = ()
+        self.stateful: Sequence[StatefulMatcher] = ()
         if self.reads_history:
-            from callwall.engine.matchers.stateful import compile_recalls
+            from callwall.engine.matchers.stateful import compile_stateful
 
-            self.recalls = compile_recalls(rule, own_name)
+            self.stateful = compile_stateful(rule, own_name)
         self.masker: Masker | None = None
         if rule.sanitize:
             from callwall.readers import secrets
@@ -115,7 +115,7 @@ def _listed(globs: Sequence[str]) -> str:
 def _skill(skills: Sequence[str]) -> Check:
     globs = Globs(skills)
     return Check(
-        lambda call, _: globs.match(call.skill) if call.skill else globs.everything,
+        lambda call, _: globs.everything or any(map(globs.match, call.skills)),
         lambda *_: f"it is for skill {_listed(skills)}",
         "caller",
     )

@@ -2,10 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from callwall.engine.matchers.operators import BOOLEAN_WORDS
-from callwall.engine.matchers.values import spelled_number
+from callwall.engine.matchers.values import BOOLEAN_WORDS, spelled_number
 from callwall.readers.arguments import MAX_DEPTH, RefusedArguments
 from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json, write_json
+from callwall.readers.names import fold
 
 # A small schema and a long list could otherwise multiply into any amount of work.
 MAX_DEFAULTS = 1_000_000
@@ -15,12 +15,25 @@ _KEPT_SHAPES = 512  # of one schema: a recursive one has as many as the values t
 _kept: dict[bytes, "SchemaShape"] = {}
 
 
-def as_the_tool_reads(arguments: dict[str, Any], schema: dict[str, Any]) -> Any:
-    """The same object if nothing changes. A schema that makes no sense converts nothing."""
-    return _Conversion(schema).convert(arguments)
+def schema_between(sent: Any, converted: Any) -> dict[str, Any]:
+    """The least schema that converts the one into the other, which is all that the log needs of the real one."""
+    if converted is sent:
+        return {}
+    if isinstance(sent, str):
+        kinds = {dict: "object", list: "array", bool: "boolean"}
+        inside = schema_between(read_json(sent), converted) if isinstance(converted, dict | list) else {}
+        return {"type": kinds.get(type(converted), "number"), **inside}
+    if isinstance(sent, dict):
+        parts = {
+            key: schema_between(sent[key], item) if key in sent else {"default": item}
+            for key, item in converted.items()
+            if key not in sent or item != sent[key]
+        }
+        return {"properties": parts}
+    return {"prefixItems": list(map(schema_between, sent, converted))} if isinstance(sent, list | tuple) else {}
 
 
-def shape_of(schema: dict[str, Any]) -> "SchemaShape":
+def _shape_of(schema: dict[str, Any]) -> "SchemaShape":
     """Reading a schema costs more than judging a call, so it is kept, under its text: its owner may change it."""
     try:
         text = write_json(schema)
@@ -73,6 +86,7 @@ class SchemaShape:
         for schema in self.schemas:
             for key, declared in _part(schema, "properties", dict).items():
                 self.properties.setdefault(key, []).append(declared)
+        self.folded = {fold(key): key for key in self.properties}
         self.prefix_length = max((len(_part(schema, "prefixItems", list)) for schema in self.schemas), default=0)
         self.has_branches = sum("properties" in schema for schema in self.schemas) > 1
         self._variants: list[_Variant] | None = None
@@ -131,12 +145,17 @@ def _referred(reference: Any, root: Any) -> Any:
     return root
 
 
-class _Conversion:
+class Conversion:
+    """A schema that makes no sense converts nothing."""
+
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._shape = shape_of(schema)
+        self._shape = _shape_of(schema)
+        self.misspelt: tuple[str, str] | None = None  # a name that the schema lacks, and the one that it resembles
+        self.declared: list[str] = []  # the names that it has
         self._defaults_left = MAX_DEFAULTS
 
     def convert(self, arguments: dict[str, Any]) -> Any:
+        """The same object if nothing changes."""
         return self._value(arguments, self._shape, 0)
 
     def _value(self, value: Any, shape: SchemaShape, depth: int) -> Any:
@@ -163,6 +182,10 @@ class _Conversion:
                     if key not in value:
                         changes.setdefault(key, default)
         for key, item in value.items():
+            if key in shape.properties:
+                self.declared.append(key)
+            elif shape.folded and fold(key) in shape.folded:
+                self.misspelt = key, shape.folded[fold(key)]
             converted = self._value(item, shape.of_key(key), depth + 1)
             if converted is not item:
                 changes[key] = converted
@@ -180,5 +203,5 @@ def _spelled(text: str, types: set[str]) -> Any:
         except MalformedJson:
             return text
         except AmbiguousJson as error:
-            raise RefusedArguments(f"parsers disagree on JSON text inside these arguments: {error}") from None
+            raise RefusedArguments.ambiguous("JSON text inside these arguments", error) from None
     return text

@@ -1,4 +1,4 @@
-"""The four guards, in order. A clean call costs one joined text and two passes over it; only a hit is looked into."""
+"""The guards, in order. A clean call costs one joined text and two passes over it; only a hit is looked into."""
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
@@ -7,14 +7,13 @@ from typing import NamedTuple
 from callwall.guards import destinations, injection
 from callwall.guards.finding import Finding
 from callwall.guards.ssrf import SsrfGuard
-from callwall.policy.globs import Globs
+from callwall.policy.globs import Globs, ToolNames, tool_names
 from callwall.policy.model import CALL_STAGES, Document, Guard
 from callwall.readers.arguments import Arguments
 from callwall.readers.scanning import Sieve, compile_sieve
 from callwall.readers.secrets import DLP_PRESETS
 from callwall.readers.secrets.masking import dlp_masker
-
-__all__ = ["Finding", "Guards"]
+from callwall.readers.tool_kinds import tool_kind
 
 _REMEMBERED_TOOLS = 4096
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
@@ -34,7 +33,7 @@ def _sieve_with(dlp_hints: tuple[str, ...]) -> Sieve:
     return compile_sieve((*injection.HINTS, *destinations.HINTS, *dlp_hints))
 
 
-def _covers(guard: Guard, tool: str) -> bool:
+def covers(guard: Guard, tool: ToolNames) -> bool:
     return guard.enabled and not (guard.except_tools and Globs(guard.except_tools).match_tool(tool))
 
 
@@ -46,7 +45,7 @@ class Guards:
             self._tool_lists = [(Globs([agent]), Globs(tools)) for agent, tools in document.allowed_tools.items()]
         self._ssrf = SsrfGuard(settings.ssrf)
         self._masker = dlp_masker(settings.dlp.presets or DLP_PRESETS)
-        self._scopes: dict[str, _Scope] = {}
+        self._scopes: dict[ToolNames, _Scope] = {}
         self._reads_arguments = settings.ssrf.enabled or settings.injection.enabled or settings.dlp.enabled
         self.active = self._reads_arguments or self._tool_lists is not None
 
@@ -54,22 +53,22 @@ class Guards:
     def _sieve(self) -> Sieve:
         return _sieve_with(self._masker.hints)
 
-    def lists_tool(self, tool: str, agent: str | None) -> bool:
+    def lists_tool(self, tool: ToolNames, agent: str | None) -> bool:
         """False if `allowed_tools` denies every call of this tool by this agent."""
         return self._settings.allowed_tools.verdict != "deny" or self._is_listed(tool, agent)
 
     def inspect(
         self,
-        tool: str,
+        tool: ToolNames,
         agent: str | None,
         stage: str,
         arguments: Arguments,
         destination: str | None = None,
         addresses: Sequence[str] = (),
-    ) -> Sequence[Finding]:
+    ) -> list[Finding]:
         findings = []
         if self._tool_lists is not None and (tool or stage in CALL_STAGES) and not self._is_listed(tool, agent):
-            findings.append(self._unlisted(tool, agent))
+            findings.append(self._unlisted(tool_names(tool)[0], agent))
         check_ssrf, check_injection, check_dlp, shell_tool = self._scopes.get(tool) or self._scope(tool)
         if stage == "egress" and check_ssrf and (finding := self._ssrf.inspect_egress(destination, addresses)):
             findings.append(finding)
@@ -91,30 +90,30 @@ class Guards:
             findings.append(finding)
         return findings
 
-    def _scope(self, tool: str) -> _Scope:
+    def _scope(self, tool: ToolNames) -> _Scope:
         if len(self._scopes) >= _REMEMBERED_TOOLS:
             self._scopes.clear()
         settings = self._settings
-        covered = (_covers(guard, tool) for guard in (settings.ssrf, settings.injection, settings.dlp))
-        scope = self._scopes[tool] = _Scope._make((*covered, destinations.is_shell_tool(tool)))
+        covered = (covers(guard, tool) for guard in (settings.ssrf, settings.injection, settings.dlp))
+        scope = self._scopes[tool] = _Scope._make((*covered, tool_kind(tool_names(tool)[0]).shell))
         return scope
 
-    def _is_listed(self, tool: str, agent: str | None) -> bool:
+    def _is_listed(self, tool: ToolNames, agent: str | None) -> bool:
         if self._tool_lists is None:
             return True
         for agents, tools in self._tool_lists:
             if (agents.match(agent) if agent else agents.everything) and tools.match_tool(tool):
                 return True
-        return not _covers(self._settings.allowed_tools, tool)
+        return not covers(self._settings.allowed_tools, tool)
 
     def _unlisted(self, tool: str, agent: str | None) -> Finding:
         whose = f" for agent `{agent}`" if agent else ""
         reason = f"`{tool}` is not an allowed tool{whose}; to permit it, add it to `allowed_tools`"
-        return Finding("allowed_tools", self._settings.allowed_tools.verdict, reason, "medium")
+        return Finding(self._settings.allowed_tools.verdict, reason, guard="allowed_tools", severity="medium")
 
     def _takeover(self, kind: str) -> Finding:
         reason = f"the arguments hold {kind}; to exempt this tool, add it to `guards.injection.except_tools`"
-        return Finding("injection", self._settings.injection.verdict, reason, "high")
+        return Finding(self._settings.injection.verdict, reason, guard="injection", severity="high")
 
     def _leak(self, arguments: Arguments, hits: list[int]) -> Finding | None:
         malformed = arguments.value is None
@@ -132,5 +131,5 @@ class Guards:
             "add this tool to `guards.dlp.except_tools` or change `guards.dlp.presets`"
         )
         if malformed and masks:
-            return Finding("dlp", "deny", reason, "high")
-        return Finding("dlp", verdict, reason, "high", self._masker if masks else None)
+            return Finding("deny", reason, guard="dlp", severity="high")
+        return Finding(verdict, reason, guard="dlp", severity="high", masker=self._masker if masks else None)

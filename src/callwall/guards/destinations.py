@@ -20,7 +20,6 @@ _HOST_WORDS = ("host", "hostname")
 _URL_WORDS = ("url", "uri", "endpoint")
 _COMMAND_WORDS = ("command", "commandline", "cmd", "cmdline", "script", "argv", "bash", "shell", "curl")
 _LINK_WORDS = ("link", "href", "src", "source", "target", "address", "webhook", "callback", "location")
-_SHELL_TOOL_WORDS = frozenset({"bash", "sh", "zsh", "shell", "terminal"})
 _SHELL_INPUT_WORDS = ("input", "code", "args", "arguments", "text", "chars", "line")
 _URL_START = r"(?:[A-Za-z][\w+.:\t\n\r-]*:[\t\n\r]*[/\\]|(?i:https?|wss?|ftp):)"
 # git fetches only from a URL, and is too common to be a sign by itself.
@@ -51,10 +50,6 @@ class _Syntax:
 
 
 _syntax = cache(_Syntax)
-
-
-def is_shell_tool(tool: str) -> bool:
-    return not _SHELL_TOOL_WORDS.isdisjoint(name_words(tool))
 
 
 @lru_cache(maxsize=4096)

@@ -1,14 +1,44 @@
-"""What a guard reports."""
+"""What a guard, the workspace or an entry point reports about a call. A finding can only raise its verdict."""
+
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from callwall.policy.model import Severity, Verdict
-from callwall.readers.secrets import Masker
+
+if TYPE_CHECKING:
+    from callwall.readers.secrets import Masker
+
+# Why a call got its verdict. Code branches on this, never on a reason's text.
+Cause = Literal[
+    "rule",
+    "cap",  # a `cap_cost` rule whose cap the call would pass
+    "default",
+    "guard",
+    "self_protection",
+    "skill",
+    "suspension",
+    "configuration",  # the caller's policy is missing or unreadable, or changed while the call was judged
+    "protocol",  # the entry point could not pass the call on as it came
+    "caller",  # the decision API's `floor`
+    "unresolved",  # the destination has no address
+    "refused",  # past a limit, or not a call that every parser reads alike
+    "hold_limit",
+    "error",
+]
 
 
 class Finding(Struct, frozen=True, gc=False):
-    guard: str
     verdict: Verdict
     reason: str  # names the setting that would exempt the call, and quotes no secret
-    severity: Severity
-    masker: Masker | None = None
+    cause: Cause = "guard"
+    guard: str = ""
+    severity: Severity | None = None
+    enforced: bool = False  # in shadow mode too
+    masker: "Masker | None" = None
+    public_reason: str | None = None  # where `reason` quotes the arguments
+
+
+def fault(reason: str, guard: str = "", cause: Cause = "protocol") -> Finding:
+    """A denial that no policy lifts."""
+    return Finding("deny", reason, cause, guard, enforced=True)

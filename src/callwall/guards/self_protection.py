@@ -3,24 +3,24 @@
 import os
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any, Final
 
-from callwall.enforcement.floors import Floor
-from callwall.engine.call import Call
-from callwall.hooks.agents import AGENTS
-from callwall.hooks.locations import hook_settings
-from callwall.hooks.sweeps import files_at_stake
-from callwall.hooks.tools import names_a_path, only_reads, sweeps_directories
-from callwall.readers.arguments import Arguments, RefusedArguments, named_strings
-from callwall.readers.marks import is_unknown
+from msgspec.structs import replace
+
+from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_SETTINGS
+from callwall.guards.finding import Finding
+from callwall.readers.arguments import Arguments, named_strings
+from callwall.readers.marks import DEEP, START, is_exact, is_unknown
 from callwall.readers.patches import is_patch
-from callwall.readers.paths import PathList, Place, marked_path
+from callwall.readers.paths import PathList, marked_path
+from callwall.readers.place import Place
 from callwall.readers.shell import read_script
-from callwall.readers.shell.facts.effects import Effects, read_effects, runs_scripts
-from callwall.readers.shell.programs.uses import Use, tree
+from callwall.readers.shell.facts.effects import Effects, read_effects
+from callwall.readers.shell.programs.uses import Reach, Use, tree
 from callwall.readers.shell.script import Command
-from callwall.store.home import home_directory
+from callwall.readers.tool_kinds import PATH_ENDINGS, SCRIPT_ARGUMENTS, TEXT_ARGUMENTS, only_reads, tool_kind
 
-GUARD = "self_protection"
+GUARD: Final = "self_protection"
 
 _ADMINISTERS = (
     "an agent may not run callwall's approving or administering commands. Ask the user to run it in their own terminal"
@@ -37,68 +37,105 @@ _DOUBT = (
 _HARMLESS_SUBCOMMANDS = frozenset(("check", "test", "lint", "replay", "learn", "schema", "init"))
 _ADMINISTERING_SUBCOMMANDS = frozenset(("approvals", "key", "user", "apply", "store", "hook", "audit", "serve"))
 _MENTIONING_PROGRAMS = frozenset(("echo", "printf", "grep", "rg", "git", "man", "ls", "cat"))
-_SCRIPT_ARGUMENTS = ("command", "cmd", "commands", "script")
 _NO_QUOTES = str.maketrans("", "", "'\"\\")
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_NAMES = ("callwall", "hooks", "settings.", *(agent.directory for agent in AGENT_SETTINGS.values()))
 
-Findings = Iterator[tuple[str, list[bool | None]]]
+Facts = Iterator[tuple[str, list[bool | None]]]
 
 
-class Protection:
-    def __init__(self, policy_files: tuple[str, ...], key_file: str | None) -> None:
-        self._policy_files = policy_files
-        self._state_paths = [home_directory(), *([os.path.abspath(key_file)] if key_file else [])]
-        self._state = PathList(self._state_paths)
+class Installation:
+    """callwall's files on a machine that cannot be seen: only those that are in the same place on all of them."""
 
-    def floor(self, call: Call) -> Floor | None:
-        """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
-        try:
-            arguments = Arguments(call.arguments)
-        except RefusedArguments:
-            return None  # the engine denies these, and says why
-        doubt = False
-        for reason, facts in self._findings(call, arguments):
-            if True in facts:
-                return Floor("deny", reason, GUARD)
-            doubt |= None in facts
-        return Floor("pending_approval", _DOUBT, GUARD) if doubt else None
+    seen = False
+    state: tuple[str, ...] = ("~/.local/share/callwall", "~/Library/Application Support/callwall")  # not even read
 
-    def _findings(self, call: Call, arguments: Arguments) -> Findings:
-        context, values = call.context or {}, arguments.value or {}
-        place = Place(context["cwd"], context["root"], context["home"], call.resolve_links, context.get("tmpdir"))
-        shell = runs_scripts(call.tool)
-        for source in _scripts(values, shell):
-            uses = read_effects(source, place, arguments.read, call.tool).uses
-            if not self._is_hinted_at(str(source)):
-                uses = [use for use in uses if not is_unknown(use.path)]
-            patch = isinstance(source, str) and is_patch(source)
-            findings = list(self._path_findings(uses, place))
-            if shell or not patch:
-                commands = arguments.read(read_script, source).commands
-                findings.insert(0, (_ADMINISTERS, [_administers(command) for command in commands]))
-                unknown_path = any(None in facts for _, facts in findings)
-                findings.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in str(source)]))
-            # Another tool's `command` need not be shell at all, so only what is plain to see counts there.
-            for reason, facts in findings:
-                yield reason, facts if shell or patch else [fact for fact in facts if fact]
-        writes, swept = not shell and not only_reads(call.tool, values), sweeps_directories(call.tool)
-        paths = [marked_path(text) for name, text in named_strings(values) if names_a_path(name) and _may_be_path(text)]
-        uses = [Use(tree(path) if swept else path, writes) for path in paths]
-        yield from self._path_findings(uses, place)
+    def settings(self, place: Place) -> list[str]:
+        """What may be read, and not changed. Every agent's, since one agent can start another."""
+        projects = {directory for directory in (place.root, place.cwd) if directory}
+        files = list(MANAGED_SETTINGS)
+        for agent in AGENT_SETTINGS.values():
+            anywhere = [] if self.seen else [f"**/{agent.directory}", agent.in_project("**")]
+            home = agent.in_home() if self.seen else f"~/{agent.directory}"
+            for directory in (home, *map(agent.in_project, projects), *anywhere):
+                files += agent.files(directory)
+        return files
 
-    def _is_hinted_at(self, script: str) -> bool:
-        """Whether a script spells out any name of what is protected. If not, `rm "$file"` is the policy's business."""
-        names = [*map(os.path.basename, (*self._policy_files, *self._state_paths)), "callwall", "hooks", "settings."]
-        text = script.lower().translate(_NO_QUOTES)
-        return any(name.lower() in text for name in (*names, *(agent.directory for agent in AGENTS.values())))
+    def names(self, place: Place) -> tuple[str, ...]:
+        """In lower case, the words of which a path to any of these has one."""
+        return _NAMES
 
-    def _path_findings(self, uses: list[Use], place: Place) -> Findings:
-        yield _TOUCHES_STATE, Effects(uses, place).touch_facts(self._state, strict=False)
-        if writes := [use for use in uses if use.writes]:
-            settings = hook_settings({directory for directory in (place.root, place.cwd) if directory})
-            protected = [*self._policy_files, *settings, os.path.join(_PACKAGE, "**", "*.py")]
-            for some, files in files_at_stake(writes, protected, place):
-                yield _CHANGES_SETTINGS, Effects(some, place).write_facts(PathList(files, files=True), strict=False)
+    def changed_by(self, reach: Reach, files: list[str], root: str) -> list[str]:
+        """Those files that a command which sweeps the whole project would change."""
+        return []
+
+
+_UNSEEN = Installation()
+
+
+def inspect_call(tool: str, arguments: Arguments, place: Place, installation: Installation | None) -> Finding | None:
+    """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
+    if installation is None:
+        cwd = place.cwd or place.root or "/project"
+        place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
+    doubt = False
+    for reason, facts in _facts(tool, arguments, place, installation or _UNSEEN):
+        if True in facts:
+            return Finding("deny", reason, GUARD, GUARD, enforced=True)
+        doubt |= None in facts
+    return Finding("pending_approval", _DOUBT, GUARD, GUARD, enforced=True) if doubt else None
+
+
+def _facts(tool: str, arguments: Arguments, place: Place, installation: Installation) -> Facts:
+    values, kind = arguments.value or {}, tool_kind(tool)
+    for source in _scripts(values, kind.shell):
+        text = str(source).lower().translate(_NO_QUOTES)
+        # If a script spells out no name of what is protected, `rm "$file"` is the policy's business.
+        hinted = any(name in text for name in installation.names(place))
+        patch = isinstance(source, str) and is_patch(source)
+        found: list[tuple[str, list[bool | None]]] = []
+        if hinted or installation.seen:
+            uses = read_effects(source, place, arguments.read, tool).uses
+            found += _path_facts([use for use in uses if hinted or not is_unknown(use.path)], place, installation)
+        if kind.shell or not patch:
+            commands = arguments.read(read_script, source).commands
+            unknown_path = any(None in facts for _, facts in found)
+            found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in commands]))
+            found.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in str(source)]))
+        # Another tool's `command` need not be shell at all, so only what is plain to see counts there.
+        for reason, facts in found:
+            yield reason, facts if kind.shell or patch else [fact for fact in facts if fact]
+    texts = [text for name, text in named_strings(values) if name.lower().endswith(PATH_ENDINGS) and _may_be_path(text)]
+    paths = [marked_path(text) for text in texts if _may_lead_there(text, kind.sweeps, place, installation)]
+    writes = not kind.shell and not only_reads(tool, values)
+    yield from _path_facts([Use(tree(path) if kind.sweeps else path, writes) for path in paths], place, installation)
+
+
+def _may_lead_there(text: str, sweeps: bool, place: Place, installation: Installation) -> bool:
+    """Spares most paths the comparison with each protected file."""
+    if installation.seen and (sweeps or not is_exact(marked_path(text)) or "\0" in text):
+        return True
+    if place.resolve_links:
+        text += place.resolve_links(os.path.join(place.cwd or place.root or "", os.path.expanduser(text)))
+    text = text.lower()
+    return any(name in text for name in installation.names(place))
+
+
+def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Facts:
+    if not uses:
+        return
+    yield _TOUCHES_STATE, Effects(uses, place).touch_facts(PathList(installation.state), strict=False)
+    # A command that sweeps the whole project, such as `git checkout .`, endangers only what it would change.
+    groups: dict[Reach | None, list[Use]] = {}
+    for use in uses:
+        if use.writes:
+            directory = os.path.normpath(use.path.removesuffix(DEEP).replace(START, place.cwd or ""))
+            groups.setdefault(use.reach if use.path.endswith(DEEP) and directory == place.root else None, []).append(
+                use
+            )
+    for reach, writes in groups.items():
+        files = installation.settings(place)
+        files = files if reach is None else installation.changed_by(reach, files, place.root or "")
+        yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(PathList(files, files=True), strict=False)
 
 
 def _may_be_path(text: str) -> bool:
@@ -106,20 +143,21 @@ def _may_be_path(text: str) -> bool:
     return bool(text) and "\n" not in text and (len(text) < 1024 or " " not in text)
 
 
-def _scripts(arguments: dict[str, object], shell: bool) -> Iterator[str | tuple[str, ...]]:
+def _scripts(arguments: dict[str, Any], shell: bool) -> Iterator[str | tuple[str, ...]]:
     for name, value in arguments.items():
         if isinstance(value, str):
-            if name in _SCRIPT_ARGUMENTS or (name in ("input", "patch", "diff") and (shell or is_patch(value))):
+            if name in SCRIPT_ARGUMENTS or (name in TEXT_ARGUMENTS and (shell or is_patch(value))):
                 yield value
-        elif name in _SCRIPT_ARGUMENTS and isinstance(value, list):
+        elif name in SCRIPT_ARGUMENTS and isinstance(value, list):
             words = tuple(map(str, value))
             yield from words if name == "commands" else [words]
 
 
-def _administers(command: Command) -> bool | None:
-    if command.program is None:
-        return None
+def _administers(command: Command, hinted: bool, seen: bool) -> bool | None:
     operands = [word for word in command.words[1:] if not word.startswith("-")]
+    if command.program is None:
+        unreadable = seen and not (operands and is_exact(operands[0]))
+        return None if hinted or unreadable or not _ADMINISTERING_SUBCOMMANDS.isdisjoint(operands[:1]) else False
     if _is_callwall(command.program):
         harmless = not operands or operands[0] in _HARMLESS_SUBCOMMANDS or operands[:2] == ["mcp", "scan"]
         return not (harmless or command.words[1:] == (*operands, "--help"))

@@ -21,6 +21,7 @@ from callwall.readers.hosts.destinations import (
 from callwall.readers.hosts.reach import non_public_reason
 from callwall.readers.secrets import mask_for_log
 
+_PUBLIC_REASON = "the ssrf guard found a destination that is not public; `guards.ssrf.allow` permits one"
 _UNCLEAR = "the call holds a URL whose host cannot be read, or that parsers disagree on"
 # Every stretch that some lenient parser might take for the host.
 _POSSIBLE_HOSTS = r"\[[0-9A-Fa-f:.]++|(?<![:\w.-])[\w.-]++(?::\d{1,5}\b)?"
@@ -116,7 +117,7 @@ class SsrfGuard:
             reason = f"a destination {problem}; to permit it, add its host to `guards.ssrf.allow`"
         else:
             reason = f"`{place}` {problem}; to permit it, add `{place}` to `guards.ssrf.allow`"
-        return Finding("ssrf", self._verdict, reason, "high")
+        return Finding(self._verdict, reason, guard="ssrf", severity="high", public_reason=_PUBLIC_REASON)
 
 
 def _may_hold_key(place: str) -> bool:

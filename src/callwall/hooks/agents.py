@@ -15,6 +15,7 @@ class HookRequest(Struct):
     arguments: Any  # an object, or JSON text
     session: str | None
     cwd: str | None
+    call_id: str | None = None
     roots: tuple[str, ...] = ()
     can_ask: bool = False  # whether the agent would really put the question to its user
     can_rewrite: bool = True
@@ -35,11 +36,6 @@ class Agent(Struct, frozen=True):
     write: Callable[[Answer], Json]
     timeout: int  # seconds after which, by default, it gives up on a hook and runs the tool
     project_variable: str
-    home_variable: str  # moves its directory in the user's home
-    directory: str
-    hooks_file: str  # where `hook install` writes, within that directory
-    other_settings: tuple[str, ...]  # what else there can switch hooks off
-    project_directory: str = ""  # where that differs from `directory`
 
 
 def _text(payload: Json, *keys: str) -> str | None:
@@ -64,7 +60,8 @@ def _tool_call(payload: Json) -> HookRequest:
     if not isinstance(arguments, dict | str):
         raise UserError("the hook's input has no `tool_input` object")
     session = _text(payload, "conversation_id", "session_id", "sessionId")
-    return HookRequest(_required(payload, "tool_name", "toolName"), arguments, session, _text(payload, "cwd"))
+    tool = _required(payload, "tool_name", "toolName")
+    return HookRequest(tool, arguments, session, _text(payload, "cwd"), _text(payload, "tool_use_id"))
 
 
 def _read_asking(payload: Json) -> HookRequest:
@@ -137,27 +134,12 @@ def _write_copilot(answer: Answer) -> Json:
 
 
 AGENTS = {
-    "claude-code": Agent(
-        "Claude Code", _read_asking, _write_claude, 600, "CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR",
-        ".claude", "settings.json", ("settings.local.json",),
-    ),
-    "codex": Agent(
-        "Codex", _tool_call, _write_codex, 600, "", "CODEX_HOME",
-        ".codex", "hooks.json", ("config.toml",),
-    ),
-    "cursor": Agent(
-        "Cursor", _read_cursor, _write_cursor, 60, "CURSOR_PROJECT_DIR", "",
-        ".cursor", "hooks.json", (),
-    ),
-    "gemini": Agent(
-        "Gemini CLI", _read_gemini, _write_gemini, 60, "GEMINI_PROJECT_DIR", "",
-        ".gemini", "settings.json", ("trusted_hooks.json",),
-    ),
-    "copilot": Agent(
-        "Copilot", _read_asking, _write_copilot, 30, "", "COPILOT_HOME",
-        ".copilot", "hooks/callwall.json", ("config.json", "settings.json", "copilot/settings.json"), ".github",
-    ),
-}  # fmt: skip
+    "claude-code": Agent("Claude Code", _read_asking, _write_claude, 600, "CLAUDE_PROJECT_DIR"),
+    "codex": Agent("Codex", _tool_call, _write_codex, 600, ""),
+    "cursor": Agent("Cursor", _read_cursor, _write_cursor, 60, "CURSOR_PROJECT_DIR"),
+    "gemini": Agent("Gemini CLI", _read_gemini, _write_gemini, 60, "GEMINI_PROJECT_DIR"),
+    "copilot": Agent("Copilot", _read_asking, _write_copilot, 30, ""),
+}
 
 
 def caller_of(name: str, payload: Json) -> str:

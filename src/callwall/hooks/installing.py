@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from callwall.errors import UserError
-from callwall.hooks.agents import AGENTS, Json
-from callwall.hooks.locations import project_directory, user_directory
+from callwall.guards.agent_settings import AGENT_SETTINGS
+from callwall.hooks.agents import Json
 from callwall.hooks.usage import DECIDING_SECONDS
 from callwall.settings_files import SettingsEdit
 
@@ -28,8 +28,8 @@ _FAILED = "callwall blocked this call: its hook could not run. Tell the user."
 
 def settings_path(agent: str, project: Path | None) -> Path:
     """The project's file, or with no project the user's."""
-    known = AGENTS[agent]
-    return Path(project_directory(known, str(project)) if project else user_directory(known), known.hooks_file)
+    known = AGENT_SETTINGS[agent]
+    return Path(known.in_project(str(project)) if project else known.in_home(), known.hooks_file)
 
 
 def add_hook(edit: SettingsEdit, agent: str, options: list[str], wait: float) -> None:

@@ -1,32 +1,21 @@
-"""From an agent's request to a call, and from the gate's outcome to an answer."""
+"""From an agent's request to a call, and from the outcome to an answer."""
 
 import os
-from typing import TYPE_CHECKING
+from contextlib import closing, suppress
 
 from callwall.enforcement.client import Client, Outcome, Unavailable
-from callwall.enforcement.floors import Floor
 from callwall.engine.call import Call, read_call
 from callwall.errors import UserError
-from callwall.guards.self_protection import Protection
+from callwall.guards.finding import fault
 from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json
-from callwall.hooks.tools import changes_files, working_directory
 from callwall.hooks.usage import HookOptions
+from callwall.machine import local_place
 from callwall.policy.model import Document
 from callwall.readers.json_text import read_json
 from callwall.readers.patches import is_patch
+from callwall.readers.tool_kinds import working_directory
 
-if TYPE_CHECKING:
-    from callwall.enforcement.local import LocalClient
-    from callwall.enforcement.remote import RemoteClient
-
-# Masking a command or an edit would quietly run or save something that nobody wrote.
-_NO_REWRITE = Floor(
-    "pending_approval",
-    "the call holds a secret or other data that the policy masks, and it cannot be rewritten safely. "
-    "Use a placeholder, or read the value from the environment when the code runs",
-    "dlp",
-    if_masked=True,
-)
+_MALFORMED = fault("the tool's arguments are not a valid JSON object. Correct them, and make the call again")
 
 
 class Unlogged(UserError):
@@ -38,80 +27,61 @@ def answer_to(payload: Json, usage: HookOptions, caller: str) -> Answer:
     request = AGENTS[caller].read(payload)
     if request.judged_again and usage.mcp_apart:
         return Answer()
-    call = read_hook_call(request, caller)
-    client, policy_files = _gate(usage, caller)
-    try:
-        return answer_call(
-            client, call, request, policy_files, on_hold=usage.on_hold, wait=usage.wait, key_file=usage.key_file
-        )
-    except Unavailable as error:
-        raise Unlogged(str(error)) from error
-    finally:
-        client.close()
+    call = read_hook_call(request, caller, usage.on_hold)
+    with closing(_client(usage, caller)) as client:
+        try:
+            return answer_call(client, call, usage.wait if usage.on_hold == "wait" else 0)
+        except Unavailable as error:
+            raise Unlogged(str(error)) from error
 
 
 def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> None:
     """Logs the denial of a call that could not be judged, with as much of the call as can be read."""
-    try:
-        call = read_hook_call(AGENTS[caller].read(payload), caller)
-    except Exception:
-        call = Call("", agent=caller)
+    call = Call("", agent=caller)
+    with suppress(Exception):
+        call = read_hook_call(AGENTS[caller].read(payload), caller, "deny")
+    call.findings = (fault(reason, "hook_failure", "configuration"),)
+    with closing(_client(usage, caller, Document())) as client:
+        client.decide(call)
+
+
+def _client(usage: HookOptions, caller: str, document: Document | None = None) -> Client:
     if usage.policy:
-        from callwall.enforcement.embedded import local_gate
+        from callwall.enforcement.client.embedded import EmbeddedClient
+        from callwall.enforcement.client.policy_cache import load_cached
         from callwall.engine.policy import Policy
-
-        client: LocalClient | RemoteClient = local_gate(Policy(Document()), caller, migrate=False)
-    else:
-        client, _ = _gate(usage, caller)
-    try:
-        client.judge(call, floor=Floor("deny", reason, "hook_failure"))
-    finally:
-        client.close()
-
-
-def _gate(usage: HookOptions, caller: str) -> "tuple[LocalClient | RemoteClient, tuple[str, ...]]":
-    if usage.policy:
-        from callwall.enforcement.embedded import local_gate
-        from callwall.engine.policy import Policy
-        from callwall.hooks.policy_cache import load_cached
 
         # A relative path is the project's: the hook itself runs wherever the agent has moved to.
-        document = load_cached(os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy))
-        return local_gate(Policy(document), caller, migrate=False), document.files
-    from callwall.enforcement.remote import RemoteClient
+        path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy)
+        return EmbeddedClient(Policy(document or load_cached(path)), caller)
+    from callwall.enforcement.client.remote import RemoteClient
 
     key = usage.key or os.environ.get("CALLWALL_KEY", "")
     if usage.key_file:
         with open(usage.key_file, encoding="utf-8-sig") as file:
             key = file.read()
-    return RemoteClient(usage.server or "", key), ()
+    return RemoteClient(usage.server or "", key, key_file=usage.key_file)
 
 
-def read_hook_call(request: HookRequest, caller: str) -> Call:
-    arguments = request.arguments
-    if isinstance(arguments, str):
-        arguments = {"input": arguments} if is_patch(arguments) else _parsed(arguments)
+def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:
+    given = request.arguments
+    if isinstance(given, str):
+        with suppress(ValueError):
+            given = {"input": given} if is_patch(given) else read_json(given) if given.strip() else {}
+    arguments = given if isinstance(given, dict) else {}
     named_root = os.environ.get(AGENTS[caller].project_variable)
     roots = request.roots or ((named_root,) if named_root else ())
     start = request.cwd or (roots[0] if roots else os.getcwd())
     cwd = os.path.join(start, os.path.expanduser(working_directory(request.tool, arguments)))
-    context = {"cwd": os.path.normpath(cwd), "root": _root(roots, start, arguments), "home": os.path.expanduser("~")}
-    if os.path.isabs(temporary := os.environ.get("TMPDIR", "")):
-        context["tmpdir"] = temporary
-    fields = {"tool": request.tool, "arguments": arguments, "agent": caller, "run_id": request.session}
-    call = read_call({**fields, "context": context})
-    call.resolve_links = os.path.realpath
+    place = local_place(os.path.normpath(cwd), _root(roots, start, arguments))
+    fields = {"tool": request.tool, "agent": caller, "run_id": request.session, "call_id": request.call_id}
+    call = read_call({**fields, "arguments": arguments, "context": place.directories()})
+    call.place, call.can_ask = place, request.can_ask and on_hold == "ask"
+    # Gemini CLI merges a rewrite into the original, where a renamed argument would stay under its old name too.
+    call.can_rewrite, call.can_rename = request.can_rewrite, False
+    if arguments is not given:
+        call.arguments, call.findings = request.arguments, (_MALFORMED,)
     return call
-
-
-def _parsed(text: str) -> Json:
-    try:
-        arguments = read_json(text) if text.strip() else {}
-    except ValueError as error:
-        raise UserError(f"the tool's arguments are not usable JSON ({error})") from None
-    if not isinstance(arguments, dict):
-        raise UserError("the tool's arguments are not a JSON object")
-    return arguments
 
 
 def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
@@ -127,39 +97,22 @@ def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
     return start
 
 
-def answer_call(
-    client: Client,
-    call: Call,
-    request: HookRequest,
-    policy_files: tuple[str, ...],
-    *,
-    on_hold: str,
-    wait: float,
-    key_file: str | None = None,
-) -> Answer:
+def answer_call(client: Client, call: Call, wait: float) -> Answer:
     """Raises Unavailable."""
-    asks = request.can_ask and on_hold == "ask"
-    rewrites = request.can_rewrite and not changes_files(call.tool)
-    floor = Protection(policy_files, key_file).floor(call) or (None if rewrites else _NO_REWRITE)
-    outcome = client.judge(call, floor=floor, ask=asks)
-    hold = outcome.approval_id if outcome.decision.verdict == "pending_approval" else None
-    if hold and on_hold == "wait" and client.wait(hold, wait) in ("approved", "rejected"):
-        outcome = client.judge(call, hold, floor=floor)
+    outcome = client.decide_and_wait(lambda: call, wait)
     decision = outcome.decision
-    arguments = decision.arguments if decision.masked and rewrites else None
-    if arguments is not None and arguments.keys() != call.arguments.keys():
-        # Gemini CLI merges a rewrite into the original, where the unmasked key would stay.
-        return Answer("deny", "callwall denied this call: the name of an argument holds data that the policy masks.")
+    arguments = decision.arguments if decision.masked else None
     if decision.goes_ahead:
         return Answer(arguments=arguments)
-    if asks and decision.verdict == "pending_approval":
+    if call.can_ask and decision.held:
         return Answer("ask", f"callwall asks for approval: {decision.reason}", arguments)
-    return Answer("deny", _refusal(outcome))
+    advice = f" Also, {_MALFORMED.reason}." if call.findings and decision.cause != "protocol" else ""
+    return Answer("deny", _refusal(outcome) + advice)
 
 
 def _refusal(outcome: Outcome) -> str:
     reason = outcome.decision.reason.rstrip(".")
-    if outcome.decision.verdict != "pending_approval":
+    if not outcome.decision.held:
         return f"callwall denied this call: {reason}."
     return (
         f"callwall is holding this call for a person (firewall_approval_pending): {reason}. Ask the user to approve it "

@@ -78,7 +78,7 @@ class _Process:
     def _refuse(self, cause: str) -> NoReturn:
         from callwall.hooks.agents import Answer
 
-        advice = "Do not work around it: tell the user, who has to mend the firewall."
+        advice = "Do not work around it: tell the user, who has to fix the firewall."
         self._answer(Answer("deny", f"callwall could not judge this call, so it is blocked: {cause}. {advice}"))
 
     def _answer(self, answer: "Answer") -> NoReturn:

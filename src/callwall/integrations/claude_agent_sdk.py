@@ -9,7 +9,7 @@ from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 from mcp import Client
 
 from callwall.enforcement.client import Unavailable
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.errors import UserError
 from callwall.hooks.agents import AGENTS, Answer, Json
 from callwall.hooks.judging import answer_call, read_hook_call
@@ -24,7 +24,7 @@ def guard_options(firewall: Firewall, options: ClaudeAgentOptions, *, on_hold: O
     """A copy of the options with the firewall's hook added. A hold goes to `can_use_tool` if there is one."""
     has_prompt = bool(options.can_use_tool or options.permission_prompt_tool_name)
     # An agent key cannot decide a server's holds.
-    asking = asks(on_hold) and has_prompt and isinstance(firewall.client, LocalClient)
+    asking = asks(on_hold) and has_prompt and isinstance(firewall.client, EmbeddedClient)
     hook = _Hook(firewall, options, "ask" if asking else "wait")
     matcher = HookMatcher(hooks=[hook.answer], timeout=firewall.wait + _JUDGING_SECONDS, on_failure="block")
     hooks = dict(options.hooks or {})
@@ -51,11 +51,10 @@ class _Hook:
     def _judge(self, payload: Json, schema: Json | None) -> Answer:
         firewall, request = self._firewall, AGENTS[_CLAUDE].read(payload)
         request.roots = (self._root,)
-        call, current = read_hook_call(request, _CLAUDE), firewall.call("")
-        call.agent, call.schema, call.run_id = firewall.agent, schema, current.run_id or call.run_id
-        call.context = {**(current.context or {}), **(call.context or {})}
-        files = firewall.client.policy.document.files if isinstance(firewall.client, LocalClient) else ()
-        return answer_call(firewall.client, call, request, files, on_hold=self._on_hold, wait=firewall.wait)
+        call, (run_id, context) = read_hook_call(request, _CLAUDE, self._on_hold), firewall.current_run
+        call.agent, call.schema, call.run_id = firewall.agent, schema, run_id or call.run_id
+        call.context = {**context, **(call.context or {})}
+        return answer_call(firewall.client, call, firewall.wait)
 
     async def _schema(self, tool: str) -> Json | None:
         """Of a tool on one of the program's own MCP servers. Claude Code checks the types of its built-in tools."""

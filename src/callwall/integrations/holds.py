@@ -1,13 +1,10 @@
 """What the adapters share: passing the answer that a person gave in the framework on to callwall's own hold."""
 
-from contextlib import suppress
 from typing import Literal
 
-from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.library.errors import ApprovalPending
 from callwall.library.firewall import Firewall
-from callwall.store.db.database import StoreError
 
 # `ask` uses the framework's approval flow; `wait` pauses the call for a reviewer in callwall.
 OnHold = Literal["ask", "wait"]
@@ -21,12 +18,10 @@ def asks(on_hold: OnHold) -> bool:
 
 def record_answer(firewall: Firewall, held: ApprovalPending, approved: bool, framework: str, note: str = "") -> None:
     """Only on the embedded store: an agent key cannot decide a server's holds, so those still need their reviewer."""
-    if isinstance(client := firewall.client, LocalClient):
-        # The first decision stands, and a store that is down blocks the call when it is judged again.
-        with suppress(AlreadyDecided, StoreError):
-            decide_hold(client.store, client.workspace, held.approval_id, approved, f"{framework} approval", note)
+    if isinstance(firewall.client, EmbeddedClient):
+        firewall.client.review(held.approval_id, approved, f"{framework} approval", note)
 
 
 def run_id(firewall: Firewall, conversation: object) -> str | None:
     """That of `firewall.run`, else the framework's own id for the conversation."""
-    return firewall.call("").run_id or (None if conversation is None else str(conversation))
+    return firewall.current_run[0] or (None if conversation is None else str(conversation))

@@ -70,6 +70,7 @@ class FirewallMiddleware(AgentMiddleware[Any, Any]):
         return {
             "tool": request.tool_call["name"],
             "arguments": request.tool_call["args"],
+            "call_id": request.tool_call["id"],
             "schema": request.tool and self._schema(request.tool),
             "run_id": run_id(self._firewall, _thread(request)),
         }

@@ -98,13 +98,12 @@ class _Rulings:
     async def first(self, call_id: str, arguments: str) -> Ruling:
         """Given at once, and kept for the call's later points."""
         # Some providers number their calls from zero, so two runs at once may use the same id.
-        current = self._firewall.call("")
-        now, key, run = time.monotonic(), (call_id, _comparable(arguments)), (current.run_id, current.context)
+        now, key, run = time.monotonic(), (call_id, _comparable(arguments)), self._firewall.current_run
         while self._known and next(iter(self._known.values()))[0] < now - _RULING_SECONDS:
             self._known.popitem(last=False)
         known = self._known.get(key)
         if known is None or known[1] != run:
-            known = self._known[key] = now, run, await self._judge(arguments, wait=0)
+            known = self._known[key] = now, run, await self._judge(call_id, arguments, wait=0)
         return known[2]
 
     async def last(self, context: RunContextWrapper[Any] | None, call_id: str, arguments: str) -> Ruling:
@@ -115,16 +114,16 @@ class _Rulings:
             return ruling
         if self._asks and context and self._was_approved(context, call_id):
             await asyncio.to_thread(record_answer, self._firewall, ruling, True, "OpenAI Agents")
-        return await self._judge(arguments, wait=None)
+        return await self._judge(call_id, arguments, wait=None)
 
     def _was_approved(self, context: RunContextWrapper[Any], call_id: str) -> bool:
         """For this very call: `always_approve` answers for calls that nobody has seen, and releases no hold."""
         name = self._approval_name
         return bool(context.is_tool_approved(name, call_id)) and not context.is_tool_approved(name, "-")
 
-    async def _judge(self, arguments: str, wait: float | None) -> Ruling:
+    async def _judge(self, call_id: str, arguments: str, wait: float | None) -> Ruling:
         try:
-            return await self._firewall.enforce_async(self._name, arguments, wait=wait, **self._fields)
+            return await self._firewall.enforce_async(self._name, arguments, wait=wait, call_id=call_id, **self._fields)
         except Blocked as blocked:
             return blocked
 
@@ -132,7 +131,7 @@ class _Rulings:
 class _FunctionGuard:
     def __init__(self, firewall: Firewall, original: FunctionTool, asks: bool) -> None:
         origin = get_function_tool_origin(original)
-        fields = {"schema": original.params_json_schema, "skill": origin and origin.mcp_server_name}
+        fields = {"schema": original.params_json_schema, "server": origin and origin.mcp_server_name}
         self._original = original
         self._rulings = _Rulings(firewall, original.name, asks, original.qualified_name, **fields)
 

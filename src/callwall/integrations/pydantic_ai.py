@@ -36,6 +36,7 @@ class FirewallCapability(AbstractCapability[Any]):
         parameter = _sole_object(args, schema)
         arguments = args if parameter is None else args[parameter]
         fields: dict[str, Any] = {"schema": schema, "run_id": run_id(firewall, ctx.conversation_id)}
+        fields["call_id"] = call.tool_call_id
         try:
             try:
                 wait = 0 if self._asks else None

@@ -3,20 +3,20 @@
 import functools
 import inspect
 import os
-import time
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import aclosing, contextmanager
 from contextvars import ContextVar
 from typing import Any, Self, TypeVar, cast, overload
 
-from callwall.enforcement.client import Client, Outcome, Unavailable
-from callwall.enforcement.floors import Floor
+from callwall.enforcement.client import Client, Outcome, Unavailable, Wait
 from callwall.engine.call import Call, InvalidCall, read_call, refuse_unknown_fields
 from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
+from callwall.guards.finding import fault
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.python_values import as_json
 from callwall.library.signatures import ToolSignature
+from callwall.machine import current_directory, local_place
 from callwall.readers.arguments import RefusedArguments
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,23 +32,23 @@ class Firewall:
     client: Client
 
     def __init__(self, policy: Policy | str | os.PathLike[str], agent: str | None = None, *, wait: float = 300) -> None:
-        from callwall.enforcement.embedded import local_gate
+        from callwall.enforcement.client.embedded import EmbeddedClient
 
         if not isinstance(policy, Policy):
             policy = Policy.from_dict(policy) if isinstance(policy, dict | list) else Policy.load(policy)
-        self._set_up(local_gate(policy, agent), agent, wait, reads_paths=policy.reads_paths)
+        self._set_up(EmbeddedClient(policy, agent), agent, wait)
 
     @classmethod
     def remote(cls, url: str, key: str, agent: str | None = None, *, wait: float = 300) -> Self:
         """Judged by a callwall server, under the agent key's policy. An unreachable server blocks."""
-        from callwall.enforcement.remote import RemoteClient
+        from callwall.enforcement.client.remote import RemoteClient
 
         firewall = cls.__new__(cls)
-        firewall._set_up(RemoteClient(url, key), agent, wait, reads_paths=False)
+        firewall._set_up(RemoteClient(url, key), agent, wait)
         return firewall
 
-    def _set_up(self, client: Client, agent: str | None, wait: float, *, reads_paths: bool) -> None:
-        self.client, self.agent, self.wait, self._reads_paths = client, agent, wait, reads_paths
+    def _set_up(self, client: Client, agent: str | None, wait: float) -> None:
+        self.client, self.agent, self.wait = client, agent, wait
         self._run: ContextVar[tuple[str | None, Mapping[str, Any]]] = ContextVar("callwall run", default=(None, {}))
 
     @contextmanager
@@ -86,62 +86,45 @@ class Firewall:
             raise TypeError(f"{function!r} has no name: write guard(function, name=...)")
         return _guarded(self, function, tool, skill, cost_cents)
 
+    @property
+    def current_run(self) -> tuple[str | None, Mapping[str, Any]]:
+        """The id and the context of the innermost `run` block."""
+        return self._run.get()
+
     def call(self, tool: str, arguments: Any = None, **fields: Any) -> Call:
-        """The call as the gate takes it, in the current run. `fields` are those of `Policy.evaluate`."""
+        """The call as it is judged, in the current run. `fields` are those of `Policy.evaluate`."""
         refuse_unknown_fields(fields)
         fields = {key: value for key, value in fields.items() if value is not None}
         run_id, context = self._run.get()
         context = {**context, **as_json(fields.pop("context", None) or {})}
-        if self._reads_paths:
-            context = {"cwd": os.getcwd(), "home": os.path.expanduser("~"), **context}
         known = {"tool": tool, "arguments": as_json(arguments), "agent": self.agent, "run_id": run_id}
         call = read_call({**known, "context": context or None, **fields})
-        if self._reads_paths:
-            call.resolve_links = os.path.realpath
+        call.place = local_place(current_directory())
         return call
 
     def enforce(self, tool: str, arguments: Any = None, *, wait: float | None = None, **fields: Any) -> Decision:
         """For a tool that is no Python function. Returns only if the call may run, with the decision's `arguments`."""
-        deadline = time.monotonic() + (self.wait if wait is None else wait)
-        with _blocking_when_unavailable(tool):
-            while True:
-                # Read anew after a wait: an approval covers what the reviewer saw, not what the objects became.
-                call, floor = self._attempt(tool, arguments, fields)
-                outcome = self.client.judge(call, floor=floor)
-                hold, left = _hold_to_wait_for(outcome, deadline)
-                if not hold or self.client.wait(hold, left) in ("pending", "expired"):
-                    return _verdict(tool, outcome)
+        try:
+            attempt = functools.partial(self._attempt, tool, arguments, fields)
+            return _verdict(tool, self.client.decide_and_wait(attempt, self.wait if wait is None else wait))
+        except Unavailable as error:
+            raise Blocked(tool, Decision("deny", str(error))) from error
 
     async def enforce_async(
         self, tool: str, arguments: Any = None, *, wait: float | None = None, **fields: Any
     ) -> Decision:
-        deadline = time.monotonic() + (self.wait if wait is None else wait)
-        with _blocking_when_unavailable(tool):
-            while True:
-                call, floor = self._attempt(tool, arguments, fields)
-                outcome = await self.client.judge_async(call, floor=floor)
-                hold, left = _hold_to_wait_for(outcome, deadline)
-                if not hold or await self.client.wait_async(hold, left) in ("pending", "expired"):
-                    return _verdict(tool, outcome)
-
-    def _attempt(self, tool: str, arguments: Any, fields: dict[str, Any]) -> tuple[Call, Floor | None]:
         try:
-            return self.call(tool, arguments, **fields), None
+            attempt = functools.partial(self._attempt, tool, arguments, fields)
+            outcome = await self.client.decide_and_wait_async(attempt, Wait(self.wait if wait is None else wait))
+        except Unavailable as error:
+            raise Blocked(tool, Decision("deny", str(error))) from error
+        return _verdict(tool, outcome)
+
+    def _attempt(self, tool: str, arguments: Any, fields: dict[str, Any]) -> Call:
+        try:
+            return self.call(tool, arguments, **fields)
         except (RefusedArguments, InvalidCall) as error:
-            return Call(str(tool), agent=self.agent), Floor("deny", str(error))
-
-
-@contextmanager
-def _blocking_when_unavailable(tool: str) -> Iterator[None]:
-    try:
-        yield
-    except Unavailable as error:
-        raise Blocked(tool, Decision("deny", str(error))) from error
-
-
-def _hold_to_wait_for(outcome: Outcome, deadline: float) -> tuple[str | None, float]:
-    left = deadline - time.monotonic()
-    return outcome.approval_id if outcome.decision.verdict == "pending_approval" and left > 0 else None, left
+            return Call(str(tool), agent=self.agent, findings=(fault(str(error), cause="refused"),))
 
 
 def _verdict(tool: str, outcome: Outcome) -> Decision:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from callwall.engine.decision import Decision
-from callwall.engine.schema import SchemaShape, as_the_tool_reads
+from callwall.engine.schema import Conversion, SchemaShape
 from callwall.library.python_values import is_opaque, with_aliases, with_masks
 
 _JSON_TYPES: list[tuple[Any, str]] = [
@@ -59,7 +59,7 @@ class ToolSignature:
         for name in self._booleans:
             # To Python, "false" is true.
             if isinstance(changed.get(name), str):
-                changed = changed | {name: as_the_tool_reads({name: changed[name]}, self.schema)[name]}
+                changed = changed | {name: Conversion(self.schema).convert({name: changed[name]})[name]}
         if changed is judged:
             return args, kwargs
         by_keyword = dict(changed)

@@ -3,34 +3,34 @@
 Every transport goes through here. Whatever goes wrong, a call is answered and not forwarded.
 """
 
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from itertools import count
 from typing import Any, NamedTuple, Protocol
 
 from msgspec import structs
 
-from callwall.enforcement.client import Client, Outcome, Unavailable
-from callwall.enforcement.floors import Floor
+from callwall.enforcement.client import Client, Outcome, Unavailable, Wait
 from callwall.engine.call import Call
+from callwall.guards.finding import fault
 from callwall.mcp.catalog import Ask, Catalog, Review
 from callwall.mcp.protocol.filter import (
     CallMessage,
     Definition,
     is_listing,
+    look_alike_fault,
     named_entries,
-    spelling_fault,
     without_tools,
 )
 from callwall.mcp.protocol.messages import TOOLS_CHANGED, UNAVAILABLE, Message, ProtocolError, failure, object_at
 
 DEFAULT_HOLD_SECONDS = 20.0
 ROUND_SECONDS = 600
-_PROGRESS_SECONDS = 2.0
+_NEVER_ALLOWED = "the policy never allows this tool"
 
 
 class Permit(NamedTuple):
-    """Leave for a call to go ahead."""
+    """Permission for a call to go ahead."""
 
     masked_arguments: Any | None
 
@@ -43,9 +43,9 @@ class Records(Protocol):
     async def never_allows(self, name: str) -> bool:
         """False if that is not known here."""
 
-    async def keep_round(self, digest: str, permit: Permit) -> None: ...
+    async def keep_round(self, address: str, permit: Permit) -> None: ...
 
-    async def claim_round(self, digest: str) -> Permit | None:
+    async def claim_round(self, address: str) -> Permit | None:
         """Each round that was kept can be claimed once."""
 
 
@@ -55,69 +55,67 @@ released. It may raise to abandon the call."""
 
 
 class Interceptor:
-    """`caller` holds what all calls share; its `skill` is the server's name."""
+    """`caller` holds what all calls share; its `server` is the server's name. `wait` replaces the policy's own."""
 
-    def __init__(self, firewall: Client, caller: Call, records: Records, catalog: Catalog, hold_seconds: float) -> None:
+    def __init__(
+        self, firewall: Client, caller: Call, records: Records, catalog: Catalog, wait: float | None = None
+    ) -> None:
         self._firewall = firewall
         self._caller = caller
         self.records = records
         self.catalog = catalog
-        self.hold_seconds = hold_seconds
+        self._wait = wait
+        self.stopping = False  # held calls wait no longer
 
     async def schema_of(self, call: CallMessage, ask: Ask) -> dict[str, Any]:
         """Call before `admit`. Lists the server's tools if need be. Raises ProtocolError or Unavailable."""
         # Such a call needs no schema, and is denied and logged even if the server is down or does not answer.
         if call.fault is None and call.name not in self.catalog.tools and await self.records.never_allows(call.name):
-            call.fault = "the policy never allows this tool"
+            call.fault = _NEVER_ALLOWED
         if call.fault is None:
             await self.catalog.look_up(call.name, ask, self.records.review)
         return object_at(self.catalog.tools.get(call.name, {}), "inputSchema")
 
     async def admit(self, call: CallMessage, schema: dict[str, Any], waiting: Waiting) -> Permit | Message:
-        """Leave to forward the call, or the answer to give in its place. Raises Unavailable."""
-        refused = call.fault or self.catalog.withheld.get(call.name) or spelling_fault(call, self.catalog.tools)
+        """Permission to forward the call, or the answer to give in its place. Raises Unavailable."""
+        tools = self.catalog.tools
+        refused = call.fault or self.catalog.withheld.get(call.name) or look_alike_fault([call.name], tools)
         # The rounds of one call count once, and need one approval.
         if call.continues and not refused:
-            digest = call.round_digest(call.message.params.get("requestState"))
-            if (permit := await self.records.claim_round(digest)) is not None:
+            address = await self._round_address(call, call.message.params.get("requestState"))
+            if (permit := await self.records.claim_round(address)) is not None:
                 return permit
-        outcome = await self._judge(call, schema, floor=Floor("deny", refused, "mcp") if refused else None)
-        if outcome.decision.verdict == "pending_approval":
-            outcome = await self._wait_for_reviewer(call, schema, outcome, waiting)
+        tool = f"{self._caller.server}.{call.name}"
+        judged = structs.replace(self._caller, tool=tool, arguments=call.arguments, schema=schema or None)
+        if refused:
+            judged.findings = (fault(refused, "mcp", "configuration" if refused is _NEVER_ALLOWED else "protocol"),)
+        steps = count()
+
+        async def tick(held: Outcome | None) -> bool:
+            await waiting(call.progress(next(steps), held.approval_id or "") if held else None)
+            return held is None or not self.stopping
+
+        outcome = await self._firewall.decide_and_wait_async(
+            lambda: judged, Wait(self._wait, DEFAULT_HOLD_SECONDS, tick)
+        )
         decision = outcome.decision
         if decision.goes_ahead:
             return Permit(decision.arguments if decision.masked else None)
-        if decision.verdict == "pending_approval" and outcome.approval_id:
+        if decision.held and outcome.approval_id:
             return call.pending(outcome.approval_id, decision.reason)
         return call.denial(decision.reason)
-
-    def _judge(
-        self, call: CallMessage, schema: dict[str, Any], approval_id: str | None = None, floor: Floor | None = None
-    ) -> Awaitable[Outcome]:
-        tool = f"{self._caller.skill}.{call.name}"
-        judged = structs.replace(self._caller, tool=tool, arguments=call.arguments, schema=schema or None)
-        return self._firewall.judge_async(judged, approval_id, floor=floor)
-
-    async def _wait_for_reviewer(
-        self, call: CallMessage, schema: dict[str, Any], outcome: Outcome, waiting: Waiting
-    ) -> Outcome:
-        started, step = time.monotonic(), 0
-        while outcome.decision.verdict == "pending_approval" and outcome.approval_id:
-            left = started + self.hold_seconds - time.monotonic()
-            if left <= 0:
-                break
-            await waiting(call.progress(step, outcome.approval_id))
-            step += 1
-            state = await self._firewall.wait_async(outcome.approval_id, min(left, _PROGRESS_SECONDS))
-            if state != "pending":
-                await waiting(None)
-                outcome = await self._judge(call, schema, outcome.approval_id)
-        return outcome
 
     async def note_result(self, call: CallMessage, permit: Permit, response: Message) -> None:
         if response.result.get("resultType") == "input_required" and call.message.stateless:
             with suppress(Unavailable):  # the next round is then judged afresh
-                await self.records.keep_round(call.round_digest(response.result.get("requestState")), permit)
+                await self.records.keep_round(
+                    await self._round_address(call, response.result.get("requestState")), permit
+                )
+
+    async def _round_address(self, call: CallMessage, state: Any) -> str:
+        """It holds the epoch, so after any change of configuration the next round is judged afresh."""
+        caller = self._caller
+        return ascii([await self._firewall.current_epoch(), caller.run_id, caller.server, call.round_digest(state)])
 
     async def to_client(self, message: Message) -> Message:
         """A server's message as the client may see it."""

@@ -63,7 +63,7 @@ class Proxy:
         async for line in lines:
             self._from_client(line)
             await self._server.drain()
-        self._interceptor.hold_seconds = 0
+        self._interceptor.stopping = True
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_ANSWERS_SECONDS):
                 while (self._unanswered or self._judging) and self._client.has_reader:

@@ -4,14 +4,28 @@ from collections.abc import Iterable
 
 from callwall.readers.wildcards import wildcard_match
 
+# One name, or all the names of a tool whose server is known.
+ToolNames = str | tuple[str, ...]
 
-def tool_names(tool: str) -> tuple[str, ...]:
+
+def split_tool(tool: str) -> tuple[str, str]:
+    """The server, if any, and the tool's own name, in `mcp__server__name` or `server.name`."""
+    server, separator, name = tool[5:].partition("__") if tool.startswith("mcp__") else tool.partition(".")
+    return (server, name) if server and separator and name else ("", tool)
+
+
+def tool_names(tool: ToolNames) -> tuple[str, ...]:
     """Every name that a tool answers to: `mcp__a__b` is also `a.b`."""
-    if tool.startswith("mcp__"):
-        server, separator, name = tool[5:].partition("__")
-        if server and separator and name:
-            return tool, f"{server}.{name}"
+    if not isinstance(tool, str):
+        return tool
+    if tool.startswith("mcp__") and (parts := split_tool(tool))[0]:
+        return tool, ".".join(parts)
     return (tool,)
+
+
+def spellings(glob: str) -> tuple[str, ...]:
+    """`mcp__a__b` also matches `a.b`. `mcp__*__b` does not: a dot alone makes no MCP tool."""
+    return (glob,) if "*" in split_tool(glob)[0] else tool_names(glob)
 
 
 def bare_name(glob: str) -> str | None:
@@ -28,7 +42,7 @@ class Globs:
         self.exact: set[str] = set()
         self.wildcards: list[list[str]] = []
         self.everything = False
-        for glob in globs:
+        for glob in (spelling for written in globs for spelling in spellings(written)):
             if "*" not in glob:
                 self.exact.add(glob)
                 continue
@@ -42,5 +56,5 @@ class Globs:
             return True
         return any(wildcard_match(parts, name) for parts in self.wildcards)
 
-    def match_tool(self, tool: str) -> bool:
+    def match_tool(self, tool: ToolNames) -> bool:
         return any(map(self.match, tool_names(tool)))

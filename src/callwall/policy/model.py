@@ -123,6 +123,15 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.verdict not in ("allow", "audit")
 
     @property
+    def paths(self) -> list[str]:
+        """Every path that the rule reads, as it is written."""
+        paths = [clause.path for clause in self.clauses] + [condition.path for condition in self.conditions]
+        paths += [self.total.path] if self.total else []
+        paths += self.unless_after.same if self.unless_after else ()
+        paths += [self.per] if self.per not in ("run", "agent", "key") else []
+        return list(dict.fromkeys(paths))
+
+    @property
     def reads_arguments(self) -> bool:
         in_conditions = any(not condition.path.startswith("context") for condition in self.conditions)
         return in_conditions or bool(self.clauses or self.total or self.unless_after)
@@ -149,6 +158,7 @@ class GuardSettings(Struct, frozen=True):
     ssrf: Guard = Guard(verdict="deny")
     injection: Guard = Guard(verdict="pending_approval")
     dlp: Guard = Guard(verdict="sanitize")
+    arguments: Guard = Guard(verdict="pending_approval")
 
 
 class Expectation(Struct, frozen=True):
@@ -176,7 +186,7 @@ class Document(Struct, frozen=True, kw_only=True):
     allowed_tools: dict[str, tuple[str, ...]] | None = None  # agent glob -> tool globs; a plain list is under `*`
     guards: GuardSettings = GuardSettings()
     on_inbound_deny: Literal["block", "strip"] = "block"
-    hold_wait_seconds: float = 0
+    hold_wait_seconds: float | None = None
     rules: tuple[Rule, ...] = ()
     tests: tuple[PolicyTest, ...] = ()
     files: tuple[str, ...] = ()  # absolute paths of the file and of all that it includes

@@ -19,20 +19,30 @@ _Reading = TypeVar("_Reading")
 class RefusedArguments(ValueError):
     """Past a limit, or not something that every JSON parser reads alike."""
 
+    public_reason: str | None = None  # where the message quotes the arguments
+
+    @classmethod
+    def ambiguous(cls, what: str, error: AmbiguousJson) -> "RefusedArguments":
+        refusal = cls(f"parsers disagree on {what}: {error}")
+        refusal.public_reason = f"parsers disagree on {what}: {error.unquoted}"
+        return refusal
+
 
 class Arguments:
     """`value` is the object, or None where it is malformed; `texts` is every key, string and long number."""
 
-    __slots__ = ("_readings", "secret_free", "texts", "value")
+    __slots__ = ("_readings", "mistyped", "objects", "secret_free", "texts", "value")
 
     def __init__(self, given: Any) -> None:
         self._readings: dict[tuple[Any, ...], Any] = {}
         self.texts: list[str] = []
+        self.objects: list[dict[str, Any]] = []  # at every depth
         self.secret_free = False  # set by the guards, so that the log need not look again
+        self.mistyped = False  # set by a clause that meets a value which it cannot read
         if type(given) is not dict and isinstance(given, str):
             given = self._parse(given)
         self.value: dict[str, Any] | None = given if isinstance(given, dict) else None
-        room = _gather(given if self.value is not None else (given,), self.texts, 1, MAX_BYTES)
+        room = _gather(given if self.value is not None else (given,), self.texts, self.objects, 1, MAX_BYTES)
         try:
             joined = "".join(self.texts)
         except TypeError:
@@ -50,7 +60,7 @@ class Arguments:
         except MalformedJson:
             return text
         except AmbiguousJson as error:
-            raise RefusedArguments(f"parsers disagree on these arguments: {error}") from None
+            raise RefusedArguments.ambiguous("these arguments", error) from None
 
     def read(self, reader: Callable[..., _Reading], *source: Any) -> _Reading:
         """`reader(*source)`, at most once a call, however many rules and guards ask. `source` must be hashable."""
@@ -61,7 +71,7 @@ class Arguments:
         return reading
 
 
-def _gather(container: Any, texts: list[str], depth: int, room: int) -> int:
+def _gather(container: Any, texts: list[str], objects: list[Any], depth: int, room: int) -> int:
     """Returns the bytes left for text. Each value is charged as it is met, so a shared subtree cannot explode."""
     if depth > MAX_DEPTH:
         raise RefusedArguments(TOO_DEEP)
@@ -70,6 +80,7 @@ def _gather(container: Any, texts: list[str], depth: int, room: int) -> int:
         raise RefusedArguments(TOO_LARGE)
     if isinstance(container, dict):
         texts += container
+        objects.append(container)
         container = container.values()
     for value in container:
         kind = type(value)
@@ -81,7 +92,7 @@ def _gather(container: Any, texts: list[str], depth: int, room: int) -> int:
         elif kind is bool or value is None:
             pass
         elif isinstance(value, (dict, list, tuple)):
-            room = _gather(value, texts, depth + 1, room)
+            room = _gather(value, texts, objects, depth + 1, room)
         elif isinstance(value, str):
             texts.append(value)
         elif isinstance(value, (int, float, Decimal)):

@@ -14,6 +14,10 @@ class MalformedJson(ValueError):
 class AmbiguousJson(ValueError):
     """Parsers disagree on this text, so what was judged might not be what runs."""
 
+    def __init__(self, why: str, unquoted: str | None = None) -> None:
+        super().__init__(why)
+        self.unquoted = unquoted or why  # without any of the text
+
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value = dict(pairs)
@@ -21,7 +25,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen: set[str] = set()
         for key, _ in pairs:
             if key in seen:
-                raise AmbiguousJson(f"the key `{key[:80]}` is repeated")
+                raise AmbiguousJson(f"the key `{key[:80]}` is repeated", "a key is repeated")
             seen.add(key)
     return value
 

@@ -2,9 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-
-from msgspec import Struct
+from collections.abc import Iterable, Iterator
 
 from callwall.readers.marks import (
     DEEP,
@@ -23,20 +21,13 @@ from callwall.readers.marks import (
     unmarked,
 )
 from callwall.readers.path_globs import Entries, PathEntry, Segments, is_glob
+from callwall.readers.place import Place
 from callwall.readers.wildcards import could_match
 
 MAX_PATH = 4096  # no system opens a longer one, but a tool may shorten it first, so it is unknown
 _MAX_PLACES = 64
 # Where the home directory may be, when the call does not say.
 _HOMES = (("home", "*"), ("Users", "*"), ("root",))
-
-
-class Place(Struct, frozen=True):
-    cwd: str | None = None
-    root: str | None = None
-    home: str | None = None
-    resolve_links: Callable[[str], str] | None = None
-    temporary: str | None = None  # what `$TMPDIR` holds
 
 
 class PathList:
@@ -74,7 +65,7 @@ class PlacedList:
         self._cwd = self._temporary = UNKNOWN
         self._home = self._directory(place.home) or HOME
         self._cwd = self._directory(place.cwd) or UNKNOWN
-        self._temporary = self._directory(place.temporary) or UNKNOWN
+        self._temporary = self._directory(place.tmpdir) or UNKNOWN
         self._root = self._directory(place.root) or self._cwd
         self._certain = Entries()
         self._doubtful = Entries()  # where entries under an unknown home directory may lie

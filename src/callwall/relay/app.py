@@ -1,6 +1,6 @@
 """The relay as an ASGI handler."""
 
-from callwall.enforcement.service import DecisionService
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.relay.errors import problem_of
 from callwall.relay.headers import agent_key
 from callwall.relay.providers import Providers
@@ -15,8 +15,8 @@ _UNWATCHED_SECONDS = 0.02  # so that the watching task is started while the mode
 
 
 class Relay:
-    def __init__(self, service: DecisionService, upstreams: dict[str, str]) -> None:
-        self._service = service
+    def __init__(self, agent_keys: AgentKeys, upstreams: dict[str, str]) -> None:
+        self._agent_keys = agent_keys
         self._providers = Providers(upstreams)
 
     @staticmethod
@@ -35,7 +35,7 @@ class Relay:
         writer = ResponseWriter(request, send, route.dialect)
         exchange = None
         try:
-            firewall = await agent_client(self._service, agent_key(request))
+            firewall = await agent_client(self._agent_keys, agent_key(request))
             exchange = RelayedRequest(request, route, firewall, self._providers, writer)
             await exchange.read_request()
             if not await run_until(request.disconnected, exchange.run(), _UNWATCHED_SECONDS):

@@ -52,6 +52,10 @@ class ToolCall:
         self.notice: str | None = None
         self.masked: Json | None = None
 
+    @property
+    def call_id(self) -> str:
+        return ""
+
 
 def custom_input(arguments: Json) -> Any:
     """A custom tool's text, from its masked arguments. A pattern may have masked their one key as well."""

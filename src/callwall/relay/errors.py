@@ -5,11 +5,10 @@ import logging
 import aiohttp
 
 from callwall.enforcement.client import Outcome, Unavailable
-from callwall.engine.decision import Decision
 from callwall.relay.dialect import Problem
 from callwall.relay.fields import Uninspectable
 from callwall.relay.reply import CutOff
-from callwall.store.db.database import StoreError
+from callwall.shared_state import StoreError
 from callwall.web.agents import as_http_error
 from callwall.web.asgi import HttpError
 
@@ -27,20 +26,10 @@ def blocked(reason: str) -> Stopped:
     return Stopped(Problem(400, "firewall_blocked", f"The firewall blocked this request: {reason}"))
 
 
-def public_reason(decision: Decision) -> str:
-    """The reason, less the address or the key that two of them quote from the arguments. The log has it whole."""
-    if decision.guard == "ssrf":
-        return "the ssrf guard found a destination that is not public; `guards.ssrf.allow` permits one"
-    return _without_key(decision.reason)
-
-
-def _without_key(reason: str) -> str:
-    return reason.partition(": the key `")[0]
-
-
 def held(outcome: Outcome) -> Stopped:
+    reason = outcome.decision.public_reason or outcome.decision.reason
     message = (
-        f"The firewall is holding this for a reviewer, as {outcome.approval_id}: {public_reason(outcome.decision)}."
+        f"The firewall is holding this for a reviewer, as {outcome.approval_id}: {reason}."
         " Repeat the request once it is approved."
     )
     return Stopped(Problem(400, "firewall_approval_pending", message, outcome.approval_id))
@@ -58,7 +47,7 @@ def problem_of(error: Exception, *, in_reply: bool) -> Problem:
     if isinstance(error, Uninspectable):
         if in_reply:
             _log.warning("a provider's reply was refused: %r", str(error))
-            fault = _without_key(str(error))
+            fault = error.unquoted or error
             return Problem(502, UNINSPECTABLE, f"The firewall cannot inspect the provider's reply: {fault}")
         return Problem(400, UNINSPECTABLE, f"The firewall cannot inspect this request: {error}")
     if isinstance(error, CutOff):

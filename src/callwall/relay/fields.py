@@ -11,6 +11,8 @@ Json = dict[str, Any]
 class Uninspectable(ValueError):
     """The relay cannot tell what a client or a provider would make of this, so it goes no further."""
 
+    unquoted: str | None = None  # where the message quotes the text
+
 
 def parse_object(data: bytes | bytearray) -> Json:
     try:
@@ -18,7 +20,9 @@ def parse_object(data: bytes | bytearray) -> Json:
     except MalformedJson as error:
         raise Uninspectable(f"it is not JSON ({error})") from None
     except AmbiguousJson as error:
-        raise Uninspectable(f"parsers disagree on its JSON: {error}") from None
+        refusal = Uninspectable(f"parsers disagree on its JSON: {error}")
+        refusal.unquoted = f"parsers disagree on its JSON: {error.unquoted}"
+        raise refusal from None
     if type(value) is not dict:
         raise Uninspectable("it is not a JSON object")
     return value

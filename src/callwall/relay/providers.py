@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 from yarl import URL
 
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client.keys import KeyClient
 from callwall.errors import UserError
 from callwall.shared_state.providers import BUILT_IN, NAME, ProviderRow, registered_providers, url_fault
 from callwall.web.asgi import HttpError
@@ -56,7 +56,7 @@ class Providers:
             self._without_usage.clear()
         self._without_usage.add((provider.base, model))
 
-    async def find(self, firewall: LocalClient, name: str) -> Provider:
+    async def find(self, firewall: KeyClient, name: str) -> Provider:
         """As of the gate's epoch."""
         workspace, epoch = firewall.workspace, firewall.epoch
         known = self._workspaces.get(workspace)

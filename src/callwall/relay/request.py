@@ -1,29 +1,24 @@
 """One request through the relay: the inbound stage, the provider, the response stage, and the bill."""
 
 import asyncio
-import time
 from collections.abc import Awaitable
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from aiohttp import ClientResponse, ConnectionTimeoutError
 from msgspec.structs import replace
 
-from callwall.enforcement.client import Unavailable
-from callwall.enforcement.floors import Floor
-from callwall.enforcement.local import LocalClient
-from callwall.enforcement.model_requests import Offer
+from callwall.enforcement.client import Unavailable, Wait
+from callwall.enforcement.client.keys import KeyClient, Reservation
 from callwall.engine.call import MAX_NAME, Call
+from callwall.guards.finding import fault
 from callwall.readers.json_text import canonical_json, write_json
 from callwall.relay.dialect import Offered, Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
 from callwall.relay.fields import Json, Uninspectable, parse_object
 from callwall.relay.headers import outbound, require_plain_text, returned, session_id
-from callwall.relay.judging import Judge
-from callwall.relay.outlook import outlook_of
+from callwall.relay.judging import Judge, why_blocked
 from callwall.relay.providers import Provider, Providers
-from callwall.relay.reservations import Budget, budget_of
 from callwall.relay.response import RelayedResponse
 from callwall.relay.routes import Route
 from callwall.relay.spend import Meter
@@ -40,7 +35,7 @@ _REFUSED = (
 
 class RelayedRequest:
     def __init__(
-        self, request: Request, route: Route, firewall: LocalClient, providers: Providers, writer: ResponseWriter
+        self, request: Request, route: Route, firewall: KeyClient, providers: Providers, writer: ResponseWriter
     ) -> None:
         self._request, self._body, self._route = request, b"", route
         self._firewall, self._providers, self._writer = firewall, providers, writer
@@ -48,8 +43,7 @@ class RelayedRequest:
         self._caller = request.fill(Call(stage="inbound"))
         self._take_run(session_id(request))
         self._meter: Meter | None = None
-        self._unsettled: Offer | None = None
-        self._budget: Budget | None = None  # where the reservation is open-ended
+        self._unsettled: Reservation | None = None
         self._delivery: RelayedResponse | None = None
         self._unseen = False  # the provider may go on writing, and billing, when the relay no longer reads
         self._in_background = False
@@ -78,8 +72,9 @@ class RelayedRequest:
         # The cause is among the arguments too, since a denial by the policy would give its own reason.
         told = {"route": f"{scope['method']} {scope['path']}", "cause": why}
         call = replace(self._caller, stage="response" if self.dispatched else "inbound", arguments=told)
+        call.findings = (fault(why),)
         with suppress(Unavailable):
-            scope["callwall.outcome"] = await self._firewall.judge_async(call, floor=Floor("deny", why))
+            scope["callwall.outcome"] = await self._firewall.decide_async(call)
 
     async def run(self) -> None:
         firewall = self._firewall
@@ -87,7 +82,7 @@ class RelayedRequest:
             kept.glance, firewall.store, firewall.workspace, firewall.key_id
         )
         if epoch != firewall.epoch:
-            await firewall.current_policy()
+            await firewall.current_epoch()
         provider = await self._providers.find(firewall, self._route.upstream)
         try:
             await self._relay(provider, has_held_replies)
@@ -102,7 +97,9 @@ class RelayedRequest:
 
     async def _relay(self, provider: Provider, has_held_replies: bool) -> None:
         if self._route.kind in ("harmless", "retrieve"):
-            self._refuse_the_suspended()
+            told = {"route": f"{self._request.scope['method']} {self._request.scope['path']}"}
+            if barred := await self._firewall.stop_if_barred(replace(self._caller, arguments=told)):
+                raise blocked(barred.decision.reason)
             judge, body = Judge(self._firewall, self._caller, ()), self._body
         else:
             judge, prepared = await self._prepare(provider, has_held_replies)
@@ -130,10 +127,10 @@ class RelayedRequest:
         judge = Judge(firewall, self._caller, dialect.offered(request))
         if self._route.kind == "generate":
             self._meter = meter = Meter(dialect, request, self._body, self._route.model, provider.base)
-            if outlook_of(firewall.policy).caps_spend and self._providers.withholds_usage(provider, meter.model):
+            if firewall.policy.caps_spend and self._providers.withholds_usage(provider, meter.model):
                 self._hide_usage = dialect.ask_for_usage(request)
         if has_held_replies and (earlier := await asyncio.to_thread(self._find_held_reply)):
-            await judge.recall_request()
+            judge.recall_request()
             self.dispatched = True
             await self._new_delivery(judge).replay(earlier)
             return judge, None
@@ -154,33 +151,17 @@ class RelayedRequest:
 
     async def _admit(self, judge: Judge) -> list[Offered]:
         """The tools to strip. Raises Stopped unless the request goes ahead."""
-        deadline = time.monotonic() + self._firewall.policy.document.hold_wait_seconds
-        while True:
-            offer = await self._judge_request(judge)
-            outcome = self._request.scope["callwall.outcome"] = offer.outcome
-            if outcome.decision.goes_ahead:
-                self._unsettled, stripped = offer, judge.stripped
-                if any(tool.home is None for tool in stripped):
-                    raise blocked("the policy denies a tool that cannot be taken out of it")
-                return stripped
-            if outcome.decision.verdict != "pending_approval":
-                raise blocked(judge.why_blocked(offer))
-            if not await self._writer.wait_for_reviewer(self._firewall, [outcome.approval_id or ""], deadline):
-                raise held(outcome)
+        least, most = self._meter.reservation() if self._meter and self._firewall.policy.caps_spend else (0, 0)
 
-    async def _judge_request(self, judge: Judge) -> Offer:
-        outlook = outlook_of(self._firewall.policy)
-        least, most = self._meter.reservation() if self._meter and outlook.caps_spend else (0, 0)
-        if not (most and outlook.enforces_caps):
-            return await judge.judge_request(self._body, least)
-        budget = budget_of(self._firewall, self._caller.run_id)
-        self._budget = budget if most > least else None
-        return await budget.admit(judge.as_spender(), least, most, partial(judge.judge_request, self._body))
+        async def attempt() -> list[Reservation]:
+            return [await judge.reserve(self._body, least, most)]
 
-    def _refuse_the_suspended(self) -> None:
-        for floor in self._firewall.caller.admit(self._caller, 0)[2]:
-            if floor.verdict == "deny":
-                raise blocked(floor.reason)
+        [reservation] = await self._firewall.until_reviewed(attempt, Wait(tick=self._writer.while_held))
+        self._request.scope["callwall.outcome"] = reservation
+        if not reservation.decision.goes_ahead:
+            raise held(reservation) if reservation.decision.held else blocked(why_blocked(reservation))
+        self._unsettled = reservation
+        return judge.stripped
 
     async def _answer(self, response: ClientResponse, judge: Judge) -> None:
         writer, content = self._writer, response.content
@@ -214,8 +195,8 @@ class RelayedRequest:
         return kept.find_reply(self._firewall.store, self._firewall.key_id, self._digest())
 
     def _settle(self) -> "asyncio.Future[Any] | None":
-        offer, self._unsettled = self._unsettled, None
-        if offer is None or self._meter is None:
+        reservation, self._unsettled = self._unsettled, None
+        if reservation is None or self._meter is None:
             return None
         reply = self._delivery.reply if self._delivery else None
         cost: int
@@ -224,17 +205,14 @@ class RelayedRequest:
             cost, details = self._meter.used(reply.reader)
         elif self._unseen:
             cost, details = self._meter.unseen()
-        elif offer.case.call.cost:
+        elif reservation.cost:
             cost, details = 0, {"refunded": True}
         else:
             return None
-        committed = self._firewall.settle(offer, cost, details)
-        if budget := self._budget:
-            committed.add_done_callback(lambda _: budget.give_back())
-        return committed
+        return self._firewall.settle(reservation, cost, details)
 
     def _bill(self) -> Awaitable[Any] | None:
         """Queues the cost. Under a cap, the client's next request must find it, on whatever worker: wait for it."""
         committed = self._settle()
         # Shielded, or a client that leaves would take its bill with it.
-        return asyncio.shield(committed) if committed and outlook_of(self._firewall.policy).caps_spend else None
+        return asyncio.shield(committed) if committed and self._firewall.policy.caps_spend else None

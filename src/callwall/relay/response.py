@@ -1,7 +1,6 @@
 """The response stage: a reply goes to the client as fast as its calls can be ruled on."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from io import BytesIO
@@ -9,8 +8,9 @@ from typing import Any
 
 from aiohttp import ClientError
 
-from callwall.enforcement.client import Outcome
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client import Outcome, Wait
+from callwall.enforcement.client.keys import KeyClient
+from callwall.ids import new_id
 from callwall.relay.dialect import Dialect
 from callwall.relay.errors import held
 from callwall.relay.fields import Json, Uninspectable
@@ -18,7 +18,6 @@ from callwall.relay.judging import Judge
 from callwall.relay.reply import Reply, StreamedReply, open_reply
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
-from callwall.store import new_id
 
 Source = Callable[[], Awaitable[bytes]]  # gives b"" at the end
 
@@ -30,7 +29,7 @@ _REPLAY_CHUNK = 64 * 1024
 class RelayedResponse:
     def __init__(
         self,
-        firewall: LocalClient,
+        firewall: KeyClient,
         judge: Judge,
         writer: ResponseWriter,
         dialect: Dialect,
@@ -112,17 +111,21 @@ class RelayedResponse:
         firewall = self._firewall
         if reply.ended:
             self._bill()  # queued now, it is committed with the calls or before them
-        waiting = await self._judge.judge_calls(reply.calls())
-        if waiting and isinstance(reply, StreamedReply) and not reply.ended:
-            reply.postpone()
-            return False
-        deadline = time.monotonic() + firewall.policy.document.hold_wait_seconds
-        while waiting:
-            await self._keep(reply, source, waiting[0])
-            holds = list(dict.fromkeys(outcome.approval_id or "" for outcome in waiting))
-            if not await self._writer.wait_for_reviewer(firewall, holds, deadline):
-                raise held(waiting[0])
+        may_postpone = isinstance(reply, StreamedReply) and not reply.ended
+
+        async def attempt() -> list[Outcome]:
             waiting = await self._judge.judge_calls(reply.calls())
+            if waiting and not may_postpone:
+                await self._keep(reply, source, waiting[0])
+            return waiting
+
+        if waiting := await firewall.until_reviewed(
+            attempt, Wait(0 if may_postpone else None, 0, self._writer.while_held)
+        ):
+            if may_postpone and isinstance(reply, StreamedReply):
+                reply.postpone()
+                return False
+            raise held(waiting[0])
         if self._kept_id:
             await asyncio.to_thread(kept.erase_reply, firewall.store, self._kept_id)
         if self._kept_id or any(call.notice for call in reply.calls()):

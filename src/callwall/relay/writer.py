@@ -2,16 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
 
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client import Outcome
 from callwall.relay.dialect import Dialect, Problem
 from callwall.relay.errors import UNINSPECTABLE
 from callwall.relay.reply import StreamedReply
 from callwall.web.asgi import Request, Send, send_bytes, send_json
 
 _QUIET_SECONDS = 10
-_WAIT_STEP_SECONDS = 1
+_HELD_QUIET_SECONDS = 0.9
 
 
 class ResponseWriter:
@@ -36,24 +35,16 @@ class ResponseWriter:
         else:
             await self._send({"type": "http.response.body", "body": data, "more_body": not last})
 
-    async def keep_alive(self) -> None:
+    async def keep_alive(self, quiet_seconds: float = _QUIET_SECONDS) -> None:
         """Clients give up on a silent stream, and a long call may be held back for minutes."""
-        if self.stream and time.monotonic() - self._last_sent > _QUIET_SECONDS:
+        if self.stream and time.monotonic() - self._last_sent > quiet_seconds:
             await self.write(self.stream.keep_alive())
 
-    async def wait_for_reviewer(self, firewall: LocalClient, approval_ids: Sequence[str], deadline: float) -> bool:
-        """Whether all those holds were decided in time."""
+    async def while_held(self, held: Outcome | None) -> bool:
+        """Keeps a stream open. False once the server is stopping."""
         draining: asyncio.Event | None = self._request.scope.get("callwall.draining")
-        for approval_id in approval_ids:
-            while True:
-                left = deadline - time.monotonic()
-                if left <= 0 or (draining and draining.is_set()):
-                    return False
-                if await firewall.wait_async(approval_id, min(left, _WAIT_STEP_SECONDS)) != "pending":
-                    break
-                if self.stream:
-                    await self.write(self.stream.keep_alive())
-        return True
+        await self.keep_alive(_HELD_QUIET_SECONDS)
+        return held is None or not (draining and draining.is_set())
 
     async def fail(self, problem: Problem) -> None:
         if self._finished:

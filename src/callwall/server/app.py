@@ -38,11 +38,12 @@ _log = logging.getLogger("callwall.server")
 class App:
     def __init__(self, node: Node) -> None:
         self._node, self._options = node, node.options
-        self._rates = KeyRates(node.service, node.options.key_rate) if node.options.key_rate else None
-        api = DecisionApi(node.service)
+        self._rates = KeyRates(node.keys, node.options.key_rate) if node.options.key_rate else None
+        api = DecisionApi(node.keys)
         self._exact = {
             f"{AGENT_API}/evaluate": ("evaluate", _only("POST", api.evaluate)),
             f"{AGENT_API}/evaluate_plan": ("evaluate_plan", _only("POST", api.evaluate_plan)),
+            f"{AGENT_API}/epoch": ("epoch", _only("GET", api.epoch)),
             "/healthz": ("health", _only("GET", self._alive)),
             "/readyz": ("health", _only("GET", self._ready)),
             "/metrics": ("metrics", _only("GET", self._metrics)),

@@ -6,13 +6,11 @@ from typing import Any
 
 import msgspec
 
-from callwall.egress.judging import judge_destination
 from callwall.enforcement.approvals.callback import CallbackRefused, receive_callback
 from callwall.enforcement.approvals.review import AlreadyDecided
-from callwall.enforcement.floors import Floor
-from callwall.enforcement.refusals import UnknownHold
-from callwall.enforcement.remote import STATUS_OF
-from callwall.enforcement.service import DecisionService
+from callwall.enforcement.client import LinksNeeded, UnknownHold
+from callwall.enforcement.client.keys import AgentKeys
+from callwall.enforcement.client.wire import LINKS_NEEDED, STATUS_OF, Extras
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.policy.model import STRICTNESS
 from callwall.readers.arguments import MAX_BYTES
@@ -23,45 +21,32 @@ MAX_PLAN_CALLS = 1000
 MAX_WAIT_SECONDS = 300
 _OTHER_NAMES = ("args", "arguments_json", "input", "parameters", "params", "tool_input")
 _MAX_CALLBACK_BYTES = 64 * 1024
-_MAX_FLOOR_TEXT = 4096
+_EXTRAS = frozenset(Extras.__struct_fields__)
 _PARSED_OFF_THE_LOOP_BYTES = 256 * 1024
 
 
-class _Requests(msgspec.Struct):
-    """What a caller may ask beside the call. None of it can make a verdict less strict."""
-
-    approval_id: str | None = None
-    floor: Floor | None = None
-    ask: bool = False
-
-
-_NOTHING_ASKED = _Requests()
-
-
 class DecisionApi:
-    def __init__(self, service: DecisionService) -> None:
-        self._service = service
+    def __init__(self, keys: AgentKeys) -> None:
+        self._keys = keys
+
+    async def epoch(self, request: Request, send: Send) -> None:
+        firewall = await agent_client(self._keys, request.bearer_token())
+        await send_json(send, 200, {"epoch": await firewall.current_epoch()})
 
     async def evaluate(self, request: Request, send: Send) -> None:
-        firewall = await agent_client(self._service, request.bearer_token())
-        fields = await _json_body(request)
-        call = _read_call(fields, request)
-        asked = _NOTHING_ASKED
-        if "approval_id" in fields or "floor" in fields or "ask" in fields:
-            asked = _read_requests(fields)
-        approval_id = asked.approval_id or request.approval_id()
-        if call.stage == "egress":
-            outcome, addresses = await judge_destination(firewall, call, floor=asked.floor)
-            outcome.addresses = tuple(addresses)
-        elif asked.ask:
-            outcome = await asyncio.to_thread(firewall.judge, call, approval_id, floor=asked.floor, ask=True)
-        else:
-            outcome = await firewall.judge_async(call, approval_id, floor=asked.floor)
+        firewall = await agent_client(self._keys, request.bearer_token())
+        call = _read_call(await _json_body(request), request)
+        try:
+            outcome = await firewall.decide_async(call)
+        except LinksNeeded as needed:
+            error = {"code": "links_needed", "message": str(needed)}
+            await send_json(send, LINKS_NEEDED, {"error": error, "paths": needed.paths})
+            return
         request.scope["callwall.outcome"] = outcome
         await send_json(send, STATUS_OF[outcome.decision.verdict], outcome.as_json())
 
     async def evaluate_plan(self, request: Request, send: Send) -> None:
-        firewall = await agent_client(self._service, request.bearer_token())
+        firewall = await agent_client(self._keys, request.bearer_token())
         body = await _json_body(request)
         listed = body.get("calls") if isinstance(body, dict) else None
         if not isinstance(listed, list):
@@ -74,7 +59,7 @@ class DecisionApi:
         await send_json(send, 200, {"verdict": verdict, "decisions": [decision.as_json() for decision in decisions]})
 
     async def approval(self, request: Request, send: Send) -> None:
-        firewall = await agent_client(self._service, request.bearer_token())
+        firewall = await agent_client(self._keys, request.bearer_token())
         hold_id = request.scope["path"].rpartition("/")[2]
         deadline = time.monotonic() + _wait_seconds(request)
         left = asyncio.create_task(request.disconnected())
@@ -95,7 +80,7 @@ class DecisionApi:
         headers = {name.decode(): value.decode(errors="replace") for name, value in request.headers.items()}
         body = await request.body(_MAX_CALLBACK_BYTES)
         try:
-            hold = await asyncio.to_thread(receive_callback, self._service.store, hold_id, headers, body)
+            hold = await asyncio.to_thread(receive_callback, self._keys.service.store, hold_id, headers, body)
         except CallbackRefused as error:
             raise HttpError(error.status, "callback_refused", str(error)) from None
         except AlreadyDecided as error:
@@ -145,19 +130,12 @@ def _read_call(fields: Any, request: Request, where: str = "") -> Call:
         raise HttpError(400, "invalid_call", f"{where}the call has no `tool`")
     if not call.arguments and (stray := next((name for name in _OTHER_NAMES if fields.get(name)), None)):
         raise HttpError(400, "invalid_call", f"{where}`{stray}` would not be judged: send it as `arguments`")
+    if not _EXTRAS.isdisjoint(fields):
+        try:
+            msgspec.convert({key: fields[key] for key in _EXTRAS if fields.get(key) is not None}, Extras).complete(call)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise HttpError(400, "invalid_call", f"{where}{error}") from None
     return request.fill(call)
-
-
-def _read_requests(fields: dict[str, Any]) -> _Requests:
-    try:
-        asked = msgspec.convert(
-            {key: fields.get(key) for key in _Requests.__struct_fields__ if fields.get(key)}, _Requests
-        )
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise HttpError(400, "invalid_call", str(error)) from None
-    if asked.floor and len(asked.floor.reason) + len(asked.floor.guard) > _MAX_FLOOR_TEXT:
-        raise HttpError(400, "invalid_call", f"`floor` is over the limit of {_MAX_FLOOR_TEXT} characters")
-    return asked
 
 
 def _wait_seconds(request: Request) -> float:

@@ -48,7 +48,7 @@ class Metrics:
             decisions, self._new_decisions = self._new_decisions, Counter()
         for (stage, verdict, guard), count in decisions.items():
             # An entry point may name a guard of its own.
-            known = guard in ("", "allowed_tools", "ssrf", "injection", "dlp")
+            known = guard in ("", "allowed_tools", "ssrf", "injection", "dlp", "arguments", "self_protection")
             self._decisions.labels(stage, verdict, guard if known else "other").inc(count)
         for (route, status), (requests, seconds) in self._new_requests.items():
             self._requests.labels(route, status).inc(requests)

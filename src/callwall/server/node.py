@@ -10,7 +10,8 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, cast
 
 from callwall.analysis.anomalies import watch_anomalies
-from callwall.egress.proxy import serve_proxy
+from callwall.egress.proxy import EgressProxy
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.mcp.gateway.app import Gateway
 from callwall.relay.app import Relay
@@ -33,9 +34,10 @@ class Node:
         self.site = Site(options.url)
         self.metrics = Metrics()
         self.service.on_commit = self.metrics.count_events
-        self.relay = Relay(self.service, options.upstreams)
-        self.gateway = Gateway(self.service)
-        self.management = cast(Handler, build_app(self.service, self.site, pages))
+        self.keys = AgentKeys(self.service)
+        self.relay = Relay(self.keys, options.upstreams)
+        self.gateway = Gateway(self.keys)
+        self.management = cast("Handler", build_app(self.service, self.site, pages))
         self.draining = asyncio.Event()
         self._ping: asyncio.Future[None] | None = None
         self.tracing: Tracing | None = None
@@ -88,7 +90,8 @@ class Node:
             await part.start()
             stack.push_async_callback(part.close)
         if self._egress_listener:
-            proxy = await serve_proxy(self._egress_listener, self.service.authenticate_async)
+            proxy = EgressProxy(self.keys.authenticate_async)
+            await proxy.start(self._egress_listener)
             stack.push_async_callback(proxy.close)
         keep_running(self.service.run_jobs())
         keep_running(watch_anomalies(self.service.store))

@@ -5,7 +5,7 @@ import re
 import time
 from urllib.parse import unquote_to_bytes
 
-from callwall.enforcement.service import DecisionService
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.web.asgi import HttpError, Scope
 
 # Each provider's SDK puts the key somewhere else.
@@ -15,8 +15,8 @@ _AGENT_KEY = re.compile(rb"cwk_[\w-]+")
 class KeyRates:
     """A token bucket for each valid key, holding one second's requests. Each worker keeps its own."""
 
-    def __init__(self, service: DecisionService, per_second: float) -> None:
-        self._service, self._rate, self._burst = service, per_second, max(per_second, 1)
+    def __init__(self, agent_keys: AgentKeys, per_second: float) -> None:
+        self._agent_keys, self._rate, self._burst = agent_keys, per_second, max(per_second, 1)
         self._buckets: dict[str, tuple[float, float]] = {}
 
     async def admit(self, scope: Scope) -> None:
@@ -25,7 +25,7 @@ class KeyRates:
         keys = set(_AGENT_KEY.findall(places))
         if len(keys) > 1:
             raise HttpError(400, "several_keys", "the request carries more than one agent key")
-        firewall = await self._service.authenticate_async(keys.pop().decode()) if keys else None
+        firewall = await self._agent_keys.authenticate_async(keys.pop().decode()) if keys else None
         if firewall is None:
             return
         now = time.monotonic()

@@ -3,9 +3,11 @@
 Only keyed digests are stored, since a series' name can hold argument values.
 """
 
+from collections.abc import Callable, Collection, Iterable
+
 import msgspec
 
-from callwall.engine.history import Counted, Entry, Increment
+from callwall.engine.history import Counted, Entry, Increment, Pair
 from callwall.ids import DAY, SECOND
 from callwall.store.db.database import Transaction
 from callwall.store.store import Store
@@ -91,25 +93,39 @@ class StoredHistory:
             ),
         )
 
-    def open_pair(self, identity: str, counted: Counted, approval_id: str) -> None:
-        amounts = {self._id(series): str(amount) for series, amount in counted.amounts.items()}
+    def open_pair(self, identity: str, pair: Pair, scopes: Collection[str]) -> None:
+        amounts = {self._id(series): str(amount) for series, amount in pair.counted.amounts.items()}
+        told = msgspec.json.encode(amounts).decode(), pair.approval_id, " ".join(map(self._id, scopes))
         self._tx.run(
-            "INSERT INTO pairs (digest, position, at, amounts, approval_id) VALUES (?, ?, ?, ?, ?)",
-            (self._id(identity), *counted.entry, msgspec.json.encode(amounts).decode(), approval_id),
+            "INSERT INTO pairs (digest, position, at, amounts, approval_id, scopes) VALUES (?, ?, ?, ?, ?, ?)",
+            (self._id(identity), *pair.counted.entry, *told),
         )
 
-    def find_pair(self, identity: str, since: int, series: list[str]) -> tuple[Counted, str] | None:
-        """The oldest such call, with what it added to any of these series, and the approval that it used."""
-        row = self._tx.one(
-            "SELECT position, at, amounts, approval_id FROM pairs WHERE digest = ? AND at >= ?"
-            " ORDER BY position LIMIT 1",
+    def find_pair(self, identity: str, since: int, series: list[str], scopes: Callable[[], list[str]]) -> Pair | None:
+        """With what it added to any of these series."""
+        rows = self._tx.all(
+            "SELECT position, at, amounts, approval_id, scopes FROM pairs WHERE digest = ? AND at >= ?"
+            " ORDER BY position LIMIT 64",
             (self._id(identity), since),
         )
-        if row is None:
-            return None
-        stored = msgspec.json.decode(row[2])
-        amounts = {name: int(stored[self._id(name)]) for name in series if self._id(name) in stored}
-        return Counted(Entry(row[0], row[1]), amounts), row[3]
+        for position, at, amounts, approval_id, approved_for in rows:
+            if not approval_id or any(self._id(scope) in approved_for for scope in scopes()):
+                stored = msgspec.json.decode(amounts)
+                own = {name: int(stored[self._id(name)]) for name in series if self._id(name) in stored}
+                return Pair(Counted(Entry(position, at), own), approval_id)
+        return None
+
+    def open_reservation(self, event_id: str, series: Iterable[str], open_ended: bool, until: int) -> None:
+        rows = [(event_id, self._id(name), int(open_ended), until) for name in series]
+        self._tx.insert_rows("reservations", ("event_id", "series", "open_ended", "erase_at"), rows)
+
+    def close_reservation(self, event_id: str) -> None:
+        self._tx.run("DELETE FROM reservations WHERE event_id = ?", (event_id,))
+
+    def in_flight(self, series: Iterable[str], at: int, *, open_ended: bool) -> bool:
+        """Whether any of them holds a reservation that is not yet settled; with `open_ended`, such a one."""
+        query = "SELECT 1 FROM reservations WHERE series = ? AND erase_at > ? AND open_ended >= ? LIMIT 1"
+        return any(self._tx.one(query, (self._id(name), at, int(open_ended))) for name in series)
 
     def close_pair(self, identity: str, position: int) -> None:
         self._tx.run("DELETE FROM pairs WHERE digest = ? AND position = ?", (self._id(identity), position))

@@ -20,7 +20,7 @@ class NoStore(StoreError):
 
 
 def open_store(*, migrate: bool = True, create: bool = True) -> Store:
-    """Without `migrate`, a missing store is still created, but one of an older version is refused.
+    """Without `migrate`, a missing store is still created, but a shared one of an older version is refused.
 
     Without `create`, a missing one is an error: an audit of an empty store would pass, and mean nothing.
     """
@@ -37,7 +37,7 @@ def open_store(*, migrate: bool = True, create: bool = True) -> Store:
             missing = missing_migrations(tx)
         if missing is None and not create:
             raise NoStore(database.location)
-        if missing and not migrate:
+        if missing and not migrate and not database.embedded:
             raise StoreError("the store is from an older callwall: run `callwall store migrate`")
         if missing != []:
             with database.write(_MIGRATION_LOCK_TIMEOUT_SECONDS) as tx:

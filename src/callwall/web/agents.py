@@ -1,20 +1,18 @@
 """Agent keys, and enforcement's refusals, in HTTP's terms."""
 
-from callwall.enforcement.client import Unavailable
-from callwall.enforcement.local import LocalClient
-from callwall.enforcement.refusals import KeyRevoked, Overloaded
-from callwall.enforcement.service import DecisionService
+from callwall.enforcement.client import KeyRevoked, Overloaded, Unavailable
+from callwall.enforcement.client.keys import AgentKeys, KeyClient
 from callwall.web.asgi import HttpError
 
 _CHALLENGE = [(b"www-authenticate", b"Bearer")]
 _RETRY_SOON = [(b"retry-after", b"1")]
 
 
-async def agent_client(service: DecisionService, key: str | None) -> LocalClient:
+async def agent_client(keys: AgentKeys, key: str | None) -> KeyClient:
     """Raises HttpError 401, or Unavailable."""
     if not key:
         raise HttpError(401, "unauthorized", "send an agent key as `Authorization: Bearer KEY`", _CHALLENGE)
-    firewall = await service.authenticate_async(key)
+    firewall = await keys.authenticate_async(key)
     if firewall is None:
         message = "this is not a valid agent key; `callwall key add NAME` makes one"
         raise HttpError(401, "unauthorized", message, _CHALLENGE)

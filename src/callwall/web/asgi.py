@@ -83,9 +83,6 @@ class Request:
             call.context = {**context, **(call.context or {})}
         return call
 
-    def approval_id(self) -> str | None:
-        return self._name(b"x-callwall-approval")
-
     def _name(self, header: bytes) -> str | None:
         value = self.header(header)
         if value and len(value) > MAX_NAME:

@@ -25,7 +25,8 @@ def own(verdict, key, **tests):
 
 
 def policy_of(*rules):
-    return {"default_verdict": "deny" if rules[-1]["verdict"] == "allow" else "audit", "rules": list(rules)}
+    default = "deny" if rules[-1]["verdict"] == "allow" else "audit"
+    return {"default_verdict": default, "guards": {"arguments": False}, "rules": list(rules)}
 
 
 @pytest.mark.parametrize(

@@ -287,7 +287,7 @@ CALLS = sorted(many_calls(), key=lambda call: call.at)
 
 
 def decisions(document):
-    judged = map(DryRun(Policy(document)).judge, CALLS)
+    judged = map(DryRun(Policy(document)).decide, CALLS)
     return [(decision.verdict, decision.rule, decision.would_verdict, decision.arguments) for decision in judged]
 
 

@@ -4,6 +4,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from standardwebhooks.webhooks import Webhook
 
 from callwall.enforcement.approvals import holds
@@ -16,8 +17,8 @@ from callwall.enforcement.approvals.review import (
     list_holds,
     read_hold,
 )
-from callwall.enforcement.floors import Floor
-from callwall.enforcement.refusals import UnknownHold
+from callwall.enforcement.client import UnknownHold
+from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.store import now, open_store
@@ -27,10 +28,10 @@ from tests.support.enforcing import (
     WORKSPACE,
     Clock,
     add_key,
+    client_for,
     count,
     events,
     everything_stored,
-    gate_for,
     run_sql,
     save_policy,
 )
@@ -47,14 +48,14 @@ def approve(store, outcome, approves=True, note=""):
 
 
 def test_a_refund_pauses_is_approved_runs_once_and_the_log_shows_it(store):
-    gate = gate_for(store, HOLD_REFUNDS)
-    held = gate.judge(refund())
-    assert gate.judge(refund()).approval_id == held.approval_id
+    client = client_for(store, HOLD_REFUNDS)
+    held = client.decide(refund())
+    assert client.decide(refund()).approval_id == held.approval_id
     (hold,) = list_holds(store, WORKSPACE)
     assert (hold.id, hold.arguments, hold.rule) == (held.approval_id, refund().arguments, "large refunds")
     approve(store, held)
-    restarted = gate_for(open_store(), HOLD_REFUNDS)
-    released, again = restarted.judge(refund()), restarted.judge(refund(), held.approval_id)
+    restarted = client_for(open_store(), HOLD_REFUNDS)
+    released, again = restarted.decide(refund()), restarted.decide(refund())
     assert (released.decision.verdict, released.approval_id) == ("allow", held.approval_id)
     assert again.decision.verdict == "pending_approval" and again.approval_id != held.approval_id
     used = read_hold(store, WORKSPACE, held.approval_id)
@@ -69,8 +70,10 @@ def test_an_approval_releases_only_the_exact_call(store):
     for workspace in (WORKSPACE, other_workspace):
         save_policy(store, {**HOLD_REFUNDS, "tool": "refund*"}, workspace=workspace)
     service = DecisionService(store)
-    gate, *strangers = (service.authenticate(add_key(store, ws)) for ws in (WORKSPACE, WORKSPACE, other_workspace))
-    held = gate.judge(refund())
+    client, *strangers = (
+        AgentKeys(service).authenticate(add_key(store, ws)) for ws in (WORKSPACE, WORKSPACE, other_workspace)
+    )
+    held = client.decide(refund())
     approve(store, held)
     others = [
         refund({"order": "A1", "amount": 601}),
@@ -81,69 +84,69 @@ def test_an_approval_releases_only_the_exact_call(store):
         refund(context={"user": "eve"}),
         Call("refund_all", refund().arguments),
     ]
-    for caller, call in [*((gate, call) for call in others), *((stranger, refund()) for stranger in strangers)]:
-        assert caller.judge(call, held.approval_id).decision.verdict == "pending_approval", call
+    for caller, call in [*((client, call) for call in others), *((stranger, refund()) for stranger in strangers)]:
+        assert caller.decide(call).decision.verdict == "pending_approval", call
     for stranger in strangers:
         with pytest.raises(UnknownHold):
             stranger.wait(held.approval_id, 0)
     with pytest.raises(UnknownHold):
         read_hold(store, other_workspace, held.approval_id)
-    assert gate.judge(refund('{"amount": 600.0, "order": "A1"}')).decision.verdict == "allow"
+    assert client.decide(refund('{"amount": 600.0, "order": "A1"}')).decision.verdict == "allow"
 
 
 def test_secrets_that_mask_alike_are_different_calls(store):
-    gate = gate_for(store, HOLD_REFUNDS)
-    held = gate.judge(refund({"amount": 600, "note": TOKEN}))
+    client = client_for(store, HOLD_REFUNDS)
+    held = client.decide(refund({"amount": 600, "note": TOKEN}))
     assert approve(store, held).arguments == {"amount": 600, "note": "[REDACTED]"}
-    assert gate.judge(refund({"amount": 600, "note": TOKEN[:-1] + "z"})).decision.verdict == "pending_approval"
-    released = gate.judge(refund({"amount": 600, "note": TOKEN})).decision
+    assert client.decide(refund({"amount": 600, "note": TOKEN[:-1] + "z"})).decision.verdict == "pending_approval"
+    released = client.decide(refund({"amount": 600, "note": TOKEN})).decision
     assert (released.verdict, released.arguments["note"]) == ("sanitize", "[REDACTED]")
 
 
 def test_an_approval_does_not_beat_a_denial(store):
-    held = gate_for(store, HOLD_REFUNDS).judge(refund())
+    held = client_for(store, HOLD_REFUNDS).decide(refund())
     approve(store, held)
-    assert gate_for(store, {**HOLD_REFUNDS, "verdict": "deny"}).judge(refund()).decision.verdict == "deny"
+    assert client_for(store, {**HOLD_REFUNDS, "verdict": "deny"}).decide(refund()).decision.verdict == "deny"
     assert read_hold(store, WORKSPACE, held.approval_id).state == "approved"
 
 
 def test_a_rejection_denies_with_its_note_until_the_hold_expires(store):
     clock = Clock()
-    gate = gate_for(store, HOLD_REFUNDS, clock=clock)
-    held = gate.judge(refund())
+    client = client_for(store, HOLD_REFUNDS, clock=clock)
+    held = client.decide(refund())
     approve(store, held, False, "not this customer")
     with pytest.raises(AlreadyDecided, match="already rejected by ada"):
         approve(store, held)
-    denied = gate.judge(refund()).decision
+    denied = client.decide(refund()).decision
     assert (denied.verdict, denied.reason) == ("deny", "rejected by ada: not this customer")
     clock.advance(3600)
-    assert gate.judge(refund()).decision.verdict == "pending_approval"
+    assert client.decide(refund()).decision.verdict == "pending_approval"
     assert read_hold(store, WORKSPACE, held.approval_id).state == "rejected"
 
 
 def test_holds_expire_and_are_erased(store):
     clock = Clock()
-    gate = gate_for(store, HOLD_REFUNDS, clock=clock)
-    approved = gate.judge(refund())
+    client = client_for(store, HOLD_REFUNDS, clock=clock)
+    approved = client.decide(refund())
     approve(store, approved)
     clock.advance(-3601)
-    old = gate.judge(refund(run_id="old"))
-    assert (gate.wait(old.approval_id, 5), count_pending(store, WORKSPACE)) == ("expired", 0)
+    old = client.decide(refund(run_id="old"))
+    assert (client.wait(old.approval_id, 5), count_pending(store, WORKSPACE)) == ("expired", 0)
     with pytest.raises(AlreadyDecided, match="already expired"):
         approve(store, old)
     expire_holds(store, now())
     expire_holds(store, now())
     assert everything_stored(store).count(":hold:") == 1
     clock.advance(7202)
-    assert gate.judge(refund()).decision.verdict == "pending_approval"
+    assert client.decide(refund()).decision.verdict == "pending_approval"
     expired = [event.approval_id for event in events(store) if event.action == "hold.expired"]
     assert expired == [old.approval_id, approved.approval_id]
 
 
 def test_holds_are_listed_in_pages_and_bounded_for_each_key(store, monkeypatch):
     monkeypatch.setattr("callwall.enforcement.approvals.holds.MAX_OPEN_PER_KEY", 5)
-    gate = gate_for(store, HOLD_REFUNDS, clock=Clock())
-    *held, refused = [gate.judge(refund(run_id=str(number))) for number in range(6)]
+    client = client_for(store, HOLD_REFUNDS, clock=Clock())
+    *held, refused = [client.decide(refund(run_id=str(number))) for number in range(6)]
     assert refused.decision.verdict == "deny" and "limit of 5 open holds" in refused.decision.reason
     first = list_holds(store, WORKSPACE, limit=3)
     listed = first + list_holds(store, WORKSPACE, before=first[-1].id)
@@ -153,53 +156,84 @@ def test_holds_are_listed_in_pages_and_bounded_for_each_key(store, monkeypatch):
 
 
 async def test_waiting_ends_with_a_decision_made_elsewhere(store):
-    gate = gate_for(store, HOLD_REFUNDS)
-    held = await gate.judge_async(refund())
-    assert await gate.wait_async(held.approval_id, 0.05) == "pending"
-    waits = asyncio.gather(gate.wait_async(held.approval_id, 60), asyncio.to_thread(gate.wait, held.approval_id, 60))
+    client = client_for(store, HOLD_REFUNDS)
+    held = await client.decide_async(refund())
+    assert await client.wait_async(held.approval_id, 0.05) == "pending"
+    waits = asyncio.gather(
+        client.wait_async(held.approval_id, 60), asyncio.to_thread(client.wait, held.approval_id, 60)
+    )
     threading.Timer(0.05, approve, [open_store(), held]).start()
     assert await waits == ["approved", "approved"]
 
 
 def test_a_call_seen_at_two_stages_shares_one_approval(store):
-    gate = gate_for(store, HOLD_REFUNDS)
-    held = gate.judge(refund(stage="response"))
+    client = client_for(store, HOLD_REFUNDS)
+    held = client.decide(refund(stage="response"))
     approve(store, held)
     stages = ["response", "mcp", "mcp"]
-    assert [gate.judge(refund(stage=stage)).decision.verdict for stage in stages] == [
+    assert [client.decide(refund(stage=stage)).decision.verdict for stage in stages] == [
         "allow",
         "allow",
         "pending_approval",
     ]
 
 
-def test_an_entry_point_can_hold_what_would_be_masked(store):
-    gate, floor = gate_for(store), Floor("pending_approval", "an edit is never rewritten", if_masked=True)
-    assert gate.judge(Call("edit", {"text": "plain"}), floor=floor).decision.verdict == "audit"
-    approve(store, gate.judge(Call("edit", {"text": TOKEN}), floor=floor))
-    released = gate.judge(Call("edit", {"text": TOKEN}), floor=floor).decision
-    assert (released.verdict, released.arguments) == ("allow", {"text": TOKEN})
-    assert TOKEN not in everything_stored(store)
+@pytest.mark.parametrize(("tool", "can_rewrite"), [("Bash", True), ("write_file", True), ("post", False)])
+def test_what_cannot_be_masked_is_held_shown_as_it_would_run_and_kept_out_of_the_log(store, tool, can_rewrite):
+    client = client_for(store, {"tool": "*", "verdict": "sanitize", "sanitize": {"custom": ["ACME-[0-9]+"]}})
+    call = Call(tool, {"text": f"ACME-77 {TOKEN}"}, can_rewrite=can_rewrite)
+    held = client.decide(call)
+    assert read_hold(store, WORKSPACE, held.approval_id).arguments == call.arguments
+    approve(store, held)
+    released = client.decide(call).decision
+    assert (released.verdict, released.arguments, released.masked) == ("allow", call.arguments, False)
+    assert TOKEN not in everything_stored(store) and "ACME-77" not in everything_stored(store)
+
+
+@pytest.mark.parametrize(
+    ("later", "shared"),
+    [
+        ({}, True),
+        ({"context": {"customer": "c-17", "cwd": "/srv/app"}}, True),
+        ({"run_id": "mcp_1", "run_made_up": True}, True),
+        ({"run_id": "B"}, False),
+        ({"run_id": None}, False),
+        ({"agent": "other"}, False),
+        ({"context": {"customer": "c-99"}}, False),
+        ({"context": None}, False),
+    ],
+)
+def test_an_approval_of_a_models_call_covers_only_that_run_agent_and_context(store, later, shared):
+    client = client_for(store, HOLD_REFUNDS)
+    made = Call("refund", {"amount": 900}, "response", run_id="A", agent="bot", context={"customer": "c-17"})
+    approve(store, client.decide(made))
+    assert client.decide(made).decision.verdict == "allow"
+    runs = replace(made, stage="mcp")
+    assert client.decide(replace(runs, **later)).decision.goes_ahead is shared
+    assert client.decide(runs).decision.goes_ahead is not shared
 
 
 def test_an_agent_that_asks_its_own_user_opens_no_hold_but_counts(store):
     limit = {"tool": "refund", "verdict": "deny", "total": {"path": "arguments.amount", "over": 1000}}
-    gate = gate_for(store, limit, HOLD_REFUNDS)
-    assert [gate.judge(refund(), ask=True).decision.verdict for _ in range(2)] == ["pending_approval", "deny"]
+    client = client_for(store, limit, HOLD_REFUNDS)
+    assert [client.decide(replace(refund(), can_ask=True)).decision.verdict for _ in range(2)] == [
+        "pending_approval",
+        "deny",
+    ]
     assert count(store, "holds") == 0
 
 
 def test_a_call_that_was_only_asked_about_is_no_precondition(store):
-    gate = gate_for(store, HOLD_REFUNDS, {"tool": "close", "verdict": "deny", "unless_after": {"tool": "refund"}})
-    gate.judge(refund(), ask=True)
-    assert gate.judge(Call("close")).decision.verdict == "deny"
-    gate.judge(refund({"amount": 5}), ask=True)
-    assert gate.judge(Call("close")).decision.verdict == "audit"
+    client = client_for(store, HOLD_REFUNDS, {"tool": "close", "verdict": "deny", "unless_after": {"tool": "refund"}})
+    client.decide(replace(refund(), can_ask=True))
+    assert client.decide(Call("close")).decision.verdict == "deny"
+    client.decide(replace(refund({"amount": 5}), can_ask=True))
+    assert client.decide(Call("close")).decision.verdict == "audit"
 
 
 def test_the_callback_needs_a_fresh_signature_over_the_holds_own_id(store):
-    gate, secret = gate_for(store, HOLD_REFUNDS), new_signing_secret()
-    hold_id, other = (gate.judge(refund(run_id=run)).approval_id for run in "ab")
+    client, secret = client_for(store, HOLD_REFUNDS), new_signing_secret()
+    hold_id, other = (client.decide(refund(run_id=run)).approval_id for run in "ab")
 
     def send(to=hold_id, signer=secret, age=0, signature=None, **fields):
         body = json.dumps({"approval_id": hold_id, "decision": "approve", "reviewer": "ada", **fields})
@@ -223,7 +257,7 @@ def test_the_callback_needs_a_fresh_signature_over_the_holds_own_id(store):
 
 
 def test_a_reviewer_is_told_their_decision_though_the_agent_is_quicker(store, monkeypatch):
-    hold_id = gate_for(store, HOLD_REFUNDS).judge(refund()).approval_id
+    hold_id = client_for(store, HOLD_REFUNDS).decide(refund()).approval_id
     monkeypatch.setattr(holds, "record_outcome", lambda chain, *_: holds.use(chain, hold_id))
     decided = decide_hold(store, WORKSPACE, hold_id, True, "ada")
     assert (decided.state, decided.reviewer, decided.arguments) == ("approved", "ada", refund().arguments)

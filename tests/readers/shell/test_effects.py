@@ -3,7 +3,8 @@ import os
 import pytest
 
 from callwall.readers.arguments import Arguments
-from callwall.readers.paths import PathList, Place
+from callwall.readers.paths import PathList
+from callwall.readers.place import Place
 from callwall.readers.shell.facts.effects import read_effects
 
 HERE = Place("/work/app", "/work/app", "/home/ada")

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from callwall.readers import marks
 from callwall.readers.arguments import Arguments
-from callwall.readers.paths import PathList, Place
+from callwall.readers.paths import PathList
+from callwall.readers.place import Place
 from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import read_effects
 from callwall.readers.shell.facts.fetches import FETCHING_PROGRAMS, fetched_destinations

@@ -109,11 +109,14 @@ def test_the_home_is_private():
     assert stat.S_IMODE(os.stat(store.home).st_mode) == 0o700
 
 
-def test_a_hook_creates_a_store_but_never_migrates_one():
-    store = open_store(migrate=False)
-    run_sql(store, "DELETE FROM migrations WHERE name LIKE '0001%'")
-    with pytest.raises(StoreError, match="run `callwall store migrate`"):
-        open_store(migrate=False)
+def test_only_a_server_or_the_command_migrates_a_shared_store(store):
+    run_sql(store, "DELETE FROM migrations WHERE name LIKE '0005%'")
+    run_sql(store, "DROP TABLE noticed_anomalies")
+    if store.database.embedded:
+        assert count(open_store(migrate=False), "noticed_anomalies") == 0
+    else:
+        with pytest.raises(StoreError, match="run `callwall store migrate`"):
+            open_store(migrate=False)
 
 
 def test_a_store_from_a_newer_version_is_refused(store):

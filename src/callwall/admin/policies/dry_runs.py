@@ -20,4 +20,4 @@ def chosen_document(actor: Actor, policy_id: str | None = None, draft: Document 
 
 def dry_run(actor: Actor, call: Call, *, policy_id: str | None = None, draft: Document | None = None) -> Decision:
     """The call is judged as the first of its run."""
-    return DryRun(Policy(chosen_document(actor, policy_id, draft)), trace=True).judge(call)
+    return DryRun(Policy(chosen_document(actor, policy_id, draft)), trace=True).decide(call)

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from callwall.analysis.lint.findings import LintFinding, about
-from callwall.analysis.lint.predicates import Predicate, predicates_of, rule_paths
+from callwall.analysis.lint.predicates import Predicate, predicates_of
 from callwall.analysis.value_kinds import kind_by_name
 from callwall.engine.schema import SchemaShape
 from callwall.errors import UserError
@@ -144,7 +144,7 @@ def _unknown_paths(rule: Rule, catalog: KnownTools) -> Iterator[LintFinding]:
         return
     roots = [catalog.shape(tool) for tool in tools]
     whose = quoted(tools[0].name) if len(tools) == 1 else "any tool that it covers"
-    for text in rule_paths(rule):
+    for text in rule.paths:
         path = parse_path(text)
         if path.root == "arguments" and all(_follow(root, path)[1] is not None for root in roots):
             ends = [_follow(root, path) for root in roots]

@@ -11,7 +11,6 @@ from callwall.engine.matchers.check import Fact, Test
 from callwall.engine.matchers.clauses import compile_clause
 from callwall.engine.matchers.conditions import compile_condition
 from callwall.engine.matchers.values import exact, is_number
-from callwall.policy.load.matchers import SCOPES
 from callwall.policy.model import PARSING_OPERATORS, Clause, Condition, Rule
 from callwall.policy.value_paths import parse_path
 from callwall.readers.arguments import Arguments
@@ -90,15 +89,6 @@ class Predicate:
 def predicates_of(rule: Rule) -> list[Predicate]:
     written: list[Clause | Condition] = [*rule.clauses, *rule.conditions]
     return [Predicate(each, rule.fires_on_doubt) for each in written]
-
-
-def rule_paths(rule: Rule) -> list[str]:
-    """Every path that the rule reads, as it is written."""
-    paths = [clause.path for clause in rule.clauses] + [condition.path for condition in rule.conditions]
-    paths += [rule.total.path] if rule.total else []
-    paths += rule.unless_after.same if rule.unless_after else ()
-    paths += [rule.per] if rule.per not in SCOPES else []
-    return list(dict.fromkeys(paths))
 
 
 def value_key(value: Any) -> tuple[bool, Any]:

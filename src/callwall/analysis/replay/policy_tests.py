@@ -55,7 +55,7 @@ def _refuse_invalid_calls(document: Document, file: str | None) -> None:
 
 def _mismatches(policy: Policy, test: PolicyTest) -> list[Mismatch]:
     run = DryRun(policy)
-    compared = (_compare(expectation, run.judge(read_call(expectation.call))) for expectation in test.calls)
+    compared = (_compare(expectation, run.decide(read_call(expectation.call))) for expectation in test.calls)
     return [mismatch for mismatch in compared if mismatch]
 
 

@@ -34,7 +34,7 @@ _Cause = tuple[str | None, int | None, str | None, str]
 
 def rule_behind(decision: Decision) -> str | None:
     """The rule to name for a decision: where the call goes ahead, one in shadow that would have acted on it."""
-    if decision.would_verdict and decision.goes_ahead and not decision.reason.startswith("[shadow]"):
+    if decision.would_verdict and decision.goes_ahead and not decision.shadowed:
         return next((rule.name for rule in decision.fired if rule.shadow), decision.rule)
     return None if decision.guard else decision.rule
 
@@ -62,6 +62,6 @@ def report_shadow(
 
 
 def _causes(event: Event, shadow_mode: bool, in_shadow: dict[str, _Cause]) -> Iterator[_Cause]:
-    if shadow_mode and event.reason.startswith("[shadow]"):
+    if shadow_mode and event.shadowed:
         yield None if event.guard else event.rule or None, None, event.guard or None, event.would_verdict
     yield from (in_shadow[name] for name in event.fired if name in in_shadow)

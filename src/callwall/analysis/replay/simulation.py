@@ -10,22 +10,23 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, structs
 
-from callwall.analysis.lint.predicates import rule_paths
 from callwall.analysis.replay.groups import Groups
 from callwall.analysis.replay.shadow import rule_behind
 from callwall.enforcement.dry_run import DryRun, MemoryLedger
+from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.engine.call import Call
 from callwall.engine.decision import GOES_AHEAD, Decision
 from callwall.engine.history import Entry, Increment
+from callwall.engine.inputs import with_inputs
 from callwall.engine.matchers.values import UNREADABLE, select
 from callwall.engine.policy import Policy
 from callwall.engine.rules import why_skipped
 from callwall.policy.glob_relations import ToolIndex
-from callwall.policy.globs import Globs
+from callwall.policy.globs import Globs, ToolNames, tool_names
 from callwall.policy.model import STRICTNESS, Document, GuardSettings, Rule
 from callwall.policy.value_paths import ValuePath, parse_path
 from callwall.readers.arguments import Arguments, RefusedArguments
-from callwall.store.discovered import DiscoveredTool
+from callwall.readers.json_text import read_json
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import CUT_MARK, MASK_MARKS
 
@@ -33,7 +34,7 @@ Loss = Literal["masked", "cut", "erased"]
 
 _MARKS: dict[Loss, tuple[str, ...]] = {"masked": MASK_MARKS, "cut": (CUT_MARK,)}
 _DROPPED_FIELDS = '"…":'
-_POLICY_GUARDS = ("", *GuardSettings.__struct_fields__)
+_POLICY_CAUSES = ("rule", "cap", "default", "guard", "hold_limit")
 _REMEMBERED_REQUESTS = 10_000
 _RANKS: dict[str | None, int] = {None: 0, **{str(verdict): rank for verdict, rank in STRICTNESS.items()}}
 
@@ -85,15 +86,13 @@ class _Difference(NamedTuple):
 
 
 class Simulator:
-    def __init__(self, document: Document, tools: Iterable[DiscoveredTool] = ()) -> None:
+    def __init__(self, document: Document) -> None:
         self._policy = Policy(document)
         self._index = ToolIndex(document.rules)
-        self._tools = {tool.name: tool for tool in tools}
         self._corrections = MemoryLedger()
         self._run = DryRun(self._policy, earlier=self._corrections)
         self._spend_series: OrderedDict[str, list[str]] = OrderedDict()
-        self._timeless = not any(rule.hours for rule in document.rules)
-        self._offers: dict[tuple[Any, ...], list[Decision]] = {}
+        self._offers: dict[Any, Any] = {}
         self._readers = lru_cache(maxsize=4096)(self._find_readers)
         self._changes: Groups[_Difference] = Groups()
         self._gaps: Groups[tuple[Loss, str | None, str | None]] = Groups()
@@ -116,60 +115,51 @@ class Simulator:
 
     def _judge(self, event: Event) -> None:
         call = event.as_call()
-        if call.stage == "inbound" and type(call.arguments) is dict and type(call.arguments.get("tools")) is list:
+        if event.request:
             self._record(event, list(self._judge_request(event, call)))
             return
-        if known := self._tools.get(call.tool):
-            call.schema = known.schema
         # A reviewer's answer is not the policy's: what the policy said was to hold the call.
-        before = "pending_approval" if event.approval_id else event.verdict
-        decision = self._decide(call, approved=bool(event.approval_id) and event.verdict in GOES_AHEAD)
+        before = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
+        if self._policy.keeps_history:
+            decision = _as_the_policy_said(self._run.decide(call, approved=_was_approved(event)))
+        else:
+            call.cost = 0
+            decision = self._policy.decide(call)
         if (event.masked or event.cut or not event.arguments) and (gap := self._gap(event, call, decision)):
             self._gaps.count(gap, event.tool, event.event_id)
         elif before != decision.verdict or event.would_verdict != (decision.would_verdict or ""):
             difference = _difference(before, event.would_verdict, decision, offers=False)
             self._record(event, [(difference, event.tool or event.destination)])
 
-    def _decide(self, call: Call, approved: bool) -> Decision:
-        if not self._policy.keeps_history:
-            call.cost = 0
-            return self._policy.decide(call)
-        decision = self._run.judge(call, approved=approved)
-        if decision.reason.startswith("approved "):
-            decision.verdict = "pending_approval"
-        return decision
-
     def _judge_request(self, event: Event, call: Call) -> Iterator[tuple[_Difference, str]]:
         """The log tells only which of a request's tools were restricted, so `allow` and `audit` count as one."""
-        names = [name for name in call.arguments["tools"] if isinstance(name, str)]
+        listed = call.arguments.get("tools", ()) if isinstance(call.arguments, dict) else ()
+        names = [name for name in listed if isinstance(name, str)]
         request = structs.replace(call, tool="", arguments={})
+        tools = [Call(name, stage="inbound") for name in names]
+        for offer in read_json(event.inputs or "{}").get("offers", ()):
+            match offer:
+                case [int(number), dict(inputs)] if number < len(tools):
+                    tools[number] = with_inputs(structs.replace(tools[number], skill=inputs.get("skill")), inputs)
         if self._policy.keeps_history:
             self._spend_series[event.event_id] = self._policy.spend_series(request)
             if len(self._spend_series) > _REMEMBERED_REQUESTS:
                 self._spend_series.popitem(last=False)
         past = dict((event.details or {}).get("restricted", {}))
         if not event.tool:
-            past[""] = {"verdict": event.verdict, "would_verdict": event.would_verdict}
-        decisions = [self._decide(request, bool(event.approval_id)), *self._judge_offers(event, request, names)]
+            past[""] = {
+                "verdict": "pending_approval" if event.approval_id else event.verdict,
+                "would_verdict": event.would_verdict,
+            }
+        evaluation = RequestEvaluation(self._policy, request, tools, self._offers)
+        self._run.conclude(evaluation, _was_approved(event))
+        decisions = [evaluation.own, *evaluation.decisions]
         for name, decision in zip(["", *names], decisions, strict=True):
             was = past[name] if isinstance(past.get(name), dict) else {}
             before, would_before = was.get("verdict", "audit"), was.get("would_verdict") or ""
             same = before == decision.verdict or (before in GOES_AHEAD and decision.goes_ahead)
             if not same or would_before != (decision.would_verdict or ""):
                 yield _difference(before, would_before, decision, offers=True), name
-
-    def _judge_offers(self, event: Event, request: Call, names: list[str]) -> list[Decision]:
-        """An agent offers the same tools with every request."""
-        key = event.arguments, request.agent, event.context, None if self._timeless else event.at // 60_000_000
-        if key not in self._offers:
-            if len(self._offers) > 256:
-                self._offers.clear()
-            skills = (self._tools[name].skill or None if name in self._tools else None for name in names)
-            self._offers[key] = [
-                self._policy.decide(structs.replace(request, tool=name, skill=skill, cost=0))
-                for name, skill in zip(names, skills, strict=True)
-            ]
-        return self._offers[key]
 
     def _record(self, event: Event, differences: list[tuple[_Difference, str]]) -> None:
         for difference, tool in dict(differences).items():
@@ -190,7 +180,7 @@ class Simulator:
             arguments = Arguments(call.arguments)
         except RefusedArguments:
             return None  # refused then, and refused now
-        for rule, paths in self._readers(call.tool, call.stage):
+        for rule, paths in self._readers(call.names, call.stage):
             for path in paths:
                 loss = "erased" if not event.arguments else _loss(select(path, call, arguments), whole_loss)
                 if not loss and event.cut and _DROPPED_FIELDS in event.arguments:
@@ -201,26 +191,34 @@ class Simulator:
                 break
         if decision.verdict == "deny":
             return None
-        silent = event.guard not in ("", "allowed_tools", decision.guard)
+        silent = event.guard in GuardSettings.__struct_fields__ and event.guard not in ("allowed_tools", decision.guard)
         if silent and getattr(self._policy.document.guards, event.guard).enabled:
             return whole_loss, None, event.guard
         return None
 
-    def _find_readers(self, tool: str, stage: Any) -> list[tuple[Rule, list[ValuePath]]]:
+    def _find_readers(self, tool: ToolNames, stage: Any) -> list[tuple[Rule, list[ValuePath]]]:
         """The rules that cover the tool, each with the paths that it reads."""
-        near = {(rule.priority, rule.position): rule for rule in self._index.overlapping([tool])}
+        near = {(rule.priority, rule.position): rule for rule in self._index.overlapping(tool_names(tool))}
         rules = (near[order] for order in sorted(near))
         covering = (
             rule for rule in rules if Globs(rule.tools or "*").match_tool(tool) and not why_skipped(rule, stage)
         )
-        return [(rule, list(map(parse_path, rule_paths(rule)))) for rule in covering]
+        return [(rule, list(map(parse_path, rule.paths))) for rule in covering]
 
 
 def _decided_by_policy(event: Event) -> bool:
-    """A suspension, a skill's mode or a limit would stop the call under any draft."""
-    if event.guard or event.verdict in GOES_AHEAD or event.approval_id:
-        return event.guard in _POLICY_GUARDS
-    return event.reason.startswith(("rule `", "no rule "))
+    """A suspension, a limit or the like would deny the call under any draft."""
+    return event.cause in _POLICY_CAUSES or (
+        bool(event.inputs) and (event.verdict != "deny" or bool(event.approval_id))
+    )
+
+
+def _was_approved(event: Event) -> bool:
+    return bool(event.approval_id) and event.verdict in GOES_AHEAD
+
+
+def _as_the_policy_said(decision: Decision) -> Decision:
+    return structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision
 
 
 def _loss(values: list[Any], whole_loss: Loss) -> Loss | None:

@@ -15,6 +15,7 @@ GUARDS = {
     "ssrf": ("Private destinations", "Loopback, private and cloud metadata addresses, in any spelling.", "allow"),
     "injection": ("Prompt injection", "Text in arguments that tries to take over a model.", None),
     "dlp": ("Secrets and personal data", "Keys, tokens, card numbers and national ids in arguments.", "presets"),
+    "arguments": ("Mistyped values", "A value of the wrong type that a restricting clause would miss.", None),
 }
 
 
@@ -50,7 +51,7 @@ def typed_settings(visit: PageRequest) -> dict[str, Any]:
     return {
         **{name: visit.typed(name).strip() for name in ("name", "default_verdict", "timezone", "on_inbound_deny")},
         **{name: visit.ticked(name) for name in ("shadow_mode", "enabled", "is_default")},
-        "hold_wait_seconds": read_value(visit.typed("hold_wait_seconds")) or 0,
+        "hold_wait_seconds": read_value(waits) if (waits := visit.typed("hold_wait_seconds").strip()) else None,
         "allowed_tools": _allowed_tools(visit),
         "guards": {name: _guard(visit, name, own_list) for name, (_, _, own_list) in GUARDS.items()},
     }

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct, structs
 
-from callwall.enforcement.client import HoldState
+from callwall.enforcement.outcome import HoldState
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store.db.database import Transaction
 from callwall.store.log.chain import Chain

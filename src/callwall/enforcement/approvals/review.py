@@ -4,8 +4,7 @@ from msgspec import structs
 
 from callwall.enforcement.approvals import holds
 from callwall.enforcement.approvals.holds import Hold
-from callwall.enforcement.client import HoldState
-from callwall.enforcement.refusals import UnknownHold
+from callwall.enforcement.outcome import HoldState, UnknownHold
 from callwall.errors import UserError
 from callwall.readers.json_text import read_json
 from callwall.store import Store, now

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from callwall.enforcement.commit.batch import Job
 from callwall.enforcement.commit.threads import MAX_BATCH, MAX_WAITING, Committer
-from callwall.enforcement.refusals import Overloaded
+from callwall.enforcement.outcome import Overloaded
 from callwall.store.db.database import Busy, StoreError
 
 MAX_READING = 1024

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from threading import Lock
 from typing import Any
 
-from callwall.enforcement.client import Unavailable
 from callwall.enforcement.commit.batch import Batch, Job
-from callwall.enforcement.refusals import Overloaded
+from callwall.enforcement.outcome import Overloaded, Unavailable
 from callwall.store import Store
 from callwall.store.db.database import LOCK_TIMEOUT_SECONDS, StoreError
 from callwall.store.discovered import Discoveries

@@ -16,3 +16,4 @@ class Check(NamedTuple):
     # Why the test was false or unknown. It quotes no value: it can reach the log and the model.
     explain: Callable[[Call, Arguments], str]
     reads: Literal["caller", "circumstances", "arguments"]
+    lenient: Test | None = None  # a clause's test as a tool that converts values would see it

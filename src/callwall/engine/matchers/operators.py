@@ -1,24 +1,26 @@
 """How each `when` operator reads a value into facts. Readers are imported on first use, since hooks start cold."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from callwall.engine.call import Call
+from callwall.engine.call import Call, place_of
 from callwall.engine.matchers.check import Fact
-from callwall.engine.matchers.values import comparison, elements, exact, is_number, plain, read_number, spelled_number
+from callwall.engine.matchers.values import (
+    BOOLEAN_WORDS,
+    comparison,
+    elements,
+    exact,
+    is_number,
+    plain,
+    read_number,
+    spelled_number,
+)
 from callwall.policy.model import Condition
 from callwall.readers.arguments import Arguments
 from callwall.readers.regex import regex_finder
 
-if TYPE_CHECKING:
-    from callwall.readers.paths import Place
-
 ReadFacts = Callable[[Any, Call, Arguments], list[Fact]]
 
-BOOLEAN_WORDS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
-}
 READ_AS = {
     **dict.fromkeys(("eq", "in"), "a value of the rule's type"),
     **dict.fromkeys(("gt", "gte", "lt", "lte"), "a number"),
@@ -138,21 +140,13 @@ def _hosts(entries: list[str], *, ranges_only: bool) -> ReadFacts:
     return lambda value, *_: [hosts.fact(value) if isinstance(value, str) else None]
 
 
-def _place(call: Call) -> "Place":
-    from callwall.readers.paths import Place
-
-    directories = [(call.context or {}).get(name) for name in ("cwd", "root", "home", "tmpdir")]
-    cwd, root, home, temporary = (
-        directory if isinstance(directory, str) and directory else None for directory in directories
-    )
-    return Place(cwd, root or cwd, home, call.resolve_links, temporary)
-
-
 def _paths(entries: list[str], strict: bool) -> ReadFacts:
     from callwall.readers.paths import PathList
 
     paths = PathList(entries)
-    return lambda value, call, _: paths.facts(value, _place(call), strict=strict) if isinstance(value, str) else [None]
+    return lambda value, call, _: (
+        paths.facts(value, place_of(call), strict=strict) if isinstance(value, str) else [None]
+    )
 
 
 def _runs(patterns: list[str], strict: bool) -> ReadFacts:
@@ -178,7 +172,7 @@ def _effects(condition: Condition, strict: bool) -> ReadFacts:
     def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
         if not isinstance(value, (str, tuple)):
             return [None]
-        effects = arguments.read(read_effects, value, _place(call), arguments.read, call.tool)
+        effects = arguments.read(read_effects, value, place_of(call), arguments.read, call.tool)
         return (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
 
     return facts

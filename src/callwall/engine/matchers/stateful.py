@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Sequence
 from decimal import ROUND_CEILING, Context
 from typing import Any, NamedTuple
 
-from callwall.engine.call import MICROCENTS, Call
+from callwall.engine.call import Call
 from callwall.engine.history import MAX_AMOUNT, History, Increment
 from callwall.engine.matchers.check import Fact
 from callwall.engine.matchers.values import UNREADABLE, elements, exact, read_number, select
 from callwall.policy import model
-from callwall.policy.globs import Globs
+from callwall.policy.globs import Globs, ToolNames
 from callwall.policy.value_paths import parse_path
 from callwall.readers.arguments import Arguments
 from callwall.readers.json_text import canonical_json, write_json
@@ -28,10 +28,10 @@ Question = Callable[[History], tuple[Fact, str]]
 Marker = Callable[[Call, Arguments], Iterable[Increment]]
 
 
-class Recall(NamedTuple):
+class StatefulMatcher(NamedTuple):
     ask: Callable[[Call, Arguments], Question]
     # The marker, if any, that a call of this tool at this stage needs.
-    marker: Callable[[str, model.Stage], Marker | None]
+    marker: Callable[[ToolNames, model.Stage], Marker | None]
     covered_calls_only: bool = False  # whether a call counts only if the rule's other matchers hold
 
 
@@ -62,31 +62,19 @@ def _since(call: Call, window_seconds: int) -> int | None:
     return call.at - window_seconds * _SECOND if window_seconds else None
 
 
-def compile_recalls(rule: model.Rule, own_name: str | None) -> list[Recall]:
+def compile_stateful(rule: model.Rule, own_name: str | None) -> list[StatefulMatcher]:
     name = own_name if rule.restricts else None
-    recalls = []
+    matchers = []
     if rule.sequence:
-        recalls.append(_sequence(rule.sequence, rule.per, name, is_prerequisite=not rule.restricts))
+        matchers.append(_sequence(rule.sequence, rule.per, name, is_prerequisite=not rule.restricts))
     if rule.total:
-        recalls.append(_total(rule, rule.total, name))
+        matchers.append(_total(rule, rule.total, name))
     if rule.unless_after:
-        recalls.append(_unless_after(rule.unless_after, rule.per))
-    return recalls
+        matchers.append(_unless_after(rule.unless_after, rule.per))
+    return matchers
 
 
-def ask_cap(rule: model.Rule, call: Call, arguments: Arguments) -> Question:
-    series, cap = spend_series(rule.per, call, arguments), rule.cap_cost_cents or 0
-
-    def question(history: History) -> tuple[Fact, str]:
-        spend = history.total(series, None) + call.cost
-        over = spend > cap * MICROCENTS
-        cents = f"{spend / MICROCENTS:f}".rstrip("0").rstrip(".")
-        return over, f"spend would be {cents} cents, {'over' if over else 'within'} the cap of {cap}"
-
-    return question
-
-
-def _total(rule: model.Rule, total: model.Total, name: str | None) -> Recall:
+def _total(rule: model.Rule, total: model.Total, name: str | None) -> StatefulMatcher:
     path = parse_path(total.path)
     covered = write_json((rule.stage, rule.tools, rule.skills, rule.agents, rule.clauses, rule.conditions, rule.hours))
     limit = _ROUNDING_UP.multiply(exact(total.over), _PARTS)
@@ -120,17 +108,17 @@ def _total(rule: model.Rule, total: model.Total, name: str | None) -> Recall:
         own = min(amount(call, arguments) or 0, MAX_AMOUNT)
         return [Increment(name, own, total.window_seconds) for name in series(call, arguments)] if own else []
 
-    return Recall(ask, lambda tool, stage: mark, covered_calls_only=True)
+    return StatefulMatcher(ask, lambda tool, stage: mark, covered_calls_only=True)
 
 
-def _sequence(sequence: model.Sequence, per: str, name: str | None, *, is_prerequisite: bool) -> Recall:
+def _sequence(sequence: model.Sequence, per: str, name: str | None, *, is_prerequisite: bool) -> StatefulMatcher:
     steps, kind = sequence.steps, "vouching step" if is_prerequisite else "step"
     globs = [Globs([step.match]) for step in steps]
     identities: list[Sequence[Any]] = [[(step.match, step.egress) for step in steps]]
     if name:
         identities.append([(name, number, len(steps)) for number in range(len(steps))])
 
-    def fits(number: int, tool: str, stage: model.Stage) -> bool:
+    def fits(number: int, tool: ToolNames, stage: model.Stage) -> bool:
         return stage != "inbound" and steps[number].egress == (stage == "egress") and globs[number].match_tool(tool)
 
     def completed(history: History, series: list[str], since: int | None) -> bool:
@@ -146,7 +134,7 @@ def _sequence(sequence: model.Sequence, per: str, name: str | None, *, is_prereq
         return True
 
     def ask(call: Call, arguments: Arguments) -> Question:
-        if not fits(len(steps) - 1, call.tool, call.stage):
+        if not fits(len(steps) - 1, call.names, call.stage):
             return lambda _: (False, "this call is not the sequence's last step")
         whose, since = scope(per, call, arguments), _since(call, sequence.window_seconds)
         chains = [[ascii((kind, step, whose)) for step in identity] for identity in identities]
@@ -157,7 +145,7 @@ def _sequence(sequence: model.Sequence, per: str, name: str | None, *, is_prereq
 
         return question
 
-    def marker(tool: str, stage: model.Stage) -> Marker | None:
+    def marker(tool: ToolNames, stage: model.Stage) -> Marker | None:
         fitting = [identity[n] for n in range(len(steps)) if fits(n, tool, stage) for identity in identities]
 
         def mark(call: Call, arguments: Arguments) -> list[Increment]:
@@ -168,10 +156,10 @@ def _sequence(sequence: model.Sequence, per: str, name: str | None, *, is_prereq
 
         return mark if fitting else None
 
-    return Recall(ask, marker)
+    return StatefulMatcher(ask, marker)
 
 
-def _unless_after(after: model.UnlessAfter, per: str) -> Recall:
+def _unless_after(after: model.UnlessAfter, per: str) -> StatefulMatcher:
     paths = [parse_path(path) for path in after.same]
     wanted = " or ".join(f"`{tool}`" for tool in after.tools)
     if paths:
@@ -196,7 +184,7 @@ def _unless_after(after: model.UnlessAfter, per: str) -> Recall:
 
         return question
 
-    def marker(tool: str, stage: model.Stage) -> Marker | None:
+    def marker(tool: ToolNames, stage: model.Stage) -> Marker | None:
         globs = [glob for glob in after.tools if stage in model.CALL_STAGES and Globs([glob]).match_tool(tool)]
 
         def mark(call: Call, arguments: Arguments) -> list[Increment]:
@@ -204,4 +192,4 @@ def _unless_after(after: model.UnlessAfter, per: str) -> Recall:
 
         return mark if globs else None
 
-    return Recall(ask, marker)
+    return StatefulMatcher(ask, marker)

@@ -15,6 +15,10 @@ from callwall.readers.json_text import exact_number
 # Stands where a path runs into a value of the wrong shape, or into malformed arguments.
 UNREADABLE = object()
 
+BOOLEAN_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
+}
 _COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 # No exponent: `parseInt("1000e-2")` is 1000.
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")

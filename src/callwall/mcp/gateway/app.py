@@ -4,10 +4,8 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import suppress
 
-from callwall.enforcement.client import Unavailable
-from callwall.enforcement.local import LocalClient
-from callwall.enforcement.refusals import KeyRevoked
-from callwall.enforcement.service import DecisionService
+from callwall.enforcement.client import KeyRevoked, Unavailable
+from callwall.enforcement.client.keys import AgentKeys, KeyClient
 from callwall.mcp.gateway.combined import CombinedEndpoint
 from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.gateway.single import SingleEndpoint
@@ -48,11 +46,11 @@ Endpoint = SingleEndpoint | CombinedEndpoint
 class Gateway:
     _pool: UpstreamPool
 
-    def __init__(self, service: DecisionService) -> None:
-        self._service = service
+    def __init__(self, agent_keys: AgentKeys) -> None:
+        self._agent_keys = agent_keys
 
     async def start(self) -> None:
-        self._pool = UpstreamPool(self._service.store)
+        self._pool = UpstreamPool(self._agent_keys.service.store)
         self._pool.background.spawn(self._tidy())
 
     async def close(self) -> None:
@@ -60,7 +58,7 @@ class Gateway:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        firewall = await agent_client(self._service, request.bearer_token())
+        firewall = await agent_client(self._agent_keys, request.bearer_token())
         name, _, action = scope["path"].removeprefix(PATH).strip("/").partition("/")
         verb = scope["method"]
         if verb not in ("POST", "GET", "DELETE"):
@@ -92,16 +90,16 @@ class Gateway:
                 raise
         await context.responder.finish()
 
-    async def _review(self, firewall: LocalClient, name: str, body: bytes, send: Send) -> None:
+    async def _review(self, firewall: KeyClient, name: str, body: bytes, send: Send) -> None:
         """For `callwall mcp --server`, whose pins and policy are here."""
         listing = parse_json(body)
         if not isinstance(listing, dict) or not isinstance(listing.get("tools"), list):
             raise HttpError(400, "invalid_request", "the body must be an object with a list `tools`")
         try:
-            records = StoredRecords(firewall, self._pool.queue, checked_server_name(name), PROXY, None)
+            records = StoredRecords(firewall, self._pool.queue, checked_server_name(name), PROXY)
         except InvalidServerName as error:
             raise HttpError(400, error.code, str(error)) from None
-        await firewall.current_policy()
+        await firewall.current_epoch()
         await send_json(send, 200, await records.review(named_entries(listing["tools"])))
 
     async def _tidy(self) -> None:
@@ -185,7 +183,7 @@ async def _follow_configuration(context: RequestContext, announce: bool) -> None
     with suppress(Unavailable):
         while True:
             await asyncio.sleep(_CONFIGURATION_SECONDS)
-            await context.firewall.current_policy()
+            await context.firewall.current_epoch()
             if announce and context.firewall.epoch != epoch and context.responder.streaming:
                 epoch = context.firewall.epoch
                 await context.responder.deliver(notification(TOOLS_CHANGED))

@@ -6,11 +6,11 @@ from typing import Any
 
 from msgspec import structs
 
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client.keys import KeyClient
 from callwall.engine.call import Call
 from callwall.mcp.catalog import Ask
 from callwall.mcp.gateway.responder import Responder
-from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS, Interceptor, Permit
+from callwall.mcp.interceptor import Interceptor, Permit
 from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.headers import check_params, param_headers
 from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, ProtocolError, RequestId, as_id
@@ -38,7 +38,7 @@ class Admitted:
 
 
 class RequestContext:
-    def __init__(self, pool: UpstreamPool, firewall: LocalClient, request: Request, send: Send) -> None:
+    def __init__(self, pool: UpstreamPool, firewall: KeyClient, request: Request, send: Send) -> None:
         self.pool = pool
         self.firewall = firewall
         self.headers = {
@@ -50,14 +50,12 @@ class RequestContext:
         self._caller = request.fill(Call())
 
     def interceptor(self, server: Registration) -> Interceptor:
-        firewall, run_id = self.firewall, self._caller.run_id or self.session
-        return Interceptor(
-            firewall,
-            structs.replace(self._caller, skill=server.name, run_id=run_id),
-            StoredRecords(firewall, self.pool.queue, server.name, GATEWAY, run_id),
-            self.pool.catalog(firewall, server, self.session),
-            firewall.policy.document.hold_wait_seconds or DEFAULT_HOLD_SECONDS,
+        firewall, run_id = self.firewall, self._caller.run_id
+        caller = structs.replace(
+            self._caller, server=server.name, run_id=run_id or self.session, run_made_up=not run_id
         )
+        records = StoredRecords(firewall, self.pool.queue, server.name, GATEWAY)
+        return Interceptor(firewall, caller, records, self.pool.catalog(firewall, server, self.session))
 
     async def admit(self, interceptor: Interceptor, call: CallMessage, ask: Ask) -> Admitted | None:
         """None if the call has been answered in the server's place."""
@@ -84,7 +82,7 @@ class RequestContext:
         if not held.stateless and await self.pool.queue.take(self._cancellation_address(held.id)):
             raise ProtocolError(INVALID_REQUEST, "the call was cancelled while it was held, and has not run")
         if self.draining is not None and self.draining.is_set():
-            interceptor.hold_seconds = 0
+            interceptor.stopping = True
         if progress is not None:
             await self.responder.deliver(progress)
 

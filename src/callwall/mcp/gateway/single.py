@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from callwall.errors import UserError
+from callwall.ids import new_id
 from callwall.mcp.gateway.context import Admitted, RequestContext
 from callwall.mcp.interceptor import Interceptor
 from callwall.mcp.protocol.filter import CallMessage
@@ -17,8 +18,8 @@ from callwall.mcp.protocol.headers import SESSION, VERSION, passed_on, routing_h
 from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, own_request
 from callwall.mcp.upstreams.client_session import fetch, response_of
 from callwall.mcp.upstreams.exchange import Exchange, Rejected, Verb
+from callwall.shared_state import Store
 from callwall.shared_state.mcp_servers import Registration
-from callwall.store import Store, new_id
 
 _PURPOSE = "mcp-session"
 

@@ -4,7 +4,6 @@ from collections.abc import Container, Iterable
 from hashlib import sha256
 from typing import Any
 
-from callwall.engine.schema import SchemaShape, shape_of
 from callwall.mcp.protocol.messages import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -13,10 +12,9 @@ from callwall.mcp.protocol.messages import (
     ProtocolError,
     as_id,
     notification,
-    object_at,
 )
-from callwall.readers.arguments import MAX_DEPTH
 from callwall.readers.json_text import canonical_json
+from callwall.readers.names import fold, look_alike
 
 CALL = "tools/call"
 MAX_TOOL_NAME = 512
@@ -38,7 +36,7 @@ class CallMessage:
         self.message = message
         self.name = name
         self.arguments: dict[str, Any] = arguments if isinstance(arguments, dict) and not message.doubt else {}
-        self.fault = fault or _look_alike_fault(message.params, _CALL_KEYS)
+        self.fault = fault or look_alike_fault(message.params, _CALL_KEYS)
         if message.id is None:
             self.fault = "a call needs an id"
         elif not isinstance(arguments, dict | None):
@@ -85,7 +83,7 @@ class CallMessage:
 
 def screen(message: Message) -> CallMessage | None:
     """A client's message as a call to judge, or None if it may pass. Raises ProtocolError if it may do neither."""
-    fault: str | None = _look_alike_fault(message.fields, _MESSAGE_KEYS)
+    fault: str | None = look_alike_fault(message.fields, _MESSAGE_KEYS)
     if message.doubt:
         fault = f"parsers disagree on this message: {message.doubt}"
     method = message.method
@@ -93,51 +91,22 @@ def screen(message: Message) -> CallMessage | None:
         return CallMessage(message, fault)
     if method is None and not message.is_response:
         fault = "`method` must be text"
-    elif method is not None and (not method.isprintable() or _fold(method) == CALL):
+    elif method is not None and (not method.isprintable() or fold(method) == CALL):
         fault = f"a server might read the method `{method[:80]}` as another one"
     if fault:
         raise ProtocolError(INVALID_REQUEST, fault)
     return None
 
 
-def _fold(name: str) -> str:
-    """The spelling that lenient decoders, Go's and .NET's among them, compare. C's stop at a NUL."""
-    return name.partition("\0")[0].strip().upper().casefold().replace("_", "").replace("-", "")
-
-
-def _look_alike_fault(names: Iterable[str], known: Iterable[str]) -> str | None:
+def look_alike_fault(names: Iterable[str], known: Iterable[str]) -> str | None:
     """`known` is a set or a mapping."""
     strangers = [name for name in names if name not in known]
     if not strangers:
         return None
-    spellings = {_fold(name): name for name in known}
+    spellings = {fold(name): name for name in known}
     for name in strangers:
-        if meant := spellings.get(_fold(name)):
-            return f"a server might read `{name[:80]}` as `{meant}`; write `{meant}`"
-    return None
-
-
-def spelling_fault(call: CallMessage, tools: dict[str, Definition]) -> str | None:
-    """A tool or an argument spelled so that rules would miss it while a lenient server would not."""
-    definition = tools.get(call.name)
-    if definition is None:
-        return _look_alike_fault([call.name], tools)
-    schema = object_at(definition, "inputSchema")
-    return _argument_fault(call.arguments, shape_of(schema), 0)
-
-
-def _argument_fault(value: dict[str, Any] | list[Any], shape: SchemaShape, depth: int) -> str | None:
-    if not shape.schemas or depth > MAX_DEPTH:  # past that limit, enforcement refuses the call
-        return None
-    if isinstance(value, list):
-        nested = [(item, shape.of_index(index)) for index, item in enumerate(value) if isinstance(item, dict | list)]
-    elif shape.properties and (fault := _look_alike_fault(value, shape.properties)):
-        return fault
-    else:
-        nested = [(item, shape.of_key(key)) for key, item in value.items() if isinstance(item, dict | list)]
-    for item, part in nested:
-        if fault := _argument_fault(item, part, depth + 1):
-            return fault
+        if meant := spellings.get(fold(name)):
+            return look_alike(name, meant)
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import aiohttp
 
 from callwall.enforcement.client import Unavailable
-from callwall.enforcement.local import LocalClient
+from callwall.enforcement.client.keys import KeyClient
 from callwall.mcp.catalog import Catalog
 from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
@@ -81,9 +81,9 @@ class UpstreamPool:
         self._under_way: dict[Hashable, asyncio.Task[Any]] = {}
         self._recording = asyncio.Lock()
 
-    async def servers(self, firewall: LocalClient) -> dict[str, Registration]:
+    async def servers(self, firewall: KeyClient) -> dict[str, Registration]:
         """The enabled ones, by name, as of now. Raises Unavailable, also for a key that has been revoked."""
-        await firewall.current_policy()
+        await firewall.current_epoch()
         workspace, epoch = firewall.workspace, firewall.epoch
         known = self._servers.get(workspace)
         if known is not None and known[0] >= epoch:
@@ -101,7 +101,7 @@ class UpstreamPool:
             self._upstreams[server.revision] = WatchedUpstream(self, server, http)
         return self._upstreams[server.revision]
 
-    def catalog(self, firewall: LocalClient, server: Registration, session: str | None) -> Catalog:
+    def catalog(self, firewall: KeyClient, server: Registration, session: str | None) -> Catalog:
         """Withholding a tool raises the epoch, so that every worker lists that server again."""
         key, moment = (server.revision, firewall.key_id, session), time.monotonic()
         kept = self._catalogs.get(key)

@@ -48,7 +48,7 @@ def _guard(name: str, meaning: str, **own_keys: Key) -> Key:
 
 
 def _all_guards(enabled: bool, given: Field) -> dict[str, Any]:
-    names = ("ssrf", "injection", "dlp")
+    names = ("ssrf", "injection", "dlp", "arguments")
     return {name: structs.replace(getattr(_DEFAULT_GUARDS, name), enabled=enabled) for name in names}
 
 
@@ -65,6 +65,7 @@ _GUARD_KEYS = {
         "Finds secrets and personal data.",
         presets=Key(list_of(values.PRESET, or_one=True), "What to mask, in place of the default list."),
     ),
+    "arguments": _guard("arguments", "Finds a mistyped or malformed value that a restricting clause would miss."),
 }
 _GUARDS = refined(
     _either(record(_GUARD_KEYS), refined(BOOLEAN, _all_guards)), lambda parts, given: GuardSettings(**parts)
@@ -180,11 +181,11 @@ SETTING_KEYS = {
     "allowed_tools": Key(
         _ALLOWED_TOOLS, "The only tools that may be called: globs, or a map from agent glob to globs."
     ),
-    "guards": Key(_GUARDS, "Settings of the guards; `false` turns off ssrf, injection and dlp."),
+    "guards": Key(_GUARDS, "Settings of the guards; `false` turns off ssrf, injection, dlp and arguments."),
     "on_inbound_deny": Key(
         choice("setting", lambda: ("block", "strip")),
         "When a denied tool is offered to a model: block the request (the default), or strip the tool from it.",
     ),
-    "hold_wait_seconds": Key(number_between(0, 86400), "How long the relay waits for a reviewer."),
+    "hold_wait_seconds": Key(number_between(0, 86400), "How long the relay and MCP wait for a reviewer."),
     "tests": Key(list_of(_TEST, may_be_empty=True), "Calls and the decisions that they must get."),
 }

@@ -116,10 +116,10 @@ class HostList:
             listed >> bits - prefix == network for bits, networks in narrower for listed in networks
         )
 
-    def has_literal(self, text: str) -> bool:
-        """Whether the text is an IP literal, in its standard spelling, within one of the ranges."""
+    def has_literal(self, text: str) -> bool | None:
+        """Whether an IP literal is within one of the ranges; None unless it is one, in its standard spelling."""
         address = read_address(text)
-        return address is not None and any(None in ports for _, _, ports in self._entries_for_address(address))
+        return None if address is None else any(None in ports for _, _, ports in self._entries_for_address(address))
 
 
 def _entry_name(name: str, entry: str) -> str:

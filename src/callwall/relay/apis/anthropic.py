@@ -194,6 +194,10 @@ class AnthropicCall(ToolCall):
         self.pieces: list[str] = []
         self.shown = self  # the call that takes this one's place in the reply
 
+    @property
+    def call_id(self) -> str:
+        return str(self.block.get("id") or "")
+
     def whole_block(self) -> Json:
         if self.notice is not None:
             return {"type": "text", "text": self.notice}

@@ -107,6 +107,10 @@ class ChatCall(ToolCall):
         self.pieces: list[str] = []
         self.as_object = False  # some vendors send the arguments themselves, not their text
 
+    @property
+    def call_id(self) -> str:
+        return str(self.envelope.get("id") or "")
+
     def is_followed_by(self, call_id: str, name: str, piece: str) -> bool:
         """Whether a fragment in this call's slot starts another call."""
         if not name or not self.name:

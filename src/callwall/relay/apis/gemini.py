@@ -142,6 +142,10 @@ class GeminiCall(ToolCall):
         self.values: dict[tuple[PathStep, ...], list[Any]] = {}  # streamed, each as its pieces
         self.continuing: set[tuple[PathStep, ...]] = set()
 
+    @property
+    def call_id(self) -> str:
+        return str(self.id or "")
+
     def take(self, piece: Json) -> bool:
         """Adds one of `partialArgs`. False if clients could disagree on what that makes."""
         try:

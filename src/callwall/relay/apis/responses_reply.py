@@ -39,6 +39,10 @@ class ResponsesCall(ToolCall):
         self.shown = self  # the call that takes this one's place in the reply
         self.to_write = False
 
+    @property
+    def call_id(self) -> str:
+        return str(self.item.get("call_id") or "")
+
     def copies_agree(self) -> bool:
         texts = streamed_texts(self.item)
         key = streamed_key(self.item)

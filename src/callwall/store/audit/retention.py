@@ -66,7 +66,7 @@ def erase_arguments(store: Store, workspace: str, events: Iterable[Event], autho
         with store.write() as tx:
             chain = store.chain(tx, workspace)
             erased += tx.run(
-                "UPDATE events SET arguments = '', context = ''"
+                "UPDATE events SET arguments = '', context = '', inputs = ''"
                 f" WHERE workspace = ? AND seq IN ({placeholders(len(step))})",
                 (workspace, *step),
             )

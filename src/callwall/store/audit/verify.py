@@ -174,7 +174,7 @@ def check_event(store: Store, workspace: str, event_id: str) -> str | None:
 
 
 def _sound(keyring: Keyring, workspace: str, row: Row, previous: str) -> Event:
-    seq, (body, arguments, context, secret_id, seal) = row[_SEQ], row[_QUERIED:]
+    seq, (body, arguments, context, inputs, secret_id, seal) = row[_SEQ], row[_QUERIED:]
 
     def broken(problem: str) -> Broken:
         return Broken(f"event {seq} {problem}", seq, str(row[_EVENT_ID]))
@@ -194,10 +194,10 @@ def _sound(keyring: Keyring, workspace: str, row: Row, previous: str) -> Event:
     if sealed != row[:_QUERIED]:
         column = next(name for name, one, other in zip(QUERY_COLUMNS, sealed, row, strict=False) if one != other)
         raise broken(f"was changed: its `{column}` differs from the sealed text")
-    if (arguments, context) != ("", "") and (
-        not (isinstance(arguments, str) and isinstance(context, str))
-        or event.digest != digest_of(secret, arguments, context)
+    if (arguments, context, inputs) != ("", "", "") and (
+        not (isinstance(arguments, str) and isinstance(context, str) and isinstance(inputs, str))
+        or event.digest != digest_of(secret, arguments, context, inputs)
     ):
         raise broken("was changed: its arguments or context differ from what was sealed")
-    event.arguments, event.context, event.seal = arguments, context, seal
+    event.arguments, event.context, event.inputs, event.seal = arguments, context, inputs, seal
     return event

@@ -8,7 +8,7 @@ from callwall.store.keyring import Keyring, Secret
 from callwall.store.log.events import QUERY_COLUMNS, Event
 
 FORMAT = 1
-STORED_COLUMNS = (*QUERY_COLUMNS, "body", "arguments", "context", "secret_id", "seal")
+STORED_COLUMNS = (*QUERY_COLUMNS, "body", "arguments", "context", "inputs", "secret_id", "seal")
 
 _QUERIED = len(QUERY_COLUMNS)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -18,8 +18,9 @@ def seal_of(secret: Secret, workspace: str, seq: int, previous: str, body: str) 
     return secret.seal(f"{FORMAT}\n{secret.id}\n{workspace}\n{seq}\n{previous}\n{body}".encode())
 
 
-def digest_of(secret: Secret, arguments: str, context: str) -> str:
-    return secret.digest(f"{len(arguments)}\n{arguments}{context}".encode())
+def digest_of(secret: Secret, arguments: str, context: str, inputs: str) -> str:
+    lengths = f"{len(arguments)} {len(context)}" if inputs else len(arguments)
+    return secret.digest(f"{lengths}\n{arguments}{context}{inputs}".encode())
 
 
 def event_id_of(workspace: str, seq: int, previous: str) -> str:
@@ -53,17 +54,17 @@ class Chain:
 
     def append(self, event: Event) -> None:
         """Gives the event its place, id and seal. It is written by `save`."""
-        secret, arguments, context = self.secret, event.arguments, event.context
+        secret, arguments, context, inputs = self.secret, event.arguments, event.context, event.inputs
         event.workspace = self.workspace
         event.seq = self.seq = self.seq + 1
         event.event_id = event_id_of(self.workspace, self.seq, self.seal)
-        event.digest = digest_of(secret, arguments, context) if arguments else ""
-        event.arguments = event.context = event.seal = ""
+        event.digest = digest_of(secret, arguments, context, inputs) if arguments else ""
+        event.arguments = event.context = event.inputs = event.seal = ""
         body = _encode(event).decode()
-        event.arguments, event.context = arguments, context
+        event.arguments, event.context, event.inputs = arguments, context, inputs
         event.seal = self.seal = seal_of(secret, self.workspace, self.seq, self.seal, body)
         self.events.append(event)
-        self._rows.append((*astuple(event)[:_QUERIED], body, arguments, context, secret.id, self.seal))
+        self._rows.append((*astuple(event)[:_QUERIED], body, arguments, context, inputs, secret.id, self.seal))
 
     def save(self) -> None:
         if self._rows:

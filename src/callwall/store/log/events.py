@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from callwall.engine.call import MICROCENTS, Call, moment_of
+from callwall.engine.inputs import with_inputs
 from callwall.readers.json_text import read_json
 from callwall.store.db.database import Row, StoreError
 
@@ -40,7 +41,12 @@ class Event(Struct, omit_defaults=True, gc=False):
     event_id: str = ""
     # The fields from here on have no column that repeats them.
     claimed: bool = False  # the caller gave the agent's name, and no key vouches for it
+    cause: str = ""
+    shadowed: bool = False  # the policy's shadow mode turned the verdict into `audit`
+    request: bool = False  # a model request: `arguments.tools` are the tools that it offers
+    server: str = ""
     skill: str = ""
+    call_id: str = ""
     destination: str = ""
     addresses: tuple[str, ...] = ()
     fired: tuple[str, ...] = ()  # the other rules that matched
@@ -49,9 +55,10 @@ class Event(Struct, omit_defaults=True, gc=False):
     details: dict[str, Any] | None = None
     masked: bool = False  # whether the logged arguments or context lack something that was sent
     cut: bool = False
-    digest: str = ""  # binds the next two, which stand outside the sealed text
+    digest: str = ""  # binds the next three, which stand outside the sealed text
     arguments: str = ""  # JSON text
     context: str = ""
+    inputs: str = ""  # the rest of what the decision read: see `engine.inputs`
     seal: str = ""
 
     @property
@@ -67,18 +74,22 @@ class Event(Struct, omit_defaults=True, gc=False):
             "alert": bool(self.alert),
             "arguments": read_json(self.arguments or "null"),
             "context": read_json(self.context or "null"),
+            "inputs": read_json(self.inputs or "null"),
             "erased": self.erased,
         }
 
     def as_call(self) -> Call:
         """The call as it was judged, but for what has been masked, cut or erased."""
         stage: Any = self.stage or "mcp"
-        return Call(
+        call = Call(
             self.tool,
             read_json(self.arguments or "{}"),
             stage,
             agent=None if self.claimed else self.agent or None,
+            claimed_agent=self.agent if self.claimed else None,
+            server=self.server or None,
             skill=self.skill or None,
+            call_id=self.call_id or None,
             context=read_json(self.context or "null"),
             destination=self.destination or None,
             addresses=self.addresses,
@@ -87,10 +98,11 @@ class Event(Struct, omit_defaults=True, gc=False):
             at=self.at,
             key=self.key_id,
         )
+        return with_inputs(call, read_json(self.inputs)) if self.inputs else call
 
 
 QUERY_COLUMNS = Event.__struct_fields__[: Event.__struct_fields__.index("claimed")]
-EVENT_COLUMNS = "body, arguments, context, seal"
+EVENT_COLUMNS = "body, arguments, context, inputs, seal"
 
 decode_body = msgspec.json.Decoder(Event).decode
 
@@ -101,8 +113,22 @@ def event_of(row: Row) -> Event:
         event = decode_body(row[0])
     except (msgspec.DecodeError, TypeError):
         raise StoreError("an event of the log cannot be read: run `callwall audit verify`") from None
-    event.arguments, event.context, event.seal = row[1:4]
+    event.arguments, event.context, event.inputs, event.seal = row[1:5]
+    if not event.cause and event.kind == "decision":
+        _upgrade(event)
     return event
+
+
+def _upgrade(event: Event) -> None:
+    """Version 0.1.0 recorded no cause, but its events are sealed, so their wording can be relied on."""
+    event.shadowed = event.reason.startswith("[shadow]")
+    event.request = event.stage == "inbound" and event.arguments.startswith('{"tools":[')
+    if event.guard:
+        event.cause = "guard" if event.guard in ("allowed_tools", "ssrf", "injection", "dlp") else "caller"
+    elif event.verdict != "deny" or event.approval_id or event.reason.startswith(("rule `", "no rule ")):
+        event.cause = "rule" if event.rule else "default"
+    else:
+        event.cause = "refused"
 
 
 def rfc3339(at: int) -> str:

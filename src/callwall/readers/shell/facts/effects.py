@@ -7,19 +7,20 @@ from typing import Any
 
 from callwall.readers.marks import DEEP, START, UNKNOWN, joined_path
 from callwall.readers.patches import diff_paths, envelope_paths, is_patch
-from callwall.readers.paths import PathList, Place, marked_path
+from callwall.readers.paths import PathList, marked_path
+from callwall.readers.place import Place
 from callwall.readers.shell import read_script
 from callwall.readers.shell.parse.syntax import Unreadable
 from callwall.readers.shell.programs.operands import command_uses
 from callwall.readers.shell.programs.uses import Use, read, within, written
 from callwall.readers.shell.script import Script
+from callwall.readers.tool_kinds import tool_kind
 
 MAX_PATHS = 10_000
 MAX_LINKS = 32
 
 _ANYTHING = Use(UNKNOWN, True)
 _STREAM = r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+|(?:tcp|udp)/[^/]+/\w+)"
-_SHELL_NAMES = ("bash", "shell", "terminal", "exec_command", "execute_command", "run_command", "runcommand")
 
 
 class Effects:
@@ -41,19 +42,13 @@ class Effects:
         return [fact for path, follows_link in named for fact in placed.facts(path, follows_link=follows_link)]
 
 
-def runs_scripts(tool: str) -> bool:
-    """Whether a tool's name says that it hands its text to a shell."""
-    name = tool.lower()
-    return any(word in name for word in _SHELL_NAMES) or name.rpartition(".")[2] in ("sh", "zsh", "exec", "monitor")
-
-
 def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[..., Any], tool: str = "") -> Effects:
     """`read(reader, source)` is the call's cache of readings. A shell `tool` would run a patch as a script."""
     uses: list[Use] = []
     patch = isinstance(source, str) and is_patch(source)
     if isinstance(source, str) and patch:
         uses += written(map(marked_path, envelope_paths(source) + diff_paths(source)))
-    if not patch or runs_scripts(tool):
+    if not patch or tool_kind(tool).shell:
         uses += read(_script_uses, read(read_script, source))
     uses = [use for use in uses if not (use.new_only and _holds(use.path, place.cwd))]
     return Effects(uses if len(uses) <= MAX_PATHS else [*uses[:MAX_PATHS], _ANYTHING], place)

@@ -1,4 +1,4 @@
-"""The gate of a callwall server, over HTTP with an agent key. Any answer but a clear decision is Unavailable."""
+"""The client of a callwall server, over HTTP with an agent key. Any answer but a clear decision is Unavailable."""
 
 import http.client
 import os
@@ -9,45 +9,47 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from callwall.enforcement.client import HoldState, Outcome, Unavailable
-from callwall.enforcement.floors import Floor
-from callwall.engine.call import Call, call_fields
-from callwall.engine.decision import Decision
+from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable
+from callwall.enforcement.client.wire import (
+    LINKS_NEEDED,
+    MAX_FLOOR_TEXT,
+    STATUS_OF,
+    Extras,
+    WireDecision,
+    WireFloor,
+    WirePlace,
+)
+from callwall.engine.call import Call, call_fields, place_of
 from callwall.errors import UserError
-from callwall.policy.model import Severity, Verdict
+from callwall.guards.finding import fault
+from callwall.guards.self_protection import inspect_call
+from callwall.machine import LocalInstallation
+from callwall.policy.model import CALL_STAGES, STRICTNESS
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json, write_json
 
-STATUS_OF: dict[Verdict, int] = {"allow": 200, "audit": 200, "sanitize": 200, "pending_approval": 202, "deny": 403}
-
+_MAX_ROUNDS = 16  # of questions about links: each answer may bring the search to a further rule
 _LONGEST_POLL_SECONDS = 30
 _ASYNC_POLL_SECONDS = 0.25
 _IDLE_SECONDS = 30
-
-
-class _Answer(msgspec.Struct):
-    verdict: Verdict
-    reason: str
-    event_id: str
-    seal: str
-    arguments: Any = None
-    rule: str | None = None
-    guard: str | None = None
-    severity: Severity | None = None
-    would_verdict: Verdict | None = None
-    approval_id: str | None = None
-    masked: bool = False
-    addresses: tuple[str, ...] = ()
 
 
 class _HoldAnswer(msgspec.Struct):
     state: HoldState
 
 
-class RemoteClient:
+class _Epoch(msgspec.Struct):
+    epoch: int
+
+
+class _Paths(msgspec.Struct):
+    paths: list[str]
+
+
+class RemoteClient(Client):
     """Safe across threads and fork: a connection is used by one request at a time, in the process that opened it."""
 
-    def __init__(self, url: str, key: str, *, timeout: float = 15) -> None:
+    def __init__(self, url: str, key: str, *, timeout: float = 15, key_file: str | None = None) -> None:
         try:
             parts = urlsplit(url)
             self._host, self._port = parts.hostname or "", parts.port
@@ -61,39 +63,63 @@ class RemoteClient:
         self.url, self._secure, self._timeout = url, parts.scheme == "https", timeout
         self._prefix = parts.path.rstrip("/") + "/api/v1/firewall"
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        self._installation = LocalInstallation(key_file=key_file)
         self._idle: list[tuple[int, float, http.client.HTTPConnection]] = []
 
-    def judge(
-        self, call: Call, approval_id: str | None = None, *, floor: Floor | None = None, ask: bool = False
-    ) -> Outcome:
-        body = call_fields(call)
+    def decide(self, call: Call) -> Outcome:
+        body, extras = self._fields(call)
+        for _ in range(_MAX_ROUNDS):
+            status, payload = self.request("POST", "/evaluate", body | msgspec.to_builtins(extras))
+            if status != LINKS_NEEDED or not (call.place and call.place.resolve_links and extras.place):
+                break
+            paths = self._read(status, payload, _Paths).paths
+            extras.place.links = (extras.place.links or {}) | {path: call.place.resolve_links(path) for path in paths}
+        answer: WireDecision = self._read(status, payload, WireDecision)
+        holdless = status == 202 and not (answer.approval_id or call.can_ask)
+        unusable = answer.masked and not call.can_rewrite and answer.verdict != "deny"
+        if status != STATUS_OF[answer.verdict] or holdless or unusable:
+            raise Unavailable(f"{self.url} gave a decision that contradicts itself, or is an older callwall")
+        return answer.as_outcome()
+
+    def _fields(self, call: Call) -> tuple[dict[str, Any], Extras]:
+        """Only this machine sees callwall's files on it, so that part of self-protection runs here."""
+        body, findings = call_fields(call), list(call.findings)
         try:
-            Arguments(call.arguments)
+            arguments = Arguments(call.arguments)
+            if call.place and call.stage in CALL_STAGES:
+                findings += filter(None, [inspect_call(call.tool, arguments, place_of(call), self._installation)])
         except RefusedArguments as error:
             # JSON may not carry them faithfully: a NaN would arrive as an innocent null.
-            body["arguments"], floor = {}, Floor("deny", str(error))
-        body |= {key: value for key, value in (("approval_id", approval_id), ("floor", floor), ("ask", ask)) if value}
-        status, payload = self.request("POST", "/evaluate", body)
-        answer = self._read(status, payload, _Answer)
-        if status != STATUS_OF[answer.verdict] or (status == 202 and not (answer.approval_id or ask)):
-            raise Unavailable(f"{self.url} gave a decision that contradicts itself")
-        decision = Decision(
-            answer.verdict, answer.reason, answer.arguments, answer.rule, answer.severity,
-            guard=answer.guard, would_verdict=answer.would_verdict, masked=answer.masked,
-        )  # fmt: skip
-        return Outcome(decision, answer.event_id, answer.seal, answer.approval_id, answer.addresses)
+            body["arguments"] = {}
+            findings.append(fault(str(error), cause="refused"))
+        extras = Extras(None, call.can_ask, call.can_rewrite, call.can_rename, call.run_made_up)
+        if call.place:
+            extras.place = WirePlace(**call.place.directories(), links={} if call.place.resolve_links else None)
+        # Findings only raise a verdict, so the strictest stands for all.
+        if found := max(findings, key=lambda finding: STRICTNESS[finding.verdict], default=None):
+            cause: Any = found.cause
+            extras.floor = WireFloor(
+                found.verdict, found.reason[:MAX_FLOOR_TEXT], found.guard, cause, not found.enforced
+            )
+        return body, extras
 
-    async def judge_async(self, call: Call, approval_id: str | None = None, *, floor: Floor | None = None) -> Outcome:
+    async def decide_async(self, call: Call) -> Outcome:
         import asyncio
 
-        return await asyncio.to_thread(self.judge, call, approval_id, floor=floor)
+        return await asyncio.to_thread(self.decide, call)
+
+    async def current_epoch(self) -> int:
+        import asyncio
+
+        answer: _Epoch = self._read(*await asyncio.to_thread(self.request, "GET", "/epoch"), _Epoch)
+        return answer.epoch
 
     def wait(self, approval_id: str, seconds: float) -> HoldState:
         deadline = time.monotonic() + seconds
         while True:
             poll = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
             path = f"/approvals/{quote(approval_id, safe='')}?wait={poll:.3f}"
-            answer: _HoldAnswer = self._read(*self.request("GET", path, patience=poll), _HoldAnswer)
+            answer: _HoldAnswer = self._read(*self.request("GET", path, wait=poll), _HoldAnswer)
             if answer.state != "pending" or time.monotonic() >= deadline:
                 return answer.state
 
@@ -108,12 +134,12 @@ class RemoteClient:
             await asyncio.sleep(min(left, _ASYNC_POLL_SECONDS))
         return state
 
-    def request(self, method: str, path: str, body: Any = None, *, patience: float = 0) -> tuple[int, Any]:
+    def request(self, method: str, path: str, body: Any = None, *, wait: float = 0) -> tuple[int, Any]:
         """Any route under /api/v1/firewall. Never sent twice: the first may have used an approval."""
         connection = self._connection()
         try:
             connection.request(method, self._prefix + path, None if body is None else write_json(body), self._headers)
-            connection.sock.settimeout(self._timeout + patience)
+            connection.sock.settimeout(self._timeout + wait)
             response = connection.getresponse()
             data = response.read()
         except (OSError, http.client.HTTPException) as error:

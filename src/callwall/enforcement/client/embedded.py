@@ -1,0 +1,48 @@
+"""Enforcement inside the caller's own process, on the store that the environment names."""
+
+import os
+from contextlib import suppress
+from functools import cached_property
+
+from callwall.enforcement.caller import CallerContext
+from callwall.enforcement.client.local import LocalClient
+from callwall.enforcement.outcome import Unavailable
+from callwall.enforcement.service import DecisionService
+from callwall.engine.policy import Policy
+from callwall.machine import LocalInstallation
+from callwall.store import open_store
+from callwall.store.db.database import StoreError
+
+_VARIABLES = ("CALLWALL_HOME", "CALLWALL_DATABASE_URL", "CALLWALL_SECRET")
+# Clients on one store share a service, and so their commits.
+_latest: dict[tuple[str | None, ...], DecisionService] = {}
+
+
+class EmbeddedClient(LocalClient):
+    def __init__(self, policy: Policy, agent: str | None = None) -> None:
+        self._policy, self._agent = policy, agent
+
+    @cached_property
+    def service(self) -> DecisionService:  # type: ignore[override]
+        """The store is opened on first use, and tried again at each call until that succeeds."""
+        environment = tuple(map(os.environ.get, _VARIABLES))
+        service = _latest.get(environment)
+        if service is None or not os.path.isdir(service.store.home):
+            try:
+                service = DecisionService(open_store(), unattended=True)
+            except StoreError as error:
+                raise Unavailable(str(error)) from error
+            _latest.clear()
+            _latest[environment] = service
+        return service
+
+    def _read_caller(self) -> CallerContext:
+        return self.service.local_caller(self._policy, self._agent, LocalInstallation(self._policy.document.files))
+
+    def review(self, approval_id: str, approved: bool, reviewer: str, note: str = "") -> None:
+        """Passes on an answer that a person gave in the agent's own framework."""
+        from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
+
+        # The first decision stands, and a store that is down blocks the call when it is judged again.
+        with suppress(AlreadyDecided, StoreError):
+            decide_hold(self.store, self.workspace, approval_id, approved, reviewer, note)

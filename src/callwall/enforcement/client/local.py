@@ -1,0 +1,208 @@
+"""The client of a caller whose calls are judged in this process, against the store itself."""
+
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from callwall.enforcement.approvals.holds import Hold
+from callwall.enforcement.caller import CallerContext
+from callwall.enforcement.client import Client
+from callwall.enforcement.commit.batch import Job, Stale
+from callwall.enforcement.commit.threads import refusal_for
+from callwall.enforcement.dry_run import DryRun
+from callwall.enforcement.operations import DecideCall
+from callwall.enforcement.outcome import HoldState, Outcome, Unavailable, UnknownHold
+from callwall.enforcement.service import DecisionService
+from callwall.engine.call import Call
+from callwall.engine.decision import Decision
+from callwall.engine.policy import Policy
+from callwall.store import Store
+from callwall.store.db.database import StoreError
+from callwall.store.history import StoredHistory
+
+# Arguments past about this many characters are read in a thread: a parser could keep the event loop too long.
+LARGE = 4096
+_MAX_ATTEMPTS = 50
+_CONFIG_CHURN = "the configuration keeps changing; try again shortly"
+_Result = TypeVar("_Result")
+
+
+class LocalClient(Client):
+    service: DecisionService
+    _caller: CallerContext | None = None
+
+    @abstractmethod
+    def _read_caller(self) -> CallerContext: ...
+
+    @property
+    def caller(self) -> CallerContext:
+        """As last seen. Deciding always checks that it is still current."""
+        return self._caller or self.refresh()
+
+    @property
+    def store(self) -> Store:
+        return self.service.store
+
+    @property
+    def policy(self) -> Policy:
+        return self.caller.live.policy
+
+    @property
+    def workspace(self) -> str:
+        return self.caller.configuration.workspace
+
+    @property
+    def epoch(self) -> int:
+        return self.caller.configuration.epoch
+
+    @property
+    def key_id(self) -> str:
+        return self.caller.key_id
+
+    def refresh(self, stale: CallerContext | None = None) -> CallerContext:
+        """Reads the caller's context again, unless another thread has already replaced the stale one."""
+        with self.service.process.loading:
+            if self._caller is None or self._caller is stale:
+                self._caller = _reaching(self._read_caller)
+            return self._caller
+
+    async def current_epoch(self) -> int:
+        """Also brings `policy` and the rest up to date."""
+        caller = self._caller or await _in_thread(self.refresh)
+        if await self.read_async(self.store.epoch, caller.configuration.workspace) != caller.configuration.epoch:
+            caller = await _in_thread(self.refresh, caller)
+        return caller.configuration.epoch
+
+    def never_allows(self, call: Call) -> bool:
+        """Whether every call of that tool would be denied, so that it need not be listed."""
+        return self.policy.never_allows(self.caller.admit(call, 0))
+
+    def decide(self, call: Call) -> Outcome:
+        service, caller = self.service, self.caller
+        if call.stage == "egress":
+            from callwall.enforcement.destinations import resolved
+
+            call = resolved(call, self._foresee, service.resolve)
+        for _ in range(_MAX_ATTEMPTS):
+            result = service.process.committer.submit(DecideCall(service.store, caller, call, service.clock()))
+            if isinstance(result, Outcome):
+                return result
+            if not isinstance(result, Stale):
+                raise refusal_for(result)
+            caller = self.refresh(caller)
+        raise Unavailable(_CONFIG_CHURN)
+
+    async def decide_async(self, call: Call) -> Outcome:
+        if call.stage == "egress":
+            from callwall.enforcement.destinations import resolved_async
+
+            call = await resolved_async(call, self._foresee, self.service.resolve)
+        outcome: Outcome = await self._commit(DecideCall, call, is_large(call))
+        return outcome
+
+    async def _commit(self, prepare: Callable[[Store, CallerContext, Any, int], Job], subject: Any, large: bool) -> Any:
+        caller = self._caller or await _in_thread(self.refresh)
+        service = self.service
+        for _ in range(_MAX_ATTEMPTS):
+            if large:
+                job = await service.loop_commits().prepare(prepare, service.store, caller, subject, service.clock())
+            else:
+                job = prepare(service.store, caller, subject, service.clock())
+            result = await service.loop_commits().submit(job)
+            if not isinstance(result, Exception):
+                return result
+            if not isinstance(result, Stale):
+                raise refusal_for(result)
+            caller = await _in_thread(self.refresh, caller)
+        raise Unavailable(_CONFIG_CHURN)
+
+    def plan(self, calls: Sequence[Call], trace: bool = True) -> list[Decision]:
+        """What the calls would get, in order, after what has really happened so far. Nothing is logged."""
+        caller, at = self.caller, self.service.clock()
+        if _reaching(self.store.epoch, self.workspace) != caller.configuration.epoch:
+            caller = self.refresh(caller)
+        with self.store.read() as tx:
+            earlier = StoredHistory(self.store, tx, self.workspace, caller.configuration.settings.history_days)
+            dry_run = DryRun(caller.live.policy, trace=trace, earlier=earlier)
+            return [dry_run.decide(caller.admit(call, at)) for call in calls]
+
+    async def plan_async(self, calls: Sequence[Call]) -> list[Decision]:
+        return await _in_thread(_reaching, self.plan, calls)
+
+    def _foresee(self, call: Call) -> Decision:
+        return _reaching(self.plan, [call], False)[0]
+
+    def hold(self, approval_id: str) -> Hold:
+        """One of this caller's own holds, without its arguments."""
+        from callwall.enforcement.approvals.review import read_hold
+
+        hold = _reaching(lambda: read_hold(self.store, self.workspace, approval_id, with_call=False))
+        if hold.key_id != self.key_id:
+            raise UnknownHold(approval_id)
+        return hold
+
+    def wait(self, approval_id: str, seconds: float) -> HoldState:
+        for pause in pauses(seconds):
+            if (state := self.hold(approval_id).state) != "pending":
+                break
+            time.sleep(pause)
+        return state
+
+    async def wait_async(self, approval_id: str, seconds: float) -> HoldState:
+        import asyncio
+
+        for pause in pauses(seconds):
+            await self.current_epoch()  # a key that is revoked waits no longer
+            if (state := (await self.read_async(self.hold, approval_id)).state) != "pending":
+                break
+            await asyncio.sleep(pause)
+        return state
+
+    def close(self) -> None:
+        if self._caller:
+            self.service.close()
+
+    async def read_async(self, read: Callable[..., _Result], *arguments: Any) -> _Result:
+        """Runs a short read of the store: on the event loop where it cannot wait, else in a thread."""
+        if self.store.database.embedded:
+            return _reaching(read, *arguments)
+        return await _in_thread(_reaching, read, *arguments)
+
+
+def _reaching(use_store: Callable[..., _Result], *arguments: Any) -> _Result:
+    try:
+        return use_store(*arguments)
+    except StoreError as error:
+        raise Unavailable(str(error)) from error
+
+
+async def _in_thread(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    import asyncio
+
+    return await asyncio.to_thread(function, *arguments)
+
+
+def pauses(seconds: float) -> Iterator[float]:
+    """A reviewer may decide in any process on any node, so waiting is polling. The last pause is 0."""
+    deadline, pause = time.monotonic() + seconds, 0.02
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 1.3, 0.25)
+    yield 0
+
+
+def is_large(call: Call) -> bool:
+    """Stops as soon as it knows, so that it is quick whatever the size."""
+    pending: list[Any] = [call.arguments, call.context]
+    room = LARGE
+    for value in pending:
+        kind = type(value)
+        if kind is str:
+            room -= len(value)
+        elif kind is dict or kind is list or kind is tuple:
+            room -= 8 * len(value)
+            if room < 0:
+                return True
+            pending += value.values() if kind is dict else value
+    return room < 0

@@ -1,0 +1,69 @@
+"""A connection is judged by its name first, then looked up once, and logged as one event with all its addresses."""
+
+import socket
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from callwall.engine.call import Call
+from callwall.engine.decision import Decision
+from callwall.guards.finding import Finding, fault
+from callwall.readers.hosts import read_destination
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+MAX_ADDRESSES = 32
+RESOLVE_SECONDS = 10
+_UNRESOLVED = Finding(
+    "deny", "the destination's name does not resolve, so its addresses cannot be judged", "unresolved"
+)
+
+Resolver = Callable[[str], Sequence[str]]
+
+
+def system_resolver(name: str) -> list[str]:
+    return [str(answer[4][0]) for answer in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
+
+
+def resolved(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver | None) -> Call:
+    """The call with its addresses, or with a finding that it has none."""
+    destination = read_destination(call.destination or "")
+    if call.addresses or destination is None:
+        return call
+    if destination.address is not None:
+        return replace(call, addresses=(destination.host,))
+    # A look-up carries data out by itself, so a name that is denied is never resolved.
+    if not (by_name := foresee(call)).goes_ahead:
+        return _with(call, fault(by_name.reason, cause="configuration"))
+    try:
+        addresses = tuple(dict.fromkeys((resolve or system_resolver)(destination.host)))[:MAX_ADDRESSES]
+    except (OSError, UnicodeError):
+        addresses = ()
+    return replace(call, addresses=addresses) if addresses else _with(call, _UNRESOLVED)
+
+
+async def resolved_async(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver | None) -> Call:
+    import asyncio
+
+    if (destination := read_destination(call.destination or "")) is None or destination.address is not None:
+        return resolved(call, foresee, resolve)
+    try:
+        async with asyncio.timeout(RESOLVE_SECONDS):
+            return await asyncio.get_running_loop().run_in_executor(_threads(), resolved, call, foresee, resolve)
+    except TimeoutError:
+        return _with(call, _UNRESOLVED)
+
+
+@cache
+def _threads() -> "ThreadPoolExecutor":
+    """Of their own, so that slow look-ups starve nothing else."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(32, "callwall-resolve")
+
+
+def _with(call: Call, finding: Finding) -> Call:
+    return replace(call, findings=(*call.findings, finding))

@@ -1,0 +1,260 @@
+"""Calls on their way into the log: evaluated outside the lock, then concluded, held and sealed under it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from callwall.enforcement.approvals import holds
+from callwall.enforcement.caller import CallerContext
+from callwall.enforcement.commit.batch import Batch, Stale
+from callwall.enforcement.dry_run import FIRST_POSITION, MemoryLedger
+from callwall.enforcement.evaluation import Evaluation, Review
+from callwall.enforcement.outcome import LinksNeeded, Outcome
+from callwall.engine.call import Call
+from callwall.engine.decision import Decision
+from callwall.engine.history import Entry
+from callwall.engine.inputs import inputs_of
+from callwall.guards.finding import fault
+from callwall.ids import SECOND
+from callwall.notifications.outbox import Notification, Topic
+from callwall.readers.arguments import MAX_BYTES, Arguments, RefusedArguments
+from callwall.readers.json_text import canonical_json, write_json
+from callwall.readers.place import KnownLinks
+from callwall.store import Store, new_id
+from callwall.store.log.events import Event, rfc3339
+from callwall.store.log.redaction import Logged, loggable_address, loggable_name, loggable_text, logged
+
+_NOTHING = Logged("", False, False)
+_NOTIFIED_ARGUMENTS = 1500
+
+
+class DecideCall:
+    repeat = 0  # tells apart equal calls within one reply
+
+    def __init__(self, store: Store, caller: CallerContext, call: Call, at: int) -> None:
+        """Does ahead of the lock what grows with the size of the call."""
+        self.store, self.caller, self.at = store, caller, at
+        call = caller.admit(call, at)
+        if call.context:
+            try:
+                Arguments(call.context)
+            except RefusedArguments as error:
+                call.context = None
+                call.findings += (fault(f"the context is refused as arguments would be: {error}", cause="refused"),)
+        self.evaluation = evaluation = self._evaluate(call)
+        if call.place and isinstance(links := call.place.resolve_links, KnownLinks) and links.missing:
+            raise LinksNeeded(links.missing)
+        context = evaluation.call.context
+        self._context = logged(context, store.digest_value) if context else _NOTHING
+        self._shown: Any = self
+        self._arguments = self._inputs = _NOTHING
+        self._binding: tuple[Any, int, str] | None = None
+        self._prepare_event(evaluation.decision)
+        if evaluation.decision.verdict == "pending_approval":
+            self.binding()
+
+    def _evaluate(self, call: Call) -> Evaluation:
+        return Evaluation(self.caller.live.policy, call)
+
+    def apply(self, batch: Batch) -> Any:
+        if batch.chain.epoch != self.caller.configuration.epoch:
+            return Stale()
+        evaluation = self.evaluation
+        if not evaluation.needs_ledger:
+            return self._log(batch, evaluation.decision)
+        evaluation.conclude(batch.history, Entry(batch.chain.seq + 1, batch.at), lambda: self.review(batch))
+        return self.record(batch)
+
+    def record(self, batch: Batch) -> Outcome:
+        """Logs the decision as it was concluded, and uses or opens its hold."""
+        evaluation, review = self.evaluation, self.evaluation.review
+        if review and review.state == "approved":
+            holds.use(batch.chain, review.id)
+        if review or not evaluation.decision.held or evaluation.call.can_ask:
+            return self._log(batch, evaluation.decision, review)
+        return self._open_hold(batch, evaluation.decision)
+
+    def review(self, batch: Batch) -> Review | None:
+        bound = holds.find_bound(batch.chain, self.binding(), batch.at)
+        return Review(*bound) if bound else None
+
+    def binding(self) -> str:
+        """The digest of all that a reviewer approves."""
+        call, decision = self.evaluation.call, self.evaluation.decision
+        if self._binding is None or self._binding[0] is not decision.arguments or self._binding[1] != self.repeat:
+            agent = call.agent or call.claimed_agent or ""
+            who = self.caller.configuration.workspace, call.key, agent, call.run_id, call.context or None
+            tool = call.tool if not call.server or call.server in call.tool else call.full_name
+            exact = canonical_json((*who, tool, call.destination, self.repeat, *self._substance(decision)))
+            self._binding = decision.arguments, self.repeat, self.store.digest("hold", exact)
+        return self._binding[2]
+
+    def _substance(self, decision: Decision) -> tuple[Any, ...]:
+        return decision.arguments, self.evaluation.assessment.sent.value if decision.masked else None
+
+    def _open_hold(self, batch: Batch, decision: Decision) -> Outcome:
+        call = self.evaluation.call
+        if not holds.has_room(batch.tx, batch.chain.workspace, call.key, batch.at):
+            reason = (
+                f"{decision.reason} (denied, since this key is at the limit of {holds.MAX_OPEN_PER_KEY} open holds)"
+            )
+            return self._log(batch, replace(decision, verdict="deny", reason=reason, cause="hold_limit"))
+        outcome = self._log(batch, decision, Review(new_id("apr"), "pending"))
+        event = batch.chain.events[-1]
+        expires_at = batch.at + self.caller.configuration.settings.hold_seconds * SECOND
+        holds.open_hold(batch.chain, self.binding(), event, write_json((decision.arguments, call.context)), expires_at)
+        title = f"A call to {event.tool or 'a model'} needs approval"
+        batch.notify(_notification("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
+        return outcome
+
+    def _log(self, batch: Batch, decision: Decision, review: Review | None = None) -> Outcome:
+        event, call = self.event(decision), self.evaluation.call
+        if review:
+            event.approval_id, event.author = review.id, review.reviewer
+        batch.chain.append(event)
+        self._discover(batch)
+        for rule in decision.fired:
+            if rule.notify:
+                title = f"The rule {rule.name} fired on {event.tool or event.destination or 'a request'}"
+                batch.notify(_notification("rule", title, event, f"/events/{event.event_id}"))
+        outcome = Outcome(decision, event.event_id, event.seal, event.approval_id or None)
+        if decision.verdict == "pending_approval":
+            outcome.wait_seconds = self.caller.live.policy.document.hold_wait_seconds
+        elif call.addresses and decision.goes_ahead:
+            outcome.addresses = call.addresses
+        return outcome
+
+    def _discover(self, batch: Batch) -> None:
+        call = self.evaluation.call
+        if call.stage != "egress":
+            batch.discoveries.note(call.tool, call.skill, call.schema)
+
+    def _inputs_read(self) -> dict[str, Any]:
+        return inputs_of(self.evaluation.assessment)
+
+    def _prepare_event(self, decision: Decision) -> None:
+        shown, sent, given = decision.logged, self.evaluation.assessment.sent, self.evaluation.call.arguments
+        if shown is None and isinstance(given, str) and len(given) <= MAX_BYTES:
+            shown = given
+        if shown is not self._shown:
+            digest, secret_free = self.store.digest_value, sent.secret_free and shown is sent.value
+            self._shown, self._arguments = shown, logged(shown, digest, secret_free=secret_free)
+            self._inputs = logged(inputs, digest) if (inputs := self._inputs_read()) else _NOTHING
+
+    def event(self, decision: Decision) -> Event:
+        self._prepare_event(decision)
+        call, live, rule = self.evaluation.call, self.caller.live, decision.deciding_rule
+        arguments, context, inputs, agent = (
+            self._arguments,
+            self._context,
+            self._inputs,
+            call.agent or call.claimed_agent,
+        )
+        event = Event(
+            self.at,
+            "decision",
+            call.key,
+            loggable_name(agent) if agent else "",
+            loggable_name(call.run_id) if call.run_id else "",
+            call.stage,
+            loggable_name(call.tool),
+            decision.verdict,
+            decision.would_verdict or "",
+            loggable_text(decision.reason),
+            guard=loggable_name(decision.guard) if decision.guard else "",
+            severity=decision.severity or "",
+            policy_id=live.id,
+            policy_version=live.version,
+            cost=call.cost,
+            claimed=call.claimed_agent is not None,
+            cause=decision.cause,
+            shadowed=decision.shadowed,
+            masked=decision.masked or decision.logged is not decision.arguments or arguments.masked or context.masked,
+            cut=arguments.cut or context.cut or inputs.cut or decision.logged is None,
+            arguments=arguments.json,
+            context=context.json,
+            inputs=inputs.json,
+        )
+        if rule:
+            event.rule = loggable_name(rule.name)
+            event.alert = int(rule.alert)
+            if rule.notes:
+                event.notes = loggable_text(rule.notes)
+        if decision.fired and (len(decision.fired) > 1 or decision.fired[0] is not rule):
+            event.fired = tuple({loggable_name(other.name): 0 for other in decision.fired if other is not rule})
+        if call.skill or call.call_id:
+            event.server, event.skill, event.call_id = (
+                loggable_name(name or "") for name in (call.server, call.skill, call.call_id)
+            )
+        if call.destination:
+            event.destination = loggable_address(call.destination)
+            event.addresses = tuple(map(loggable_name, call.addresses[:64]))
+        return event
+
+
+class DecideTogether:
+    """Calls that reach the agent together: while one is held, none goes ahead and no approval is used.
+
+    The calls of one group are parts of a single call, so if one of them is denied, all are.
+    """
+
+    def __init__(self, store: Store, caller: CallerContext, groups: Sequence[Sequence[Call]], at: int) -> None:
+        self.caller = caller
+        self._groups = [[DecideCall(store, caller, call, at) for call in group] for group in groups]
+        self._calls = [call for group in self._groups for call in group]
+
+    def apply(self, batch: Batch) -> list[Outcome] | Stale:
+        if batch.chain.epoch != self.caller.configuration.epoch:
+            return Stale()
+        wrapped = len(self._calls) > len(self._groups)
+        if wrapped or (len(self._calls) > 1 and any(call.evaluation.needs_ledger for call in self._calls)):
+            self._rehearse(batch)
+            if wrapped and self._deny_groups():
+                self._rehearse(batch)
+            if any(call.evaluation.decision.held for call in self._calls):
+                return self._withhold(batch)
+        return [call.apply(batch) for call in self._calls]
+
+    def _rehearse(self, batch: Batch) -> None:
+        """Sets each call's decision, supposing that those before it go ahead."""
+        ledger, seen = MemoryLedger(batch.history), Counter[str]()
+
+        def review() -> Review | None:
+            call.repeat = 0
+            call.repeat = seen[binding := call.binding()]
+            seen[binding] += 1
+            return call.review(batch)
+
+        for position, call in enumerate(self._calls, FIRST_POSITION):
+            call.evaluation.conclude(ledger, Entry(position, batch.at), review, presume=True)
+
+    def _deny_groups(self) -> bool:
+        changed = False
+        for group in self._groups:
+            denials = [call.evaluation.decision for call in group if call.evaluation.decision.verdict == "deny"]
+            if denials and len(group) > 1:
+                why = denials[0].public_reason or denials[0].reason
+                for call in group:
+                    call.evaluation.call.findings += (fault(f"a call that is wrapped with this one is denied: {why}"),)
+                changed = True
+        return changed
+
+    def _withhold(self, batch: Batch) -> list[Outcome]:
+        """Only the calls that are stopped are logged. The others are judged when the reply comes again."""
+        stopped = {call: call.record(batch) for call in self._calls if not call.evaluation.decision.goes_ahead}
+        first = max(stopped.values(), key=lambda outcome: outcome.decision.held)
+        reason = f"another call of this reply is stopped: {first.decision.public_reason or first.decision.reason}"
+        waits = replace(first, decision=Decision(first.decision.verdict, reason, first.decision.cause))
+        return [stopped.get(call, waits) for call in self._calls]
+
+
+def _notification(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:
+    arguments = event.arguments[:_NOTIFIED_ARGUMENTS] + "…" * (len(event.arguments) > _NOTIFIED_ARGUMENTS)
+    facts = {"Verdict": event.verdict, "Agent": event.agent, "Run": event.run_id, "Rule": event.rule}
+    facts |= {"Destination": event.destination, "Expires": expires, "Arguments": arguments}
+    names = ("event_id", "approval_id", "tool", "stage", "agent", "run_id", "verdict", "would_verdict", "rule", "guard")
+    data = {name: getattr(event, name) or None for name in names} | {"expires_at": expires or None}
+    subject = event.approval_id if topic == "hold" else ""
+    return Notification(topic, title, event.reason, facts, path, event.severity or None, subject, data=data)

@@ -1,0 +1,60 @@
+"""What enforcement answers, and the ways in which it gives no answer."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from callwall.engine.decision import Decision
+from callwall.errors import UserError
+
+HoldState = Literal["pending", "approved", "rejected", "expired", "used"]
+
+
+class Outcome(Struct, gc=False):
+    """A decision whose event is committed."""
+
+    decision: Decision
+    event_id: str
+    seal: str
+    approval_id: str | None = None  # the hold that this call waits on, or has just used
+    addresses: tuple[str, ...] = ()  # for `egress`: the only ones to connect to
+    wait_seconds: float | None = None  # for a held call: the policy's `hold_wait_seconds`
+
+    def as_json(self) -> dict[str, Any]:
+        fields = self.decision.as_json()
+        fields["event_id"] = self.event_id
+        fields["seal"] = self.seal
+        if self.approval_id:
+            fields["approval_id"] = self.approval_id
+        if self.addresses:
+            fields["addresses"] = self.addresses
+        if self.wait_seconds is not None:
+            fields["wait_seconds"] = self.wait_seconds
+        return fields
+
+
+class Unavailable(Exception):
+    """The store or the server gave no decision, so the call must not run."""
+
+
+class Overloaded(Unavailable):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"more than {limit} calls are waiting to be logged; try again shortly")
+
+
+class KeyRevoked(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("this agent key has been revoked")
+
+
+class LinksNeeded(Unavailable):
+    """The rules read paths on the caller's machine, and it has not yet said where these lead. Nothing is logged."""
+
+    def __init__(self, paths: list[str]) -> None:
+        super().__init__("resolve each of `paths`, add it to `links`, and send the call again")
+        self.paths = paths
+
+
+class UnknownHold(UserError):
+    def __init__(self, hold_id: str) -> None:
+        super().__init__(f"there is no hold `{hold_id[:80]}`")

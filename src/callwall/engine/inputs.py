@@ -1,0 +1,65 @@
+"""What a decision read beside the call's public fields. The log keeps it, so that a replay reads the same."""
+
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from callwall.engine.assessment import Assessment, mask
+from callwall.engine.call import Call
+from callwall.engine.schema import schema_between
+from callwall.guards.finding import Cause, Finding
+from callwall.policy.model import Verdict
+from callwall.readers.place import KnownLinks, Links, Place
+
+_USUAL = Call()
+_FIELDS = ("provider_run", "can_rewrite", "can_rename", "can_ask", "run_made_up", "aliases")
+_values = attrgetter(*_FIELDS)
+_USUAL_VALUES = _values(_USUAL)
+
+
+def inputs_of(assessment: Assessment) -> dict[str, Any]:
+    """As JSON data, without what is usual."""
+    call, inputs = assessment.call, dict[str, Any]()
+    if (values := _values(call)) != _USUAL_VALUES:
+        inputs = {name: own for name, own, usual in zip(_FIELDS, values, _USUAL_VALUES, strict=True) if own != usual}
+    # A `configuration` finding is about one policy, and must not follow the call into a replay under another.
+    if call.findings and (kept := [found for found in call.findings if found.cause != "configuration"]):
+        inputs["findings"] = [[each.verdict, each.reason, each.cause, each.guard, each.enforced] for each in kept]
+    if assessment.arguments is not assessment.sent:
+        inputs["schema"] = _masked(schema_between(assessment.sent.value, assessment.arguments.value), assessment)
+    if call.place and isinstance(links := call.place.resolve_links, Links) and links.answers:
+        inputs["place"] = {
+            name: at for name, at in call.place.directories().items() if name not in (call.context or {})
+        }
+        inputs["links"] = _masked([[path, real] for path, real in links.answers.items() if real != path], assessment)
+    return inputs
+
+
+def _masked(value: Any, assessment: Assessment) -> Any:
+    for maskers in assessment.masks or ():
+        value = mask(value, maskers)
+    return value
+
+
+class _Recorded(msgspec.Struct):
+    findings: list[tuple[Verdict, str, Cause, str, bool]] = []
+    schema: dict[str, Any] | None = None
+    place: dict[str, str] = {}
+    links: list[tuple[str, str]] | None = None
+
+
+def with_inputs(call: Call, inputs: dict[str, Any]) -> Call:
+    """What the log has cut short is left out."""
+    call = replace(call, **{name: inputs[name] for name in _FIELDS if name in inputs})
+    call.aliases = tuple(call.aliases)
+    try:
+        recorded = msgspec.convert(inputs, _Recorded)
+    except msgspec.ValidationError:
+        return call
+    call.schema = recorded.schema
+    call.findings = tuple(Finding(*found[:4], enforced=found[4]) for found in recorded.findings)
+    if recorded.links is not None:
+        call.place = Place(**recorded.place, resolve_links=KnownLinks(dict(recorded.links)))
+    return call

@@ -1,0 +1,88 @@
+"""What an entry point that runs beside the tool can say of this machine: the place, and callwall's own files."""
+
+import os
+import time
+from collections.abc import Sequence
+
+from callwall.guards.self_protection import Installation
+from callwall.readers.place import Place
+from callwall.readers.shell.programs.uses import Reach
+from callwall.store.home import home_directory
+
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
+_GIT_SECONDS = 5
+_NAMES_SECONDS = 5
+
+
+def current_directory() -> str | None:
+    try:
+        return os.getcwd()
+    except OSError:  # it has been removed
+        return None
+
+
+def local_place(cwd: str | None, root: str | None = None) -> Place:
+    """With no `cwd`, a relative path stays in doubt."""
+    tmpdir = os.environ.get("TMPDIR", "")
+    return Place(cwd, root, os.path.expanduser("~"), os.path.realpath, tmpdir if os.path.isabs(tmpdir) else None)
+
+
+class LocalInstallation(Installation):
+    seen = True
+
+    def __init__(self, policy_files: Sequence[str] = (), key_file: str | None = None) -> None:
+        self._policy_files = policy_files
+        self.state = (home_directory(), *([os.path.abspath(key_file)] if key_file else []))
+        self._names: tuple[object, tuple[str, ...]] = None, ()
+
+    def settings(self, place: Place) -> list[str]:
+        return [*self._policy_files, *super().settings(place), os.path.join(_PACKAGE, "**", "*.py")]
+
+    def names(self, place: Place) -> tuple[str, ...]:
+        """Also those that they are links to, which takes a look at the disk for each."""
+        key = place.cwd, place.root, time.monotonic() // _NAMES_SECONDS
+        if self._names[0] != key:
+            own = (*self.state, *self._policy_files)
+            linked = (real for path in (*own, *self.settings(place)) if (real := os.path.realpath(path)) != path)
+            names = (os.path.basename(path.partition("/*")[0]).lower() for path in (*own, *linked))
+            self._names = key, tuple({*super().names(place), *names})
+        return self._names[1]
+
+    def changed_by(self, reach: Reach, files: list[str], root: str) -> list[str]:
+        from glob import glob
+
+        if reach in ("new", "access"):
+            return files if reach == "new" else []
+        inside = [file for file in files if file.startswith(os.path.join(root, ""))]
+        present = [found for file in inside for found in ([file] if os.path.lexists(file) else glob(file))]
+        tracked = _indexed(root, present) if present and reach != "present" else None
+        if tracked is None:
+            return present
+        if reach == "untracked":
+            return [file for file in present if file not in tracked]
+        return [file for file, blob in tracked.items() if not _holds(file, blob)]
+
+
+def _indexed(root: str, files: list[str]) -> dict[str, str] | None:
+    """The blob id of each that git tracks; None if git does not say."""
+    import subprocess
+
+    # Not `git status`, which would run the filters that the repository's own settings name.
+    command = ["git", "-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "-sz", "--", *files]
+    try:
+        listing = subprocess.run(command, cwd=root, capture_output=True, check=True, timeout=_GIT_SECONDS).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
+    entries = (entry.partition("\t") for entry in os.fsdecode(listing).split("\0") if entry)
+    return {os.path.normpath(os.path.join(root, name)): fields.split()[1] for fields, _, name in entries}
+
+
+def _holds(file: str, blob: str) -> bool:
+    import hashlib
+
+    if not os.path.isfile(file):
+        return False
+    with open(file, "rb") as opened:
+        data = opened.read()
+    digest = hashlib.new("sha1" if len(blob) == 40 else "sha256", b"blob %d\0" % len(data) + data)
+    return digest.hexdigest() == blob

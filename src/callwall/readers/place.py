@@ -1,0 +1,42 @@
+"""Where a tool runs."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+DIRECTORIES = ("cwd", "root", "home", "tmpdir")
+
+
+class Place(Struct, frozen=True):
+    cwd: str | None = None
+    root: str | None = None  # the project
+    home: str | None = None
+    resolve_links: Callable[[str], str] | None = None  # the only way in which judging sees a disk
+    tmpdir: str | None = None
+
+    def directories(self) -> dict[str, str]:
+        return {name: directory for name in DIRECTORIES if (directory := getattr(self, name))}
+
+
+class Links:
+    """Resolves each path once, and keeps the answers, so that the log can record them."""
+
+    def __init__(self, resolve: Callable[[str], str]) -> None:
+        self.resolve = resolve
+        self.answers: dict[str, str] = {}
+
+    def __call__(self, path: str) -> str:
+        return self.answers.get(path) or self.answers.setdefault(path, self.resolve(path))
+
+
+class KnownLinks:
+    """Stands in for a disk that is elsewhere, with the answers that it gave."""
+
+    def __init__(self, answers: dict[str, str]) -> None:
+        self._answers = answers
+        self.missing: list[str] = []
+
+    def __call__(self, path: str) -> str:
+        if path not in self._answers:
+            self.missing.append(path)
+        return self._answers.get(path, path)
