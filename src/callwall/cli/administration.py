@@ -5,22 +5,28 @@ from typing import TYPE_CHECKING
 
 import click
 
-from callwall.cli.terminal import printable
+from callwall.cli.reporting import printable
 
 if TYPE_CHECKING:
     from callwall.admin.actor import Actor
+    from callwall.store import Store
 
 workspace_option = click.option("--workspace", metavar="NAME", help="The workspace, if not `default`.")
 
 
-def admin_of(workspace: str | None) -> "Actor":
+def admin_of(workspace: str | None, *, create: bool = True) -> "Actor":
     """Opens the store until the command ends."""
     from callwall.admin.actor import local_admin
+
+    return local_admin(command_store(create=create), workspace)
+
+
+def command_store(*, create: bool) -> "Store":
     from callwall.store import open_store
 
-    store = open_store()
+    store = open_store(create=create)
     click.get_current_context().call_on_close(store.close)
-    return local_admin(store, workspace)
+    return store
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

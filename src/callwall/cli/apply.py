@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from callwall.admin.policies.files import apply_directory
+from callwall.admin.policies.policies import list_policies
 from callwall.cli.administration import admin_of, print_table, workspace_option
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
+from callwall.cli.reporting import json_option, print_json, say
 
 
 @click.command("apply")
@@ -21,9 +22,6 @@ def command(directory: Path, dry_run: bool, default: str | None, workspace: str 
     Each .yaml, .yml or .json file is one policy, known by its `name` or else by the file's. These policies are
     read-only in the console and the API. One whose file has left the directory is deleted.
     """
-    from callwall.admin.policies.files import apply_directory
-    from callwall.admin.policies.policies import list_policies
-
     actor = admin_of(workspace)
     applied = apply_directory(actor, directory, default=default, dry_run=dry_run)
     if as_json:

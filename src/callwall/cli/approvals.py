@@ -1,16 +1,14 @@
 """callwall approvals: see the calls that wait for a person, and decide them."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from callwall.cli.administration import admin_of, workspace_option
-from callwall.cli.reporting import json_option, json_text, say
-from callwall.cli.terminal import print_json
-
-if TYPE_CHECKING:
-    from callwall.enforcement.approvals.holds import Hold
+from callwall.cli.reporting import json_option, json_text, print_json, say, stacked, tell
+from callwall.enforcement.approvals.holds import Hold
+from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold, list_holds, read_hold
+from callwall.engine.call import moment_of
 
 _STATES = ("pending", "approved", "rejected", "expired", "used", "all")
 _LISTED_CHARACTERS = 400
@@ -28,8 +26,6 @@ def command() -> None:
 @json_option
 def list_command(state: str, limit: int, workspace: str | None, as_json: bool) -> None:
     """List held calls, newest first."""
-    from callwall.enforcement.approvals.review import list_holds
-
     admin = admin_of(workspace)
     holds: list[Hold] = []
     while len(holds) < limit and (
@@ -60,8 +56,6 @@ def list_command(state: str, limit: int, workspace: str | None, as_json: bool) -
 @json_option
 def show(hold_id: str, workspace: str | None, as_json: bool) -> None:
     """Show one held call, with its whole arguments."""
-    from callwall.enforcement.approvals.review import read_hold
-
     admin = admin_of(workspace)
     hold = read_hold(admin.store, admin.workspace, hold_id)
     if as_json:
@@ -70,9 +64,13 @@ def show(hold_id: str, workspace: str | None, as_json: bool) -> None:
         _describe(hold, None)
 
 
-def _deciding(function: Callable[..., None]) -> click.Command:
-    note = click.option("--note", default="", help="Logged, and with a rejection told to the agent.")
-    return command.command()(click.argument("hold_id", metavar="ID")(note(workspace_option(json_option(function)))))
+_deciding = stacked(
+    command.command(),
+    click.argument("hold_id", metavar="ID"),
+    click.option("--note", default="", help="Logged, and with a rejection told to the agent."),
+    workspace_option,
+    json_option,
+)
 
 
 @_deciding
@@ -88,7 +86,6 @@ def reject(**options: Any) -> None:
 
 
 def _decide(approves: bool, hold_id: str, note: str, workspace: str | None, as_json: bool) -> None:
-    from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
     from callwall.jobs.in_process import send_waiting_notifications
 
     admin = admin_of(workspace)
@@ -98,17 +95,13 @@ def _decide(approves: bool, hold_id: str, note: str, workspace: str | None, as_j
         say(str(error), err=True)
         raise SystemExit(1) from None
     send_waiting_notifications(admin.store)
-    if as_json:
-        print_json(hold.as_json())
-    elif approves:
-        say(f"Approved: this call to {hold.tool or 'a model'} can go ahead once.")
-    else:
-        say(f"Rejected: this call to {hold.tool or 'a model'} is denied.")
+    what = f"this call to {hold.tool or 'a model'}"
+    tell(
+        as_json, hold.as_json(), f"Approved: {what} can go ahead once." if approves else f"Rejected: {what} is denied."
+    )
 
 
-def _describe(hold: "Hold", longest: int | None) -> None:
-    from callwall.engine.call import moment_of
-
+def _describe(hold: Hold, longest: int | None) -> None:
     say(f"{hold.id}  {hold.state}  {hold.tool or '(a request to a model)'}", bold=True)
     facts = {
         "arguments": "(erased)" if hold.arguments is None else json_text(hold.arguments, longest),

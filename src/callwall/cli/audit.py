@@ -1,23 +1,29 @@
 """callwall audit: verify, export and look after the sealed log."""
 
 import sys
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
 
 import click
+from msgspec import structs
 
-from callwall.cli.administration import workspace_option
-from callwall.cli.progress import progress
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
+from callwall.admin.actor import Actor
+from callwall.cli.administration import admin_of, command_store, workspace_option
+from callwall.cli.reporting import json_option, print_json, progress, say, stacked, tell, with_progress
+from callwall.engine.call import microseconds
 from callwall.errors import UserError
+from callwall.ids import DAY, now
 from callwall.plurals import counted
-
-if TYPE_CHECKING:
-    from callwall.admin.actor import Actor
-    from callwall.store import Store
-    from callwall.store.audit.verify import Verification
-    from callwall.store.log.events import Event
+from callwall.store.audit.checkpoints import read_checkpoints
+from callwall.store.audit.export import csv_lines, json_lines
+from callwall.store.audit.retention import erase_arguments, prune_log
+from callwall.store.audit.rotation import rotate_secret
+from callwall.store.audit.verify import Verification, logged_workspaces, verify_log
+from callwall.store.log.events import Event
+from callwall.store.opening import NoStore
+from callwall.store.query.search import EventFilter, iter_events, read_event
+from callwall.store.tables import WORKSPACES
 
 _VERDICTS = ("allow", "audit", "sanitize", "pending_approval", "deny")
 all_workspaces_option = click.option("--workspace", help="Only this workspace.  [default: all]")
@@ -29,10 +35,6 @@ class Time(click.ParamType[int]):
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        from datetime import UTC, datetime
-
-        from callwall.engine.call import microseconds
-
         try:
             moment = datetime.fromisoformat(value.upper())
         except ValueError:
@@ -40,38 +42,21 @@ class Time(click.ParamType[int]):
         return microseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
-def filter_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--until", type=Time(), help="Events before this time (UTC unless it has an offset)."),
-        click.option("--since", type=Time(), help="Events at or after this time."),
-        click.option("--kind", type=click.Choice(["decision", "hold", "change", "spend"])),
-        click.option("--verdict", type=click.Choice(_VERDICTS)),
-        click.option("--approval", "approval_id", metavar="ID", help="The events of one hold."),
-        click.option("--run", "run_id"),
-        click.option("--agent"),
-        click.option("--tool"),
-    ):
-        function = option(function)
-    return function
+filter_options = stacked(
+    click.option("--tool"),
+    click.option("--agent"),
+    click.option("--run", "run_id"),
+    click.option("--approval", "approval_id", metavar="ID", help="The events of one hold."),
+    click.option("--verdict", type=click.Choice(_VERDICTS)),
+    click.option("--kind", type=click.Choice(["decision", "hold", "change", "spend"])),
+    click.option("--since", type=Time(), help="Events at or after this time."),
+    click.option("--until", type=Time(), help="Events before this time (UTC unless it has an offset)."),
+)
 
 
 @click.group("audit")
 def command() -> None:
     """Verify, export, checkpoint and prune the log."""
-
-
-def _existing_store() -> "Store":
-    from callwall.store import open_store
-
-    store = open_store(create=False)
-    click.get_current_context().call_on_close(store.close)
-    return store
-
-
-def _admin(workspace: str | None) -> "Actor":
-    from callwall.admin.actor import local_admin
-
-    return local_admin(_existing_store(), workspace)
 
 
 @command.command()
@@ -86,13 +71,7 @@ def _admin(workspace: str | None) -> "Actor":
 @json_option
 def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None:
     """Check that no event was changed, removed, added or moved. Exits 1 if one was."""
-    from msgspec import structs
-
-    from callwall.store.audit.checkpoints import read_checkpoints
-    from callwall.store.audit.verify import logged_workspaces, verify_log
-    from callwall.store.tables import WORKSPACES
-
-    store = _existing_store()
+    store = command_store(create=False)
     given = [checkpoint for file in files for checkpoint in read_checkpoints(file)]
     if files and not given:
         raise UserError(f"{files[0]} holds no checkpoint")
@@ -114,7 +93,7 @@ def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None
     raise SystemExit(0 if sound else 1)
 
 
-def _report(name: str, result: "Verification") -> None:
+def _report(name: str, result: Verification) -> None:
     if not result.ok:
         say(f"{name}: BROKEN: {result.problem}", fg="red")
         if result.event_id:
@@ -131,9 +110,7 @@ def _report(name: str, result: "Verification") -> None:
         say(f"  under no checkpoint yet: {result.unchecked:,}; `callwall audit checkpoint` makes one", fg="yellow")
 
 
-def _matching(admin: "Actor", filters: dict[str, Any]) -> "Iterator[Event]":
-    from callwall.store.query.search import EventFilter, iter_events
-
+def _matching(admin: Actor, filters: dict[str, Any]) -> Iterator[Event]:
     return iter_events(admin.store, admin.workspace, EventFilter(**filters))
 
 
@@ -145,26 +122,16 @@ def _matching(admin: "Actor", filters: dict[str, Any]) -> "Iterator[Event]":
 @workspace_option
 def export(form: str, workspace: str | None, **filters: Any) -> None:
     """Write events to standard output, oldest first."""
-    from callwall.store.audit.export import csv_lines, json_lines
-    from callwall.store.opening import NoStore
-
     try:
-        events = _matching(_admin(workspace), filters)
+        events = _matching(admin_of(workspace, create=False), filters)
     except NoStore as error:
         say(f"Nothing has been logged: {error}.", err=True)
         events = iter(())
     if not sys.stdout.isatty():
-        events = _with_progress(events)
+        numbered = with_progress(enumerate(events), "Exporting", None, lambda pair: pair[0])
+        events = (event for _, event in numbered)
     for line in csv_lines(events) if form == "csv" else json_lines(events):
         sys.stdout.buffer.write(line)
-
-
-def _with_progress(events: "Iterator[Event]") -> "Iterator[Event]":
-    with progress("Exporting", None) as show:
-        for count, event in enumerate(events):
-            if not count % 1000:
-                show(count)
-            yield event
 
 
 @command.command()
@@ -175,7 +142,7 @@ def checkpoint(workspace: str | None) -> None:
     from callwall.jobs.in_process import send_waiting_notifications
     from callwall.jobs.periodic import make_checkpoint
 
-    store = _existing_store()
+    store = command_store(create=False)
     for name in [store.find_workspace(workspace)] if workspace else store.workspaces():
         print_json(make_checkpoint(store, name))
     send_waiting_notifications(store)
@@ -188,16 +155,13 @@ def checkpoint(workspace: str | None) -> None:
 @json_option
 def prune(before: int | None, keep_days: int | None, workspace: str | None, as_json: bool) -> None:
     """Remove the oldest events for good, leaving a sealed anchor."""
-    from callwall.ids import DAY, now
-    from callwall.store.audit.retention import prune_log
-
     if (before is None) == (keep_days is None):
         raise click.UsageError("give either --before or --keep-days")
-    admin = _admin(workspace)
+    admin = admin_of(workspace, create=False)
     with progress("Pruning", None):
         cutoff = now() - (keep_days or 0) * DAY if before is None else before
         pruned = prune_log(admin.store, admin.workspace, cutoff, admin.name)
-    _tell(as_json, {"pruned": pruned}, f"Pruned {counted(pruned, 'event')}.")
+    tell(as_json, {"pruned": pruned}, f"Pruned {counted(pruned, 'event')}.")
 
 
 @command.command()
@@ -207,14 +171,11 @@ def prune(before: int | None, keep_days: int | None, workspace: str | None, as_j
 @json_option
 def erase(event_ids: tuple[str, ...], workspace: str | None, as_json: bool, **filters: Any) -> None:
     """Erase the arguments and context of some events for good. The chain stays whole."""
-    from callwall.store.audit.retention import erase_arguments
-    from callwall.store.query.search import read_event
-
     if "" in filters.values():
         raise click.UsageError("a filter is empty, and would match every event")
     if bool(event_ids) == any(value is not None for value in filters.values()):
         raise click.UsageError("give either event ids, or filters such as --run")
-    admin = _admin(workspace)
+    admin = admin_of(workspace, create=False)
     named = []
     for event_id in dict.fromkeys(event_ids):
         if not (event := read_event(admin.store, admin.workspace, event_id)):
@@ -222,23 +183,14 @@ def erase(event_ids: tuple[str, ...], workspace: str | None, as_json: bool, **fi
         named.append(event)
     with progress("Erasing", None):
         erased = erase_arguments(admin.store, admin.workspace, named or _matching(admin, filters), admin.name)
-    _tell(as_json, {"erased": erased}, f"Erased the arguments and context of {counted(erased, 'event')}.")
+    tell(as_json, {"erased": erased}, f"Erased the arguments and context of {counted(erased, 'event')}.")
 
 
 @command.command()
 @json_option
 def rotate(as_json: bool) -> None:
     """Seal and encrypt with a new secret from now on."""
-    from callwall.store.audit.rotation import rotate_secret
-
-    admin = _admin(None)
+    admin = admin_of(None, create=False)
     secret_id = rotate_secret(admin.store, admin.name)
     told = f"The secret {secret_id} is now in use. Keep the older ones: the store needs them too."
-    _tell(as_json, {"secret_id": secret_id}, told)
-
-
-def _tell(as_json: bool, fields: dict[str, Any], text: str) -> None:
-    if as_json:
-        print_json(fields)
-    else:
-        say(text)
+    tell(as_json, {"secret_id": secret_id}, told)

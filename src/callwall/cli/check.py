@@ -1,19 +1,22 @@
 """`callwall check`"""
 
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from callwall.cli.reporting import COLOURS, json_option, json_text, policy_argument, say
-from callwall.cli.terminal import print_json
+from callwall.cli.reporting import COLOURS, json_option, json_text, policy_argument, print_json, say
+from callwall.engine.call import read_call
+from callwall.engine.decision import Decision
+from callwall.engine.policy import Policy
 from callwall.errors import UserError
+from callwall.machine import LocalInstallation, current_directory, local_place
 from callwall.plurals import counted
+from callwall.policy.boundary_format import is_boundary
+from callwall.policy.model import Document, Rule
+from callwall.policy.source_text import decode
+from callwall.policy.write.sentences import describe_list_rule, describe_rule
 from callwall.readers.json_text import MalformedJson, read_json
-
-if TYPE_CHECKING:
-    from callwall.engine.decision import Decision
-    from callwall.policy.model import Document, Rule
 
 _OUTCOMES = {"fired": "fired", "doubt": "in doubt", "shadow": "in shadow", "passed": "passed over"}
 _MOST_OTHER_TOOLS = 20  # past this many, the rules for other tools are only counted
@@ -48,11 +51,6 @@ def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> No
 
     ARGS_JSON is a JSON object, or - to read one from standard input. Exits with 1 if the call is denied or held.
     """
-    from callwall.engine.call import read_call
-    from callwall.engine.policy import Policy
-    from callwall.machine import LocalInstallation, current_directory, local_place
-    from callwall.policy.source_text import decode
-
     if fields["tool"] is None and not (fields["destination"] or fields["stage"]):
         raise click.UsageError("name a TOOL, or give a --destination")
     policy = Policy.load(policy_file)
@@ -84,9 +82,7 @@ def _why_malformed(text: str) -> str:
     return "they are JSON, but not an object"
 
 
-def _explain(decision: "Decision", document: "Document", verbose: bool) -> None:
-    from callwall.policy.write.sentences import describe_rule
-
+def _explain(decision: Decision, document: Document, verbose: bool) -> None:
     say(f"{decision.verdict}: {decision.reason}", fg=COLOURS[decision.verdict], bold=True)
     rule = decision.deciding_rule
     facts = {
@@ -104,10 +100,7 @@ def _explain(decision: "Decision", document: "Document", verbose: bool) -> None:
     _list_rules(decision, {rule.position: rule for rule in document.rules}, verbose)
 
 
-def _list_rules(decision: "Decision", rules: "dict[int, Rule]", verbose: bool) -> None:
-    from callwall.policy.boundary_format import is_boundary
-    from callwall.policy.write.sentences import describe_list_rule
-
+def _list_rules(decision: Decision, rules: dict[int, Rule], verbose: bool) -> None:
     steps = decision.trace or []
     elsewhere = {step.position for step in steps if not step.covers_tool}
     left_out = elsewhere if len(elsewhere) > _MOST_OTHER_TOOLS and not verbose else set()

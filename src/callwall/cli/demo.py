@@ -6,7 +6,13 @@ from threading import Event, Thread
 
 import click
 
-from callwall.cli.terminal import printable
+from callwall.admin.identity.sign_in import link_url
+from callwall.cli.reporting import printable
+from callwall.demo.running import LOOPBACK, serve_beside, throwaway_home
+from callwall.demo.shop import approve, furnish
+from callwall.demo.tour import Tour
+from callwall.server.process import listen
+from callwall.store import open_store
 
 _COLOURS = {"allow": "green", "audit": "blue", "sanitize": "magenta", "pending_approval": "yellow", "deny": "red"}
 
@@ -19,13 +25,6 @@ def command(port: int, unattended: bool) -> None:
 
     It all runs on loopback, in a temporary directory that is removed at the end.
     """
-    from callwall.admin.identity.sign_in import link_url
-    from callwall.demo.running import LOOPBACK, serve_beside, throwaway_home
-    from callwall.demo.shop import approve, furnish
-    from callwall.demo.tour import Tour
-    from callwall.server.process import listen
-    from callwall.store import open_store
-
     chance = Random(7)
 
     def script(stopping: Event) -> None:

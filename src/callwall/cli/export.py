@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from callwall.admin.policies.files import export_directory
 from callwall.cli.administration import admin_of, print_table, workspace_option
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
+from callwall.cli.reporting import json_option, print_json, say
 
 
 @click.command("export")
@@ -16,8 +16,6 @@ from callwall.cli.terminal import print_json
 @json_option
 def command(directory: Path, force: bool, workspace: str | None, as_json: bool) -> None:
     """Write each saved policy to a file in a directory."""
-    from callwall.admin.policies.files import export_directory
-
     paths = export_directory(admin_of(workspace), directory, force=force)
     if as_json:
         print_json([{"name": name, "file": str(path)} for name, path in paths.items()])

@@ -5,13 +5,36 @@ from typing import Any
 
 import click
 
-from callwall.cli.terminal import printable
+from callwall.cli.reporting import printable
 from callwall.errors import UserError
 
+# Each subcommand with its line in `callwall --help`, which therefore imports none of them.
 SECTIONS = {
-    "Write a policy": ("init", "check", "test", "lint", "replay", "learn", "schema"),
-    "Enforce it": ("serve", "hook", "mcp", "run", "demo"),
-    "Operate": ("approvals", "audit", "key", "user", "apply", "export", "store"),
+    "Write a policy": {
+        "init": "Write a commented policy, with tests, to start from.",
+        "check": "Judge one call without making it, and explain the verdict.",
+        "test": "Run the tests that a policy carries.",
+        "lint": "Find rules that are refused, never fire or are easy to get past.",
+        "replay": "Judge a file of calls, or the log, without making any.",
+        "learn": "Print a least-privilege policy for a file of calls, or the log.",
+        "schema": "Print the JSON Schema of a policy file, for editors.",
+    },
+    "Enforce it": {
+        "serve": "Run the decision API, model relay, MCP gateway and console.",
+        "hook": "Judge a coding agent's tool calls, through its hooks.",
+        "mcp": "Put MCP servers behind the policy.",
+        "run": "Run a program behind a private egress proxy.",
+        "demo": "Take a tour: scripted agents, a held refund and the console.",
+    },
+    "Operate": {
+        "approvals": "List held calls, and approve or reject them.",
+        "audit": "Verify, export, checkpoint and prune the log.",
+        "key": "Add, list and revoke agent keys.",
+        "user": "Add users, and make their tokens and sign-in links.",
+        "apply": "Put a directory's policies in force, all at once or none.",
+        "export": "Write each saved policy to a file in a directory.",
+        "store": "Migrate the store, back it up, or move it to PostgreSQL.",
+    },
 }
 
 
@@ -20,12 +43,12 @@ class Commands(click.Group):
         return [name for names in SECTIONS.values() for name in names]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
+        return import_module(f"callwall.cli.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in SECTIONS.items():
+        for title, summaries in SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl([(name, _load(name).get_short_help_str(66)) for name in names])
+                formatter.write_dl(summaries.items())
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -38,11 +61,6 @@ class Commands(click.Group):
             )
             click.echo(f"error: {printable(message, multiline=True)}", err=True)
             ctx.exit(2)
-
-
-def _load(name: str) -> click.Command:
-    command: click.Command = import_module(f"callwall.cli.{name}").command
-    return command
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

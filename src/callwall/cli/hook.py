@@ -1,18 +1,22 @@
 """`callwall hook`. Judging a call does not come through here: `cli.main` hands that straight to the hook process."""
 
+import hashlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from callwall.cli.reporting import say
 from callwall.errors import UserError
 from callwall.hooks.agents import AGENTS
+from callwall.hooks.installing import add_hook, remove_hook, settings_path, switched_off
+from callwall.hooks.process import run_hook
 from callwall.hooks.usage import HOLD_MODES, MAX_WAIT_SECONDS
-
-if TYPE_CHECKING:
-    from callwall.settings_files import SettingsEdit
+from callwall.policy.load.documents import load_document
+from callwall.policy.templates import template_text
+from callwall.settings_files import SettingsEdit
+from callwall.store import open_store
+from callwall.store.home import home_directory, make_home, write_durably
 
 _NEXT_STEPS = {
     "codex": "Codex skips a hook until you trust it: open /hooks in Codex and do so.",
@@ -71,9 +75,6 @@ def install(
 
     AGENT is claude-code, codex, cursor, gemini or copilot. Other settings and hooks stay as they are.
     """
-    from callwall.hooks.installing import add_hook, switched_off
-    from callwall.store.home import home_directory
-
     if policy and server:
         raise UserError("give either --policy FILE or --server URL")
     edit = _open(agent, user)
@@ -100,8 +101,6 @@ def install(
 @_dry_run
 def uninstall(agent: str, user: bool, dry_run: bool) -> None:
     """Take the hook out of an agent's settings. The policy and the log stay."""
-    from callwall.hooks.installing import remove_hook
-
     edit = _open(agent, user)
     remove_hook(edit, agent)
     if not edit.changed:
@@ -110,14 +109,11 @@ def uninstall(agent: str, user: bool, dry_run: bool) -> None:
         say(f"Removed the hook from {edit.path}.")
 
 
-def _open(agent: str, user: bool) -> "SettingsEdit":
-    from callwall.hooks.installing import settings_path
-    from callwall.settings_files import SettingsEdit
-
+def _open(agent: str, user: bool) -> SettingsEdit:
     return SettingsEdit.open(settings_path(agent, None if user else Path.cwd()))
 
 
-def _save(edit: "SettingsEdit", dry_run: bool) -> bool:
+def _save(edit: SettingsEdit, dry_run: bool) -> bool:
     for line in edit.diff().split("\n"):
         say(line)
     if not dry_run and (backup := edit.save()):
@@ -127,11 +123,6 @@ def _save(edit: "SettingsEdit", dry_run: bool) -> bool:
 
 def _policy_options(policy: str | None, dry_run: bool) -> list[str]:
     """A policy or a store that does not work is refused now, not at the agent's first call."""
-    from callwall.policy.load.documents import load_document
-    from callwall.policy.templates import template_text
-    from callwall.store import open_store
-    from callwall.store.home import home_directory, write_durably
-
     path = os.path.abspath(policy or os.path.join(home_directory(), "coding.yaml"))
     if policy or os.path.exists(path):
         load_document(path)
@@ -144,10 +135,7 @@ def _policy_options(policy: str | None, dry_run: bool) -> list[str]:
 
 def _server_options(agent: str, server: str, key: str, settings: Path, dry_run: bool) -> list[str]:
     """The key goes into callwall's private directory, since a project's settings are often committed."""
-    import hashlib
-
     from callwall.enforcement.client.remote import RemoteClient
-    from callwall.store.home import home_directory, make_home, write_durably
 
     RemoteClient(server, key).close()  # refuses a bad URL or a missing key
     path = os.path.join(home_directory(), f"{agent}-{hashlib.sha256(bytes(settings)).hexdigest()[:12]}.key")
@@ -166,8 +154,6 @@ def _describe(agent: str) -> None:
     @_on_hold
     @click.option("--wait", metavar="SECONDS", help="How long to wait. By default, within the agent's usual timeout.")
     def judge(**options: str | None) -> None:
-        from callwall.hooks.process import run_hook
-
         run_hook([agent, *(f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value)])
 
 

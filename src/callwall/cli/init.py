@@ -6,6 +6,7 @@ import click
 
 from callwall.cli.reporting import say
 from callwall.errors import UserError
+from callwall.policy.templates import template_names, template_summary, template_text
 
 
 @click.command()
@@ -17,8 +18,6 @@ def command(file: str, template: str, list_them: bool) -> None:
 
     FILE is policy.yaml by default, and - prints the policy. An existing file is never overwritten.
     """
-    from callwall.policy.templates import template_names, template_summary, template_text
-
     if list_them:
         for name in template_names():
             say(f"{name:10}{template_summary(name)}")

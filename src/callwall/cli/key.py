@@ -1,17 +1,16 @@
 """`callwall key`: the keys with which agents reach the server."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
+from msgspec import structs
 
+from callwall.admin.actor import Actor
+from callwall.admin.identity.keys import add_key, list_keys, revoke_key
+from callwall.admin.policies.policies import list_policies
 from callwall.cli.administration import admin_of, print_table, workspace_option
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
+from callwall.cli.reporting import json_option, print_json, say, tell
 from callwall.errors import UserError
-
-if TYPE_CHECKING:
-    from callwall.admin.actor import Actor
 
 
 @click.group("key")
@@ -27,22 +26,13 @@ def command() -> None:
 @json_option
 def add(name: str, agent: str | None, policy: str | None, workspace: str | None, as_json: bool) -> None:
     """Print a new key. It cannot be read again."""
-    from msgspec import structs
-
-    from callwall.admin.identity.keys import add_key
-
     actor = admin_of(workspace)
     key, secret = add_key(actor, name, agent, policy and _saved_policy(actor, policy))
-    if as_json:
-        print_json(structs.asdict(key) | {"key": secret})
-    else:
-        click.echo(secret)
+    tell(as_json, structs.asdict(key) | {"key": secret}, secret)
 
 
-def _saved_policy(actor: "Actor", given: str) -> str:
+def _saved_policy(actor: Actor, given: str) -> str:
     """The policy may also be named by the file that it was served or applied from."""
-    from callwall.admin.policies.policies import list_policies
-
     saved = list_policies(actor)
     matches = [each for each in saved if given in (each.id, each.name)]
     matches += [each for each in saved if each.source == os.path.abspath(given)]
@@ -57,9 +47,6 @@ def _saved_policy(actor: "Actor", given: str) -> str:
 @json_option
 def list_(workspace: str | None, as_json: bool) -> None:
     """List the keys, without their secrets."""
-    from callwall.admin.identity.keys import list_keys
-    from callwall.admin.policies.policies import list_policies
-
     actor = admin_of(workspace)
     keys = list_keys(actor)
     if as_json:
@@ -88,7 +75,5 @@ def list_(workspace: str | None, as_json: bool) -> None:
 @workspace_option
 def revoke(key: str, workspace: str | None) -> None:
     """Revoke a key. Its next call is refused."""
-    from callwall.admin.identity.keys import revoke_key
-
     revoked = revoke_key(admin_of(workspace), key)
     say(f"Revoked `{revoked.name}` ({revoked.id}).")

@@ -2,16 +2,14 @@
 
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import click
 
+from callwall.analysis.learn.drafting import calls_that_ran, learn
 from callwall.cli.reporting import file_lines, file_name, log_events, log_options, opened_log, say
+from callwall.engine.call import Call
 from callwall.errors import UserError
 from callwall.plurals import counted
-
-if TYPE_CHECKING:
-    from callwall.engine.call import Call
 
 
 @click.command()
@@ -26,8 +24,6 @@ def command(
 
     CALLS.jsonl holds one JSON call a line; - is standard input. Of the log, only calls that went ahead count.
     """
-    from callwall.analysis.learn.drafting import calls_that_ran, learn
-
     if calls is None:
         with opened_log(workspace) as (store, workspace_id):
             events = log_events(store, workspace_id, agent, last, "Learning")
@@ -43,7 +39,7 @@ def command(
         say(f"note: {cause} would stop {count:,} of the {learned.sampled:,} calls that were sampled", err=True)
 
 
-def _file_calls(path: str, agent: str | None) -> "Iterator[Call]":
+def _file_calls(path: str, agent: str | None) -> Iterator[Call]:
     """A bad line stops the work: it could be the only use of a tool, which the policy would then deny."""
     for line in file_lines(path, "Learning"):
         if line.call is None or line.remark:

@@ -1,18 +1,15 @@
 """`callwall lint`"""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 
-from callwall.cli.reporting import json_text, policy_argument, say
-from callwall.cli.terminal import print_json, printable
+from callwall.analysis.lint.findings import LintFinding
+from callwall.analysis.lint.known_tools import KnownTool, read_tool_list
+from callwall.cli.reporting import json_text, policy_argument, print_json, printable, say
 from callwall.plurals import counted
-
-if TYPE_CHECKING:
-    from callwall.analysis.lint.findings import LintFinding
-    from callwall.analysis.lint.known_tools import KnownTool
-    from callwall.policy.faults import Fault
+from callwall.policy.faults import Fault, PolicyError
+from callwall.policy.load.documents import load_document
 
 
 @click.command()
@@ -38,9 +35,6 @@ def command(policy_file: str, tool_files: tuple[str, ...], strict: bool, form: s
 
     Exits with 2 if the policy is refused, and with 1 on a finding. A sound policy prints nothing.
     """
-    from callwall.policy.faults import PolicyError
-    from callwall.policy.load.documents import load_document
-
     form = "json" if as_json else form
     try:
         document = load_document(policy_file)
@@ -71,15 +65,13 @@ def command(policy_file: str, tool_files: tuple[str, ...], strict: bool, form: s
         raise SystemExit(1)
 
 
-def _read_tools(given: str) -> "list[KnownTool]":
-    from callwall.analysis.lint.known_tools import read_tool_list
-
+def _read_tools(given: str) -> list[KnownTool]:
     server, path = (None, given) if os.path.exists(given) or "=" not in given else given.split("=", 1)
     with open(path, "rb") as file:
         return read_tool_list(file.read(), path, server)
 
 
-def _evidence(finding: "LintFinding") -> list[str]:
+def _evidence(finding: LintFinding) -> list[str]:
     from callwall.policy.write.documents import yaml_text
 
     if not finding.fix:
@@ -91,7 +83,7 @@ def _evidence(finding: "LintFinding") -> list[str]:
     ]
 
 
-def _print(finding: "LintFinding", policy_file: str) -> None:
+def _print(finding: LintFinding, policy_file: str) -> None:
     place = f"{finding.file or policy_file}{f':{finding.line}' if finding.line else ''}"
     rule = f"rule `{finding.rule}`: " if finding.rule else ""
     say(f"{place}: {'' if finding.fails else 'note: '}{rule}{finding.message} [{finding.kind}]", bold=finding.fails)
@@ -99,7 +91,7 @@ def _print(finding: "LintFinding", policy_file: str) -> None:
         say(f"  {line}")
 
 
-def _annotate(level: str, fault: "Fault", policy_file: str, evidence: list[str]) -> None:
+def _annotate(level: str, fault: Fault, policy_file: str, evidence: list[str]) -> None:
     def escaped(text: str) -> str:
         return printable(text).replace("%", "%25")
 

@@ -4,32 +4,23 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from callwall.cli.mcp_registry import echo_diff
-from callwall.cli.reporting import say
+from callwall.cli.reporting import say, stacked
 from callwall.errors import UserError
 from callwall.mcp.install import CLIENTS, ConfigEdit, configuration_files, server_names, unwrap_servers, wrap_servers
+from callwall.settings_files import BACKUP_SUFFIX, SettingsEdit
 
-if TYPE_CHECKING:
-    from callwall.settings_files import SettingsEdit
-
-
-def _client_options(function: Callable[..., None]) -> Callable[..., None]:
-    decorators: list[Callable[[Any], Any]] = [
-        click.argument("client", type=click.Choice(CLIENTS, case_sensitive=False), required=False),
-        click.option(
-            "--file", type=click.Path(dir_okay=False, path_type=Path), help="This file, not the client's own."
-        ),
-        click.option("--only", metavar="NAME", multiple=True, help="Just this server."),
-        click.option("--dry-run", is_flag=True, help="Show the change and write nothing."),
-        click.option("--yes", "-y", is_flag=True, help="Do not ask first."),
-    ]
-    for decorate in reversed(decorators):
-        function = decorate(function)
-    return function
+_client_options = stacked(
+    click.argument("client", type=click.Choice(CLIENTS, case_sensitive=False), required=False),
+    click.option("--file", type=click.Path(dir_okay=False, path_type=Path), help="This file, not the client's own."),
+    click.option("--only", metavar="NAME", multiple=True, help="Just this server."),
+    click.option("--dry-run", is_flag=True, help="Show the change and write nothing."),
+    click.option("--yes", "-y", is_flag=True, help="Do not ask first."),
+)
 
 
 @click.command()
@@ -74,8 +65,6 @@ def uninstall(client: str | None, file: Path | None, only: tuple[str, ...], dry_
 
 
 def _backed_up(path: Path) -> dict[str, Any]:
-    from callwall.settings_files import BACKUP_SUFFIX, SettingsEdit
-
     return SettingsEdit.open(path.with_name(path.name + BACKUP_SUFFIX)).settings
 
 
@@ -85,11 +74,10 @@ def _edit(
     only: tuple[str, ...],
     dry_run: bool,
     yes: bool,
-    rewrite: Callable[["SettingsEdit"], ConfigEdit],
+    rewrite: Callable[[SettingsEdit], ConfigEdit],
 ) -> bool:
     """Every file is read before any is written. Returns whether one was."""
     from callwall.readers.secrets import mask_for_log
-    from callwall.settings_files import SettingsEdit
 
     if client is None and file is None:
         raise click.UsageError(f"name a client ({', '.join(CLIENTS)}), or give --file")

@@ -9,8 +9,7 @@ from typing import IO
 import click
 
 from callwall.cli.administration import admin_of, print_table, workspace_option
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
+from callwall.cli.reporting import json_option, print_json, say
 from callwall.errors import UserError
 from callwall.plurals import counted
 

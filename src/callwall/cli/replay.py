@@ -3,10 +3,12 @@
 import os
 import sys
 from collections import Counter
-from typing import TYPE_CHECKING
 
 import click
 
+from callwall.analysis.replay.groups import Groups
+from callwall.analysis.replay.shadow import rule_behind
+from callwall.analysis.replay.simulation import Simulation
 from callwall.cli.reporting import (
     COLOURS,
     file_lines,
@@ -16,15 +18,17 @@ from callwall.cli.reporting import (
     log_options,
     opened_log,
     policy_argument,
+    print_json,
     say,
 )
-from callwall.cli.terminal import print_json
+from callwall.enforcement.dry_run import DryRun
+from callwall.engine.decision import Decision
+from callwall.engine.policy import Policy
 from callwall.plurals import counted
+from callwall.policy.load.documents import load_document
+from callwall.policy.model import Document, without_shadow
 from callwall.readers.json_text import write_json
-
-if TYPE_CHECKING:
-    from callwall.analysis.replay.simulation import Simulation
-    from callwall.policy.model import Document
+from callwall.readers.place import Place
 
 _MOST_BAD_LINES = 20
 _MOST_GROUPS = 40
@@ -52,9 +56,6 @@ def command(
     CALLS.jsonl holds one JSON call a line; - is standard input. Calls are judged in order and share their history.
     With no file, it shows which calls of the log the policy would decide differently.
     """
-    from callwall.policy.load.documents import load_document
-    from callwall.policy.model import without_shadow
-
     document = load_document(policy_file)
     document = without_shadow(document) if enforce else document
     if calls is None:
@@ -67,14 +68,7 @@ def command(
         raise SystemExit(1)
 
 
-def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
-    from callwall.analysis.replay.groups import Groups
-    from callwall.analysis.replay.shadow import rule_behind
-    from callwall.enforcement.dry_run import DryRun
-    from callwall.engine.decision import Decision
-    from callwall.engine.policy import Policy
-    from callwall.readers.place import Place
-
+def _replay_file(document: Document, path: str, as_json: bool) -> bool:
     policy = Policy(document)
     judge, write = DryRun(policy).decide, sys.stdout.buffer.write
     verdicts: Counter[str] = Counter()
@@ -114,9 +108,7 @@ def _replay_file(document: "Document", path: str, as_json: bool) -> bool:
     return bool(verdicts["deny"] or verdicts["pending_approval"])
 
 
-def _replay_log(
-    document: "Document", as_json: bool, agent: str | None, last: int | None, workspace: str | None
-) -> bool:
+def _replay_log(document: Document, as_json: bool, agent: str | None, last: int | None, workspace: str | None) -> bool:
     from callwall.analysis.replay.simulation import Simulator
 
     with opened_log(workspace) as (store, workspace_id):
@@ -129,7 +121,7 @@ def _replay_log(
     return bool(simulation.newly_stopped)
 
 
-def _print_simulation(simulation: "Simulation") -> None:
+def _print_simulation(simulation: Simulation) -> None:
     say(
         f"{counted(simulation.calls, 'call')} in the log: {simulation.changed:,} would be decided differently "
         f"({simulation.newly_stopped:,} newly stopped, {simulation.newly_passed:,} newly let through)",

@@ -1,16 +1,18 @@
 """`callwall run`."""
 
+import asyncio
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 import click
 
-from callwall.cli.terminal import printable
+from callwall.cli.reporting import say
+from callwall.egress.messages import Refusal
+from callwall.egress.program import run_behind_proxy
+from callwall.enforcement.client import Client
+from callwall.enforcement.client.embedded import EmbeddedClient
+from callwall.enforcement.client.remote import RemoteClient
+from callwall.engine.policy import Policy
 from callwall.errors import UserError
-
-if TYPE_CHECKING:
-    from callwall.egress.messages import Refusal
-    from callwall.enforcement.client import Client
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -32,28 +34,19 @@ def command(
 
     Exits with the program's status. A program that ignores proxy variables is not stopped: that takes a network rule.
     """
-    import asyncio
-
-    from callwall.egress.program import run_behind_proxy
-
     with closing(_firewall(policy, server, key, agent)) as firewall:
         raise SystemExit(asyncio.run(run_behind_proxy(program, firewall, run_id, agent, _report)))
 
 
-def _firewall(policy: str | None, server: str | None, key: str | None, agent: str | None) -> "Client":
+def _firewall(policy: str | None, server: str | None, key: str | None, agent: str | None) -> Client:
     if server and not policy:
-        from callwall.enforcement.client.remote import RemoteClient
-
         return RemoteClient(server, key or "")
     if server or not policy:
         raise UserError("give either --policy FILE or --server URL")
-    from callwall.enforcement.client.embedded import EmbeddedClient
-    from callwall.engine.policy import Policy
-
     return EmbeddedClient(Policy.load(policy), agent)
 
 
-def _report(refusal: "Refusal") -> None:
+def _report(refusal: Refusal) -> None:
     """Few programs show why a proxy refused them. A 407 is only how some ask whether a password is needed."""
     if refusal.status != 407:
-        click.echo(f"callwall: {printable(str(refusal))}", err=True)
+        say(f"callwall: {refusal}", err=True)

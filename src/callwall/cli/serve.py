@@ -4,15 +4,14 @@ import os
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from callwall.cli.terminal import printable
+from callwall.cli.reporting import printable
 from callwall.errors import UserError
-
-if TYPE_CHECKING:
-    from callwall.server.options import ServerOptions
+from callwall.server.options import ServerOptions
+from callwall.server.process import check_tls, listen, run_server
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _PORT = click.IntRange(0, 65535)
@@ -54,9 +53,6 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
 @click.option("--otel", is_flag=True, help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT (the `otel` extra).")
 def command(**given: Any) -> None:
     """Run the decision API, model relay, MCP gateway and console."""
-    from callwall.server.options import ServerOptions
-    from callwall.server.process import check_tls, listen, run_server
-
     if given["tls_certificate"]:
         check_tls(given["tls_certificate"], given["tls_key"])
     elif given["tls_key"]:
@@ -81,7 +77,7 @@ def console_pages() -> Sequence[Any]:
     return console_routes()
 
 
-def _prepare_store(options: "ServerOptions") -> list[str]:
+def _prepare_store(options: ServerOptions) -> list[str]:
     """Whatever can be refused is refused here, before any worker starts. Returns what is left for the user to do."""
     from callwall.admin.actor import local_admin
     from callwall.admin.identity import keys, users
@@ -106,7 +102,7 @@ def _prepare_store(options: "ServerOptions") -> list[str]:
     return [step for step, done in steps.items() if not done]
 
 
-def _announce(options: "ServerOptions", steps: list[str]) -> None:
+def _announce(options: ServerOptions, steps: list[str]) -> None:
     if options.log_format == "json":
         return
     url = options.url

@@ -2,10 +2,10 @@
 
 import click
 
-from callwall.cli.progress import progress
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
+from callwall.cli.reporting import json_option, print_json, progress, say, tell
 from callwall.plurals import counted
+from callwall.store import open_store
+from callwall.store.audit.verify import logged_workspaces, verify_log
 
 
 @click.group("store")
@@ -17,13 +17,8 @@ def command() -> None:
 @json_option
 def migrate(as_json: bool) -> None:
     """Create the store, or bring it up to this version."""
-    from callwall.store import open_store
-
     location = open_store().database.location
-    if as_json:
-        print_json({"store": location})
-    else:
-        say(f"{location} is up to date.")
+    tell(as_json, {"store": location}, f"{location} is up to date.")
 
 
 @command.command()
@@ -31,7 +26,6 @@ def migrate(as_json: bool) -> None:
 @json_option
 def backup(directory: str, as_json: bool) -> None:
     """Copy the store into a new directory, while it is in use."""
-    from callwall.store import open_store
     from callwall.store.transfer import back_up
 
     store = open_store(create=False)
@@ -56,8 +50,6 @@ def move(url: str, as_json: bool) -> None:
     URL is postgresql://USER:PASSWORD@HOST/NAME, or comes from CALLWALL_MOVE_TO. Afterwards the SQLite store
     can be read, but refuses calls.
     """
-    from callwall.store import open_store
-    from callwall.store.audit.verify import logged_workspaces, verify_log
     from callwall.store.transfer import move_to_postgres
 
     store = open_store(create=False)

@@ -2,10 +2,11 @@
 
 import click
 
-from callwall.cli.reporting import json_option, json_text, policy_argument, say
-from callwall.cli.terminal import print_json
+from callwall.analysis.replay.policy_tests import run_tests
+from callwall.cli.reporting import json_option, json_text, policy_argument, print_json, say
 from callwall.errors import UserError
 from callwall.plurals import counted
+from callwall.policy.load.documents import load_document
 
 
 @click.command()
@@ -17,9 +18,6 @@ def command(policy_file: str, as_json: bool, verbose: bool) -> None:
 
     Exits with 1 if one fails.
     """
-    from callwall.analysis.replay.policy_tests import run_tests
-    from callwall.policy.load.documents import load_document
-
     results = run_tests(load_document(policy_file), policy_file)
     if not results:
         raise UserError(f"{policy_file} has no tests: add `tests: [{{tool: NAME, arguments: {{}}, expect: deny}}]`")

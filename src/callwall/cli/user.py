@@ -1,15 +1,15 @@
 """`callwall user`: the people who use the console and the management API."""
 
-from typing import TYPE_CHECKING
-
 import click
+from msgspec import structs
 
+from callwall.admin import workspaces
+from callwall.admin.actor import Actor
+from callwall.admin.identity import users
+from callwall.admin.identity.sign_in import link_url
 from callwall.cli.administration import admin_of, print_table, workspace_option
-from callwall.cli.reporting import json_option, say
-from callwall.cli.terminal import print_json
-
-if TYPE_CHECKING:
-    from callwall.admin.actor import Actor
+from callwall.cli.reporting import json_option, print_json, say
+from callwall.store.settings import console_url
 
 _ROLE = click.Choice(["member", "reviewer", "developer", "admin"], case_sensitive=False)
 
@@ -27,11 +27,6 @@ def command() -> None:
 @json_option
 def add(name: str, role: str, workspace: str | None, new_workspace: bool, as_json: bool) -> None:
     """Add a user. Prints their access token, and on stderr a link that signs them in once."""
-    from msgspec import structs
-
-    from callwall.admin import workspaces
-    from callwall.admin.identity import users
-
     if not new_workspace:
         actor = admin_of(workspace)
         user = users.add_user(actor, name, role)
@@ -56,13 +51,11 @@ def add(name: str, role: str, workspace: str | None, new_workspace: bool, as_jso
 @json_option
 def list_(workspace: str | None, as_json: bool) -> None:
     """List the users."""
-    from callwall.admin.identity.users import list_users
-
-    users = list_users(admin_of(workspace))
+    found = users.list_users(admin_of(workspace))
     if as_json:
-        print_json(users)
+        print_json(found)
     else:
-        rows = ((user.id, user.name, user.role, user.created_at.date()) for user in users)
+        rows = ((user.id, user.name, user.role, user.created_at.date()) for user in found)
         print_table(("ID", "NAME", "ROLE", "CREATED"), rows)
 
 
@@ -79,9 +72,8 @@ def link(name: str, workspace: str | None) -> None:
 @workspace_option
 def token(name: str, workspace: str | None) -> None:
     """Print another access token for a user."""
-    from callwall.admin.identity.users import new_token
 
-    click.echo(new_token(admin_of(workspace), name)[1])
+    click.echo(users.new_token(admin_of(workspace), name)[1])
 
 
 @command.command()
@@ -90,9 +82,8 @@ def token(name: str, workspace: str | None) -> None:
 @workspace_option
 def role(name: str, role: str, workspace: str | None) -> None:
     """Change a user's role."""
-    from callwall.admin.identity.users import set_role
 
-    user = set_role(admin_of(workspace), name, role)
+    user = users.set_role(admin_of(workspace), name, role)
     say(f"`{user.name}` now has the role {user.role}.")
 
 
@@ -101,17 +92,12 @@ def role(name: str, role: str, workspace: str | None) -> None:
 @workspace_option
 def remove(name: str, workspace: str | None) -> None:
     """Remove a user, with their tokens and sessions."""
-    from callwall.admin.identity.users import remove_user
 
-    remove_user(admin_of(workspace), name)
+    users.remove_user(admin_of(workspace), name)
     say(f"Removed `{name}`.")
 
 
-def _sign_in_url(actor: "Actor", user: str) -> str:
-    from callwall.admin.identity.sign_in import link_url
-    from callwall.admin.identity.users import new_link
-    from callwall.store.settings import console_url
-
+def _sign_in_url(actor: Actor, user: str) -> str:
     with actor.reading("admin") as tx:
         console = console_url(tx, actor.workspace)
-    return link_url(console, new_link(actor, user))
+    return link_url(console, users.new_link(actor, user))

@@ -55,19 +55,17 @@ def _required(payload: Json, *keys: str) -> str:
     return value
 
 
-def _tool_call(payload: Json) -> HookRequest:
+def _tool_call(payload: Json, can_ask: bool = False) -> HookRequest:
     arguments = payload.get("tool_input", payload.get("toolArgs"))
     if not isinstance(arguments, dict | str):
         raise UserError("the hook's input has no `tool_input` object")
     session = _text(payload, "conversation_id", "session_id", "sessionId")
     tool = _required(payload, "tool_name", "toolName")
-    return HookRequest(tool, arguments, session, _text(payload, "cwd"), _text(payload, "tool_use_id"))
+    return HookRequest(tool, arguments, session, _text(payload, "cwd"), _text(payload, "tool_use_id"), can_ask=can_ask)
 
 
 def _read_asking(payload: Json) -> HookRequest:
-    request = _tool_call(payload)
-    request.can_ask = True
-    return request
+    return _tool_call(payload, can_ask=True)
 
 
 def _read_gemini(payload: Json) -> HookRequest:
