@@ -61,22 +61,23 @@ class Assessment(Struct, gc=False):
     aliases: "Sequence[Assessment]" = ()  # the same call under the other names that rules restrict
     traced: RuleIndex | None = None
     refusal: Decision | None = None
+    maskers: "tuple[Masker, ...]" = ()  # those that the rules asked for
     masks: "dict[tuple[Masker, ...], Any] | None" = None  # so that finishing under a lock masks nothing again
 
     def finish(self, history: History, counted: Counted | None = None) -> Decision:
         if self.refusal:
             return self.refusal
         try:
+            outcomes: Outcomes | None = {} if self.traced else None
             if counted:
                 history = HistoryWithout(history, counted)
-            outcomes: Outcomes | None = {} if self.traced else None
-            decision, maskers = self._by_rules(history, outcomes)
-            for alias in self.aliases:
-                other, more = alias._by_rules(history, None)
-                decision, maskers = _stricter(decision, other), maskers + more
-            if maskers or self.findings or self.call.findings or self.document.shadow_mode:
-                decision = self._raised(decision, maskers)
-            if self.traced and outcomes is not None:
+            decision = self._by_rules(history, outcomes)
+            if self.aliases:
+                for alias in self.aliases:
+                    decision = _stricter(decision, alias._by_rules(history, None))
+            if self.maskers or self.findings or self.call.findings or self.document.shadow_mode or self.aliases:
+                decision = self._raised(decision)
+            if outcomes is not None and self.traced:
                 from callwall.engine.trace import trace_rules
 
                 decision = replace(decision, trace=trace_rules(self.traced, self.call, self.arguments, outcomes))
@@ -86,14 +87,14 @@ class Assessment(Struct, gc=False):
             return internal_error(error)
         return decision
 
-    def _by_rules(self, history: History, outcomes: Outcomes | None) -> "tuple[Decision, tuple[Masker, ...]]":
-        """The rules' decision, and the masks that they ask for."""
-        maskers: tuple[Masker, ...] = ()
+    def _by_rules(self, history: History, outcomes: Outcomes | None) -> Decision:
+        """The rules' decision. Also sets `maskers`."""
+        self.maskers = ()
         fired: tuple[Rule, ...] = ()
         deciding: CompiledRule | None = None
         under_cap: tuple[CompiledRule, str] | None = None
-        verdict: Verdict = "allow"
         would: Verdict | None = None
+        verdict: Verdict = "allow"
         reason, excess, shadow_settled = "", 0, False
         for match in self.matches:
             rule, certain, why, over = match.rule, match.certain, "", 0
@@ -116,13 +117,20 @@ class Assessment(Struct, gc=False):
                     would, shadow_settled = max(would or own, own, key=STRICTNESS.__getitem__), bool(certain)
                 continue
             if rule.masker:
-                maskers += (rule.masker,)
+                self.maskers += (rule.masker,)
             if deciding is None or STRICTNESS[own] > STRICTNESS[verdict]:
                 deciding, verdict, reason, excess = rule, own, f"{rule.reason} ({why})" if why else rule.reason, over
             if certain:
                 break
         else:
-            default, why = self._default()
+            default: Verdict = self.document.default_verdict
+            why = _DEFAULT_REASONS[default]
+            if (
+                default == "deny"
+                and self.call.stage == "inbound"
+                and (self.passable_from is not None or not self.call.tool)
+            ):
+                default, why = "audit", _DEFERRED if self.call.tool else "the request offers no tool"
             if under_cap and self.document.default_verdict != "deny":
                 if deciding is None:
                     deciding, reason = under_cap[0], f"rule `{under_cap[0].name}`: {under_cap[1]}"
@@ -133,12 +141,10 @@ class Assessment(Struct, gc=False):
         value = self.sent.value
         sent = self.call.arguments if value is None else value
         if deciding is None:
-            return Decision(verdict, reason, "default", sent, sent, None, None, None, fired, would), maskers
+            return Decision(verdict, reason, "default", sent, sent, None, None, None, fired, would)
         cause: Cause = "cap" if excess else "rule"
         by = deciding.rule
-        return Decision(
-            verdict, reason, cause, sent, sent, deciding.name, by.severity, by, fired, would, excess
-        ), maskers
+        return Decision(verdict, reason, cause, sent, sent, deciding.name, by.severity, by, fired, would, excess)
 
     def _adjusted(self, rule: CompiledRule, why: str) -> tuple[Verdict, str]:
         if rule.masker and self.call.stage == "inbound":
@@ -150,15 +156,7 @@ class Assessment(Struct, gc=False):
             return "audit", _DEFERRED
         return rule.verdict, why
 
-    def _default(self) -> tuple[Verdict, str]:
-        verdict = self.document.default_verdict
-        if verdict == "deny" and self.passable_from is not None:
-            return "audit", _DEFERRED
-        if verdict == "deny" and self.call.stage == "inbound" and not self.call.tool:
-            return "audit", "the request offers no tool"
-        return verdict, _DEFAULT_REASONS[verdict]
-
-    def _raised(self, decision: Decision, maskers: "tuple[Masker, ...]") -> Decision:
+    def _raised(self, decision: Decision) -> Decision:
         findings = (*self.findings, *self.call.findings)
         if self.document.shadow_mode:
             decision = _raised_by(decision, [finding for finding in findings if not finding.enforced])
@@ -169,6 +167,7 @@ class Assessment(Struct, gc=False):
                 )
             return _raised_by(decision, [finding for finding in findings if finding.enforced])
         decision = _raised_by(decision, findings)
+        maskers = tuple(masker for each in (self, *self.aliases) for masker in each.maskers)
         maskers += tuple(finding.masker for finding in findings if finding.masker)
         sent = decision.arguments
         if not maskers or (masked := self._masked(sent, maskers)) is sent:

@@ -10,6 +10,7 @@ from callwall.engine.call import MAX_NAME, STAGES
 from callwall.engine.rules import CompiledRule, Occasion, why_skipped
 from callwall.policy.globs import Globs, ToolNames, spellings, tool_names
 from callwall.policy.model import Document
+from callwall.readers.tool_kinds import tool_kind
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Marker
@@ -28,6 +29,7 @@ class Plan(Struct, frozen=True):
     markers: "tuple[tuple[Marker, CompiledRule | None], ...]"
     needs_time: bool
     counting: tuple[CompiledRule, ...] = ()  # the rules whose markers those are
+    acts: bool = False  # the tool is known to run commands or to change files
 
 
 class RuleIndex:
@@ -83,6 +85,9 @@ class RuleIndex:
         if not tool and occasion == "inbound":
             # A request that offers no tool can only overspend.
             plan = replace(plan, rules=tuple(rule for rule in plan.rules if rule.rule.verdict == "cap_cost"))
+        kind = tool_kind(tool_names(tool)[0])
+        if kind.shell or kind.editor or kind.sweeps:
+            plan = replace(plan, acts=True)
         return self._with_markers(plan, tool, occasion) if self._stateful else plan
 
     def _share(self, occasion: Occasion, naming: frozenset[int]) -> Plan:

@@ -1,10 +1,6 @@
-"""The `arguments` guard: a name or a value that the rules would miss, and that a lenient tool would not.
+"""The `arguments` guard: a name or a value that the rules would miss, and that a lenient tool would not."""
 
-It also picks out the calls that self-protection must read, since both start from the names of the arguments.
-"""
-
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from callwall.engine.call import Call
@@ -16,20 +12,10 @@ from callwall.policy.model import Document
 from callwall.policy.value_paths import PathStep, parse_path
 from callwall.readers.arguments import Arguments
 from callwall.readers.names import fold, look_alike
-from callwall.readers.tool_kinds import PATH_ENDINGS, SCRIPT_ARGUMENTS, TEXT_ARGUMENTS
 
 GUARD = "arguments"
 _MALFORMED = "the arguments are not a JSON object, so the rules that read them cannot be applied"
-_KEPT_NAMES = 65_536
-# Text with none of these neither spells nor puts together the name of anything that self-protection guards.
-may_name_callwall = re.compile(r"""[$`'"\\{*?\[|]|[Ll][Ww][Aa]|\.[CcGg]|/etc/|/Library/""").search
-
-
-class Noted(NamedTuple):
-    """Of one object's names."""
-
-    watched: tuple[str, ...]  # those of scripts and paths
-    misspelt: bool  # whether some rule reads one of them in another spelling
+_KEPT_NAMES = 8192
 
 
 class _Change(NamedTuple):
@@ -43,11 +29,10 @@ class Misreadings:
         self._document = document
         self._guard = document.guards.arguments
         self._spellings: dict[str, set[str]] | None = None
-        self.noted: dict[tuple[str, ...], Noted] = {}
-        self._weight = 0
+        self.plain_names: set[str] = set()  # those seen so far that resemble no name which a rule reads
 
-    def note(self, names: tuple[str, ...]) -> Noted:
-        """Kept in `noted`, since a tool's calls have the same few sets of names."""
+    def resembles(self, names: Iterable[str]) -> bool:
+        """Whether some rule reads one of these in another spelling."""
         if self._spellings is None:
             spellings: dict[str, set[str]] = {}
             for path in {path for rule in self._document.rules for path in rule.paths}:
@@ -55,19 +40,12 @@ class Misreadings:
                     if isinstance(step, str):
                         spellings.setdefault(fold(step), set()).add(step)
             self._spellings = spellings
-        scripts = SCRIPT_ARGUMENTS + TEXT_ARGUMENTS
-        noted = Noted(
-            tuple(name for name in names if name in scripts or name.lower().endswith(PATH_ENDINGS)),
-            any(self._spellings.get(fold(name), {name}) != {name} for name in names),
-        )
-        weight = len(names) + sum(map(len, names)) // 32 + 1
-        self._weight += weight
-        if self._weight > _KEPT_NAMES:
-            self.noted.clear()
-            self._weight = 0
-        if weight < _KEPT_NAMES // 64:
-            self.noted[names] = noted
-        return noted
+        if len(self.plain_names) > _KEPT_NAMES:
+            self.plain_names.clear()
+        unseen = [name for name in names if name not in self.plain_names]
+        plain = [name for name in unseen if self._spellings.get(fold(name), {name}) == {name}]
+        self.plain_names.update(name for name in plain[:_KEPT_NAMES] if len(name) <= 128)
+        return len(plain) < len(unseen)
 
     def misspelt(self, plan: Plan, call: Call, arguments: Arguments, declared: Sequence[str]) -> Finding | None:
         """Where a name, spelled as the rules spell it, would change what they make of the call."""

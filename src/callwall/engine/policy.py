@@ -12,12 +12,13 @@ from callwall.engine.call import STAGES, Call, InvalidCall, normalise, place_of,
 from callwall.engine.decision import Decision
 from callwall.engine.history import Increment, NoHistory
 from callwall.engine.index import Plan, RuleIndex
-from callwall.engine.misreadings import Misreadings, may_name_callwall, misspelling
+from callwall.engine.misreadings import Misreadings, misspelling
 from callwall.engine.rules import CompiledRule, Occasion
 from callwall.engine.schema import Conversion
 from callwall.guards.cascade import Guards
 from callwall.guards.finding import Finding
-from callwall.policy.globs import Globs, split_tool
+from callwall.guards.suspects import may_endanger
+from callwall.policy.globs import Globs, ToolNames, split_tool
 from callwall.policy.model import CALL_STAGES, Document, Stage
 from callwall.readers.arguments import Arguments, RefusedArguments
 
@@ -31,8 +32,10 @@ class Policy:
     def __init__(self, document: Document) -> None:
         self.document = document
         self._index = RuleIndex(document)
+        self._plans = self._index.plans
         self._guards = Guards(document)
         self._misreadings = Misreadings(document)
+        self._plain_names = self._misreadings.plain_names
         rules = [rule for rule in document.rules if rule.enabled]
         conditions = [condition for rule in rules for condition in rule.conditions]
         caps = [rule for rule in rules if rule.verdict == "cap_cost"]
@@ -81,37 +84,58 @@ class Policy:
     def assess(self, call: Call, trace: bool = False) -> Assessment:
         """Reads, guards and matches: all of which needs no history, and so no lock."""
         try:
+            names: ToolNames = call.tool
             if call.place or call.server:
                 call = normalise(call, self.reads_paths)
-            index, names = self._index, call.tool if call.server is None else call.names
+                names = call.names
             occasion = "provider" if call.provider_run else call.stage
-            plan = index.plans[occasion].get(names) or index.plan(names, occasion)
-            if plan.needs_time or call.cost or call.aliases:
+            plan = self._plans[occasion].get(names) or self._index.plan(names, occasion)
+            if plan.needs_time or call.cost:
                 call = _timed(call)
             arguments = sent = Arguments(call.arguments)
-            declared: Sequence[str] = ()
+            conversion = None
             if call.schema and sent.value is not None:
                 conversion = Conversion(call.schema)
-                converted, declared = conversion.convert(sent.value), conversion.declared
+                converted = conversion.convert(sent.value)
                 arguments = sent if converted is sent.value else Arguments(converted)
                 if conversion.misspelt:
                     call = _with_finding(call, misspelling(*conversion.misspelt))
-            assessment = self._match(plan, call, sent, arguments)
+            matches: list[Match] = []
+            assessment = Assessment(self.document, call, sent, arguments, matches)
             if trace:
-                assessment.traced = index
+                assessment.traced = self._index
+            if call.stage != "mcp":
+                self._prepare_stage(assessment)
             if self._guards.active and (call.tool or call.stage != "inbound"):
                 assessment.findings = self._guards.inspect(
                     names, call.agent, call.stage, arguments, call.destination, call.addresses
                 )
-            watched = misspelt = False
+            for rule in plan.rules:
+                holds = rule.test(call, arguments)
+                if holds is False:
+                    continue
+                if rule.reads_history:
+                    assessment.reads_history = True
+                    matches.append(_asking_history(rule, holds, call, arguments))
+                    continue
+                matches.append(Match(rule, holds))
+                if holds and rule.ends_search:
+                    break
+            if plan.markers or call.cost:
+                assessment.marks = self._marks(plan, call, arguments)
+            misspelt = False
             for fields in arguments.objects:
-                noted = self._misreadings.noted.get(keys := tuple(fields)) or self._misreadings.note(keys)
-                misspelt |= noted[1]
-                for name in noted[0]:
-                    if call.installation or type(text := fields[name]) is not str or may_name_callwall(text):
-                        watched = True
-            if (watched or misspelt or arguments.mistyped or arguments.value is None) and call.stage in CALL_STAGES:
-                self._look_closer(assessment, plan, watched, declared if misspelt else None)
+                if not self._plain_names.issuperset(fields):
+                    misspelt |= self._misreadings.resembles(fields)
+            if misspelt or arguments.mistyped or arguments.value is None:
+                self._find_misreadings(assessment, plan, misspelt, conversion.declared if conversion else ())
+            # Of a tool that is not known to run or change anything, elsewhere, only what is plain to see counts.
+            watched = plan.acts or call.installation or "callwall" in arguments.joined
+            if watched and call.stage in CALL_STAGES and may_endanger(arguments, call.installation is not None):
+                from callwall.guards.self_protection import inspect_call
+
+                if finding := inspect_call(call.tool, arguments, place_of(call), call.installation):
+                    assessment.call = _with_finding(call, finding)
             if call.aliases:
                 self._match_aliases(assessment, plan, occasion)
             return assessment
@@ -122,37 +146,13 @@ class Policy:
         refusal = replace(refusal, trace=[] if trace else None)
         return Assessment(self.document, call, _NO_ARGUMENTS, _NO_ARGUMENTS, refusal=refusal)
 
-    def _match(self, plan: Plan, call: Call, sent: Arguments, arguments: Arguments) -> Assessment:
-        matches: list[Match] = []
-        assessment = Assessment(self.document, call, sent, arguments, matches)
-        if call.stage != "mcp":
-            self._prepare_stage(assessment)
-        for rule in plan.rules:
-            holds = rule.test(call, arguments)
-            if holds is False:
-                continue
-            if rule.reads_history:
-                assessment.reads_history = True
-                matches.append(_asking_history(rule, holds, call, arguments))
-                continue
-            matches.append(Match(rule, holds))
-            if holds and rule.ends_search:
-                break
-        if plan.markers or call.cost:
-            assessment.marks = self._marks(plan, call, arguments)
-        return assessment
-
-    def _look_closer(self, assessment: Assessment, plan: Plan, watched: bool, declared: Sequence[str] | None) -> None:
+    def _find_misreadings(self, assessment: Assessment, plan: Plan, misspelt: bool, declared: Sequence[str]) -> None:
         call, arguments, misreadings = assessment.call, assessment.arguments, self._misreadings
-        found = [None if declared is None else misreadings.misspelt(plan, call, arguments, declared)]
-        if arguments.mistyped or arguments.value is None:
-            found.append(misreadings.mistyped(plan, call, arguments))
-        assessment.findings = [*assessment.findings, *filter(None, found)]
-        if watched:
-            from callwall.guards.self_protection import inspect_call
-
-            if finding := inspect_call(call.tool, arguments, place_of(call), call.installation):
-                assessment.call = _with_finding(call, finding)
+        if call.stage in CALL_STAGES:
+            found = [misreadings.misspelt(plan, call, arguments, declared) if misspelt else None]
+            if arguments.mistyped or arguments.value is None:
+                found.append(misreadings.mistyped(plan, call, arguments))
+            assessment.findings = [*assessment.findings, *filter(None, found)]
 
     def _match_aliases(self, assessment: Assessment, plan: Plan, occasion: Occasion) -> None:
         """Providers spell one tool several ways, and a rule must not be lost for using the other one."""
@@ -161,8 +161,9 @@ class Policy:
             plan = self._index.plan(alias, occasion)
             if any(rule.rule.restricts and rule not in met for rule in (*plan.rules, *plan.counting)):
                 met.update(plan.rules, plan.counting)
-                call = replace(assessment.call, tool=alias, server=None)
-                aliases.append(self._match(plan, call, assessment.sent, assessment.arguments))
+                other = self.assess(replace(assessment.call, tool=alias, server=None, aliases=()))
+                assessment.refusal = assessment.refusal or other.refusal
+                aliases.append(other)
         assessment.aliases = aliases
         assessment.reads_history |= any(alias.reads_history for alias in aliases)
         assessment.marks = list({mark.series: mark for each in (*aliases, assessment) for mark in each.marks}.values())

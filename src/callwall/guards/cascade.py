@@ -75,16 +75,17 @@ class Guards:
         texts = arguments.texts
         if not texts or not self._reads_arguments:
             return findings
-        text = "\0".join(texts)
+        text = arguments.joined
         data = text.encode() if text.isascii() else text.encode("utf-8", "surrogatepass")
         hits = self._sieve(data) or []
+        hits.sort()
         if check_ssrf and hits:
             hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))
             if hinted and (finding := self._ssrf.inspect_arguments(arguments, shell_tool)):
                 findings.append(finding)
         if check_injection and (kind := injection.find_in_joined(texts, text, data, hits)):
             findings.append(self._takeover(kind))
-        if not hits or max(hits) < _FIRST_DLP_HINT:
+        if not hits or hits[-1] < _FIRST_DLP_HINT:
             arguments.secret_free = not self._settings.dlp.presets
         elif check_dlp and (finding := self._leak(arguments, hits)):
             findings.append(finding)

@@ -12,6 +12,7 @@ MAX_DEPTH = 128
 TOO_DEEP = f"the arguments are nested deeper than the limit of {MAX_DEPTH} levels"
 TOO_LARGE = "the arguments are over the limit of 8 MB"
 _LONG = 10**12  # from here up, a number could be a card number
+_MINUS_LONG = -_LONG
 _MOST_BITS = 14_000  # Python refuses to print a longer `int`, so it could not be logged
 _Reading = TypeVar("_Reading")
 
@@ -31,23 +32,26 @@ class RefusedArguments(ValueError):
 class Arguments:
     """`value` is the object, or None where it is malformed; `texts` is every key, string and long number."""
 
-    __slots__ = ("_readings", "mistyped", "objects", "secret_free", "texts", "value")
+    __slots__ = ("_readings", "joined", "mistyped", "objects", "secret_free", "texts", "value")
+    _readings: dict[tuple[Any, ...], Any] | None
+    value: dict[str, Any] | None
 
     def __init__(self, given: Any) -> None:
-        self._readings: dict[tuple[Any, ...], Any] = {}
-        self.texts: list[str] = []
-        self.objects: list[dict[str, Any]] = []  # at every depth
+        self._readings = None
         self.secret_free = False  # set by the guards, so that the log need not look again
         self.mistyped = False  # set by a clause that meets a value which it cannot read
-        if type(given) is not dict and isinstance(given, str):
-            given = self._parse(given)
-        self.value: dict[str, Any] | None = given if isinstance(given, dict) else None
-        room = _gather(given if self.value is not None else (given,), self.texts, self.objects, 1, MAX_BYTES)
+        texts: list[str] = []
+        objects: list[dict[str, Any]] = []  # at every depth
+        self.texts, self.objects, self.value = texts, objects, given
+        if type(given) is not dict:
+            given = self._parse(given) if isinstance(given, str) else given
+            self.value, given = (given, given) if isinstance(given, dict) else (None, (given,))
+        room = _gather(given, texts, objects, 1, MAX_BYTES)
         try:
-            joined = "".join(self.texts)
+            self.joined = joined = "\0".join(texts)
         except TypeError:
             raise RefusedArguments("the arguments have a key that is not text") from None
-        if (len(joined) if joined.isascii() else len(joined.encode(errors="surrogatepass"))) > room:
+        if 4 * len(joined) > room and len(joined.encode(errors="surrogatepass")) - len(texts) >= room:
             raise RefusedArguments(TOO_LARGE)
 
     @staticmethod
@@ -65,6 +69,8 @@ class Arguments:
     def read(self, reader: Callable[..., _Reading], *source: Any) -> _Reading:
         """`reader(*source)`, at most once a call, however many rules and guards ask. `source` must be hashable."""
         key = (reader, *source)
+        if self._readings is None:
+            self._readings = {}
         if key not in self._readings:
             self._readings[key] = reader(*source)
         reading: _Reading = self._readings[key]
@@ -83,14 +89,13 @@ def _gather(container: Any, texts: list[str], objects: list[Any], depth: int, ro
         objects.append(container)
         container = container.values()
     for value in container:
-        kind = type(value)
-        if kind is str:
+        if (kind := type(value)) is str:
             texts.append(value)
         elif kind is int or kind is float:
-            if not -_LONG < value < _LONG:
+            if value >= _LONG or not value > _MINUS_LONG:
                 _gather_number(value, texts)
         elif kind is bool or value is None:
-            pass
+            continue
         elif isinstance(value, (dict, list, tuple)):
             room = _gather(value, texts, objects, depth + 1, room)
         elif isinstance(value, str):

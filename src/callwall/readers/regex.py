@@ -38,4 +38,4 @@ def regex_finder(patterns: Sequence[str]) -> Callable[[str], bool]:
         searches = [compile_regex(pattern).search for pattern in patterns]
         return lambda text: any(search(utf8(text)) for search in searches)
     match = found.Match
-    return lambda text: match(utf8(text)) is not None
+    return lambda text: match(text.encode() if text.isascii() else utf8(text)) is not None

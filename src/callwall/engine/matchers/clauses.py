@@ -107,8 +107,7 @@ def _predicate(clause: Clause) -> tuple[Predicate, Sequence[str]]:
         choices = operand if clause.op == "in" else [operand]
         return _one_of(choices), sorted(set(map(kind_of, choices)))
     if clause.op in ("gt", "lt"):
-        compare = comparison(clause.op, operand)
-        return lambda value: compare(value) if type(value) is int or is_number(value) else None, ["a number"]
+        return comparison(clause.op, operand), ["a number"]
     if clause.op == "contains":
         return lambda value: operand in value if isinstance(value, str) else None, ["text"]
     matches: Callable[[str], Fact]

@@ -46,7 +46,7 @@ def fact_reader(condition: Condition, *, strict: bool) -> FactReader:
         return FactReader(elements, _equality(operand if op == "in" else [operand]))
     if op in ("gt", "gte", "lt", "lte"):
         compare = comparison(op, operand)
-        return FactReader(elements, lambda value, *_: [None if (n := read_number(value)) is None else compare(n)])
+        return FactReader(elements, lambda value, *_: [compare(read_number(value))])
     if op in ("contains", "regex"):
         found = regex_finder(operand) if op == "regex" else lambda text: any(part in text for part in operand)
         return FactReader(

@@ -19,7 +19,12 @@ BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
 }
-_COMPARISONS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
+_COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
+    "gt": operator.gt,
+    "gte": operator.ge,
+    "lt": operator.lt,
+    "lte": operator.le,
+}
 # No exponent: `parseInt("1000e-2")` is 1000.
 _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")
 
@@ -87,14 +92,19 @@ def spelled_number(text: str) -> Number | None:
     return plain(number) if number.is_finite() else None
 
 
-def comparison(op: str, limit: Number) -> Callable[[Number], bool]:
+def comparison(op: str, limit: Number) -> Callable[[Any], bool | None]:
+    """The test gives None for what is no number."""
     compare, plain_limit, exact_limit = _COMPARISONS[op], plain(limit), exact(limit)
     rounds = isinstance(plain_limit, Decimal)
 
-    def holds(number: Number) -> bool:
-        if rounds or type(number) is Decimal:
-            return bool(compare(exact(number), exact_limit))
-        return bool(compare(number, plain_limit))
+    def holds(number: Any) -> bool | None:
+        if not rounds and type(number) is int:
+            return compare(number, plain_limit)
+        if not is_number(number):
+            return None
+        return (
+            compare(exact(number), exact_limit) if rounds or type(number) is Decimal else compare(number, plain_limit)
+        )
 
     return holds
 

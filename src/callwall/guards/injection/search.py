@@ -113,11 +113,11 @@ def _exact(phrase: str) -> Any:
 def find_injection(text: str, encodings: int = 0) -> str | None:
     """What kind of takeover the text holds, in words."""
     data = utf8(text)
-    return find_in_joined([text], text, data, _sieve()(data) or (), encodings)
+    return find_in_joined([text], text, data, sorted(_sieve()(data) or ()), encodings)
 
 
 def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
-    """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the positions of the `HINTS` that occur in it."""
+    """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the sorted positions of the `HINTS` in it."""
     plain = data if text.isascii() else without_accents(text, data, central_european=_EXTENDED_HINT in hits)
     if suspects := _consonant_sieve()(plain.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)):  # `consonants`, inlined
         joined = "\0".join(piece.replace("\0", " ") for piece in texts)
@@ -125,7 +125,7 @@ def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[
             joined = _near_suspects(joined, suspects, _EXTENDED_HINT in hits)
         if kind := _matching_phrase(fold(joined), suspects):
             return kind
-    return _find_disguised(data, hits, encodings) if hits and min(hits) < len(HINTS) else None
+    return _find_disguised(data, hits, encodings) if hits and hits[0] < len(HINTS) else None
 
 
 def _near_suspects(text: str, suspects: Sequence[int], extended: bool) -> str:

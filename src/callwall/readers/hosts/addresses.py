@@ -21,6 +21,9 @@ def is_ipv4(address: int) -> bool:
     return address >> 32 == 0xFFFF
 
 
+_BYTES = {str(number): number for number in range(256)}
+
+
 def read_address(text: str) -> int | None:
     """An IP literal in its standard spelling: no octal, no short forms, no brackets. A zone is ignored."""
     if ":" in text:
@@ -30,15 +33,11 @@ def read_address(text: str) -> int | None:
             return int(IPv6Address(text)) if len(text) < 100 else None
         except ValueError:
             return None
-    parts = text.split(".", 4)
-    if len(parts) != 4 or not text.isascii():
+    try:
+        a, b, c, d = map(_BYTES.__getitem__, text.split(".", 4))
+    except (KeyError, ValueError):
         return None
-    address = 0
-    for part in parts:
-        if not part.isdigit() or len(part) > 3 or (part[0] == "0" and part != "0") or int(part) > 255:
-            return None
-        address = address << 8 | int(part)
-    return MAPPED | address
+    return MAPPED | a << 24 | b << 16 | c << 8 | d
 
 
 def address_text(address: int) -> str:
