@@ -22,6 +22,7 @@ class Suspension(Struct, frozen=True):
 
 
 def list_suspended(actor: Actor) -> list[Suspension]:
+    """List the suspended agents."""
     with actor.reading("developer") as tx:
         return SUSPENSIONS.where(tx, workspace=actor.workspace).find(Suspension)
 

@@ -81,6 +81,7 @@ def learn_from_log(actor: Actor, *, agent: str | None = None, limit: int = 50_00
 
 
 def list_anomalies(actor: Actor) -> list[Anomaly]:
+    """List the last day's retry loops, spikes in rate and spend, and first uses of a tool."""
     actor.require("member")
     return find_anomalies(actor.store, actor.workspace, now())
 

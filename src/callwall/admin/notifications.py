@@ -41,6 +41,7 @@ class Target(Struct, frozen=True):
 
 
 def list_targets(actor: Actor) -> list[Target]:
+    """List where notifications go."""
     with actor.reading("admin") as tx:
         return _select(tx, actor)
 
@@ -93,6 +94,7 @@ def update_target(
 
 
 def remove_target(actor: Actor, target_id: str) -> None:
+    """Remove a target, and the notifications that wait for it."""
     details: dict[str, Any] = {"id": target_id}
     with actor.changing("admin", "target.remove", details) as tx:
         details["name"] = _find(tx, actor, target_id).name

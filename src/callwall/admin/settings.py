@@ -18,6 +18,7 @@ _SECRET_BYTES = range(24, 65)  # as Standard Webhooks asks
 
 
 def get_settings(actor: Actor) -> dict[str, Any]:
+    """Read the workspace's settings."""
     with actor.reading("member") as tx:
         return _shown(tx, actor)
 
@@ -45,6 +46,7 @@ def set_callback_secret(actor: Actor, secret: str | None = None) -> str:
 
 
 def disable_callback(actor: Actor) -> None:
+    """Turn the approval callback off."""
     with actor.changing("admin", "callback.disable", {}) as tx:
         _set_callback(tx, actor, None)
 

@@ -18,6 +18,7 @@ class Workspace(Struct, frozen=True):
 
 
 def list_workspaces(actor: Actor) -> list[Workspace]:
+    """List your workspace; for an admin of `default`, all of them."""
     with actor.reading("admin") as tx:
         every = WORKSPACES.where(tx).find(Workspace)
     return [workspace for workspace in every if actor.is_operator or workspace.id == actor.workspace]

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 from litestar import Request
@@ -20,19 +21,14 @@ View = Callable[..., Answer]
 ROUTES: list[HTTPRouteHandler] = []
 
 
-def page(path: str, role: Role | None) -> Callable[[View], View]:
-    """Answers GET for `role` and those above it; with None, for anyone."""
-    return _route("GET", path, role, None)
-
-
-def action(path: str, role: Role | None, form_on: View | None = None) -> Callable[[View], View]:
-    """Answers POST. After a mistake, the page `form_on` is shown again with the cause and all that was typed."""
-    return _route("POST", path, role, form_on)
-
-
 def _route(
-    method: Literal["GET", "POST"], path: str, role: Role | None, form_on: View | None
+    method: Literal["GET", "POST"], path: str, role: Role | None, form_on: View | None = None
 ) -> Callable[[View], View]:
+    """Answers `role` and those above it; with None, anyone.
+
+    After a mistake, the page `form_on` is shown again with the cause and all that was typed.
+    """
+
     def register(view: View) -> View:
         def answer(visit: PageRequest) -> Answer:
             parameters = visit.request.path_params
@@ -57,3 +53,6 @@ def _route(
         return view
 
     return register
+
+
+page, action = partial(_route, "GET"), partial(_route, "POST")

@@ -46,10 +46,7 @@ def theme_of(request: Request[Any, Any, Any]) -> str:
 
 class PageRequest:
     def __init__(self, request: Request[Any, Any, Any], store: Store, site: Site, form: MultiDict[str]) -> None:
-        self.request = request
-        self.store = store
-        self.site = site
-        self.form = form
+        self.request, self.store, self.site, self.form = request, store, site, form
         self.refusal: UserError | None = None  # why the form that is shown again was not accepted
 
     @property
@@ -75,10 +72,6 @@ class PageRequest:
             return ZoneInfo(unquote(self.request.cookies.get(_ZONE_COOKIE, "UTC")))
         except (KeyError, ValueError, OSError):
             return UTC
-
-    @property
-    def theme(self) -> str:
-        return theme_of(self.request)
 
     @cached_property
     def holds_waiting(self) -> int:
@@ -109,10 +102,8 @@ class PageRequest:
     def show(self, template: str, **values: Any) -> Answer:
         done = "" if self.wants_part else unquote(self.request.cookies.get(_DONE_COOKIE, ""))
         status = getattr(self.refusal, "status", 400) if self.refusal else 200
-        answer = Response(
-            render(template, visit=self, theme=self.theme, done=done, **values), media_type=MediaType.HTML
-        )
-        answer.status_code = status
+        body = render(template, visit=self, theme=theme_of(self.request), done=done, **values)
+        answer = Response(body, status_code=status, media_type=MediaType.HTML)
         if done:
             answer.delete_cookie(_DONE_COOKIE)
         return answer

@@ -27,6 +27,7 @@ class AgentKey(Struct, frozen=True):
 
 
 def list_keys(actor: Actor) -> list[AgentKey]:
+    """List the agent keys, revoked ones included."""
     with actor.reading("developer") as tx:
         return AGENT_KEYS.where(tx, workspace=actor.workspace).find(AgentKey)
 

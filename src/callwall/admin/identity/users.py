@@ -38,6 +38,7 @@ def has_users(store: Store) -> bool:
 
 
 def list_users(actor: Actor) -> list[User]:
+    """List the workspace's users."""
     with actor.reading("admin") as tx:
         return USERS.where(tx, workspace=actor.workspace).find(User)
 
@@ -88,6 +89,7 @@ def set_role(actor: Actor, user_id: str, role: str) -> User:
 
 
 def remove_user(actor: Actor, user_id: str) -> None:
+    """Remove a user, with their tokens and sessions."""
     details: dict[str, Any] = {}
     with actor.changing("admin", "user.remove", details) as tx:
         user = _find(tx, actor, user_id)
@@ -124,6 +126,7 @@ def new_link(actor: Actor, user_id: str) -> str:
 
 
 def list_tokens(actor: Actor, user_id: str) -> list[AccessToken]:
+    """List your access tokens, or as an admin anyone's."""
     with actor.reading(_role_to_manage(actor, user_id)) as tx:
         return CREDENTIALS.where(tx, user_id=_find(tx, actor, user_id).id, kind="token").find(AccessToken)
 
@@ -139,6 +142,7 @@ def new_token(actor: Actor, user_id: str, name: str = "") -> tuple[AccessToken, 
 
 
 def revoke_token(actor: Actor, user_id: str, token_id: str) -> None:
+    """Revoke an access token of yours, or as an admin anyone's."""
     details: dict[str, Any] = {"id": token_id}
     with actor.changing(_role_to_manage(actor, user_id), "token.revoke", details) as tx:
         user = _find(tx, actor, user_id)

@@ -27,12 +27,14 @@ class Template(Struct, frozen=True):
 
 
 def list_presets(actor: Actor) -> list[Preset]:
+    """List what a `sanitize` rule and the dlp guard can mask."""
     actor.require("member")
     singles = [Preset(name, (), name in DLP_PRESETS) for name in PRESETS]
     return singles + [Preset(name, tuple(group), set(group) <= set(DLP_PRESETS)) for name, group in GROUPS.items()]
 
 
 def list_templates(actor: Actor) -> list[Template]:
+    """List the policy templates."""
     actor.require("member")
     return [Template(name, template_summary(name), template_text(name)) for name in template_names()]
 

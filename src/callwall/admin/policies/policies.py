@@ -18,6 +18,7 @@ _NOT_IN_DOCUMENT = set(PolicySummary.__struct_fields__) - set(Document.__struct_
 
 
 def list_policies(actor: Actor) -> list[PolicySummary]:
+    """List the policies, without their rules."""
     with actor.reading("member") as tx:
         return summaries(tx, actor)
 

@@ -33,7 +33,9 @@ class Tool(Struct, frozen=True):
 
 
 def list_tools(actor: Actor, policy_id: str | None = None) -> list[Tool]:
-    """Covered means that a live rule picks the tool out by name or skill; one for every tool tells nothing.
+    """List the tools that agents have offered or called, and the rules that cover each.
+
+    Covered means that a live rule picks the tool out by name or skill; one for every tool tells nothing.
 
     Without `policy_id`, the policies in use count: the default, and those that keys name.
     """
@@ -55,18 +57,12 @@ def list_tools(actor: Actor, policy_id: str | None = None) -> list[Tool]:
             for name, skill in {(tool.name, tool.skill) for glob in rule.tools or ["*"] for tool in matching(glob)}:
                 if skills.match(skill) if skill else skills.everything:
                     covering[name].append(cover)
-    return [
-        Tool(
-            tool.name,
-            tool.skill or None,
-            tool.schema,
-            moment_of(tool.first_seen_at),
-            moment_of(tool.last_seen_at),
-            bool(covering[tool.name]),
-            covering[tool.name],
-        )
-        for tool in found
-    ]
+    return [_shown(tool, covering[tool.name]) for tool in found]
+
+
+def _shown(tool: DiscoveredTool, rules: list[CoveringRule]) -> Tool:
+    seen = moment_of(tool.first_seen_at), moment_of(tool.last_seen_at)
+    return Tool(tool.name, tool.skill or None, tool.schema, *seen, bool(rules), rules)
 
 
 def _picks_tools(rule: Rule) -> bool:

@@ -40,17 +40,20 @@ class Server(Struct, frozen=True):
 
 
 def list_servers(actor: Actor) -> list[Server]:
+    """List the MCP servers, without their credentials."""
     with actor.reading("member") as tx:
         rows = MCP_SERVERS.where(tx, workspace=actor.workspace).find(ServerRow)
         return [_shown(actor, tx, row) for row in rows]
 
 
 def get_server(actor: Actor, server_id: str) -> Server:
+    """Read an MCP server, by id or name."""
     with actor.reading("member") as tx:
         return _shown(actor, tx, _find(actor, tx, server_id))
 
 
 def add_server(actor: Actor, fields: dict[str, Any]) -> Server:
+    """Register an MCP server. A command, or an endpoint that is not public, needs an admin."""
     actor.require("developer")
     check_field_names(fields, _WRITABLE, Server, "a server")
     name = _checked_name(fields.get("name"))
@@ -74,6 +77,7 @@ def add_server(actor: Actor, fields: dict[str, Any]) -> Server:
 
 
 def update_server(actor: Actor, server_id: str, fields: dict[str, Any]) -> Server:
+    """Change an MCP server. Its credentials stay, unless its endpoint changes."""
     details: dict[str, Any] = {}
     with actor.changing("developer", "mcp_server.update", details) as tx:
         check_field_names(fields, _WRITABLE, Server, "a server")
@@ -98,6 +102,7 @@ def update_server(actor: Actor, server_id: str, fields: dict[str, Any]) -> Serve
 
 
 def delete_server(actor: Actor, server_id: str) -> None:
+    """Remove an MCP server, with its credentials and pins."""
     details: dict[str, Any] = {}
     with actor.changing("developer", "mcp_server.delete", details) as tx:
         row = _find(actor, tx, server_id)
@@ -186,19 +191,11 @@ def _shown(actor: Actor, tx: Transaction, row: ServerRow) -> Server:
     pins = known_pins(tx, actor.workspace, row.name, GATEWAY)
     connection = row.registration(actor.store).connection
     return Server(
-        row.id,
-        row.name,
-        connection.shown_endpoint,
-        connection.shown_command,
-        sorted(connection.env),
-        connection.auth_mode,
-        row.enabled,
-        row.status,
-        row.status_detail,
-        row.checked_at,
-        len(pins),
-        sum(any(digests.values()) for digests in pins.values()),
-        row.version,
-        row.created_at,
-        row.updated_at,
+        **{name: getattr(row, name) for name in Server.__struct_fields__ if name in row.__struct_fields__},
+        endpoint=connection.shown_endpoint,
+        command=connection.shown_command,
+        env_names=sorted(connection.env),
+        auth_mode=connection.auth_mode,
+        tool_count=len(pins),
+        withheld_count=sum(any(digests.values()) for digests in pins.values()),
     )

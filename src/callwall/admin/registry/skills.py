@@ -48,11 +48,13 @@ class _SkillRow(Struct):
 
 
 def list_skills(actor: Actor) -> list[Skill]:
+    """List the skills."""
     with actor.reading("member") as tx:
         return [*map(_read, SKILLS.where(tx, workspace=actor.workspace).find(_SkillRow))]
 
 
 def get_skill(actor: Actor, skill_id: str) -> Skill:
+    """Read a skill, by id or name."""
     with actor.reading("member") as tx:
         return _find(actor, tx, skill_id)
 
@@ -70,6 +72,7 @@ def scan_manifest(actor: Actor, text: Any) -> Scan:
 
 
 def add_skill(actor: Actor, fields: dict[str, Any]) -> Skill:
+    """Register a skill. With a `manifest` and no `mode`, it gets the mode that the scan proposes."""
     scan, at = _scan_in(actor, fields), moment_of(now())
     blank = Skill(new_id("skill"), (scan and scan.name) or "", [], "allow", "", None, at, at)
     skill = _edited(blank, fields, scan)
@@ -82,6 +85,7 @@ def add_skill(actor: Actor, fields: dict[str, Any]) -> Skill:
 
 
 def update_skill(actor: Actor, skill_id: str, fields: dict[str, Any]) -> Skill:
+    """Change a skill."""
     scan = _scan_in(actor, fields)
     details: dict[str, Any] = {}
     with actor.changing("developer", "skill.update", details) as tx:
@@ -93,6 +97,7 @@ def update_skill(actor: Actor, skill_id: str, fields: dict[str, Any]) -> Skill:
 
 
 def delete_skill(actor: Actor, skill_id: str) -> None:
+    """Remove a skill."""
     details: dict[str, Any] = {}
     with actor.changing("developer", "skill.delete", details) as tx:
         skill = _find(actor, tx, skill_id)

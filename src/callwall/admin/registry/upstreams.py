@@ -32,11 +32,13 @@ class ProviderUpstream(Struct, frozen=True):
 
 
 def list_upstreams(actor: Actor) -> list[ProviderUpstream]:
+    """List the upstreams, without their credentials."""
     with actor.reading("admin") as tx:
         return list(_select(tx, actor).values())
 
 
 def get_upstream(actor: Actor, name: str) -> ProviderUpstream:
+    """Read an upstream."""
     with actor.reading("admin") as tx:
         return _find(tx, actor, name)
 
@@ -66,6 +68,7 @@ def save_upstream(actor: Actor, name: str, url: str | None = None, credential: s
 
 
 def remove_upstream(actor: Actor, name: str) -> None:
+    """Remove an upstream. A built-in one goes back to the server's settings."""
     with actor.changing("admin", "upstream.remove", {"name": name}) as tx:
         _find(tx, actor, name)
         UPSTREAMS.where(tx, workspace=actor.workspace, name=name).delete()
@@ -99,8 +102,6 @@ def _find(tx: Transaction, actor: Actor, name: str) -> ProviderUpstream:
 def _select(tx: Transaction, actor: Actor) -> dict[str, ProviderUpstream]:
     found = {name: ProviderUpstream(name, built_in=True) for name in BUILT_IN}
     for row in UPSTREAMS.where(tx, workspace=actor.workspace).find(ProviderRow):
-        has_credential = row.credential_encrypted is not None
-        found[row.name] = ProviderUpstream(
-            row.name, row.url, row.name in BUILT_IN, has_credential, row.updated_at, row.updated_by
-        )
+        built_in, sealed = row.name in BUILT_IN, row.credential_encrypted is not None
+        found[row.name] = ProviderUpstream(row.name, row.url, built_in, sealed, row.updated_at, row.updated_by)
     return found

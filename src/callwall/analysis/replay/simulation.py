@@ -229,15 +229,8 @@ def _loss(values: list[Any], whole_loss: Loss) -> Loss | None:
 
 
 def _difference(before: str, would_before: str, decision: Decision, offers: bool) -> _Difference:
-    return _Difference(
-        rule_behind(decision),
-        decision.guard,
-        before,
-        decision.verdict,
-        would_before or None,
-        decision.would_verdict,
-        offers,
-    )
+    cause = rule_behind(decision), decision.guard
+    return _Difference(*cause, before, decision.verdict, would_before or None, decision.would_verdict, offers)
 
 
 def _seriousness(change: Change) -> int:

@@ -37,12 +37,8 @@ def show_hold(visit: PageRequest, hold_id: str) -> Answer:
 
 
 @action("/approvals/{hold_id:str}/approve", "reviewer", form_on=show_hold)
-def approve(visit: PageRequest, hold_id: str) -> Answer:
-    approvals.decide_hold(visit.actor, hold_id, True, visit.typed("note").strip())
-    return visit.go(f"/approvals/{hold_id}")
-
-
 @action("/approvals/{hold_id:str}/reject", "reviewer", form_on=show_hold)
-def reject(visit: PageRequest, hold_id: str) -> Answer:
-    approvals.decide_hold(visit.actor, hold_id, False, visit.typed("note").strip())
+def decide(visit: PageRequest, hold_id: str) -> Answer:
+    approve = visit.request.url.path.endswith("/approve")
+    approvals.decide_hold(visit.actor, hold_id, approve, visit.typed("note").strip())
     return visit.go(f"/approvals/{hold_id}")

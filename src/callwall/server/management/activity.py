@@ -12,7 +12,7 @@ from callwall.admin.errors import Invalid
 from callwall.admin.policies import tools
 from callwall.engine.call import microseconds
 from callwall.ids import DAY, SECOND
-from callwall.server.management.routing import Body, Cursor, Limit, Page, api
+from callwall.server.management.routing import Body, Cursor, Limit, Page, api, expose
 from callwall.store import now
 from callwall.store.log.events import Kind, cents, rfc3339
 from callwall.store.query.search import EventFilter
@@ -41,6 +41,9 @@ def _figures(row: Struct) -> dict[str, Any]:
     return fields | {name: rfc3339(fields[name]) for name in ("at", "first_at", "last_at") if name in fields}
 
 
+list_tools = expose("GET", "/discovered-tools", "member", tools.list_tools)
+
+
 @api("GET", "/events", "developer")
 def list_events(
     actor: Actor,
@@ -67,26 +70,9 @@ def list_events(
 
     The work for one page is bounded, so a page may be short and still have a `next`.
     """
-    exact = {
-        "kind": kind,
-        "verdict": verdict,
-        "stage": stage,
-        "tool": tool,
-        "agent": agent,
-        "key_id": key_id,
-        "run_id": run_id,
-        "rule": rule,
-        "guard": guard,
-        "severity": severity,
-        "approval_id": approval_id,
-        "policy_id": policy_id,
-        "alert": alert,
-        "shadowed": shadowed,
-    }
-    given: dict[str, Any] = {name: value for name, value in exact.items() if value}
-    found = events.find_events(
-        actor, EventFilter(**given, since=_at(since), until=_at(until)), limit=limit, before=cursor
-    )
+    given = {name: value for name, value in locals().items() if value and name in EventFilter.__struct_fields__}
+    wanted = structs.replace(EventFilter(**given), since=_at(since), until=_at(until))
+    found = events.find_events(actor, wanted, limit=limit, before=cursor)
     return Page([event.as_json() for event in found.items], found.next)
 
 
@@ -141,12 +127,6 @@ def trace_run(
     """List a run's events in the order in which they happened. `next` leads to earlier ones."""
     found = events.run_trace(actor, run_id, key_id, limit=limit, before=cursor)
     return Page([event.as_json() for event in found.items], found.next)
-
-
-@api("GET", "/discovered-tools", "member")
-def list_tools(actor: Actor, policy_id: str | None = None) -> Page[tools.Tool]:
-    """List the tools that agents have offered or called, and the rules that cover each."""
-    return Page(tools.list_tools(actor, policy_id))
 
 
 @api("GET", "/approvals", "reviewer")

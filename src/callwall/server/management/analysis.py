@@ -10,13 +10,12 @@ from callwall.admin.actor import Actor
 from callwall.admin.policies.dry_runs import chosen_document
 from callwall.admin.policies.policies import get_policy
 from callwall.admin.policies.saved import MAX_NUMBER
-from callwall.analysis.anomalies import Anomaly
 from callwall.analysis.lint.findings import LintFinding
 from callwall.analysis.replay.shadow import ShadowReport
 from callwall.analysis.replay.simulation import Simulation
 from callwall.policy.model import without_shadow
 from callwall.server.management.policies import draft_of, policy_json
-from callwall.server.management.routing import Body, Page, api
+from callwall.server.management.routing import Body, Page, api, expose
 
 Entries = Annotated[int, Meta(ge=1, le=services.MAX_ENTRIES, description="How many of the log's last entries to read.")]
 Number = Annotated[int, Meta(ge=0, le=MAX_NUMBER)]
@@ -49,6 +48,9 @@ class LearnBody(Body):
 
 class LearnedPolicy(Struct):
     text: str
+
+
+list_anomalies = expose("GET", "/anomalies", "member", services.list_anomalies)
 
 
 @api("GET", "/policies/{policy_id:str}/lint", "member")
@@ -94,9 +96,3 @@ def enforce_policy(actor: Actor, policy_id: str, data: EnforceBody) -> dict[str,
 def learn_policy(actor: Actor, data: LearnBody) -> LearnedPolicy:
     """Write a least-privilege policy, as YAML, for the log's calls that went ahead. Nothing is saved."""
     return LearnedPolicy(services.learn_from_log(actor, agent=data.agent, limit=data.limit, shadow=data.shadow))
-
-
-@api("GET", "/anomalies", "member")
-def list_anomalies(actor: Actor) -> Page[Anomaly]:
-    """List the last day's retry loops, spikes in rate and spend, and first uses of a tool."""
-    return Page(services.list_anomalies(actor))

@@ -7,7 +7,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
 from callwall.admin.identity.keys import AgentKey
-from callwall.server.management.routing import Body, Page, api
+from callwall.server.management.routing import Body, api, expose
 
 
 class KeyBody(Body):
@@ -37,10 +37,8 @@ class NamedSuspension(Body):
     reason: str = ""
 
 
-@api("GET", "/keys", "developer")
-def list_keys(actor: Actor) -> Page[AgentKey]:
-    """List the agent keys, revoked ones included."""
-    return Page(keys.list_keys(actor))
+list_keys = expose("GET", "/keys", "developer", keys.list_keys)
+list_suspended = expose("GET", "/suspensions", "developer", agents.list_suspended)
 
 
 @api("POST", "/keys", "developer", status=201)
@@ -69,12 +67,6 @@ def set_key_policy(actor: Actor, key_id: str, data: KeyChange) -> AgentKey:
 def revoke_key(actor: Actor, key_id: str) -> None:
     """Revoke a key."""
     keys.revoke_key(actor, key_id)
-
-
-@api("GET", "/suspensions", "developer")
-def list_suspended(actor: Actor) -> Page[agents.Suspension]:
-    """List the suspended agents."""
-    return Page(agents.list_suspended(actor))
 
 
 @api("POST", "/agents/{name:str}/suspend", "developer")

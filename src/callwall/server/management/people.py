@@ -9,9 +9,8 @@ from callwall.admin import workspaces
 from callwall.admin.actor import Actor, Role
 from callwall.admin.identity import sign_in, users
 from callwall.admin.identity.users import AccessToken, User
-from callwall.admin.workspaces import Workspace
 from callwall.server.management.browser import set_session
-from callwall.server.management.routing import Body, JsonResponse, Page, api
+from callwall.server.management.routing import Body, JsonResponse, api, expose
 from callwall.server.management.site import Site
 
 
@@ -59,6 +58,13 @@ class NewWorkspace(Struct):
     sign_in_url: str
 
 
+list_users = expose("GET", "/users", "admin", users.list_users)
+remove_user = expose("DELETE", "/users/{user_id:str}", "admin", users.remove_user)
+list_tokens = expose("GET", "/users/{user_id:str}/tokens", "member", users.list_tokens)
+revoke_token = expose("DELETE", "/users/{user_id:str}/tokens/{token_id:str}", "member", users.revoke_token)
+list_workspaces = expose("GET", "/workspaces", "admin", workspaces.list_workspaces)
+
+
 @api("GET", "/me", "member")
 def who_am_i(actor: Actor) -> Me:
     """Say whose credential this is."""
@@ -75,12 +81,6 @@ def set_password(actor: Actor, site: Site, data: PasswordBody) -> Response[None]
     return response
 
 
-@api("GET", "/users", "admin")
-def list_users(actor: Actor) -> Page[User]:
-    """List the workspace's users."""
-    return Page(users.list_users(actor))
-
-
 @api("POST", "/users", "admin", status=201)
 def add_user(actor: Actor, data: UserBody) -> User:
     """Add a user. Without a password they sign in by link or through OIDC."""
@@ -93,22 +93,10 @@ def set_role(actor: Actor, user_id: str, data: RoleBody) -> User:
     return users.set_role(actor, user_id, data.role)
 
 
-@api("DELETE", "/users/{user_id:str}", "admin", status=204)
-def remove_user(actor: Actor, user_id: str) -> None:
-    """Remove a user, with their tokens and sessions."""
-    users.remove_user(actor, user_id)
-
-
 @api("POST", "/users/{user_id:str}/link", "admin", status=201)
 def new_link(actor: Actor, site: Site, user_id: str) -> dict[str, str]:
     """Make a link that signs the user in once."""
     return {"url": sign_in.link_url(site.url, users.new_link(actor, user_id))}
-
-
-@api("GET", "/users/{user_id:str}/tokens", "member")
-def list_tokens(actor: Actor, user_id: str) -> Page[AccessToken]:
-    """List your access tokens, or as an admin anyone's."""
-    return Page(users.list_tokens(actor, user_id))
 
 
 @api("POST", "/users/{user_id:str}/tokens", "member", status=201)
@@ -116,18 +104,6 @@ def new_token(actor: Actor, user_id: str, data: TokenBody | None = None) -> NewT
     """Make an access token for yourself, or as an admin for anyone. Only this answer holds the secret."""
     token, secret = users.new_token(actor, user_id, data.name if data else "")
     return NewToken(**structs.asdict(token), token=secret)
-
-
-@api("DELETE", "/users/{user_id:str}/tokens/{token_id:str}", "member", status=204)
-def revoke_token(actor: Actor, user_id: str, token_id: str) -> None:
-    """Revoke an access token of yours, or as an admin anyone's."""
-    users.revoke_token(actor, user_id, token_id)
-
-
-@api("GET", "/workspaces", "admin")
-def list_workspaces(actor: Actor) -> Page[Workspace]:
-    """List your workspace; for an admin of `default`, all of them."""
-    return Page(workspaces.list_workspaces(actor))
 
 
 @api("POST", "/workspaces", "admin", status=201)

@@ -12,17 +12,11 @@ from callwall.admin.policies.saved import PolicySummary, SavedPolicy
 from callwall.engine.call import read_call
 from callwall.policy.model import Document
 from callwall.policy.write.documents import document_data
-from callwall.server.management.routing import Body, Cursor, DecisionJson, Limit, Page, PolicyJson, api, take
+from callwall.server.management.routing import Body, Cursor, DecisionJson, Limit, Page, PolicyJson, api, expose, take
 from callwall.server.management.rules import SeenVersion, rule_json
 
-_DEFAULT_SETTINGS = {
-    **{
-        name: getattr(Document(), name)
-        for name in ("timezone", "allowed_tools", "on_inbound_deny", "hold_wait_seconds")
-    },
-    "guards": {},
-    "tests": [],
-}
+_ALWAYS_SHOWN = ("timezone", "allowed_tools", "on_inbound_deny", "hold_wait_seconds")
+_DEFAULT_SETTINGS = {"guards": {}, "tests": [], **{name: getattr(Document(), name) for name in _ALWAYS_SHOWN}}
 
 
 class RevertBody(Body):
@@ -64,10 +58,9 @@ def draft_of(given: Any) -> Document | None:
     return transfer.read_text(given) if isinstance(given, str) else policies.document_of(given)
 
 
-@api("GET", "/policies", "member")
-def list_policies(actor: Actor) -> Page[PolicySummary]:
-    """List the policies, without their rules."""
-    return Page(policies.list_policies(actor))
+list_policies = expose("GET", "/policies", "member", policies.list_policies)
+list_presets = expose("GET", "/presets", "member", catalog.list_presets)
+list_templates = expose("GET", "/templates", "member", catalog.list_templates)
 
 
 @api("POST", "/policies", "developer", status=201, body="PolicyFields")
@@ -95,18 +88,14 @@ def update_policy(actor: Actor, policy_id: str, data: dict[str, Any]) -> PolicyJ
 
     With `version`, the answer is 409 if the policy has changed since.
     """
-    return _updated(actor, policy_id, data)
+    return policy_json(policies.update_policy(actor, policy_id, data, take(data, "version", int)))
 
 
 @api("PUT", "/policies", "developer", body="PolicyFields")
 def update_policy_in_body(actor: Actor, data: dict[str, Any]) -> PolicyJson:
     """Change the policy whose `id` is in the body."""
-    return _updated(actor, take(data, "id", str, required=True), data)
-
-
-def _updated(actor: Actor, policy_id: str, fields: dict[str, Any]) -> PolicyJson:
-    version = take(fields, "version", int)
-    return policy_json(policies.update_policy(actor, policy_id, fields, version))
+    policy_id, version = take(data, "id", str, required=True), take(data, "version", int)
+    return policy_json(policies.update_policy(actor, policy_id, data, version))
 
 
 @api("DELETE", "/policies/{policy_id:str}", "developer", status=204)
@@ -170,18 +159,6 @@ def export_policy(
 ) -> dict[str, str]:
     """Get a policy as the `text` of a file."""
     return {"format": format, "text": transfer.export_policy(actor, policy_id, format)}
-
-
-@api("GET", "/presets", "member")
-def list_presets(actor: Actor) -> Page[catalog.Preset]:
-    """List what a `sanitize` rule and the dlp guard can mask."""
-    return Page(catalog.list_presets(actor))
-
-
-@api("GET", "/templates", "member")
-def list_templates(actor: Actor) -> Page[catalog.Template]:
-    """List the policy templates."""
-    return Page(catalog.list_templates(actor))
 
 
 @api("POST", "/templates/apply", "developer", status=201)

@@ -29,7 +29,10 @@ class Probe(Struct, frozen=True):
 
 
 def probe_server(actor: Actor, server_id: str) -> Probe:
-    """Blocks, on an event loop of its own. A server that is down is an answer, not an error."""
+    """Connect to an MCP server, pin its tools and record its health.
+
+    Blocks, on an event loop of its own. A server that is down is an answer, not an error.
+    """
     server = registration_of(actor, server_id)
     try:
         version, seconds, tools = asyncio.run(_list_tools(actor.store, server))

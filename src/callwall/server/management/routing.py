@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial, wraps
-from inspect import cleandoc, iscoroutinefunction
-from typing import Annotated, Any, Generic, Literal, TypeVar, get_args
+from inspect import Signature, cleandoc, iscoroutinefunction, signature
+from typing import Annotated, Any, Generic, Literal, TypeVar, get_args, get_origin
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
@@ -27,6 +27,7 @@ PREFIX = "/api/workspace/firewall"
 MAX_PAGE = 1000
 _SOURCES = {"data": JSONBody, **dict.fromkeys(("actor", "enforcer", "site", "store"), NamedDependency)}
 
+_Method = Literal["GET", "POST", "PUT", "DELETE"]
 Item = TypeVar("Item")
 Limit = Annotated[int, QueryParameter(ge=1, description=f"The most items to return. A page holds {MAX_PAGE} at most.")]
 Cursor = Annotated[int | None, QueryParameter(ge=0, le=MAX_NUMBER, description="The `next` of the page before.")]
@@ -61,12 +62,7 @@ class JsonResponse(Response[Item]):
 
 
 def api(
-    method: Literal["GET", "POST", "PUT", "DELETE"],
-    path: str,
-    role: Role,
-    *,
-    status: int = 200,
-    body: str | None = None,
+    method: _Method, path: str, role: Role, *, status: int = 200, body: str | None = None
 ) -> Callable[[Callable[..., Any]], HTTPRouteHandler]:
     """`role` is checked before the body is read; the service checks again. `body` names a schema of `openapi`."""
 
@@ -100,6 +96,25 @@ def api(
         return route(_as_handler(respond, path))
 
     return declare
+
+
+def expose(method: _Method, path: str, role: Role, service: Callable[..., Any], status: int = 200) -> HTTPRouteHandler:
+    """A service as a route: its docstring opens with the summary, its `fields` are the body, a list is a page."""
+    kinds = {"data" if name == "fields" else name: kind for name, kind in service.__annotations__.items()}
+    *names, _ = kinds
+    listing = get_origin(answer := kinds["return"]) is list
+
+    def respond(**given: Any) -> Any:
+        result = service(*(given[name] for name in names))
+        return Page(result) if listing else result
+
+    respond.__name__, respond.__doc__ = service.__name__, (service.__doc__ or "").splitlines()[0]
+    respond.__annotations__ = kinds | ({"return": Page[get_args(answer)[0]]} if listing else {})  # type: ignore[misc]
+    parameters = [
+        each.replace(name=name) for name, each in zip(names, signature(service).parameters.values(), strict=True)
+    ]
+    respond.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return api(method, path, role, status=204 if answer is None else status)(respond)
 
 
 def _query_name(name: str, kind: Any) -> str:

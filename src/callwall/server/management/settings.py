@@ -7,7 +7,7 @@ from msgspec import structs
 from callwall.admin import notifications, settings
 from callwall.admin.actor import Actor
 from callwall.admin.notifications import Target
-from callwall.server.management.routing import Body, Page, api
+from callwall.server.management.routing import Body, api, expose
 
 
 class SecretBody(Body):
@@ -31,10 +31,10 @@ class NewTarget(Target, frozen=True):
     secret: str | None
 
 
-@api("GET", "/settings", "member")
-def get_settings(actor: Actor) -> dict[str, Any]:
-    """Read the workspace's settings."""
-    return settings.get_settings(actor)
+get_settings = expose("GET", "/settings", "member", settings.get_settings)
+disable_callback = expose("DELETE", "/settings/callback-secret", "admin", settings.disable_callback)
+list_targets = expose("GET", "/notice-targets", "admin", notifications.list_targets)
+remove_target = expose("DELETE", "/notice-targets/{target_id:str}", "admin", notifications.remove_target)
 
 
 @api("PUT", "/settings", "developer", body="Settings")
@@ -54,18 +54,6 @@ def set_callback_secret(actor: Actor, data: SecretBody | None = None) -> dict[st
     return {"secret": None if given else secret}
 
 
-@api("DELETE", "/settings/callback-secret", "admin", status=204)
-def disable_callback(actor: Actor) -> None:
-    """Turn the approval callback off."""
-    settings.disable_callback(actor)
-
-
-@api("GET", "/notice-targets", "admin")
-def list_targets(actor: Actor) -> Page[Target]:
-    """List where notifications go."""
-    return Page(notifications.list_targets(actor))
-
-
 @api("POST", "/notice-targets", "admin", status=201)
 def add_target(actor: Actor, data: TargetBody) -> NewTarget:
     """Add a `slack`, `pagerduty` or `webhook` target. If a signing secret was made, the answer holds it, once."""
@@ -77,12 +65,6 @@ def add_target(actor: Actor, data: TargetBody) -> NewTarget:
 def update_target(actor: Actor, target_id: str, data: TargetChange) -> Target:
     """Switch a target on or off, or change its topics."""
     return notifications.update_target(actor, target_id, enabled=data.enabled, topics=data.topics)
-
-
-@api("DELETE", "/notice-targets/{target_id:str}", "admin", status=204)
-def remove_target(actor: Actor, target_id: str) -> None:
-    """Remove a target, and the notifications that wait for it."""
-    notifications.remove_target(actor, target_id)
 
 
 @api("POST", "/notice-targets/{target_id:str}/test", "admin")
