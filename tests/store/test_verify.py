@@ -101,7 +101,7 @@ def test_each_kind_of_tampering_is_found_at_its_first_event(store):
 def test_no_column_can_change_unseen(store):
     _, event, _ = fill(store, 3)
     with store.read() as tx:
-        (row,) = tx.records("SELECT * FROM events WHERE seq = 2")
+        row = dict(zip(tx.columns("events"), tx.one("SELECT * FROM events WHERE seq = 2"), strict=True))
     for column, value in row.items():
         where = "body = ?", row["body"]
         if column == "body":

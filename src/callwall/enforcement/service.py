@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from callwall.enforcement.approvals.holds import expire_holds
 from callwall.enforcement.caller import (
     LOCAL_KEY,
     CallerContext,
@@ -19,6 +20,7 @@ from callwall.enforcement.commit.batch import Batch
 from callwall.enforcement.commit.threads import Committer
 from callwall.engine.policy import Policy
 from callwall.ids import token_digest
+from callwall.jobs import PeriodicJob
 from callwall.jobs.in_process import Scheduler
 from callwall.store import DEFAULT_WORKSPACE, Store, now
 from callwall.store.db.database import StoreError, Transaction
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from callwall.enforcement.destinations import Resolver
     from callwall.guards.self_protection import Installation
 
+_EXPIRY = PeriodicJob("expiring holds", 1, lambda store: expire_holds(store, now()))
+
 
 class _Process:
     """What must not be inherited through a fork: locks, queues and threads."""
@@ -38,13 +42,13 @@ class _Process:
     def __init__(self, service: "DecisionService") -> None:
         self.loading = threading.Lock()
         self.by_thread = threading.local()
-        self.scheduler = Scheduler(service.store) if service.unattended else None
+        self.scheduler = Scheduler(service.store, _EXPIRY) if service.unattended else None
         self.committer = Committer(service.store, lambda: service.clock(), self._committed)
         self._service = service
 
     def _committed(self, batch: Batch) -> None:
         if self.scheduler:
-            self.scheduler.after(batch)
+            self.scheduler.after(batch.at, batch.chain.checkpoint_at, batch.queued_notifications)
         if self._service.on_commit:
             self._service.on_commit(batch.chain.events)
 
@@ -106,7 +110,7 @@ class DecisionService:
         """Runs until cancelled. Every worker and node may run it."""
         from callwall.jobs.server import run_jobs
 
-        await run_jobs(self.store)
+        await run_jobs(self.store, _EXPIRY)
 
     async def drain(self) -> None:
         """Waits for queued commits, and leaves a checkpoint."""

@@ -4,15 +4,14 @@ import atexit
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Protocol
 
 from callwall.ids import SECOND
-from callwall.jobs import CHECKPOINT_SECONDS
+from callwall.jobs import CHECKPOINT_SECONDS, PeriodicJob
 from callwall.notifications.outbox import outbox_waits
 from callwall.store import Store
 from callwall.store.db.database import StoreError
-from callwall.store.log.chain import Chain
 
 # A process that ends sooner than this, as a hook does, never loads what sending needs.
 _SECONDS_BEFORE_SENDING = 0.1
@@ -26,15 +25,9 @@ if sys.platform != "win32":
     )
 
 
-class _Commit(Protocol):
-    at: int
-    chain: Chain
-    queued_notifications: bool
-
-
 class Scheduler:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, *others: PeriodicJob) -> None:
+        self._store, self._others = store, others
         self._pid = os.getpid()
         self._next_run = 0
         self._commits = 0
@@ -44,15 +37,15 @@ class Scheduler:
         self._wake = threading.Event()
         self._ending = threading.Event()
 
-    def after(self, batch: _Commit) -> None:
+    def after(self, at: int, checkpoint_at: int, queued_notifications: bool) -> None:
         self._commits += 1
         if self._commits == 1:
             atexit.register(self.finish)
-        if batch.queued_notifications:
+        if queued_notifications:
             self.send_notifications()
-        if batch.at >= max(self._next_run, batch.chain.checkpoint_at + CHECKPOINT_SECONDS * SECOND):
-            self._next_run = batch.at + CHECKPOINT_SECONDS * SECOND
-            self._jobs = self._start(threading.Thread(target=self._run_jobs, name="callwall-jobs", daemon=True))
+        if at >= max(self._next_run, checkpoint_at + CHECKPOINT_SECONDS * SECOND):
+            self._next_run = at + CHECKPOINT_SECONDS * SECOND
+            self._jobs = _start("jobs", self._run_jobs)
 
     def send_notifications(self) -> None:
         with self._sender_lock:
@@ -60,24 +53,14 @@ class Scheduler:
             if self._sender is None:
                 atexit.unregister(self.finish)
                 atexit.register(self.finish)
-                sender = threading.Thread(
-                    target=self._send, args=[self._ending], name="callwall-notifications", daemon=True
-                )
-                self._sender = self._start(sender)
-
-    def _start(self, thread: threading.Thread) -> threading.Thread | None:
-        try:
-            thread.start()
-        except RuntimeError:  # the interpreter is shutting down; the next process does it
-            return None
-        return thread
+                self._sender = _start("notifications", self._send, self._ending)
 
     def _run_jobs(self) -> None:
         with _importing:
             from callwall.jobs.periodic import JOBS
 
         with suppress(StoreError, OSError):
-            for job in JOBS:
+            for job in (*self._others, *JOBS):
                 job.run(self._store)
             if outbox_waits(self._store):
                 self.send_notifications()
@@ -111,7 +94,10 @@ class Scheduler:
         atexit.unregister(self.finish)
         commits, self._commits = self._commits, 0
         if commits > 1:  # a hook makes one, and leaves it to the next minute's checkpoint
-            self._leave_checkpoint()
+            from callwall.jobs.periodic import checkpoint_all
+
+            with suppress(StoreError, OSError):
+                checkpoint_all(self._store)
         with self._sender_lock:
             sender, self._sender = self._sender, None
             ending, self._ending = self._ending, threading.Event()
@@ -120,11 +106,14 @@ class Scheduler:
         if sender or commits > 1:
             send_waiting_notifications(self._store)
 
-    def _leave_checkpoint(self) -> None:
-        from callwall.jobs.periodic import checkpoint_all
 
-        with suppress(StoreError, OSError):
-            checkpoint_all(self._store)
+def _start(name: str, work: Callable[..., None], *arguments: object) -> threading.Thread | None:
+    thread = threading.Thread(target=work, args=arguments, name=f"callwall-{name}", daemon=True)
+    try:
+        thread.start()
+    except RuntimeError:  # the interpreter is shutting down; the next process does it
+        return None
+    return thread
 
 
 def send_waiting_notifications(store: Store) -> None:

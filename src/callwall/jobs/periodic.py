@@ -1,11 +1,9 @@
 """What must be done now and then. Any number of processes may ask at once: each job is done by one of them."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from msgspec.structs import asdict
 
-from callwall.enforcement.approvals.review import expire_holds
 from callwall.ids import DAY
-from callwall.jobs import CHECKPOINT_SECONDS
+from callwall.jobs import CHECKPOINT_SECONDS, PeriodicJob
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store, now
 from callwall.store.audit.checkpoints import Checkpoint, last_checkpoint, write_checkpoint
@@ -20,13 +18,8 @@ from callwall.store.tables.jobs import erase_due_rows, take_lease
 _KEEP_FAILED_NOTIFICATIONS = 7 * DAY
 
 
-class PeriodicJob(NamedTuple):
-    name: str  # for the server's log
-    seconds: float  # between two runs in a server
-    run: Callable[[Store], object]
-
-
-def prune_when_due(store: Store, at: int) -> None:
+def _prune_when_due(store: Store) -> None:
+    at = now()
     if take_lease(store, "erase", at, 55):
         erase_due_rows(store, at)
     if take_lease(store, "prune", at, 3600):
@@ -39,7 +32,7 @@ def make_checkpoint(store: Store, workspace: str) -> Checkpoint:
         checkpoint = write_checkpoint(store, tx, workspace)
         facts = {"Workspace": workspace, "Seal": checkpoint.seal}
         title = f"The log has {checkpoint.seq} events"
-        queue_notification(tx, workspace, Notification("checkpoint", title, facts=facts, data=checkpoint.as_json()))
+        queue_notification(tx, workspace, Notification("checkpoint", title, facts=facts, data=asdict(checkpoint)))
     return checkpoint
 
 
@@ -67,7 +60,6 @@ def _prune(store: Store, at: int) -> None:
 
 
 JOBS = (
-    PeriodicJob("expiring holds", 1, lambda store: expire_holds(store, now())),
     PeriodicJob("writing checkpoints", CHECKPOINT_SECONDS, checkpoint_all),
-    PeriodicJob("pruning", 60, lambda store: prune_when_due(store, now())),
+    PeriodicJob("pruning", 60, _prune_when_due),
 )

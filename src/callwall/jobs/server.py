@@ -3,7 +3,8 @@
 import asyncio
 import logging
 
-from callwall.jobs.periodic import JOBS, PeriodicJob, checkpoint_all
+from callwall.jobs import PeriodicJob
+from callwall.jobs.periodic import JOBS, checkpoint_all
 from callwall.notifications.sender import deliver_due
 from callwall.store import Store, now
 from callwall.store.db.database import StoreError
@@ -15,13 +16,13 @@ _ROLLUP_SECONDS = 3
 _log = logging.getLogger("callwall.maintenance")
 
 
-async def run_jobs(store: Store) -> None:
+async def run_jobs(store: Store, *others: PeriodicJob) -> None:
     """With no server, calls start the sender and pages roll the log up, so those two jobs are only here."""
     own = (
         PeriodicJob("sending notifications", 0.25, deliver_due),
         PeriodicJob("rolling up the log", _ROLLUP_SECONDS, _roll_up),
     )
-    await asyncio.gather(*(_repeat(store, job) for job in (*own, *JOBS)))
+    await asyncio.gather(*(_repeat(store, job) for job in (*own, *others, *JOBS)))
 
 
 async def leave_checkpoints(store: Store) -> None:

@@ -86,12 +86,7 @@ def _pagerduty(message: Envelope, routing_key: str) -> dict[str, Any]:
 
 def _webhook(message: Envelope) -> dict[str, Any]:
     notification = message.notification
-    told = {
-        "title": notification.title,
-        "text": notification.text,
-        "facts": notification.facts,
-        "severity": notification.severity,
-    }
+    told = {name: getattr(notification, name) for name in ("title", "text", "facts", "severity")}
     return {
         "type": f"{notification.topic}.{'resolved' if notification.resolved else 'created'}",
         "timestamp": rfc3339(message.created_at),

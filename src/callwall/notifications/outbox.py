@@ -14,6 +14,7 @@ from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS
 
 Topic = Literal["hold", "rule", "policy", "mcp", "anomaly", "checkpoint"]
 TOPICS: tuple[Topic, ...] = get_args(Topic)
+_USUAL = set(TOPICS) - {"checkpoint"}  # for a target that names none
 MAX_RULE_BACKLOG = 1000
 
 
@@ -32,7 +33,7 @@ class Notification(Struct, frozen=True):
 def queue_notification(tx: Transaction, workspace: str, notification: Notification) -> bool:
     """Whether any target wants it."""
     targets = TARGETS.where(tx, workspace=workspace, enabled=True).tuples("id", "topics")
-    wanting = [target for target, topics in targets if _wants(msgspec.json.decode(topics), notification.topic)]
+    wanting = [target for target, topics in targets if notification.topic in (msgspec.json.decode(topics) or _USUAL)]
     # A rule can fire on every call. Its notifications must neither delay a hold's nor fill the disk.
     rank = int(notification.topic == "rule")
     if rank:
@@ -52,7 +53,3 @@ def queue_notification(tx: Transaction, workspace: str, notification: Notificati
 def outbox_waits(store: Store) -> bool:
     with store.read() as tx:
         return OUTBOX.where(tx, due_at=NOT_NULL).exists()
-
-
-def _wants(topics: list[str], topic: Topic) -> bool:
-    return topic in topics if topics else topic != "checkpoint"

@@ -114,13 +114,9 @@ def main() -> None:
     store, deadline = open_store(migrate=False), time.monotonic() + _DETACHED_SECONDS
     while time.monotonic() < deadline and (pause := deliver_due(store)) is not None:
         # One sender is enough to wait out a failing receiver, however many hooks each start one.
-        if pause >= _ROUND_SECONDS and not _is_sending() and not take_lease(store, "send", now(), 1):
+        if pause >= _ROUND_SECONDS and threading.active_count() == 1 and not take_lease(store, "send", now(), 1):
             return
         time.sleep(pause)
-
-
-def _is_sending() -> bool:
-    return threading.active_count() > 1
 
 
 if __name__ == "__main__":

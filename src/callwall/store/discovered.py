@@ -1,5 +1,6 @@
 """The tools that agents have offered or called, with their schemas where known."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -53,13 +54,10 @@ class Discoveries:
         if known is None and len(self._has_schema) >= 2 * MAX_TOOLS:
             return
         self._has_schema[tool] = bool(schema)
-        self._new[loggable_name(tool)] = loggable_name(skill or ""), self._schema_text(schema) if schema else None
-
-    def _schema_text(self, schema: dict[str, Any]) -> str | None:
-        try:
-            return loggable_schema(schema)
-        except (TypeError, ValueError, AttributeError, RecursionError):
-            return None  # the library's caller gave something that is not JSON
+        text = None
+        with suppress(TypeError, ValueError, AttributeError, RecursionError):  # the library's caller gave no JSON
+            text = loggable_schema(schema) if schema else None
+        self._new[loggable_name(tool)] = loggable_name(skill or ""), text
 
     def save(self, tx: Transaction, at: int) -> None:
         if self._new:

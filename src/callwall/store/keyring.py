@@ -50,11 +50,9 @@ class Keyring:
     def __init__(self, home: str) -> None:
         self.path = os.path.join(home, "secret")
         self._given = os.environ.get("CALLWALL_SECRET", "").strip()
+        self.from_environment = bool(self._given)
+        self._source = "CALLWALL_SECRET" if self._given else self.path
         self._secrets: dict[str, Secret] = {}
-
-    @property
-    def from_environment(self) -> bool:
-        return bool(self._given)
 
     def texts(self) -> list[str]:
         """Oldest first."""
@@ -67,7 +65,7 @@ class Keyring:
             texts = []
         if any(len(text) < MIN_SECRET_LENGTH for text in texts):
             raise StoreError(
-                f"a secret in {self._source()} is shorter than {MIN_SECRET_LENGTH} characters"
+                f"a secret in {self._source} is shorter than {MIN_SECRET_LENGTH} characters"
                 " (`openssl rand -hex 32` makes one)"
             )
         return texts
@@ -75,13 +73,16 @@ class Keyring:
     def newest(self) -> Secret:
         texts = self.texts()
         if not texts:
-            raise StoreError(f"{self._source()} holds no secret")
+            raise StoreError(f"{self._source} holds no secret")
         return Secret(texts[-1])
 
+    def save(self, texts: list[str], *, replace: bool) -> None:
+        write_durably(self.path, "".join(f"{text}\n" for text in texts), replace=replace)
+
     def generate(self, *, first: bool) -> None:
-        """Adds a secret to the file. If `first`, a file that is already there stays as it is."""
-        texts = [*self.texts(), os.urandom(32).hex()]
-        write_durably(self.path, "".join(f"{text}\n" for text in texts), replace=not first)
+        """Adds a secret to the file, unless they come from the environment. If `first`, a file that is there stays."""
+        if not self.from_environment:
+            self.save([*self.texts(), os.urandom(32).hex()], replace=not first)
 
     def find(self, secret_id: str) -> Secret | None:
         if secret_id not in self._secrets:  # another process may have rotated it
@@ -91,7 +92,7 @@ class Keyring:
     def get(self, secret_id: str) -> Secret:
         if secret := self.find(secret_id):
             return secret
-        raise StoreError(f"this store needs the secret with id {secret_id}, which {self._source()} does not hold")
+        raise StoreError(f"this store needs the secret with id {secret_id}, which {self._source} does not hold")
 
     def decrypt(self, token: str, purpose: str) -> bytes:
         from cryptography.exceptions import InvalidTag
@@ -103,6 +104,3 @@ class Keyring:
             return cipher.decrypt(sealed[:12], sealed[12:], purpose.encode())
         except (InvalidTag, ValueError):
             raise StoreError(f"an encrypted value ({purpose}) has been altered in the store") from None
-
-    def _source(self) -> str:
-        return "CALLWALL_SECRET" if self._given else self.path

@@ -66,8 +66,7 @@ def _found(tx: Transaction, keyring: Keyring) -> None:
     """Gives a new store its secret and its first workspace."""
     if tx.one("SELECT 1 FROM secrets"):
         return
-    if not keyring.from_environment:
-        keyring.generate(first=True)
+    keyring.generate(first=True)
     secret_id = keyring.newest().id
     tx.insert("secrets", generation=1, id=secret_id, created_at=now())
     tx.insert("workspaces", id=DEFAULT_WORKSPACE, name=DEFAULT_WORKSPACE, created_at=now(), secret_id=secret_id)

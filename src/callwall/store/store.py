@@ -12,8 +12,6 @@ from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable, loggable_name
 
-CURRENT_SECRET = "SELECT id FROM secrets ORDER BY generation DESC LIMIT 1"
-
 
 class Store:
     def __init__(self, database: Database, keyring: Keyring, home: str) -> None:
@@ -77,7 +75,8 @@ class Store:
         workspace = new_id("ws")
         with self.write() as tx:
             tx.lock_schema()  # so that no rotation passes this workspace by
-            tx.insert("workspaces", id=workspace, name=name, created_at=now(), secret_id=tx.value(CURRENT_SECRET))
+            secret_id = tx.value("SELECT id FROM secrets ORDER BY generation DESC LIMIT 1")
+            tx.insert("workspaces", id=workspace, name=name, created_at=now(), secret_id=secret_id)
             self.record(self.chain(tx, workspace), author, "workspace.create", {"name": name})
         return workspace
 

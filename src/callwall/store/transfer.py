@@ -8,7 +8,7 @@ from callwall.errors import UserError
 from callwall.store.audit.checkpoints import checkpoint_directory
 from callwall.store.db.database import BULK_LOCK_TIMEOUT_SECONDS, Database, StoreError, Transaction
 from callwall.store.db.schema import apply_migrations
-from callwall.store.home import write_durably
+from callwall.store.keyring import Keyring
 from callwall.store.opening import connect_postgres, sqlite_in
 from callwall.store.store import Store
 
@@ -49,9 +49,7 @@ def back_up(store: Store, directory: str, advance: Advance) -> int:
         rows = _copy(source, target, advance)
     target.close()
     if not store.keyring.from_environment:
-        write_durably(
-            os.path.join(directory, "secret"), "".join(f"{t}\n" for t in store.keyring.texts()), replace=False
-        )
+        Keyring(directory).save(store.keyring.texts(), replace=False)
     return rows
 
 

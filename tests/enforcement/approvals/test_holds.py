@@ -9,11 +9,11 @@ from standardwebhooks.webhooks import Webhook
 
 from callwall.enforcement.approvals import holds
 from callwall.enforcement.approvals.callback import CallbackRefused, new_signing_secret, receive_callback
+from callwall.enforcement.approvals.holds import expire_holds
 from callwall.enforcement.approvals.review import (
     AlreadyDecided,
     count_pending,
     decide_hold,
-    expire_holds,
     list_holds,
     read_hold,
 )

@@ -118,7 +118,7 @@ def rows_of(store):
         return {
             (table, repr(row))
             for table in tx.tables()
-            for row in tx.records(f"SELECT * FROM {table}")
+            for row in (dict(zip(tx.columns(table), row, strict=True)) for row in tx.all(f"SELECT * FROM {table}"))
             if "default" in (row.get("workspace"), row.get("id")) or MARK in repr(row) or table == "credentials"
         }
 

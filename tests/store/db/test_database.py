@@ -26,7 +26,7 @@ def test_both_databases_give_the_same_types(store):
     with store.read() as tx:
         total = tx.value("SELECT sum(until) FROM leases WHERE name LIKE '100%'")
         assert (total, type(total)) == (19_900, int)
-        assert tx.records("SELECT * FROM leases WHERE name = ?", ("flag",)) == [{"name": "flag", "until": 1}]
+        assert tx.all("SELECT * FROM leases WHERE name = ?", ("flag",)) == [("flag", 1)]
         assert sum(map(len, tx.pages("SELECT * FROM leases WHERE until > ?", (99,)))) == 100
 
 

@@ -6,10 +6,11 @@ from msgspec import Struct, structs
 
 from callwall.enforcement.outcome import HoldState
 from callwall.notifications.outbox import Notification, queue_notification
+from callwall.store import Store
 from callwall.store.db.database import Transaction
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event, rfc3339
-from callwall.store.tables import HOLDS, NOT_NULL, above
+from callwall.store.tables import HOLDS, NOT_NULL, above, at_most
 
 MAX_OPEN_PER_KEY = 1000
 PURPOSE = "hold"
@@ -85,6 +86,21 @@ def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at:
 
 def use(chain: Chain, hold_id: str) -> None:
     HOLDS.where(chain.tx, id=hold_id).update(state="used", binding=None, call_encrypted=None)
+
+
+def expire_holds(store: Store, at: int) -> None:
+    """Records the expiry of holds whose time is up, and erases their arguments."""
+    while True:
+        with store.read() as tx:
+            due = HOLDS.where(tx, binding=NOT_NULL, expires_at=at_most(at)).tuples("workspace", "id", limit=200)
+        if not due:
+            return
+        for workspace in {workspace for workspace, _ in due}:
+            with store.write() as tx:
+                chain = store.chain(tx, workspace)
+                for hold_id in [hold_id for owner, hold_id in due if owner == workspace]:
+                    expire(chain, hold_id, at)
+                chain.save()
 
 
 def expire(chain: Chain, hold_id: str, at: int) -> None:

@@ -10,10 +10,10 @@ from callwall.readers.json_text import read_json
 from callwall.store import Store, now
 from callwall.store.db.database import Transaction, storable
 from callwall.store.log.redaction import loggable_name, loggable_text
-from callwall.store.tables import HOLDS, NOT_NULL, above, at_most
+from callwall.store.tables import HOLDS, above
 from callwall.store.tables.holds import STATES, holds_in
 
-__all__ = ["AlreadyDecided", "Hold", "count_pending", "decide_hold", "expire_holds", "list_holds", "read_hold"]
+__all__ = ["AlreadyDecided", "Hold", "count_pending", "decide_hold", "list_holds", "read_hold"]
 
 # A page of holds stops early rather than decrypt more than this.
 _PAGE_BYTES = 64 * 1024 * 1024
@@ -76,21 +76,6 @@ def decide_hold(
         holds.record_outcome(chain, hold.id, state, reviewer, note, at)
         chain.save()
     return structs.replace(shown, state=state, reviewer=reviewer, note=note, decided_at=at)
-
-
-def expire_holds(store: Store, at: int) -> None:
-    """Records the expiry of holds whose time is up, and erases their arguments."""
-    while True:
-        with store.read() as tx:
-            due = HOLDS.where(tx, binding=NOT_NULL, expires_at=at_most(at)).tuples("workspace", "id", limit=200)
-        if not due:
-            return
-        for workspace in {workspace for workspace, _ in due}:
-            with store.write() as tx:
-                chain = store.chain(tx, workspace)
-                for hold_id in [hold_id for owner, hold_id in due if owner == workspace]:
-                    holds.expire(chain, hold_id, at)
-                chain.save()
 
 
 def _find(tx: Transaction, workspace: str, hold_id: str, at: int) -> Hold:

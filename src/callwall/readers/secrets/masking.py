@@ -51,7 +51,7 @@ class Masker:
         self._replacement = replacement
         self._quiet = quiet
         # A text in which none of these occurs holds nothing that a preset would mask.
-        self.hints = tuple(shape.sieve_pattern for shape in self._shapes)
+        self.hints = tuple(shape.hint or shape.cue or shape.pattern for shape in self._shapes)
 
     @cached_property
     def _sieve(self) -> Sieve:

@@ -37,10 +37,6 @@ class SecretShape(Struct, frozen=True):
     harmless: Callable[[Candidate], object] | None = None  # a placeholder or an id, which only a rule masks
     on_request: bool = False  # too loose for a guard that is on by default
 
-    @property
-    def sieve_pattern(self) -> str:
-        return self.hint or self.cue or self.pattern
-
     def spans(self, data: bytes, name: str, *, quiet: bool) -> Iterator[tuple[int, int]]:
         for start, end in self._valid_matches(data):
             before = data[max(0, start - LOOK_BACK) : start]

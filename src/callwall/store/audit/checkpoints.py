@@ -1,6 +1,5 @@
 """Sealed notes of where a chain ended, kept outside the database, so that a cut tail shows."""
 
-import hmac
 import os
 from datetime import datetime
 from typing import Annotated, Any
@@ -15,6 +14,7 @@ from callwall.store.home import write_durably
 from callwall.store.keyring import Secret
 from callwall.store.log.events import rfc3339
 from callwall.store.store import Store
+from callwall.store.tables import EVENTS
 
 _SUFFIX = ".jsonl"
 
@@ -29,12 +29,6 @@ class Checkpoint(Struct, frozen=True):
 
     def expected_signature(self, secret: Secret) -> str:
         return secret.seal(f"checkpoint\n{self.workspace}\n{self.seq}\n{self.seal}\n{self.at}".encode())
-
-    def signed_by(self, secret: Secret) -> bool:
-        return hmac.compare_digest(self.signature.encode(), self.expected_signature(secret).encode())
-
-    def as_json(self) -> dict[str, Any]:
-        return structs.asdict(self)
 
 
 def checkpoint_directory(store: Store) -> str:
@@ -103,6 +97,4 @@ def still_holds(tx: Transaction, checkpoint: Checkpoint) -> bool:
     )
     if row:
         return row == (checkpoint.seq, checkpoint.seal)
-    return not checkpoint.seq or bool(
-        tx.one("SELECT 1 FROM events WHERE workspace = ? LIMIT 1", (checkpoint.workspace,))
-    )
+    return not checkpoint.seq or EVENTS.where(tx, workspace=checkpoint.workspace).exists()

@@ -12,6 +12,7 @@ from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
 from callwall.store.query.rollups import forget_before
 from callwall.store.store import Store
+from callwall.store.tables import HOLDS, WORKSPACES, at_most
 
 # Events for each transaction, so that calls never wait long behind one.
 _PRUNE_STEP = 10_000
@@ -27,19 +28,15 @@ def prune_log(store: Store, workspace: str, before: int, author: str) -> int:
         start, last = step
         with store.write() as tx:
             chain = store.chain(tx, workspace)
-            if not tx.run(
-                "UPDATE workspaces SET anchor_seq = ?, anchor_seal = ? WHERE id = ? AND anchor_seq = ?",
-                (last.seq, last.seal, workspace, start),
-            ):
+            unmoved = WORKSPACES.where(tx, id=workspace, anchor_seq=start)
+            if not unmoved.update(anchor_seq=last.seq, anchor_seal=last.seal):
                 continue  # another process took this step
             pruned += tx.run("DELETE FROM events WHERE workspace = ? AND seq <= ?", (workspace, last.seq))
             _record_whole(chain, author, PRUNE, {"through": last.seq, "seal": last.seal})
     if last:
         with store.write(BULK_LOCK_TIMEOUT_SECONDS) as tx:
             forget_before(tx, workspace, last.seq, last.at)
-            tx.run(
-                "DELETE FROM holds WHERE workspace = ? AND created_at <= ? AND binding IS NULL", (workspace, last.at)
-            )
+            HOLDS.where(tx, workspace=workspace, created_at=at_most(last.at), binding=None).delete()
     return pruned
 
 

@@ -13,8 +13,7 @@ def rotate_secret(store: Store, author: str) -> str:
     with store.write() as tx:
         tx.lock_schema()
         used = [secret_id for (secret_id,) in tx.all("SELECT id FROM secrets")]
-        if not store.keyring.from_environment:
-            store.keyring.generate(first=False)
+        store.keyring.generate(first=False)
         secret = store.keyring.newest()
         if secret.id in used:
             raise UserError("add the new secret to the end of CALLWALL_SECRET first, after a comma, on every node")

@@ -1,6 +1,7 @@
 """Proves that a log is as it was written, or names the first event that is not."""
 
 from collections.abc import Callable, Iterator, Sequence
+from hmac import compare_digest
 
 import msgspec
 from msgspec import Struct
@@ -78,7 +79,9 @@ def _genuine(keyring: Keyring, checkpoints: list[Checkpoint]) -> dict[int, list[
     vouched: dict[int, list[Checkpoint]] = {}
     for checkpoint in checkpoints:
         secret = keyring.find(checkpoint.secret_id)
-        if secret is None or not checkpoint.signed_by(secret):
+        if secret is None or not compare_digest(
+            checkpoint.signature.encode(), checkpoint.expected_signature(secret).encode()
+        ):
             raise Broken(f"the checkpoint of {checkpoint.at} was altered, or is not this store's")
         vouched.setdefault(checkpoint.seq, []).append(checkpoint)
     return vouched
@@ -102,10 +105,8 @@ def _verify(
         seq, seal = event.seq, event.seal
         for checkpoint in vouched.get(seq, ()):
             if checkpoint.seal != seal:
-                problem = (
-                    f"event {seq} is not the one in the checkpoint of {checkpoint.at}: the log was cut and continued"
-                )
-                raise Broken(problem, seq, event.event_id)
+                problem = f"event {seq} is not the one in the checkpoint of {checkpoint.at}"
+                raise Broken(f"{problem}: the log was cut and continued", seq, event.event_id)
         if event.erased:
             blanked.add(seq)
             result.erased += 1

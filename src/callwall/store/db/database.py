@@ -81,11 +81,6 @@ class Transaction(ABC):
         rows = self.all(sql, parameters)
         return rows[0][0] if rows else None
 
-    def records(self, sql: str, parameters: Parameters = ()) -> list[dict[str, Any]]:
-        cursor = self.execute(sql, parameters)
-        names = [column[0] for column in cursor.description]
-        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
-
     def columns(self, table: str) -> list[str]:
         return [column[0] for column in self.execute(f"SELECT * FROM {table} LIMIT 0").description]
 

@@ -143,7 +143,7 @@ class Sqlite(Database):
                 writer.connection.rollback()
                 raise
         except sqlite3.Error as error:
-            self._drop_writer()
+            self._drop_connections()
             raise StoreError(self._unwritable(error)) from error
         finally:
             self._unlock_file()
@@ -177,8 +177,7 @@ class Sqlite(Database):
         if not status.st_mode & 0o200:
             raise StoreError(self._unwritable("it is read-only"))
         if self._writer is None or status.st_ino != self._identity:
-            self._drop_writer()
-            self._drop_readers()
+            self._drop_connections()
             writer = self._connect(0)
             self._writer, self._identity = writer, 0
             writer.all("PRAGMA journal_mode = WAL")
@@ -198,15 +197,13 @@ class Sqlite(Database):
         if sys.platform != "win32" and self._lock_file is not None:
             fcntl.flock(self._lock_file, fcntl.LOCK_UN)
 
-    def _drop_writer(self) -> None:
-        writer, self._writer = self._writer, None
-        if writer:
-            writer.connection.close()
-
-    def _drop_readers(self) -> None:
+    def _drop_connections(self) -> None:
         with suppress(IndexError):
             while True:
                 self._readers.pop().connection.close()
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.connection.close()
 
     def _unwritable(self, cause: object) -> str:
         return f"the store {self.location} cannot be written: {cause}"
@@ -247,8 +244,7 @@ class Sqlite(Database):
         if self._writer:
             with suppress(OSError):
                 self._lock_file_now()
-        self._drop_readers()
-        self._drop_writer()
+        self._drop_connections()
         if self._lock_file is not None:
             os.close(self._lock_file)
             self._lock_file = None

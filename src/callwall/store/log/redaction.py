@@ -77,7 +77,7 @@ def loggable_schema(schema: dict[str, Any]) -> str | None:
 
 def loggable_text(text: str) -> str:
     """A reason or a note."""
-    return _short_text(text) if len(text) <= _CACHED_LENGTH else _clipped(_masked_text(text), MAX_TEXT)
+    return _short_text(text) if len(text) <= _CACHED_LENGTH else _clipped(text, MAX_TEXT)
 
 
 def loggable_address(destination: str) -> str:
@@ -86,14 +86,12 @@ def loggable_address(destination: str) -> str:
 
 def loggable_name(name: str) -> str:
     """The name of a tool, an agent or a run."""
-    return _short_text(name) if len(name) * 6 <= MAX_NAME else _clipped(_masked_text(name), MAX_NAME)
+    return _short_text(name) if len(name) * 6 <= MAX_NAME else _clipped(name, MAX_NAME)
 
 
-def _masked_text(text: str) -> str:
+@lru_cache(maxsize=8192)
+def _short_text(text: str) -> str:
     return _plain(mask_for_log(text))
-
-
-_short_text = lru_cache(maxsize=8192)(_masked_text)
 
 
 def _plain(text: str) -> str:
@@ -101,8 +99,8 @@ def _plain(text: str) -> str:
 
 
 def _clipped(text: str, limit: int) -> str:
-    data = text.encode()
-    return text if len(data) <= limit else data[:limit].decode(errors="ignore") + "…"
+    data = _plain(mask_for_log(text)).encode()
+    return data.decode() if len(data) <= limit else data[:limit].decode(errors="ignore") + "…"
 
 
 @cache

@@ -8,16 +8,17 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import compress, product
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, fields
 
 from callwall.engine.decision import GOES_AHEAD
 from callwall.ids import DAY, SECOND, now
 from callwall.store.db.database import Row, StoreError, Transaction
+from callwall.store.log.events import Event
 from callwall.store.store import Store
+from callwall.store.tables import Table, at_most
 
 BLOCK = 256  # events
 SPAN = 32  # blocks
@@ -33,30 +34,25 @@ _MINUTE = 60 * SECOND
 _MAX_COST = 2**53
 _ROWS_PER_SAVE = 8000
 _EVENTS_PER_READ = 4 * BLOCK
+# How a column of a saved summary takes in a new one.
+_MERGES = dict.fromkeys(("calls", "denied", "held"), "{old} + {new}") | {
+    "agent": "CASE WHEN {new} = '' THEN {old} ELSE {new} END",
+    "blocks": "{old} | {new}",
+    "first_at": "CASE WHEN {new} < {old} THEN {new} ELSE {old} END",
+    "last_at": "CASE WHEN {new} > {old} THEN {new} ELSE {old} END",
+    "last_seq": "{new}",
+    # Callers state costs, so a sum stops well short of what would overflow.
+    "cost": f"CASE WHEN {{old}} + {{new}} > {_MAX_COST} THEN {_MAX_COST} ELSE {{old}} + {{new}} END",
+}
 
 
-class _Entry(Struct, gc=False):
-    """The part of an event's sealed text that is summarised."""
-
-    seq: int
-    at: int
-    kind: str
-    verdict: str = ""
-    tool: str = ""
-    agent: str = ""
-    key_id: str = ""
-    stage: str = ""
-    guard: str = ""
-    rule: str = ""
-    would_verdict: str = ""
-    run_id: str = ""
-    severity: str = ""
-    approval_id: str = ""
-    policy_id: str = ""
-    alert: int = 0
-    cost: int = 0
-    fired: tuple[str, ...] = ()
-
+# The part of an event's sealed text that is summarised.
+_SUMMARISED = {"seq", "at", "verdict", "cost", "fired", *LOCATED_FACETS}
+if TYPE_CHECKING:
+    _Entry = Event
+else:
+    _FIELDS = [(field.name, field.type, field.default) for field in fields(Event) if field.name in _SUMMARISED]
+    _Entry = msgspec.defstruct("_Entry", _FIELDS, gc=False)
 
 _decoder = msgspec.json.Decoder(_Entry)
 _Columns = dict[str, Sequence[Any]]
@@ -146,10 +142,8 @@ class _Summary:
         self._latest.update(zip(keys, times, strict=True))
         for entry in compress(entries, columns["cost"]):
             if cost := _spent(entry):
-                values = [getattr(entry, facet) for facet in COUNTED_FACETS]
-                self._count(
-                    entry.at // _MINUTE, entry.verdict, zip(COUNTED_FACETS, values, strict=True), 0, cost, entry.at
-                )
+                facets = [(facet, getattr(entry, facet)) for facet in COUNTED_FACETS]
+                self._count(entry.at // _MINUTE, entry.verdict, facets, 0, cost, entry.at)
         for entry in compress(entries, columns["run_id"]):
             self._add_to_run(entry)
 
@@ -203,39 +197,23 @@ class _Summary:
         run[7] += entry.cost and _spent(entry)
 
     def save(self, tx: Transaction) -> None:
-        workspace = self._workspace
-        tx.insert_rows(
-            "tallies",
-            ("workspace", "facet", "seconds", "period", "value", "verdict", "calls", "cost", "last_at"),
-            [(workspace, *key, calls, min(cost, _MAX_COST), at) for key, (calls, cost, at) in self._rollups.items()],
-            "ON CONFLICT (workspace, facet, seconds, period, value, verdict) DO UPDATE SET"
-            f" calls = tallies.calls + excluded.calls, {_summed_cost('tallies')},"
-            f" {_extreme('tallies', 'last_at', '>')}",
-        )
-        tx.insert_rows(
-            "event_blocks",
-            ("workspace", "facet", "value", "span", "verdict", "blocks"),
-            [(workspace, facet, str(value), *rest, bits) for (facet, value, *rest), bits in self._blocks.items()],
-            "ON CONFLICT (workspace, facet, value, span, verdict) DO UPDATE SET"
-            " blocks = event_blocks.blocks | excluded.blocks",
-        )
-        tx.insert_rows(
-            "block_times",
-            ("workspace", "block", "first_at", "last_at"),
-            [(workspace, block, *times) for block, times in self._times.items()],
-            "ON CONFLICT (workspace, block) DO UPDATE SET"
-            f" {_extreme('block_times', 'first_at', '<')}, {_extreme('block_times', 'last_at', '>')}",
-        )
-        counts = ("calls", "denied", "held")
-        tx.insert_rows(
-            "runs",
-            ("workspace", "run_id", "key_id", "agent", "first_at", "last_at", "last_seq", *counts, "cost"),
-            [(workspace, *key, *run[:-1], min(run[-1], _MAX_COST)) for key, run in self._runs.items()],
-            "ON CONFLICT (workspace, run_id, key_id) DO UPDATE SET"
-            " agent = CASE WHEN excluded.agent = '' THEN runs.agent ELSE excluded.agent END,"
-            f" last_seq = excluded.last_seq, {_extreme('runs', 'last_at', '>')}, {_summed_cost('runs')}, "
-            + ", ".join(f"{count} = runs.{count} + excluded.{count}" for count in counts),
-        )
+        def merge(table: str, key: str, columns: str, rows: list[Row]) -> None:
+            merged = [
+                f"{name} = {_MERGES[name].format(old=f'{table}.{name}', new=f'excluded.{name}')}"
+                for name in columns.split()
+            ]
+            ending = f"ON CONFLICT (workspace, {', '.join(key.split())}) DO UPDATE SET {', '.join(merged)}"
+            tx.insert_rows(
+                table, f"workspace {key} {columns}".split(), [(self._workspace, *row) for row in rows], ending
+            )
+
+        tallies = [(*key, calls, min(cost, _MAX_COST), at) for key, (calls, cost, at) in self._rollups.items()]
+        merge("tallies", "facet seconds period value verdict", "calls cost last_at", tallies)
+        blocks = [(facet, str(value), *rest, bits) for (facet, value, *rest), bits in self._blocks.items()]
+        merge("event_blocks", "facet value span verdict", "blocks", blocks)
+        merge("block_times", "block", "first_at last_at", [(block, *times) for block, times in self._times.items()])
+        runs = [(*key, *run[:-1], min(run[-1], _MAX_COST)) for key, run in self._runs.items()]
+        merge("runs", "run_id key_id", "agent first_at last_at last_seq calls denied held cost", runs)
 
 
 def paired(owner: str, name: str) -> str:
@@ -251,23 +229,11 @@ def unpaired(value: str) -> tuple[str, str]:
 def _add_to(rollup: list[int], calls: int, cost: int, at: int) -> None:
     rollup[0] += calls
     rollup[1] += cost
-    if at > rollup[2]:
-        rollup[2] = at
+    rollup[2] = max(rollup[2], at)
 
 
 def _spent(entry: _Entry) -> int:
     return entry.cost if entry.kind == "spend" or entry.verdict in GOES_AHEAD else 0
-
-
-def _extreme(table: str, column: str, beyond: str) -> str:
-    new, old = f"excluded.{column}", f"{table}.{column}"
-    return f"{column} = CASE WHEN {new} {beyond} {old} THEN {new} ELSE {old} END"
-
-
-def _summed_cost(table: str) -> str:
-    """Callers state costs, so a sum stops well short of what would overflow."""
-    total = f"{table}.cost + excluded.cost"
-    return f"cost = CASE WHEN {total} > {_MAX_COST} THEN {_MAX_COST} ELSE {total} END"
 
 
 def forget_before(tx: Transaction, workspace: str, seq: int, at: int) -> None:
@@ -279,8 +245,6 @@ def forget_before(tx: Transaction, workspace: str, seq: int, at: int) -> None:
 
 
 def forget_minutes(tx: Transaction, workspace: str, at: int) -> None:
+    old = at_most((at - RECENT - DAY) // _MINUTE - 1)
     for facet in {"hit", "use", *COUNTED_FACETS}.difference(FINE_FACETS):
-        tx.run(
-            "DELETE FROM tallies WHERE workspace = ? AND facet = ? AND seconds = 60 AND period < ?",
-            (workspace, facet, (at - RECENT - DAY) // _MINUTE),
-        )
+        Table("tallies").where(tx, workspace=workspace, facet=facet, seconds=60, period=old).delete()

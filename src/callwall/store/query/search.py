@@ -11,6 +11,7 @@ from callwall.store.log.chain import seq_of
 from callwall.store.log.events import EVENT_COLUMNS, Event, event_of
 from callwall.store.query.rollups import BLOCK, LOCATED_FACETS, SPAN, STEP, progress, try_catch_up
 from callwall.store.store import Store
+from callwall.store.tables import EVENTS
 
 _Item = TypeVar("_Item")
 _EVENTS_READ_PER_PAGE = 32_768
@@ -103,11 +104,8 @@ def iter_events(store: Store, workspace: str, wanted: EventFilter | None = None)
 
 def read_event(store: Store, workspace: str, event_id: str) -> Event | None:
     with store.read() as tx:
-        row = tx.one(
-            f"SELECT {EVENT_COLUMNS} FROM events WHERE workspace = ? AND seq = ? AND event_id = ?",
-            (workspace, seq_of(event_id) or 0, storable(event_id)),
-        )
-    return event_of(row) if row else None
+        event = EVENTS.where(tx, workspace=workspace, seq=seq_of(event_id) or 0, event_id=storable(event_id))
+        return next(map(event_of, event.tuples(*EVENT_COLUMNS.split(", "))), None)
 
 
 def _conditions(wanted: EventFilter) -> tuple[str, list[Any]]:

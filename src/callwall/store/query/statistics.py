@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from callwall.errors import UserError
 from callwall.ids import HOUR, SECOND, now
-from callwall.store.db.database import storable
+from callwall.store.db.database import placeholders, storable
 from callwall.store.query.rollups import COUNTED_FACETS, FINE_FACETS, GRAINS, RECENT, paired, try_catch_up, unpaired
 from callwall.store.query.search import SearchPage
 from callwall.store.store import Store
+from callwall.store.tables import Table
 
 FACETS = ("all", *COUNTED_FACETS)
 _MOST_PROBED = 900  # parameters of one query
@@ -61,9 +62,8 @@ def timeline(
         raise UserError("a bucket is a whole number of minutes")
     buckets: dict[tuple[int, str], Bucket] = {}
     grains = [grain for grain in GRAINS if seconds % grain == 0]
-    for number, name, verdict, calls, cost, _ in _sums(
-        store, workspace, _known(facet), since, until, grains, seconds, value
-    ):
+    rows = _sums(store, workspace, _known(facet), since, until, grains, seconds, value)
+    for number, name, verdict, calls, cost, _ in rows:
         _add(buckets.setdefault((number, name), Bucket(number * seconds * SECOND, name)), verdict, calls, cost)
     return [buckets[key] for key in sorted(buckets)]
 
@@ -84,23 +84,18 @@ def totals(
 
 def rule_hits(store: Store, workspace: str, policy_id: str, since: int | None = None) -> dict[str, FacetTotal]:
     """By rule name, with the verdicts that the calls really got. Shadowed rules count too."""
-    hits = {}
-    for value, total in _totals(store, workspace, "hit", since, None).items():
-        owner, total.value = unpaired(value)
-        if owner == policy_id:
-            hits[total.value] = total
-    return hits
+    return {name: total for (owner, name), total in _pairs(store, workspace, "hit", since) if owner == policy_id}
 
 
-def tool_uses(
-    store: Store, workspace: str, since: int | None = None, until: int | None = None
-) -> dict[tuple[str, str], FacetTotal]:
+def tool_uses(store: Store, workspace: str, since: int | None = None) -> dict[tuple[str, str], FacetTotal]:
     """By agent ("" if unnamed) and tool. Offering a tool is no use of it."""
-    uses = {}
-    for value, total in _totals(store, workspace, "use", since, until).items():
-        agent, total.value = unpaired(value)
-        uses[agent, total.value] = total
-    return uses
+    return dict(_pairs(store, workspace, "use", since))
+
+
+def _pairs(store: Store, workspace: str, facet: str, since: int | None) -> Iterator[tuple[tuple[str, str], FacetTotal]]:
+    for value, total in _totals(store, workspace, facet, since, None).items():
+        owner, total.value = unpaired(value)
+        yield (owner, total.value), total
 
 
 def used_before(store: Store, workspace: str, uses: Iterable[tuple[str, str]], until: int) -> set[tuple[str, str]]:
@@ -118,7 +113,7 @@ def used_before(store: Store, workspace: str, uses: Iterable[tuple[str, str]], u
         periods = [*((86_400, day) for (day,) in days), *((3600, each) for each in range(hour // 24 * 24, hour))]
         for period in takewhile(lambda _: unseen, periods):
             few = list(unseen) if len(unseen) <= _MOST_PROBED else []
-            only = f" AND value IN ({', '.join('?' * len(few))})" if few else ""
+            only = f" AND value IN ({placeholders(len(few))})" if few else ""
             rows = tx.all(f"SELECT DISTINCT value {of_facet} AND period = ?{only}", (workspace, "use", *period, *few))
             unseen.difference_update(value for (value,) in rows)
     return {use for value, use in wanted.items() if value not in unseen}
@@ -152,8 +147,7 @@ def read_runs(store: Store, workspace: str, run_id: str) -> list[Run]:
     """One for each key that has used this run id."""
     try_catch_up(store, workspace)
     with store.read() as tx:
-        query = f"SELECT {_RUN_COLUMNS} FROM runs WHERE workspace = ? AND run_id = ? ORDER BY key_id"
-        return [Run(*row) for row in tx.all(query, (workspace, storable(run_id)))]
+        return Table("runs", "key_id").where(tx, workspace=workspace, run_id=storable(run_id)).find(Run)
 
 
 def _known(facet: str) -> str:
@@ -172,9 +166,8 @@ def _add(sums: FacetTotal | Bucket, verdict: str, calls: int, cost: int) -> None
 def _totals(store: Store, workspace: str, facet: str, since: int | None, until: int | None) -> dict[str, FacetTotal]:
     found: dict[str, FacetTotal] = {}
     by_verdict = facet == "verdict"  # every facet is kept by verdict, so it needs none of its own
-    for _, value, verdict, calls, cost, at in _sums(
-        store, workspace, "all" if by_verdict else facet, since, until, list(GRAINS), _END_OF_TIME, None
-    ):
+    rows = _sums(store, workspace, "all" if by_verdict else facet, since, until, list(GRAINS), _END_OF_TIME, None)
+    for _, value, verdict, calls, cost, at in rows:
         name = verdict if by_verdict else value
         total = found.setdefault(name, FacetTotal(name))
         _add(total, verdict, calls, cost)

@@ -121,6 +121,7 @@ def _readers(record: type[Struct]) -> dict[str, Callable[[Any], Any] | None]:
 
 
 WORKSPACES = Table("workspaces", "created_at, id", kept_events="seq - anchor_seq")
+EVENTS = Table("events", "seq")
 SETTINGS = Table("settings")
 USERS = Table("users", "folded_name", has_password="password_hash IS NOT NULL")
 CREDENTIALS = Table("credentials", "created_at")
