@@ -120,13 +120,13 @@ def test_a_bad_body_gets_its_cause(api, content, status, code, says):
 def test_a_failure_is_logged_and_not_shown(api, monkeypatch, caplog):
     for error, status in ((RuntimeError("an inner detail"), 500), (StoreError("an inner detail"), 503)):
 
-        def fail(actor, error=error):
+        def fail(actor, key, error=error):
             raise error
 
-        monkeypatch.setattr(keys, "list_keys", fail)
+        monkeypatch.setattr(keys, "get_key", fail)
         caplog.clear()
         with caplog.at_level(logging.ERROR):
-            response = api.request("GET", "/keys")
+            response = api.request("GET", "/keys/agent")
         assert response.status_code == status
         assert "inner detail" in caplog.text and "inner detail" not in response.text
         assert api.tokens["admin"] not in caplog.text
