@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from hashlib import blake2b
 from statistics import median
 from typing import Any, Literal, NamedTuple
@@ -135,15 +136,16 @@ def _new_tools(store: Store, workspace: str, at: int) -> Iterator[Anomaly]:
     today = tool_uses(store, workspace, since)
     earlier = used_before(store, workspace, today, since)
     settled = _agents_before(store, workspace, since)
+    first_entries = partial(find_events, store, workspace, limit=_YOUNG_AGENT, oldest_first=True)
     calls: Counter[str] = Counter()
     for (agent, _), total in today.items():
         calls[agent] += total.calls
     fresh = [use for use in today if use not in earlier and (use[0] in settled or calls[use[0]] > _YOUNG_AGENT)]
     for agent, tool in sorted(fresh, key=lambda use: today[use].calls)[:_MOST_NEW_TOOLS]:
-        uses = _first_entries(store, workspace, EventFilter(agent=agent, tool=tool, since=since))
+        uses = first_entries(EventFilter(agent=agent, tool=tool, since=since)).items
         first = next((event for event in uses if event.agent == agent and event.stage != "inbound"), None)
         if agent not in settled:
-            youth = _first_entries(store, workspace, EventFilter(agent=agent, since=since))
+            youth = first_entries(EventFilter(agent=agent, since=since)).items
             if first is None or any(event.seq == first.seq for event in youth):
                 continue
         identity, message = _id("new_tool", agent, tool), f"{_who(agent)} used {quoted(tool)} for the first time"
@@ -158,10 +160,6 @@ def _agents_before(store: Store, workspace: str, until: int) -> set[str]:
     named = {total.value: total.calls for total in totals(store, workspace, "agent", until=until) if total.calls}
     everyone = sum(total.calls for total in totals(store, workspace, "all", until=until))
     return {*named, ""} if everyone > sum(named.values()) else set(named)
-
-
-def _first_entries(store: Store, workspace: str, wanted: EventFilter) -> list[Event]:
-    return find_events(store, workspace, wanted, limit=_YOUNG_AGENT, oldest_first=True).items
 
 
 def _at_event(identity: str, kind: Kind, message: str, event: Event, observed: int | None = None) -> Anomaly:

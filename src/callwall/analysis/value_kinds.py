@@ -1,14 +1,13 @@
 """What an argument holds, as far as its name tells."""
 
-import re
 from collections.abc import Iterable
 from typing import Literal
 
 from callwall.policy.value_paths import ValuePath
+from callwall.readers.names import name_words
 
 ValueKind = Literal["shell", "sql", "url", "path", "amount", "identifier", "prose"]
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _KINDS: dict[ValueKind, str] = {
     "shell": "command commands cmd script shell bash commandline cmdline argv",
     "sql": "sql query queries statement stmt",
@@ -30,13 +29,9 @@ RISKY_PROGRAMS = ("sudo", "su", "ssh", "scp", "nc", "curl", "wget", "rm", "dd", 
 _BLAND_NAMES = ("", "input", "q", "text", "code", "line", "args", "arg")
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
-
-
 def kind_by_tool(tools: Iterable[str]) -> ValueKind | None:
     """The language that a tool's name, or a glob of names, says that it takes."""
-    words = {word for tool in tools for word in _words(tool)}
+    words = {word for tool in tools for word in name_words(tool)}
     return next((kind for kind, signs in _TOOL_WORDS.items() if words.intersection(signs.split())), None)
 
 
@@ -51,7 +46,7 @@ def last_key(path: ValuePath) -> str:
 
 def kind_by_name(name: str) -> ValueKind | None:
     """The last word decides (`file_id`), but an amount may lead (`total_seats`) and a `name` follow (`file_name`)."""
-    words = _words(name)
+    words = name_words(name)
     kinds = [_KIND_OF_WORD.get(word) for word in words]
     if not kinds:
         return None

@@ -22,10 +22,9 @@ def globs_cover(outer: Sequence[str], inner: Sequence[str]) -> bool:
 
 def tool_glob_covers(outer: Globs, inner: str) -> bool:
     """As `glob_covers`, knowing that each tool of `mcp__a__*` also answers to `a.*`."""
-    if glob_covers(outer, inner):
-        return True
     alias = tool_names(inner)[-1]
-    return alias is not inner and "*" not in alias.partition(".")[0] and outer.match(alias)
+    by_alias = alias is not inner and "*" not in alias.partition(".")[0] and outer.match(alias)
+    return by_alias or glob_covers(outer, inner)
 
 
 def globs_overlap(first: str, second: str) -> bool:
@@ -34,8 +33,7 @@ def globs_overlap(first: str, second: str) -> bool:
 
 
 def _spellings(glob: str) -> tuple[str, ...]:
-    bare = bare_name(glob)
-    if bare:
+    if bare := bare_name(glob):
         return glob, bare
     return (glob, "*.*") if glob == "mcp__*" else tool_names(glob)
 

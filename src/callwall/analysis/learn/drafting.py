@@ -5,6 +5,7 @@ Each rule is tried on a sample of the calls before it is kept. The tests hold ma
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from textwrap import indent
 from typing import Any, NamedTuple
 
 from callwall.analysis.learn.bounds import LearnedBound, host_entries, propose_bounds
@@ -79,7 +80,7 @@ def learn(calls: Iterable[Call], *, name: str = "learned", shadow: bool = False)
         *_left_open(tools, holds),
         yaml_text(settings | ({"shadow_mode": True} if shadow else {})),
         "rules:",
-        *(_indented(f"# {evidence}.\n{yaml_text([rule])}") for rule, evidence in rules),
+        *(indent(f"# {evidence}.\n{yaml_text([rule])}", "  ") for rule, evidence in rules),
         "tests:",
         *(f"  - {flow_text(test)}" for test in _tests(policy, holds, list(tools))),
     ]
@@ -98,10 +99,6 @@ def _left_open(tools: dict[str, ToolProfile], holds: list[_Hold]) -> list[str]:
     if len(names) > _MOST_OPEN_NAMED:
         names[_MOST_OPEN_NAMED:] = [f"#   and {len(names) - _MOST_OPEN_NAMED:,} more"]
     return names and ["# The calls justify no bound on these, so any value goes ahead. Add rules of your own:", *names]
-
-
-def _indented(text: str) -> str:
-    return "".join(f"  {line}\n" for line in text.splitlines())
 
 
 def _holds(tools: dict[str, ToolProfile]) -> list[_Hold]:

@@ -1,8 +1,9 @@
 """What a stream of calls shows about each tool's arguments, gathered in bounded memory."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
+from functools import lru_cache
 from random import Random
 from typing import Any
 
@@ -28,7 +29,6 @@ DIRECTORY_DEPTHS = (3, 2, 1)
 _LARGEST = 10**15
 _SAMPLES = 300  # for each tool
 _SAMPLED_BYTES = 50_000_000
-_REMEMBERED_SOURCES = 2000
 _LOGGED_MARKS = (*MASK_MARKS, CUT_MARK)
 
 
@@ -60,7 +60,6 @@ class ArgumentProfile:
         self.readable = 0  # how many values are what their name says: a URL, a script, SQL or a path
         self.facts = ValueCounts()  # their hosts, programs or kinds of statement
         self.directories = {depth: ValueCounts() for depth in DIRECTORY_DEPTHS}
-        self._readings: dict[Any, list[str] | None] = {}
 
     def see(self, value: Any) -> None:
         if isinstance(value, str) and "[" in value and any(mark in value for mark in _LOGGED_MARKS):
@@ -81,29 +80,24 @@ class ArgumentProfile:
             for depth, tally in self.directories.items():
                 tally.see("/".join(directories[: depth + 1]) or source)
             return
-        if source in self._readings:
-            facts = self._readings[source]
-        else:
-            facts = self._facts(source)
-            if len(self._readings) < _REMEMBERED_SOURCES and self.kind in ("shell", "sql") and len(source) < 500:
-                self._readings[source] = facts
+        facts = (_remembered_facts if len(source) < 500 else _facts)(self.kind, source)
         self.readable += facts is not None
         for fact in facts or ():
             self.facts.see(fact)
 
-    def _facts(self, source: Any) -> list[str] | None:
-        if self.kind == "shell":
-            script = read_script(source)
-            return (
-                None if script.unknown else sorted({command.program for command in script.commands if command.program})
-            )
-        if self.kind == "sql":
-            query = read_sql(source) if " " in source else None
-            return sorted(query.kinds) if query and query.kinds != {"other"} else None
-        if source.startswith(("http://", "https://")) or (self.kind == "url" and "." in source):
-            destination = read_destination(source)
-            return [destination.host] if destination else None
-        return None
+
+def _facts(kind: str | None, source: Any) -> list[str] | None:
+    if kind == "shell":
+        script = read_script(source)
+        return None if script.unknown else sorted({command.program for command in script.commands if command.program})
+    if kind == "sql":
+        query = read_sql(source) if " " in source else None
+        return sorted(query.kinds) if query and query.kinds != {"other"} else None
+    is_url = source.startswith(("http://", "https://")) or (kind == "url" and "." in source)
+    return [destination.host] if is_url and (destination := read_destination(source)) else None
+
+
+_remembered_facts = lru_cache(maxsize=2000)(_facts)
 
 
 class ToolProfile:
@@ -115,7 +109,7 @@ class ToolProfile:
 
 class Traffic:
     def __init__(self) -> None:
-        self.tools: dict[str, ToolProfile] = {}
+        self.tools: defaultdict[str, ToolProfile] = defaultdict(ToolProfile)
         self.destinations: set[str] = set()
         self.calls = 0
         self._random = Random(0)
@@ -136,7 +130,9 @@ class Traffic:
         except RefusedArguments:
             return
         tool = tool_names(call.tool)[-1]
-        profile = self._profile(tool)
+        if tool not in self.tools and len(self.tools) == MAX_TOOLS:
+            raise _over_limit(f"{MAX_TOOLS:,} tools")
+        profile = self.tools[tool]
         self.calls += 1
         profile.calls += 1
         self._sample(profile, call, sum(map(len, arguments.texts)) + 500)
@@ -145,13 +141,6 @@ class Traffic:
                 profile.arguments[steps] = ArgumentProfile(tool, ValuePath("arguments", steps))
             if steps in profile.arguments:
                 profile.arguments[steps].see(value)
-
-    def _profile(self, tool: str) -> ToolProfile:
-        if tool not in self.tools:
-            if len(self.tools) == MAX_TOOLS:
-                raise _over_limit(f"{MAX_TOOLS:,} tools")
-            self.tools[tool] = ToolProfile()
-        return self.tools[tool]
 
     def _sample(self, profile: ToolProfile, call: Call, size: int) -> None:
         """A fair sample of each tool's calls, on which a rule is tried before it is proposed."""

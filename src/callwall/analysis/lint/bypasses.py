@@ -14,7 +14,6 @@ from callwall.analysis.lint.known_tools import KnownTools
 from callwall.analysis.lint.predicates import EQUALITIES, TEXT_TESTS, VALUE_TESTS, Predicate, predicates_of
 from callwall.analysis.value_kinds import RISKY_PROGRAMS, kind_by_tool, kind_of, last_key
 from callwall.engine.call import read_call
-from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
 from callwall.policy.faults import PolicyError, quoted
 from callwall.policy.glob_relations import ToolIndex
@@ -59,12 +58,8 @@ def find_bypasses(document: Document, catalog: KnownTools) -> Iterator[LintFindi
                 break
 
 
-def _lets_through(rule: Rule, predicate: Predicate) -> bool:
-    return rule.restricts == predicate.negated
-
-
 def _attempts(rule: Rule, predicate: Predicate) -> Iterator[_Attempt]:
-    path, lets_through = str(predicate.path), _lets_through(rule, predicate)
+    path, lets_through = str(predicate.path), rule.restricts == predicate.negated
     if predicate.is_clause and rule.restricts and predicate.op not in TEXT_TESTS:
         yield from _retyped(predicate)
     if predicate.op not in TEXT_TESTS and (lets_through or predicate.op not in EQUALITIES):
@@ -144,15 +139,15 @@ def _retyped(clause: Predicate) -> Iterator[_Attempt]:
 def _prove(
     policy: Policy, index: ToolIndex, catalog: KnownTools, rule: Rule, predicate: Predicate, attempt: _Attempt
 ) -> LintFinding | None:
-    lets_through = _lets_through(rule, predicate)
+    lets_through = rule.restricts == predicate.negated
     example, path = example_call(rule, catalog, without=predicate.path), parse_path(attempt.condition.path)
     for base in ({**example, "at": moment} for moment in _MOMENTS) if rule.hours else (example,):
-        stopped = _decide(policy, with_value(base, path, attempt.stopped))
+        stopped = policy.decide(read_call(with_value(base, path, attempt.stopped)))
         if stopped.goes_ahead or (rule.restricts and rule not in stopped.fired):
             continue
         for value in attempt.disguised:
             call = with_value(base, path, value)
-            passed = _decide(policy, call)
+            passed = policy.decide(read_call(call))
             if not passed.goes_ahead or (not rule.restricts and passed.deciding_rule != rule):
                 continue
             # A pattern's other alternatives may have no counterpart in the fix, so a restriction is kept beside it.
@@ -160,15 +155,11 @@ def _prove(
             fix = _fixed(rule, predicate, attempt.condition, replaces)
             # Only rules that could decide the call are kept, so that a proof costs little in a long policy.
             nearby = (*passed.fired, rule) if rule.restricts else index.overlapping([call["tool"]])
-            if fix and not _decide(_with_fix(policy.document, nearby, rule, fix, replaces), call).goes_ahead:
+            if fix and not _with_fix(policy.document, nearby, rule, fix, replaces).decide(read_call(call)).goes_ahead:
                 message = f"is easy to get past: {attempt.why}"
                 proof = {field: given for field, given in call.items() if field != "schema"}
                 return about(rule, "bypass", message, proof=proof, fix=rule_data(fix), replaces=replaces)
     return None
-
-
-def _decide(policy: Policy, call: dict[str, Any]) -> Decision:
-    return policy.decide(read_call(call))
 
 
 def _fixed(rule: Rule, predicate: Predicate, condition: Condition, replaces: bool) -> Rule | None:

@@ -48,9 +48,8 @@ def _idle(rule: Rule) -> Iterator[LintFinding]:
         last = rule.sequence.steps[-1]
         if not (("egress" in occasions) if last.egress else occasions & {"response", "mcp"}):
             kind = "a connection" if last.egress else "a call"
-            yield about(
-                rule, "idle", f"can never fire: its last step is {kind}, which the rule never judges", "remove `stage`"
-            )
+            message = f"can never fire: its last step is {kind}, which the rule never judges"
+            yield about(rule, "idle", message, "remove `stage`")
         elif rule.tools and not any(globs_overlap(glob, last.match) for glob in rule.tools):
             message = f"can never fire: its last step is {quoted(last.match)}, which is not among its tools"
             yield about(rule, "idle", message, "remove `tool`: the steps name the tools")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ipaddress import IPv4Address
 from typing import NamedTuple
 
-from callwall.analysis.lint.examples import FILLER
+from callwall.analysis.lint.examples import FILLER, SQL_OF_KIND
 from callwall.policy.model import Operator
 from callwall.readers.hosts import read_destination
 from callwall.readers.sql import read_sql
@@ -25,12 +25,8 @@ _GIT_VERBS = ("push", "reset", "rebase", "checkout", "clean", "branch", "commit"
 _STATEMENTS = {
     statement.split()[0].lower(): statement.split()
     for statement in (
-        "SELECT * FROM users",
+        *SQL_OF_KIND.values(),
         "WITH t AS (SELECT 1) SELECT * FROM t",
-        "INSERT INTO users VALUES (1)",
-        "UPDATE users SET name = 'a'",
-        "DELETE FROM users",
-        "DROP TABLE users",
         "TRUNCATE TABLE users",
         "ALTER TABLE users ADD note TEXT",
         "CREATE TABLE users (note TEXT)",

@@ -28,12 +28,9 @@ def apart(op: str, first: Sequence[Any], second: Sequence[Any]) -> bool:
 
 def roots(op: str, entries: Sequence[Any]) -> frozenset[str] | None:
     """A quick test of `covers`: the outer list's roots share a member with the inner one's `lineage`, or are None."""
-    if op == "runs":
-        found = frozenset(program for entry in entries for program in _programs(entry))
-    elif op in _DIRECTORY_TESTS:
-        found = frozenset(entry.rstrip("/") for entry in entries)
-    else:
+    if op not in ("runs", *_DIRECTORY_TESTS):
         return None
+    found = lineage(op, entries) if op == "runs" else frozenset(entry.rstrip("/") for entry in entries)
     return None if any("*" in root for root in found) else found
 
 

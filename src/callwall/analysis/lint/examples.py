@@ -20,13 +20,12 @@ FILLER = "a"  # what a pattern's wildcard becomes
 _FILLERS = f"{FILLER}1 /-_.A"
 _POSIX_CLASSES = {"space": r"\s", "blank": " ", "digit": r"\d", "alpha": "a-zA-Z", "alnum": "a-zA-Z0-9", "word": r"\w"}
 _CATEGORIES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w", "NOT_DIGIT": r"\D", "NOT_SPACE": r"\S", "NOT_WORD": r"\W"}
-_SQL_OF_KIND = {
+SQL_OF_KIND = {
     "read": "SELECT * FROM users",
     "insert": "INSERT INTO users VALUES (1)",
     "update": "UPDATE users SET name = 'a'",
     "delete": "DELETE FROM users",
     "ddl": "DROP TABLE users",
-    "other": "VACUUM",
 }
 
 
@@ -91,7 +90,7 @@ def listed_examples(predicate: Predicate) -> list[Any]:
     if op in ("cidr_match", "host_in"):
         return [_host_example(entry) for entry in values]
     if op == "sql_kind":
-        return [_SQL_OF_KIND[kind] for kind in values]
+        return [SQL_OF_KIND.get(kind, "VACUUM") for kind in values]
     if op == "exists":
         return ["a"] if values[0] else []
     if op == "runs":

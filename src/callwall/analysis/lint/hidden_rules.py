@@ -150,12 +150,9 @@ def _best_hider(entry: _Entry, candidates: list[_Entry], denies_offers: bool) ->
 def _implied(entry: _Entry, other: _Entry) -> Implied:
     level = Implied.ALWAYS
     for wide in other.predicates:
-        best = Implied.NO
-        for narrow in entry.by_path.get(wide.path, ()):
-            best = max(best, implied(narrow, wide))
-        if not best:
-            return best
-        level = min(level, best)
+        level = min(level, max((implied(own, wide) for own in entry.by_path.get(wide.path, ())), default=Implied.NO))
+        if not level:
+            return level
     rule, wider = entry.rule, other.rule
     if not (globs_cover(wider.skills, rule.skills) and globs_cover(wider.agents, rule.agents)):
         return Implied.NO

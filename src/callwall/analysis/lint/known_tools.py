@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -67,14 +68,11 @@ class KnownTools:
         for name in self._by_name:
             for trigram in _trigrams(name):
                 self._by_trigram.setdefault(trigram, []).append(name)
-        self._matches: dict[str, list[KnownTool]] = {}
+        self.matching = cache(self._matching)
         self._shapes: dict[int, SchemaShape] = {}
 
-    def matching(self, glob: str) -> list[KnownTool]:
-        if glob not in self._matches:
-            bare = _SERVER_PREFIX.sub("", glob)
-            self._matches[glob] = self._named(glob) or [tool for tool in self._named(bare) if tool.unnamed_server]
-        return self._matches[glob]
+    def _matching(self, glob: str) -> list[KnownTool]:
+        return self._named(glob) or [tool for tool in self._named(_SERVER_PREFIX.sub("", glob)) if tool.unnamed_server]
 
     def nearest(self, glob: str, cutoff: float) -> str | None:
         names: Iterable[str] = self._by_name

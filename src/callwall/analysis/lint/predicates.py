@@ -20,7 +20,6 @@ EQUALITIES = ("eq", "in")
 TEXT_TESTS = ("contains", "regex")
 # These need nothing but the value, so they can be tried on one.
 VALUE_TESTS = (*COMPARISONS, *EQUALITIES, *TEXT_TESTS, "host_in", "cidr_match")
-# The operators that find several facts in one value, each of which may meet another test.
 _OPPOSITES = {"gt": "lte", "gte": "lt", "lt": "gte", "lte": "gt"}
 _NO_CALL = Call()
 
@@ -58,10 +57,8 @@ class Predicate:
         self.bound: NumberLimit | None = None
         if self.op in COMPARISONS:
             op, limit = _OPPOSITES[self.op] if self.negated else self.op, exact(written.value)
-            rising = op.startswith("g")
-            self.bound = NumberLimit(
-                1 if rising else -1, limit if rising else limit.copy_negate(), not op.endswith("e")
-            )
+            sign, limit = (1, limit) if op.startswith("g") else (-1, limit.copy_negate())
+            self.bound = NumberLimit(sign, limit, not op.endswith("e"))
 
     @cached_property
     def lineage(self) -> frozenset[str]:
@@ -153,14 +150,11 @@ def _follows_ordinarily(narrow: Predicate, wide: Predicate) -> bool:
     if (narrow.op, wide.op) in (("writes", "touches"), ("cidr_match", "host_in")) and not wide.negated:
         return covers(wide.op, wide.values, narrow.values)
     # What holds for a command holds with more words after it, and what holds for a directory holds under it.
-    extends = narrow.op == wide.op and (narrow.op == "runs" or (narrow.op == "path_in" and _all_plain_paths(narrow)))
+    plain_paths = narrow.op == "path_in" and all(entry.startswith("/") and "*" not in entry for entry in narrow.values)
+    extends = narrow.op == wide.op and (narrow.op == "runs" or plain_paths)
     if not extends and not (narrow.finite and wide.op not in (*VALUE_TESTS, "exists")):
         return False
     return bool(narrow.samples) and all(wide.holds_for(sample) for sample in narrow.samples)
-
-
-def _all_plain_paths(predicate: Predicate) -> bool:
-    return all(entry.startswith("/") and "*" not in entry for entry in predicate.values)
 
 
 def contradict(predicates: list[Predicate]) -> bool:

@@ -1,15 +1,15 @@
 """Runs the tests that a policy carries."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, structs
 
 from callwall.enforcement.dry_run import DryRun
 from callwall.engine.call import InvalidCall, read_call
-from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
 from callwall.policy.faults import Fault, PolicyError
-from callwall.policy.model import Document, Expectation, PolicyTest
+from callwall.policy.model import Document, PolicyTest
 from callwall.readers.json_text import canonical_json
 
 
@@ -33,9 +33,9 @@ def run_tests(document: Document, file: str | None = None) -> list[Result]:
     enforced = Policy(structs.replace(document, shadow_mode=False)) if document.shadow_mode else None
     results = []
     for test in document.tests:
-        mismatches = _mismatches(policy, test)
+        mismatches = list(_mismatches(policy, test))
         if mismatches and enforced:
-            mismatches = _mismatches(enforced, test)
+            mismatches = list(_mismatches(enforced, test))
         first = test.calls[0].call
         results.append(Result(test.name or first.get("tool") or first.get("destination") or "a call", mismatches))
     return results
@@ -53,16 +53,12 @@ def _refuse_invalid_calls(document: Document, file: str | None) -> None:
         raise PolicyError(faults)
 
 
-def _mismatches(policy: Policy, test: PolicyTest) -> list[Mismatch]:
+def _mismatches(policy: Policy, test: PolicyTest) -> Iterator[Mismatch]:
     run = DryRun(policy)
-    compared = (_compare(expectation, run.decide(read_call(expectation.call))) for expectation in test.calls)
-    return [mismatch for mismatch in compared if mismatch]
-
-
-def _compare(expectation: Expectation, decision: Decision) -> Mismatch | None:
-    fields = decision.as_json()
-    fields["reason_starts"] = decision.reason[: len(expectation.expect.get("reason_starts") or "")]
-    got = {name: fields[name] for name in expectation.expect}
-    if canonical_json(got) == canonical_json(expectation.expect):
-        return None
-    return Mismatch(expectation.line, expectation.call, expectation.expect, got, decision.reason)
+    for expectation in test.calls:
+        decision = run.decide(read_call(expectation.call))
+        fields = decision.as_json()
+        fields["reason_starts"] = decision.reason[: len(expectation.expect.get("reason_starts") or "")]
+        got = {name: fields[name] for name in expectation.expect}
+        if canonical_json(got) != canonical_json(expectation.expect):
+            yield Mismatch(expectation.line, expectation.call, expectation.expect, got, decision.reason)

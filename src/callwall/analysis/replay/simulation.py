@@ -6,7 +6,7 @@ Nothing is dispatched or stored, and memory does not grow with the log.
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
@@ -39,9 +39,7 @@ _REMEMBERED_REQUESTS = 10_000
 _RANKS: dict[str | None, int] = {None: 0, **{str(verdict): rank for verdict, rank in STRICTNESS.items()}}
 
 
-class Change(Struct, frozen=True):
-    """Calls that the draft decides differently, all for one reason."""
-
+class _Difference(Struct, frozen=True):
     rule: str | None  # in the draft; with no rule and no guard, its default decides
     guard: str | None
     before: str
@@ -49,6 +47,11 @@ class Change(Struct, frozen=True):
     would_before: str | None
     would_after: str | None
     offers: bool  # whether these are tools offered to a model, not calls
+
+
+class Change(_Difference, frozen=True):
+    """Calls that the draft decides differently, all for one reason."""
+
     calls: int
     tools: list[str]
     event_ids: list[str]
@@ -75,16 +78,6 @@ class Simulation(Struct, frozen=True):
     gaps: list[Gap]
 
 
-class _Difference(NamedTuple):
-    rule: str | None
-    guard: str | None
-    before: str
-    after: str
-    would_before: str | None
-    would_after: str | None
-    offers: bool
-
-
 class Simulator:
     def __init__(self, document: Document) -> None:
         self._policy = Policy(document)
@@ -106,9 +99,9 @@ class Simulator:
             elif event.kind == "decision" and _decided_by_policy(event):
                 self._calls += 1
                 self._judge(event)
-        changes = [Change(*key, group.calls, group.tools, group.examples) for key, group in self._changes.items()]
+        changes = [Change(*structs.astuple(key), *structs.astuple(group)) for key, group in self._changes.items()]
         changes.sort(key=lambda change: (-_seriousness(change), -change.calls))
-        gaps = [Gap(*key, group.calls, group.tools, group.examples) for key, group in self._gaps.items()]
+        gaps = [Gap(*key, *structs.astuple(group)) for key, group in self._gaps.items()]
         gaps.sort(key=lambda gap: -gap.calls)
         unjudged = sum(gap.calls for gap in gaps)
         return Simulation(self._calls, self._changed, self._newly_stopped, self._newly_passed, unjudged, changes, gaps)
@@ -121,7 +114,8 @@ class Simulator:
         # A reviewer's answer is not the policy's: what the policy said was to hold the call.
         before = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
         if self._policy.keeps_history:
-            decision = _as_the_policy_said(self._run.decide(call, approved=_was_approved(event)))
+            decision = self._run.decide(call, approved=_was_approved(event))
+            decision = structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision
         else:
             call.cost = 0
             decision = self._policy.decide(call)
@@ -215,10 +209,6 @@ def _decided_by_policy(event: Event) -> bool:
 
 def _was_approved(event: Event) -> bool:
     return bool(event.approval_id) and event.verdict in GOES_AHEAD
-
-
-def _as_the_policy_said(decision: Decision) -> Decision:
-    return structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision
 
 
 def _loss(values: list[Any], whole_loss: Loss) -> Loss | None:

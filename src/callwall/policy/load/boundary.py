@@ -7,20 +7,15 @@ from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY, PREDICATES
 from callwall.policy.faults import Fault
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.load import values
-from callwall.policy.load.conditions import OPERATORS, UNCHECKED, condition
+from callwall.policy.load.conditions import OPERATORS, UNCHECKED, condition, read_test
 from callwall.policy.load.matchers import opening_hours
 from callwall.policy.load.rules import EXPORTED_KEYS, SHARED_KEYS, by_attribute, check_widening
 from callwall.policy.load.shapes import TEXT, Field, Key, Refused, Shape, choice, read_record, record_schema
 from callwall.policy.model import Condition, Hours, Rule
 
-_OPPOSED = (
-    ("EQUALS", "NOT_EQUALS"),
-    ("IN_LIST", "NOT_IN_LIST"),
-    ("CONTAINS", "NOT_CONTAINS"),
-    ("GREATER_THAN", "LTE"),
-    ("LESS_THAN", "GTE"),
-)
-_OPPOSITES = {one: other for pair in _OPPOSED for one, other in (pair, pair[::-1])}
+_OPPOSITES = {"GREATER_THAN": "LTE", "LESS_THAN": "GTE"} | {name[4:]: name for name in PREDICATES if name[:4] == "NOT_"}
+_OPPOSITES |= {other: one for one, other in _OPPOSITES.items()}
+_OPERANDS = {name: OPERATORS[own.removeprefix("not_")].shape for name, own in PREDICATES.items()}
 _CONDITION_KEYS = {
     "field": Key(values.VALUE_PATH, "The field is a path, such as arguments.amount.", required=True),
     "operator": Key(
@@ -35,14 +30,8 @@ _CONDITION_KEYS = {
 def _read_condition(given: Field) -> tuple[Condition] | None:
     if given.value in ({}, "{}"):
         return None
-    found = read_record(given, _CONDITION_KEYS, {"path": "use `field`", "op": "use `operator`"})
-    if "operator" not in found.values or "value" not in found.values:
-        raise Refused
-    name = PREDICATES[found.values["operator"]]
-    value = OPERATORS[name.removeprefix("not_")].shape.read(found.values["value"])
-    if not found.sound:
-        raise Refused
-    return (condition(found.values["field"], name, value),)
+    path, name, value = read_test(given, _CONDITION_KEYS, {"path": "use `field`", "op": "use `operator`"}, _OPERANDS)
+    return (condition(path, PREDICATES[name], value),)
 
 
 BOUNDARY_KEYS = {

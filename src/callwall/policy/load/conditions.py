@@ -1,5 +1,6 @@
 """Reads the two ways to test arguments: our `when`, and the gateway format's `args_match_json`."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any, get_args
@@ -149,15 +150,18 @@ _CLAUSE_KEYS = {
 }
 
 
-def _read_clause(given: Field) -> Clause:
-    found = read_record(given, _CLAUSE_KEYS, {"operator": "use `op`", "field": "use `path`"})
-    parts = found.values
-    if "op" not in parts or "value" not in parts:
-        raise Refused
-    value = _CLAUSE_VALUES[parts["op"]].read(parts["value"])
+def read_test(given: Field, keys: dict[str, Key], hints: dict[str, str], shapes: Mapping[str, Shape]) -> list[Any]:
+    """A path, an operator and a value, in the order of `keys`. The value takes its shape from the operator."""
+    found = read_record(given, keys, hints)
+    path, operator, value = map(found.values.get, keys)
+    operand = shapes[operator].read(value) if operator and value else None
     if not found.sound:
         raise Refused
-    return Clause(parts["path"], parts["op"], _listed(value))
+    return [path, operator, _listed(operand)]
+
+
+def _read_clause(given: Field) -> Clause:
+    return Clause(*read_test(given, _CLAUSE_KEYS, {"operator": "use `op`", "field": "use `path`"}, _CLAUSE_VALUES))
 
 
 _CLAUSES = list_of(Shape(_read_clause, lambda: record_schema(_CLAUSE_KEYS)), may_be_empty=True)

@@ -30,8 +30,7 @@ def _scope(text: str, given: Field) -> str:
     if not text.startswith(("$", "arguments", "context")):
         hint = did_you_mean(text, SCOPES) or "use run, agent, key, or a path such as context.customer"
         given.refuse(f"unknown scope {quoted(text)}", hint)
-    path: str = values.VALUE_PATH.read(given)
-    return path
+    return str(values.VALUE_PATH.read(given))
 
 
 def opening_hours(parts: dict[str, Any], given: Field, inside: bool) -> Hours:

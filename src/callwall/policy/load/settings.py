@@ -1,5 +1,6 @@
 """Reads what a policy holds beside its rules: the settings, the guards and the tests."""
 
+from collections.abc import Set
 from typing import Any, get_args
 
 from msgspec import structs
@@ -27,9 +28,10 @@ _DEFAULT_GUARDS = GuardSettings()
 _VERDICT = choice("verdict", lambda: get_args(Verdict), VERDICT_HINTS)
 
 
-def _either(mapping: Shape, other: Shape) -> Shape:
+def _either(mapping: Shape, other: Shape, keys: Set[str] = frozenset()) -> Shape:
+    """The first for a mapping that has these keys."""
     return Shape(
-        lambda given: (mapping if isinstance(given.value, dict) else other).read(given),
+        lambda given: (mapping if isinstance(given.value, dict) and keys <= given.value.keys() else other).read(given),
         lambda: {"anyOf": [mapping.schema(), other.schema()]},
     )
 
@@ -100,10 +102,6 @@ def _copy(given: Field) -> Any:
     return None if given.value is None else SCALAR.read(given)
 
 
-def _read_object(given: Field) -> Any:
-    return _read_json_value(given) if isinstance(given.value, dict) else given.expected("a mapping")
-
-
 def _read_expected_fields(given: Field) -> dict[str, Any]:
     """Null is a value here: `rule: null` expects that no rule matched."""
     fields: dict[str, Any] = _EXPECTED_FIELDS.read(given)
@@ -112,7 +110,10 @@ def _read_expected_fields(given: Field) -> dict[str, Any]:
 
 
 _JSON_VALUE = Shape(_read_json_value, dict)
-_OBJECT = Shape(_read_object, lambda: {"type": "object"})
+_OBJECT = Shape(
+    lambda given: _read_json_value(given) if isinstance(given.value, dict) else given.expected("a mapping"),
+    lambda: {"type": "object"},
+)
 _EXPECTED_FIELDS = record(
     {
         "verdict": Key(_VERDICT, "The verdict."),
@@ -163,12 +164,6 @@ _SEVERAL_CALLS = refined(
     record({"name": _NAME, "calls": Key(_CALLS, "Calls that share one history.", required=True)}),
     lambda parts, given: PolicyTest(**parts),
 )
-_TEST = Shape(
-    lambda given: (_SEVERAL_CALLS if isinstance(given.value, dict) and "calls" in given.value else _ONE_CALL).read(
-        given
-    ),
-    lambda: {"anyOf": [_ONE_CALL.schema(), _SEVERAL_CALLS.schema()]},
-)
 
 SETTING_KEYS = {
     "name": Key(TEXT, "The policy's name."),
@@ -187,5 +182,8 @@ SETTING_KEYS = {
         "When a denied tool is offered to a model: block the request (the default), or strip the tool from it.",
     ),
     "hold_wait_seconds": Key(number_between(0, 86400), "How long the relay and MCP wait for a reviewer."),
-    "tests": Key(list_of(_TEST, may_be_empty=True), "Calls and the decisions that they must get."),
+    "tests": Key(
+        list_of(_either(_SEVERAL_CALLS, _ONE_CALL, {"calls"}), may_be_empty=True),
+        "Calls and the decisions that they must get.",
+    ),
 }

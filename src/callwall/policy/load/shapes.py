@@ -6,6 +6,7 @@ so that one pass finds every fault.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 from msgspec import Struct, field
@@ -242,24 +243,18 @@ def choice(kind: str, options: Callable[[], Iterable[str]], hints: Mapping[str, 
     return Shape(read, schema)
 
 
-def whole_number(lowest: int, highest: int) -> Shape:
-    def read(given: Field) -> int:
-        number = _read_number(given)
-        if number != int(number) or not lowest <= number <= highest:
-            given.refuse(f"must be a whole number from {lowest:,} to {highest:,}, not {quoted(str(number))}")
-        return int(number)
-
-    return Shape(read, lambda: {"type": "integer", "minimum": lowest, "maximum": highest})
-
-
-def number_between(lowest: int, highest: int) -> Shape:
+def number_between(lowest: int, highest: int, *, whole: bool = False) -> Shape:
     def read(given: Field) -> Any:
         number = _read_number(given)
-        if not lowest <= number <= highest:
-            given.refuse(f"must be a number from {lowest:,} to {highest:,}, not {quoted(str(number))}")
-        return number
+        if not lowest <= number <= highest or (whole and number != int(number)):
+            kind = "a whole number" if whole else "a number"
+            given.refuse(f"must be {kind} from {lowest:,} to {highest:,}, not {quoted(str(number))}")
+        return int(number) if whole else number
 
-    return Shape(read, lambda: {"type": "number", "minimum": lowest, "maximum": highest})
+    return Shape(read, lambda: {"type": "integer" if whole else "number", "minimum": lowest, "maximum": highest})
+
+
+whole_number = partial(number_between, whole=True)
 
 
 def _read_number(given: Field) -> int | float | Decimal:
@@ -283,10 +278,6 @@ def _read_text(given: Field) -> str:
     return value
 
 
-def _read_filled_text(given: Field) -> str:
-    return _read_text(given) or given.refuse("is empty", "give it a value, or remove it")
-
-
 def _read_boolean(given: Field) -> bool:
     if not isinstance(given.value, bool):
         given.expected("`true` or `false`", "write true or false, with no quotes")
@@ -304,7 +295,10 @@ def _read_scalar(given: Field) -> Any:
     return _read_text(given)
 
 
-TEXT = Shape(_read_filled_text, lambda: {"type": ["string", "integer"], "minLength": 1})
+TEXT = Shape(
+    lambda given: _read_text(given) or given.refuse("is empty", "give it a value, or remove it"),
+    lambda: {"type": ["string", "integer"], "minLength": 1},
+)
 NUMBER = Shape(_read_number, lambda: {"type": "number"})
 BOOLEAN = Shape(_read_boolean, lambda: {"type": "boolean"})
 SCALAR = Shape(_read_scalar, lambda: {"type": ["string", "number", "boolean"]})

@@ -4,14 +4,15 @@ Readers are imported on first use: most policies need few of them, and some are 
 """
 
 import re
-from collections.abc import Iterable
 from functools import cache
-from typing import get_args
+from importlib import import_module
+from typing import Any, get_args
 
 from callwall.policy.faults import did_you_mean, quoted
 from callwall.policy.load.shapes import TEXT, Field, Shape, checked, choice, list_of, refined
 from callwall.policy.model import WEEKDAYS, Severity
 from callwall.policy.value_paths import parse_path
+from callwall.readers.sql import DIALECTS, KINDS, dialect_named
 
 _PATH_HINT = 'paths look like arguments.to[*].email or context["odd.key"]'
 _CLOCK = r"^([01]?[0-9]|2[0-4]):([0-5][0-9])(?::00)?$"
@@ -22,59 +23,14 @@ def _check_glob(glob: str) -> None:
         raise ValueError("it starts or ends with a space, which no name does")
 
 
-def _check_regex(pattern: str) -> None:
-    from callwall.readers.regex import compile_regex
-
-    compile_regex(pattern)
-
-
-def _check_host(entry: str, ranges_only: bool = False) -> None:
-    from callwall.readers.hosts import HostList
-
-    HostList([entry], ranges_only=ranges_only)
+def _reader(name: str) -> Any:
+    module, _, attribute = name.partition(":")
+    return getattr(import_module(f"callwall.readers.{module}"), attribute)
 
 
-def _check_directory(entry: str) -> None:
-    from callwall.readers.paths import PathList
-
-    PathList([entry])
-
-
-def _check_command(pattern: str) -> None:
-    from callwall.readers.shell.facts.patterns import CommandPatterns
-
-    CommandPatterns([pattern])
-
-
-def _check_table(glob: str) -> None:
-    from callwall.readers.sql import TableGlobs
-
-    TableGlobs([glob])
-
-
-def _presets() -> Iterable[str]:
-    from callwall.readers.secrets import GROUPS, PRESETS
-
-    return [*PRESETS, *GROUPS]
-
-
-def _sql_kinds() -> Iterable[str]:
-    from callwall.readers.sql import KINDS
-
-    return sorted(KINDS)
-
-
-def _read_dialect(given: Field) -> str:
-    from callwall.readers.sql import dialect_named
-
-    name: str = checked(TEXT, dialect_named, "dialect").read(given)
-    return dialect_named(name)
-
-
-def _dialects() -> Iterable[str]:
-    from callwall.readers.sql import DIALECTS
-
-    return sorted(DIALECTS)
+def _entry(list_class: str, kind: str, hint: str | None = None, **options: bool) -> Shape:
+    """Text that a reader's list takes as an entry."""
+    return checked(TEXT, lambda entry: _reader(list_class)([entry], **options), kind, hint)
 
 
 def _read_minutes(given: Field) -> int:
@@ -123,15 +79,23 @@ GATEWAY_PATH = checked(
     "path",
     "paths look like $.items[0].name; a `when` condition also takes [*]",
 )
-REGEX = checked(TEXT, _check_regex, "regex", "patterns are RE2: no backreferences and no lookaround")
-HOST = checked(TEXT, _check_host, "entry", "write a CIDR, an IP, a host, *.example.com or *, with an optional :port")
-RANGE = checked(TEXT, lambda entry: _check_host(entry, ranges_only=True), "CIDR", "a range looks like 10.0.0.0/8")
-DIRECTORY = checked(TEXT, _check_directory, "path entry")
-COMMAND = checked(TEXT, _check_command, "command pattern", "a pattern looks like: git push -f|--force")
-TABLE = checked(TEXT, _check_table, "table glob")
-PRESET = choice("preset", _presets)
-SQL_KIND = choice("SQL kind", _sql_kinds, {"select": "a SELECT is `read`", "drop": "a DROP is `ddl`"})
-DIALECT = Shape(_read_dialect, lambda: {"type": "string", "examples": list(_dialects())})
+REGEX = checked(
+    TEXT,
+    lambda pattern: _reader("regex:compile_regex")(pattern),
+    "regex",
+    "patterns are RE2: no backreferences and no lookaround",
+)
+HOST = _entry("hosts:HostList", "entry", "write a CIDR, an IP, a host, *.example.com or *, with an optional :port")
+RANGE = _entry("hosts:HostList", "CIDR", "a range looks like 10.0.0.0/8", ranges_only=True)
+DIRECTORY = _entry("paths:PathList", "path entry")
+COMMAND = _entry("shell.facts.patterns:CommandPatterns", "command pattern", "a pattern looks like: git push -f|--force")
+TABLE = _entry("sql:TableGlobs", "table glob")
+PRESET = choice("preset", lambda: [*_reader("secrets:PRESETS"), *_reader("secrets:GROUPS")])
+SQL_KIND = choice("SQL kind", lambda: sorted(KINDS), {"select": "a SELECT is `read`", "drop": "a DROP is `ddl`"})
+DIALECT = Shape(
+    lambda given: dialect_named(checked(TEXT, dialect_named, "dialect").read(given)),
+    lambda: {"type": "string", "examples": sorted(DIALECTS)},
+)
 SEVERITY = choice("severity", lambda: get_args(Severity))
 DAYS = list_of(choice("day", lambda: WEEKDAYS), or_one=True)
 MINUTES = Shape(_read_minutes, lambda: {"type": "string", "pattern": _CLOCK})

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY, PREDICATES, is_boundary
-from callwall.policy.model import Condition, Document, Expectation, GuardSettings, Hours, PolicyTest, Rule
+from callwall.policy.model import Condition, Document, GuardSettings, Hours, PolicyTest, Rule
 from callwall.policy.source_text import plain_scalar
 from callwall.readers.json_text import exact_number, write_json
 
@@ -181,13 +181,11 @@ def _guards(guards: GuardSettings) -> dict[str, Any]:
 
 
 def _test(test: PolicyTest) -> dict[str, Any]:
-    calls = [_expectation(call) for call in test.calls]
+    calls = [
+        {**each.call, "expect": (len(each.expect) == 1 and each.expect.get("verdict")) or each.expect}
+        for each in test.calls
+    ]
     return _present({"name": test.name}) | (calls[0] if len(calls) == 1 else {"calls": calls})
-
-
-def _expectation(expectation: Expectation) -> dict[str, Any]:
-    expect = expectation.expect
-    return {**expectation.call, "expect": (len(expect) == 1 and expect.get("verdict")) or expect}
 
 
 def yaml_text(data: Any) -> str:

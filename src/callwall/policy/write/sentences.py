@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+from callwall.plurals import counted
 from callwall.policy.model import Clause, Condition, Egress, Hours, Rule, Sequence
 from callwall.policy.write.documents import clock_text, flow_text
 
@@ -88,12 +89,6 @@ def describe_list_rule(rule: Rule) -> str | None:
     return f"It stops nothing: it {effect} values {fired_on} the list, and leaves those {spared} it to other rules."
 
 
-def _duration(seconds: int) -> str:
-    units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
-    unit, count = next((unit, seconds // length) for unit, length in units if seconds % length == 0)
-    return f"{count} {unit}{'' if count == 1 else 's'}"
-
-
 def _literal(value: Any) -> str:
     if isinstance(value, str):
         return f"`{value}`"
@@ -140,11 +135,13 @@ def _history(rule: Rule) -> list[str]:
 
 def _steps(sequence: Sequence) -> str:
     return ", then ".join(
-        f"{step.min_count} {'connection' if step.egress else 'call'}{'' if step.min_count == 1 else 's'} "
+        f"{counted(step.min_count, 'connection' if step.egress else 'call')} "
         f"{'by' if step.egress else 'to'} {_names([step.match]) or 'any tool'}"
         for step in sequence.steps
     )
 
 
 def _within(seconds: int) -> str:
-    return f" within {_duration(seconds)}" if seconds else ""
+    units = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
+    unit, length = next(unit for unit in units if seconds % unit[1] == 0)
+    return f" within {counted(seconds // length, unit)}" if seconds else ""
