@@ -67,10 +67,8 @@ class CallerContext(Struct, frozen=True):
         for name in (agent or stated, self.key_name) if configuration.suspended else ():
             if name in configuration.suspended:
                 why = configuration.suspended[name]
-                call.findings = (
-                    fault(f"the agent `{name}` is suspended{why and ': '}{why}", "suspension", "suspension"),
-                    *call.findings,
-                )
+                reason = f"the agent `{name}` is suspended{why and ': '}{why}"
+                call.findings = (fault(reason, "suspension", "suspension"), *call.findings)
         return self.with_skill(call) if configuration.skills else call
 
     def with_skill(self, call: Call) -> Call:

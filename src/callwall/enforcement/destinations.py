@@ -37,12 +37,12 @@ def resolved(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver 
         return replace(call, addresses=(destination.host,))
     # A look-up carries data out by itself, so a name that is denied is never resolved.
     if not (by_name := foresee(call)).goes_ahead:
-        return _with(call, fault(by_name.reason, cause="configuration"))
+        return call.with_finding(fault(by_name.reason, cause="configuration"))
     try:
         addresses = tuple(dict.fromkeys((resolve or system_resolver)(destination.host)))[:MAX_ADDRESSES]
     except (OSError, UnicodeError):
         addresses = ()
-    return replace(call, addresses=addresses) if addresses else _with(call, _UNRESOLVED)
+    return replace(call, addresses=addresses) if addresses else call.with_finding(_UNRESOLVED)
 
 
 async def resolved_async(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver | None) -> Call:
@@ -54,7 +54,7 @@ async def resolved_async(call: Call, foresee: Callable[[Call], Decision], resolv
         async with asyncio.timeout(RESOLVE_SECONDS):
             return await asyncio.get_running_loop().run_in_executor(_threads(), resolved, call, foresee, resolve)
     except TimeoutError:
-        return _with(call, _UNRESOLVED)
+        return call.with_finding(_UNRESOLVED)
 
 
 @cache
@@ -63,7 +63,3 @@ def _threads() -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor
 
     return ThreadPoolExecutor(32, "callwall-resolve")
-
-
-def _with(call: Call, finding: Finding) -> Call:
-    return replace(call, findings=(*call.findings, finding))

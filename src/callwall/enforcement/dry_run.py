@@ -5,6 +5,7 @@ from array import array
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -22,14 +23,10 @@ FIRST_POSITION = 2**62
 _APPROVED = Review("dry run", "approved", "a reviewer")
 
 
-class _Series:
-    __slots__ = ("before", "positions", "times", "total")
-
-    def __init__(self) -> None:
-        self.positions = array("q")
-        self.times = array("q")
-        self.before: list[int] = []  # the sum of the amounts before each entry
-        self.total = 0
+class _Series(NamedTuple):
+    positions: "array[int]"
+    times: "array[int]"
+    sums: list[int]  # of the amounts before each entry, and last of all of them
 
 
 class MemoryLedger:
@@ -41,11 +38,7 @@ class MemoryLedger:
     def total(self, series: str, since: int | None) -> int:
         total = self._earlier.total(series, since)
         if kept := self._series.get(series):
-            if since is None:
-                return total + kept.total
-            first = bisect_left(kept.times, since)
-            if first < len(kept.times):
-                return total + kept.total - kept.before[first]
+            total += kept.sums[-1] - (0 if since is None else kept.sums[bisect_left(kept.times, since)])
         return total
 
     def latest(self, series: str, count: int, before: int | None) -> Entry | None:
@@ -63,15 +56,14 @@ class MemoryLedger:
             at = max(at, kept.times[-1])
             half = len(kept.times) // 2
             if half > 64 and mark.keep_seconds and kept.times[half] < at - mark.keep_seconds * 1_000_000:
-                del kept.positions[:half], kept.times[:half], kept.before[:half]
+                del kept.positions[:half], kept.times[:half], kept.sums[:half]
         else:
-            kept = self._series[mark.series] = _Series()
+            kept = self._series[mark.series] = _Series(array("q"), array("q"), [0])
             if len(self._series) > MAX_SERIES:
                 self._series.popitem(last=False)
         kept.positions.append(entry.position)
         kept.times.append(at)
-        kept.before.append(kept.total)
-        kept.total += mark.amount
+        kept.sums.append(kept.sums[-1] + mark.amount)
 
     def open_pair(self, identity: str, pair: Pair, scopes: Collection[str]) -> None:
         self._pairs.setdefault(identity, []).append((pair, scopes))

@@ -1,6 +1,7 @@
 """A model request and all the tools that it offers, as one decision."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,6 +14,8 @@ from callwall.engine.policy import Policy
 from callwall.policy.model import STRICTNESS
 
 _MAX_KNOWN_OFFERS = 1024
+_OFFER_FIELDS = ("tool", "skill", "aliases", "provider_run", "can_rewrite", "findings")
+_offer_values = attrgetter(*_OFFER_FIELDS)
 
 # An offered tool's evaluation, and what the log needs beside its name.
 Offered = tuple[Evaluation, dict[str, Any]]
@@ -42,24 +45,13 @@ class RequestEvaluation(Evaluation):
         self._asking_history: list[Evaluation] = []
         self.offered: list[Offered] = []
         for tool in tools:
-            identity = (
-                tool.tool,
-                tool.skill,
-                tool.aliases,
-                tool.provider_run,
-                tool.can_rewrite,
-                tool.findings,
-                request.agent,
-            )
+            identity = _offer_values(tool), request.agent
             self.offered.append(known.get(identity) or self._offer(policy, admit(tool), known, identity))
         self._combine()
         self.needs_ledger = self.needs_ledger or bool(self._asking_history) or self.decision.held
 
     def _offer(self, policy: Policy, tool: Call, known: dict[Any, Offered], identity: Any) -> Offered:
-        own = {
-            name: getattr(tool, name)
-            for name in ("tool", "skill", "aliases", "provider_run", "can_rewrite", "findings")
-        }
+        own = {name: getattr(tool, name) for name in _OFFER_FIELDS}
         evaluation = Evaluation(policy, replace(self.call, **own, cost=0))
         assessment = evaluation.assessment
         inputs = inputs_of(assessment) | ({"skill": tool.skill} if tool.skill else {})

@@ -77,8 +77,7 @@ class DecideCall:
         return self._open_hold(batch, evaluation.decision)
 
     def review(self, batch: Batch) -> Review | None:
-        bound = holds.find_bound(batch.chain, self.binding(), batch.at)
-        return Review(*bound) if bound else None
+        return holds.find_bound(batch.chain, self.binding(), batch.at)
 
     def binding(self) -> str:
         """The digest of all that a reviewer approves."""
@@ -146,12 +145,8 @@ class DecideCall:
     def event(self, decision: Decision) -> Event:
         self._prepare_event(decision)
         call, live, rule = self.evaluation.call, self.caller.live, decision.deciding_rule
-        arguments, context, inputs, agent = (
-            self._arguments,
-            self._context,
-            self._inputs,
-            call.agent or call.claimed_agent,
-        )
+        arguments, context, inputs = self._arguments, self._context, self._inputs
+        agent = call.agent or call.claimed_agent
         event = Event(
             self.at,
             "decision",

@@ -36,49 +36,44 @@ if TYPE_CHECKING:
 _EXPIRY = PeriodicJob("expiring holds", 1, lambda store: expire_holds(store, now()))
 
 
-class _Process:
-    """What must not be inherited through a fork: locks, queues and threads."""
-
-    def __init__(self, service: "DecisionService") -> None:
-        self.loading = threading.Lock()
-        self.by_thread = threading.local()
-        self.scheduler = Scheduler(service.store, _EXPIRY) if service.unattended else None
-        self.committer = Committer(service.store, lambda: service.clock(), self._committed)
-        self._service = service
-
-    def _committed(self, batch: Batch) -> None:
-        if self.scheduler:
-            self.scheduler.after(batch.at, batch.chain.checkpoint_at, batch.queued_notifications)
-        if self._service.on_commit:
-            self._service.on_commit(batch.chain.events)
-
-
 class DecisionService:
     def __init__(self, store: Store, clock: Callable[[], int] = now, *, unattended: bool = False) -> None:
-        """`unattended`: nothing runs `run_jobs`, so jobs are run in the background as calls come."""
+        """`unattended`: no server runs the jobs, so they are run in the background as calls come."""
         self.store = store
         self.clock = clock
         self.unattended = unattended
         self.on_commit: Callable[[Sequence[Event]], None] | None = None  # called from any thread, for metrics
-        self.process = _Process(self)
         self.resolve: Resolver | None = None  # in place of the system's
         self._configurations: dict[str, Configuration] = {}
         self._policies = PolicyCache()
-        _enforcers.add(self)
+        self.start_afresh()
+        _services.add(self)
+
+    def start_afresh(self) -> None:
+        """Makes what must not be inherited through a fork: locks, queues and threads."""
+        self.loading = threading.Lock()
+        self.committer = Committer(self.store, lambda: self.clock(), self._committed)
+        self._by_thread = threading.local()
+        self._scheduler = Scheduler(self.store, _EXPIRY) if self.unattended else None
+
+    def _committed(self, batch: Batch) -> None:
+        if self._scheduler:
+            self._scheduler.after(batch.at, batch.chain.checkpoint_at, batch.queued_notifications)
+        if self.on_commit:
+            self.on_commit(batch.chain.events)
 
     def loop_commits(self) -> "LoopCommits":
-        process = self.process
-        commits: LoopCommits | None = getattr(process.by_thread, "commits", None)
+        commits: LoopCommits | None = getattr(self._by_thread, "commits", None)
         if commits is None or not commits.loop.is_running():
             from callwall.enforcement.commit import loop as loop_commits
 
-            commits = process.by_thread.commits = loop_commits.LoopCommits(process.committer)
+            commits = self._by_thread.commits = loop_commits.LoopCommits(self.committer)
         return commits
 
     @property
     def queued(self) -> int:
         """How many calls of this thread's event loop wait for a commit."""
-        commits: LoopCommits | None = getattr(self.process.by_thread, "commits", None)
+        commits: LoopCommits | None = getattr(self._by_thread, "commits", None)
         return commits.queued if commits else 0
 
     def local_caller(self, policy: Policy, agent: str | None, installation: "Installation") -> CallerContext:
@@ -112,25 +107,18 @@ class DecisionService:
 
         await run_jobs(self.store, _EXPIRY)
 
-    async def drain(self) -> None:
-        """Waits for queued commits, and leaves a checkpoint."""
-        from callwall.jobs.server import leave_checkpoints
-
-        await self.loop_commits().drain()
-        await leave_checkpoints(self.store)
-
     def close(self) -> None:
-        if scheduler := self.process.scheduler:
-            scheduler.finish()
+        if self._scheduler:
+            self._scheduler.finish()
         self.store.close()
 
 
-_enforcers: weakref.WeakSet[DecisionService] = weakref.WeakSet()
+_services: weakref.WeakSet[DecisionService] = weakref.WeakSet()
 
 
 def _start_afresh() -> None:
-    for service in list(_enforcers):
-        service.process = _Process(service)
+    for service in list(_services):
+        service.start_afresh()
 
 
 if sys.platform != "win32":

@@ -75,6 +75,9 @@ class Call(Struct, gc=False):
         """The stated skill, and the server: stating a skill frees no tool from the rules for its server."""
         return {name for name in (self.skill, self.server or split_tool(self.tool)[0]) if name}
 
+    def with_finding(self, finding: Finding) -> "Call":
+        return replace(self, findings=(*self.findings, finding))
+
 
 def normalise(call: Call, reads_paths: bool) -> Call:
     """Completes a call that has a place or a server. Every path's calls come through here, in `Policy.assess`."""

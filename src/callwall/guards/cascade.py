@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 from callwall.guards import destinations, injection
 from callwall.guards.finding import Finding
@@ -17,15 +16,6 @@ from callwall.readers.tool_kinds import tool_kind
 
 _REMEMBERED_TOOLS = 4096
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
-
-
-class _Scope(NamedTuple):
-    """The guards that look at one tool's arguments."""
-
-    ssrf: bool
-    injection: bool
-    dlp: bool
-    shell_tool: bool
 
 
 @lru_cache(maxsize=64)
@@ -45,7 +35,7 @@ class Guards:
             self._tool_lists = [(Globs([agent]), Globs(tools)) for agent, tools in document.allowed_tools.items()]
         self._ssrf = SsrfGuard(settings.ssrf)
         self._masker = dlp_masker(settings.dlp.presets or DLP_PRESETS)
-        self._scopes: dict[ToolNames, _Scope] = {}
+        self._scope = lru_cache(_REMEMBERED_TOOLS)(self._find_scope)
         self._reads_arguments = settings.ssrf.enabled or settings.injection.enabled or settings.dlp.enabled
         self.active = self._reads_arguments or self._tool_lists is not None
 
@@ -69,7 +59,7 @@ class Guards:
         findings = []
         if self._tool_lists is not None and (tool or stage in CALL_STAGES) and not self._is_listed(tool, agent):
             findings.append(self._unlisted(tool_names(tool)[0], agent))
-        check_ssrf, check_injection, check_dlp, shell_tool = self._scopes.get(tool) or self._scope(tool)
+        check_ssrf, check_injection, check_dlp, shell_tool = self._scope(tool)
         if stage == "egress" and check_ssrf and (finding := self._ssrf.inspect_egress(destination, addresses)):
             findings.append(finding)
         texts = arguments.texts
@@ -91,13 +81,10 @@ class Guards:
             findings.append(finding)
         return findings
 
-    def _scope(self, tool: ToolNames) -> _Scope:
-        if len(self._scopes) >= _REMEMBERED_TOOLS:
-            self._scopes.clear()
-        settings = self._settings
-        covered = (covers(guard, tool) for guard in (settings.ssrf, settings.injection, settings.dlp))
-        scope = self._scopes[tool] = _Scope._make((*covered, tool_kind(tool_names(tool)[0]).shell))
-        return scope
+    def _find_scope(self, tool: ToolNames) -> tuple[bool, ...]:
+        """Whether ssrf, injection and dlp look at this tool's arguments, and whether it is a shell."""
+        guards = self._settings.ssrf, self._settings.injection, self._settings.dlp
+        return *(covers(guard, tool) for guard in guards), tool_kind(tool_names(tool)[0]).shell
 
     def _is_listed(self, tool: ToolNames, agent: str | None) -> bool:
         if self._tool_lists is None:

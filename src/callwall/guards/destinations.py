@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Literal
 
 from callwall.readers.arguments import Arguments
-from callwall.readers.hosts.destinations import BLANKS
+from callwall.readers.hosts.destinations import BLANKS, lazy_pattern
 from callwall.readers.names import name_words
 from callwall.readers.regex import utf8
 from callwall.readers.scanning import byte_pattern
@@ -22,6 +22,9 @@ _COMMAND_WORDS = ("command", "commandline", "cmd", "cmdline", "script", "argv", 
 _LINK_WORDS = ("link", "href", "src", "source", "target", "address", "webhook", "callback", "location")
 _SHELL_INPUT_WORDS = ("input", "code", "args", "arguments", "text", "chars", "line")
 _URL_START = r"(?:[A-Za-z][\w+.:\t\n\r-]*:[\t\n\r]*[/\\]|(?i:https?|wss?|ftp):)"
+# Browsers drop tabs and newlines from a URL, and do not send what follows `#`.
+_ONE_PIECE = r"[^ #]*+(?:(?<=\S)#|\Z)"
+_BETWEEN_URLS = r"[\s,;](?=[a-z]{2,9}://)"
 # git fetches only from a URL, and is too common to be a sign by itself.
 _PROGRAMS = "|".join(sorted(FETCHING_PROGRAMS - {"git"}))
 # A fetching program or a URL, or the quoting, expansion or piping that could put one together.
@@ -39,17 +42,6 @@ HINTS = (
     _name_hint(*_COMMAND_WORDS, "command.line", "cmd.line"),
     _MAY_FETCH,
 )
-
-
-class _Syntax:
-    def __init__(self) -> None:
-        self.url_start = re.compile(_URL_START).match
-        # Browsers drop tabs and newlines from a URL, and do not send what follows `#`.
-        self.one_piece = re.compile(r"[^ #]*+(?:(?<=\S)#|\Z)").match
-        self.between_urls = re.compile(r"[\s,;](?=[a-z]{2,9}://)").split
-
-
-_syntax = cache(_Syntax)
 
 
 @lru_cache(maxsize=4096)
@@ -92,11 +84,10 @@ def destinations_in(arguments: Arguments, shell_tool: bool) -> list[tuple[str, R
 
 
 def _written_in(text: str, role: Role) -> list[str]:
-    syntax = _syntax()
-    if syntax.url_start(text):
+    if lazy_pattern(_URL_START).match(text):
         if text.count("://") > 1 and (role in ("host", "url") or " " not in text.replace(", ", ",")):
-            return [url.rstrip(",; \t\r\n") for url in syntax.between_urls(text)]
-        return [text] if role in ("host", "url", "link") or syntax.one_piece(text) else []
+            return [url.rstrip(",; \t\r\n") for url in lazy_pattern(_BETWEEN_URLS).split(text)]
+        return [text] if role in ("host", "url", "link") or lazy_pattern(_ONE_PIECE).match(text) else []
     if role not in ("host", "url"):
         return []
     # Several hosts, or one with words around it, as in `GET http://10.0.0.1/`.

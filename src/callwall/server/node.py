@@ -13,6 +13,7 @@ from callwall.analysis.anomalies import watch_anomalies
 from callwall.egress.proxy import EgressProxy
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
+from callwall.jobs.server import leave_checkpoints
 from callwall.mcp.gateway.app import Gateway
 from callwall.relay.app import Relay
 from callwall.server.management.app import build_app
@@ -85,7 +86,8 @@ class Node:
         if self.tracing:
             stack.callback(self.tracing.close)
         stack.callback(self.service.store.close)
-        stack.push_async_callback(self.service.drain)
+        stack.push_async_callback(leave_checkpoints, self.service.store)
+        stack.push_async_callback(self.service.loop_commits().drain)
         for part in (self.relay, self.gateway):
             await part.start()
             stack.push_async_callback(part.close)

@@ -38,7 +38,7 @@ def test_a_name_is_unknown_to_ranges():
 
 
 @pytest.mark.parametrize(
-    ("text", "held"), [("10.1.2.3", True), ("::ffff:10.1.2.3", True), ("10.1", False), ("http://10.1.2.3", False)]
+    ("text", "held"), [("10.1.2.3", True), ("::ffff:10.1.2.3", True), ("10.1", None), ("http://10.1.2.3", None)]
 )
 def test_literals_are_standard_spellings_only(text, held):
     assert HostList(["10.0.0.0/8"], ranges_only=True).has_literal(text) is held

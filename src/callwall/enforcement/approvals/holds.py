@@ -1,9 +1,10 @@
 """A hold's life, under its workspace's lock: opened, decided, and then used once or expired."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct, structs
 
+from callwall.enforcement.evaluation import Review
 from callwall.enforcement.outcome import HoldState
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store
@@ -46,19 +47,10 @@ class Hold(Struct, kw_only=True):
         return fields | {name: rfc3339(at) for name, at in fields.items() if name.endswith("_at") and at}
 
 
-class Bound(NamedTuple):
-    """The hold that a call is bound to."""
-
-    id: str
-    state: HoldState
-    reviewer: str
-    note: str
-
-
-def find_bound(chain: Chain, binding: str, at: int) -> Bound | None:
-    for *bound, expires_at in HOLDS.where(chain.tx, binding=binding).tuples(*Bound._fields, "expires_at"):
+def find_bound(chain: Chain, binding: str, at: int) -> Review | None:
+    for *bound, expires_at in HOLDS.where(chain.tx, binding=binding).tuples(*Review._fields, "expires_at"):
         if expires_at > at:
-            return Bound(*bound)
+            return Review(*bound)
         expire(chain, bound[0], at)
     return None
 

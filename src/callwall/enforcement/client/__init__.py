@@ -2,8 +2,8 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from callwall.enforcement.outcome import (
     HoldState,
@@ -22,6 +22,8 @@ __all__ = [
 
 _TICK_SECONDS = 1.0
 _Outcome = TypeVar("_Outcome", bound=Outcome)
+_Result = TypeVar("_Result")
+_Pause = Callable[[str, float], Awaitable[HoldState]]
 
 
 class Wait(NamedTuple):
@@ -48,7 +50,17 @@ class Client(ABC):
         """Returns as soon as the hold is no longer pending, or when the time is up."""
 
     @abstractmethod
-    async def wait_async(self, approval_id: str, seconds: float) -> HoldState: ...
+    async def _state_async(self, approval_id: str) -> HoldState: ...
+
+    async def wait_async(self, approval_id: str, seconds: float) -> HoldState:
+        """Short polls, since a long one would keep a thread from the calls that are not held."""
+        import asyncio
+
+        for pause in pauses(seconds):
+            if (state := await self._state_async(approval_id)) != "pending":
+                break
+            await asyncio.sleep(pause)
+        return state
 
     @abstractmethod
     async def current_epoch(self) -> int:
@@ -68,7 +80,7 @@ class Client(ABC):
             return self.wait(approval_id, left)
 
         try:
-            _until_reviewed(attempt, pause, Wait(seconds)).send(None)  # nothing in it suspends
+            self.until_reviewed(attempt, Wait(seconds), pause).send(None)  # nothing in it suspends
         except StopIteration as finished:
             outcome: Outcome = finished.value[0]
         return outcome
@@ -77,33 +89,40 @@ class Client(ABC):
         async def attempt() -> list[Outcome]:
             return [await self.decide_async(read_call())]
 
-        return (await _until_reviewed(attempt, self.wait_async, wait))[0]
+        return (await self.until_reviewed(attempt, wait))[0]
 
     async def until_reviewed(
-        self, attempt: Callable[[], Awaitable[Sequence[_Outcome]]], wait: Wait
+        self, attempt: Callable[[], Awaitable[Sequence[_Outcome]]], wait: Wait, pause: _Pause | None = None
     ) -> Sequence[_Outcome]:
         """Makes the attempt again each time that all its holds are decided. Gives the last outcomes, held or not."""
-        return await _until_reviewed(attempt, self.wait_async, wait)
-
-
-async def _until_reviewed(
-    attempt: Callable[[], Awaitable[Sequence[_Outcome]]],
-    pause: Callable[[str, float], Awaitable[HoldState]],
-    wait: Wait,
-) -> Sequence[_Outcome]:
-    started = time.monotonic()
-    while True:
-        outcomes = await attempt()
-        holds = {each.approval_id: each for each in outcomes if each.approval_id and each.decision.held}
-        for approval_id, outcome in holds.items():
-            seconds = next(limit for limit in (wait.seconds, outcome.wait_seconds, wait.default) if limit is not None)
-            state: HoldState = "pending"
-            while state == "pending":
-                left = started + seconds - time.monotonic()
-                if left <= 0 or (wait.tick and not await wait.tick(outcome)):
+        started, pause = time.monotonic(), pause or self.wait_async
+        while True:
+            outcomes = await attempt()
+            holds = {each.approval_id: each for each in outcomes if each.approval_id and each.decision.held}
+            for approval_id, outcome in holds.items():
+                seconds = next(each for each in (wait.seconds, outcome.wait_seconds, wait.default) if each is not None)
+                state: HoldState = "pending"
+                while state == "pending":
+                    left = started + seconds - time.monotonic()
+                    if left <= 0 or (wait.tick and not await wait.tick(outcome)):
+                        return outcomes
+                    state = await pause(approval_id, min(left, _TICK_SECONDS) if wait.tick else left)
+                if state == "expired":
                     return outcomes
-                state = await pause(approval_id, min(left, _TICK_SECONDS) if wait.tick else left)
-            if state == "expired":
+            if not holds or (wait.tick and not await wait.tick(None)):
                 return outcomes
-        if not holds or (wait.tick and not await wait.tick(None)):
-            return outcomes
+
+
+async def in_thread(function: Callable[..., _Result], *arguments: Any) -> _Result:
+    import asyncio
+
+    return await asyncio.to_thread(function, *arguments)
+
+
+def pauses(seconds: float) -> Iterator[float]:
+    """A reviewer may decide in any process on any node, so waiting is polling. The last pause is 0."""
+    deadline, pause = time.monotonic() + seconds, 0.02
+    while (left := deadline - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(pause * 1.3, 0.25)
+    yield 0

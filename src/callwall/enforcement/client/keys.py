@@ -8,7 +8,8 @@ from weakref import WeakValueDictionary
 
 from callwall.enforcement.budget import ModelRequest, Reservation, ReserveRequest, Settlement
 from callwall.enforcement.caller import CallerContext
-from callwall.enforcement.client.local import LocalClient, is_large, pauses
+from callwall.enforcement.client import pauses
+from callwall.enforcement.client.local import LocalClient, is_large
 from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.enforcement.operations import DecideTogether
 from callwall.enforcement.outcome import KeyRevoked, Outcome

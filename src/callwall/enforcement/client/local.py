@@ -2,12 +2,12 @@
 
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from callwall.enforcement.approvals.holds import Hold
 from callwall.enforcement.caller import CallerContext
-from callwall.enforcement.client import Client
+from callwall.enforcement.client import Client, in_thread, pauses
 from callwall.enforcement.commit.batch import Job, Stale
 from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.dry_run import DryRun
@@ -62,16 +62,16 @@ class LocalClient(Client):
 
     def refresh(self, stale: CallerContext | None = None) -> CallerContext:
         """Reads the caller's context again, unless another thread has already replaced the stale one."""
-        with self.service.process.loading:
+        with self.service.loading:
             if self._caller is None or self._caller is stale:
                 self._caller = _reaching(self._read_caller)
             return self._caller
 
     async def current_epoch(self) -> int:
         """Also brings `policy` and the rest up to date."""
-        caller = self._caller or await _in_thread(self.refresh)
+        caller = self._caller or await in_thread(self.refresh)
         if await self.read_async(self.store.epoch, caller.configuration.workspace) != caller.configuration.epoch:
-            caller = await _in_thread(self.refresh, caller)
+            caller = await in_thread(self.refresh, caller)
         return caller.configuration.epoch
 
     def never_allows(self, call: Call) -> bool:
@@ -85,7 +85,7 @@ class LocalClient(Client):
 
             call = resolved(call, self._foresee, service.resolve)
         for _ in range(_MAX_ATTEMPTS):
-            result = service.process.committer.submit(DecideCall(service.store, caller, call, service.clock()))
+            result = service.committer.submit(DecideCall(service.store, caller, call, service.clock()))
             if isinstance(result, Outcome):
                 return result
             if not isinstance(result, Stale):
@@ -102,7 +102,7 @@ class LocalClient(Client):
         return outcome
 
     async def _commit(self, prepare: Callable[[Store, CallerContext, Any, int], Job], subject: Any, large: bool) -> Any:
-        caller = self._caller or await _in_thread(self.refresh)
+        caller = self._caller or await in_thread(self.refresh)
         service = self.service
         for _ in range(_MAX_ATTEMPTS):
             if large:
@@ -114,7 +114,7 @@ class LocalClient(Client):
                 return result
             if not isinstance(result, Stale):
                 raise refusal_for(result)
-            caller = await _in_thread(self.refresh, caller)
+            caller = await in_thread(self.refresh, caller)
         raise Unavailable(_CONFIG_CHURN)
 
     def plan(self, calls: Sequence[Call], trace: bool = True) -> list[Decision]:
@@ -128,7 +128,7 @@ class LocalClient(Client):
             return [dry_run.decide(caller.admit(call, at)) for call in calls]
 
     async def plan_async(self, calls: Sequence[Call]) -> list[Decision]:
-        return await _in_thread(_reaching, self.plan, calls)
+        return await in_thread(_reaching, self.plan, calls)
 
     def _foresee(self, call: Call) -> Decision:
         return _reaching(self.plan, [call], False)[0]
@@ -149,15 +149,9 @@ class LocalClient(Client):
             time.sleep(pause)
         return state
 
-    async def wait_async(self, approval_id: str, seconds: float) -> HoldState:
-        import asyncio
-
-        for pause in pauses(seconds):
-            await self.current_epoch()  # a key that is revoked waits no longer
-            if (state := (await self.read_async(self.hold, approval_id)).state) != "pending":
-                break
-            await asyncio.sleep(pause)
-        return state
+    async def _state_async(self, approval_id: str) -> HoldState:
+        await self.current_epoch()  # a key that is revoked waits no longer
+        return (await self.read_async(self.hold, approval_id)).state
 
     def close(self) -> None:
         if self._caller:
@@ -167,7 +161,7 @@ class LocalClient(Client):
         """Runs a short read of the store: on the event loop where it cannot wait, else in a thread."""
         if self.store.database.embedded:
             return _reaching(read, *arguments)
-        return await _in_thread(_reaching, read, *arguments)
+        return await in_thread(_reaching, read, *arguments)
 
 
 def _reaching(use_store: Callable[..., _Result], *arguments: Any) -> _Result:
@@ -175,21 +169,6 @@ def _reaching(use_store: Callable[..., _Result], *arguments: Any) -> _Result:
         return use_store(*arguments)
     except StoreError as error:
         raise Unavailable(str(error)) from error
-
-
-async def _in_thread(function: Callable[..., _Result], *arguments: Any) -> _Result:
-    import asyncio
-
-    return await asyncio.to_thread(function, *arguments)
-
-
-def pauses(seconds: float) -> Iterator[float]:
-    """A reviewer may decide in any process on any node, so waiting is polling. The last pause is 0."""
-    deadline, pause = time.monotonic() + seconds, 0.02
-    while (left := deadline - time.monotonic()) > 0:
-        yield min(pause, left)
-        pause = min(pause * 1.3, 0.25)
-    yield 0
 
 
 def is_large(call: Call) -> bool:

@@ -63,11 +63,8 @@ def _sources(files: tuple[str, ...]) -> list[bytes]:
 
 
 def _seal(secret: Secret, path: str, sources: list[bytes], body: bytes) -> str:
-    code = []
-    for part in ("", "load"):
-        with os.scandir(os.path.join(os.path.dirname(policy.__file__), part)) as files:
-            code += sorted(
-                (file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()
-            )
+    loaders = os.path.dirname(policy.__file__)
+    files = (file for part in ("", "load") for file in os.scandir(os.path.join(loaders, part)) if file.is_file())
+    code = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)
     message = msgspec.msgpack.encode([os.fsencode(path), sources, code, body])
     return hmac.digest(secret.derive("policy cache"), message, "sha256").hex()

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable
+from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable, in_thread
 from callwall.enforcement.client.wire import (
     LINKS_NEEDED,
     MAX_FLOOR_TEXT,
@@ -30,20 +30,7 @@ from callwall.readers.json_text import read_json, write_json
 
 _MAX_ROUNDS = 16  # of questions about links: each answer may bring the search to a further rule
 _LONGEST_POLL_SECONDS = 30
-_ASYNC_POLL_SECONDS = 0.25
 _IDLE_SECONDS = 30
-
-
-class _HoldAnswer(msgspec.Struct):
-    state: HoldState
-
-
-class _Epoch(msgspec.Struct):
-    epoch: int
-
-
-class _Paths(msgspec.Struct):
-    paths: list[str]
 
 
 class RemoteClient(Client):
@@ -72,7 +59,7 @@ class RemoteClient(Client):
             status, payload = self.request("POST", "/evaluate", body | msgspec.to_builtins(extras))
             if status != LINKS_NEEDED or not (call.place and call.place.resolve_links and extras.place):
                 break
-            paths = self._read(status, payload, _Paths).paths
+            paths = self._read(status, payload, list[str], "paths")
             extras.place.links = (extras.place.links or {}) | {path: call.place.resolve_links(path) for path in paths}
         answer: WireDecision = self._read(status, payload, WireDecision)
         holdless = status == 202 and not (answer.approval_id or call.can_ask)
@@ -104,35 +91,22 @@ class RemoteClient(Client):
         return body, extras
 
     async def decide_async(self, call: Call) -> Outcome:
-        import asyncio
-
-        return await asyncio.to_thread(self.decide, call)
+        return await in_thread(self.decide, call)
 
     async def current_epoch(self) -> int:
-        import asyncio
-
-        answer: _Epoch = self._read(*await asyncio.to_thread(self.request, "GET", "/epoch"), _Epoch)
-        return answer.epoch
+        return int(self._read(*await in_thread(self.request, "GET", "/epoch"), int, "epoch"))
 
     def wait(self, approval_id: str, seconds: float) -> HoldState:
         deadline = time.monotonic() + seconds
         while True:
             poll = min(max(deadline - time.monotonic(), 0), _LONGEST_POLL_SECONDS)
             path = f"/approvals/{quote(approval_id, safe='')}?wait={poll:.3f}"
-            answer: _HoldAnswer = self._read(*self.request("GET", path, wait=poll), _HoldAnswer)
-            if answer.state != "pending" or time.monotonic() >= deadline:
-                return answer.state
+            state: HoldState = self._read(*self.request("GET", path, wait=poll), HoldState, "state")
+            if state != "pending" or time.monotonic() >= deadline:
+                return state
 
-    async def wait_async(self, approval_id: str, seconds: float) -> HoldState:
-        """Short polls, since a long one would keep a thread from the calls that are not held."""
-        import asyncio
-
-        deadline = time.monotonic() + seconds
-        while (state := await asyncio.to_thread(self.wait, approval_id, 0)) == "pending":
-            if (left := deadline - time.monotonic()) <= 0:
-                break
-            await asyncio.sleep(min(left, _ASYNC_POLL_SECONDS))
-        return state
+    async def _state_async(self, approval_id: str) -> HoldState:
+        return await in_thread(self.wait, approval_id, 0)
 
     def request(self, method: str, path: str, body: Any = None, *, wait: float = 0) -> tuple[int, Any]:
         """Any route under /api/v1/firewall. Never sent twice: the first may have used an approval."""
@@ -167,10 +141,10 @@ class RemoteClient(Client):
                 return connection
             connection.close()
 
-    def _read(self, status: int, payload: Any, shape: type[Any]) -> Any:
+    def _read(self, status: int, payload: Any, shape: Any, field: str = "") -> Any:
         try:
-            return msgspec.convert(payload, shape)
-        except msgspec.ValidationError:
+            return msgspec.convert(payload[field] if field else payload, shape)
+        except (msgspec.ValidationError, LookupError, TypeError):
             error = payload.get("error") if isinstance(payload, dict) else None
             cause = error.get("message") if isinstance(error, dict) else "it is not a callwall answer"
             raise Unavailable(f"the firewall at {self.url} answered HTTP {status}: {cause}") from None

@@ -25,22 +25,22 @@ class Committer:
         self._waiting: list[list[Any]] = []  # each a job and its result
         self._turn = Lock()
 
-    def commit(self, jobs: Sequence[Job], patience: float = LOCK_TIMEOUT_SECONDS) -> list[Any]:
+    def commit(self, jobs: Sequence[Job], timeout: float = LOCK_TIMEOUT_SECONDS) -> list[Any]:
         """Each job's result, or the exception that stands for it. A result is given only once it is durable."""
         workspaces = [job.caller.configuration.workspace for job in jobs]
         if workspaces.count(workspaces[0]) == len(jobs):
-            return self._commit_in(workspaces[0], jobs, patience)
+            return self._commit_in(workspaces[0], jobs, timeout)
         groups: dict[str, list[Job]] = {}
         for workspace, job in zip(workspaces, jobs, strict=True):
             groups.setdefault(workspace, []).append(job)
-        results = {workspace: iter(self._commit_in(workspace, group, patience)) for workspace, group in groups.items()}
+        results = {workspace: iter(self._commit_in(workspace, group, timeout)) for workspace, group in groups.items()}
         return [next(results[workspace]) for workspace in workspaces]
 
-    def _commit_in(self, workspace: str, jobs: Sequence[Job], patience: float) -> list[Any]:
+    def _commit_in(self, workspace: str, jobs: Sequence[Job], timeout: float) -> list[Any]:
         if workspace not in self._discoveries:
             self._discoveries[workspace] = Discoveries(workspace)
         try:
-            with self.store.write(patience) as tx:
+            with self.store.write(timeout) as tx:
                 batch = Batch(self.store, tx, self._discoveries[workspace], jobs, self._clock())
         except StoreError as error:
             return [error] * len(jobs)
@@ -48,7 +48,7 @@ class Committer:
             if len(jobs) == 1:
                 return [error]
             # One call that cannot be logged must not take the others with it.
-            return [self._commit_in(workspace, [job], patience)[0] for job in jobs]
+            return [self._commit_in(workspace, [job], timeout)[0] for job in jobs]
         self._committed(batch)
         return batch.results
 

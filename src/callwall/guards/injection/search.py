@@ -85,24 +85,12 @@ _NOT_MEANT = (
 )
 
 
-@cache
-def _sieve() -> Sieve:
-    return compile_sieve(HINTS)
-
-
-@cache
-def _marker_sieve() -> Sieve:
-    return compile_sieve(MARKERS)
+_sieve = cache(compile_sieve)
 
 
 @cache
 def _consonant_sieve() -> Sieve:
     return compile_sieve(consonant_pattern(phrase) for _, phrase in PHRASES)
-
-
-@cache
-def _consonant_search(phrase: str) -> Any:
-    return byte_pattern(consonant_pattern(phrase))
 
 
 @cache
@@ -113,7 +101,7 @@ def _exact(phrase: str) -> Any:
 def find_injection(text: str, encodings: int = 0) -> str | None:
     """What kind of takeover the text holds, in words."""
     data = utf8(text)
-    return find_in_joined([text], text, data, sorted(_sieve()(data) or ()), encodings)
+    return find_in_joined([text], text, data, sorted(_sieve(HINTS)(data) or ()), encodings)
 
 
 def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
@@ -135,7 +123,7 @@ def _near_suspects(text: str, suspects: Sequence[int], extended: bool) -> str:
     ends, whole = list(accumulate(map(len, reduced))), b"".join(reduced)
     kept: set[int] = set()
     for index in suspects:
-        pattern, position = _consonant_search(PHRASES[index][1]), 0
+        pattern, position = byte_pattern(consonant_pattern(PHRASES[index][1])), 0
         while match := pattern.search(whole, position):
             position = match.end()
             first, last = bisect(ends, match.start() - _CONSONANT_MARGIN), bisect(ends, position + _CONSONANT_MARGIN)
@@ -171,13 +159,13 @@ def _find_disguised(data: bytes, hits: Sequence[int], encodings: int) -> str | N
             without_flags
         ):
             return HIDDEN_TEXT
-    if _MARKER_HINT in hits and _marker_sieve()(data):
+    if _MARKER_HINT in hits and _sieve(MARKERS)(data):
         return FAKES_ROLE
     if _LOOK_ALIKE_HINT in hits:
         # Chinese and Japanese are slow to fold, and stand for no letter. Without its lead byte, a character is dropped.
         near = _around(_LOOK_ALIKE, data).replace("\u3000".encode(), b" ").translate(None, _CJK_LEAD_BYTES)
         folded = fold(near.decode(errors="ignore"))
-        if byte_pattern(MARKER_HINT).search(folded) and _marker_sieve()(folded):
+        if byte_pattern(MARKER_HINT).search(folded) and _sieve(MARKERS)(folded):
             return FAKES_ROLE
         if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded)) or ()):
             return kind

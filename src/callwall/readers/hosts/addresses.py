@@ -1,7 +1,6 @@
 """IP addresses as integers in the IPv6 space, with IPv4 mapped into it, and which of them are not public."""
 
 from collections.abc import Iterable
-from functools import cache
 
 MAPPED = 0xFFFF << 32
 _LOW_32 = 0xFFFFFFFF
@@ -48,21 +47,17 @@ def address_text(address: int) -> str:
     return str(IPv6Address(address))
 
 
-@cache
-def _ipv4_ranges() -> list[tuple[int, int, str]]:
-    ranges = []
-    for kind, networks in _NOT_PUBLIC.items():
-        for network in networks.split():
-            start, _, prefix = network.partition("/")
-            shift = 32 - int(prefix)
-            ranges.append((int.from_bytes(bytes(map(int, start.split(".")))) >> shift, shift, kind))
-    return ranges
+_IPV4_RANGES = [
+    (int.from_bytes(map(int, start.split("."))), 32 - int(prefix), kind)
+    for kind, networks in _NOT_PUBLIC.items()
+    for start, prefix in (network.split("/") for network in networks.split())
+]
 
 
 def _ipv4_kind(bits: int) -> str | None:
     bits &= _LOW_32
-    for network, shift, kind in _ipv4_ranges():
-        if bits >> shift == network:
+    for start, spare, kind in _IPV4_RANGES:
+        if bits >> spare << spare == start:
             return kind
     return None
 

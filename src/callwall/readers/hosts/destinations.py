@@ -18,6 +18,9 @@ _PORTS = WEB_PORTS | {
 }  # fmt: skip
 # What follows these is never connected to, whatever it looks like.
 _HOSTLESS = frozenset({"about", "data", "file", "javascript", "mailto", "sqlite", "unix", "urn", "vbscript"})
+_START = r"(?ai)(?:(?:view-source|jdbc|r2dbc|jar|blob|filesystem|feed):)*(?:([a-z][a-z0-9+.-]*+):)?([/\\]*)([^/?#]*)"
+_PLAIN_NAME = r"(?a)(?:[\w-]*+\.)*+[a-z][\w-]*+"  # the last label starts with a letter, so it is no number in any base
+lazy_pattern = cache(re.compile)
 
 
 class Destination(Struct, frozen=True, gc=False):
@@ -39,24 +42,11 @@ class Authority(Struct, frozen=True, gc=False):
     written: str  # as RFC 3986 cuts it: tabs and newlines stay, and a backslash does not end it
 
 
-class _Syntax:
-    def __init__(self) -> None:
-        self.start = re.compile(
-            r"(?:(?:view-source|jdbc|r2dbc|jar|blob|filesystem|feed):)*(?:([a-z][a-z0-9+.-]*+):)?([/\\]*)([^/?#]*)",
-            re.IGNORECASE | re.ASCII,
-        ).match
-        # The last label starts with a letter, so this is no number in any base.
-        self.plain_name = re.compile(r"(?:[\w-]*+\.)*+[a-z][\w-]*+", re.ASCII).fullmatch
-
-
-_syntax = cache(_Syntax)
-
-
 def split_authority(text: str) -> Authority | None:
     """None for a text that names no host, such as a path or a `data:` URL."""
     written = text.strip(BLANKS)
     text = written if written.isprintable() else written.replace("\t", "").replace("\n", "").replace("\r", "")
-    start = _syntax().start(text)
+    start = lazy_pattern(_START).match(text)
     assert start
     scheme, slashes, rest = start.groups("")
     scheme = scheme.lower()
@@ -80,7 +70,7 @@ def read_host(host: str, port: int | None = None) -> Destination | None:
     """A name or an address in any spelling that a browser or `inet_aton` takes; IPv6 is in brackets."""
     if host.isascii():
         name = host.lower().removesuffix(".")
-        if _syntax().plain_name(name):
+        if lazy_pattern(_PLAIN_NAME).fullmatch(name):
             return Destination(name, port)
         if ":" not in name and (address := read_address(name)) is not None:
             return Destination(name, port, address)
@@ -126,13 +116,13 @@ def _reachable(word: str) -> Destination | None:
     found = read_authority(Authority("", word, word))
     if found and (found.address is not None or found.host == "localhost"):
         return found
-    return found if found and "." in found.host and _syntax().plain_name(found.host) else None
+    return found if found and "." in found.host and lazy_pattern(_PLAIN_NAME).fullmatch(found.host) else None
 
 
 def is_disputed(authority: Authority, destination: Destination) -> bool:
     """Whether some parser in common use would connect to another host than a browser does."""
     written = authority.written
-    is_plain = destination.address is not None or _syntax().plain_name(destination.host)
+    is_plain = destination.address is not None or lazy_pattern(_PLAIN_NAME).fullmatch(destination.host)
     if is_plain and written == destination.host:
         return False
     if "\\" in written:
