@@ -76,6 +76,7 @@ class Call(Struct, gc=False):
         return {name for name in (self.skill, self.server or split_tool(self.tool)[0]) if name}
 
     def with_finding(self, finding: Finding) -> "Call":
+        """The log keeps a call's findings, so a replay needs neither the schema nor the disk that they came from."""
         return replace(self, findings=(*self.findings, finding))
 
 

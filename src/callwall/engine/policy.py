@@ -16,7 +16,6 @@ from callwall.engine.misreadings import Misreadings, misspelling
 from callwall.engine.rules import CompiledRule, Occasion
 from callwall.engine.schema import Conversion
 from callwall.guards.cascade import Guards
-from callwall.guards.finding import Finding
 from callwall.guards.suspects import may_endanger
 from callwall.policy.globs import Globs, ToolNames, split_tool
 from callwall.policy.model import CALL_STAGES, Document, Stage
@@ -99,7 +98,7 @@ class Policy:
                 converted = conversion.convert(sent.value)
                 arguments = sent if converted is sent.value else Arguments(converted)
                 if conversion.misspelt:
-                    call = _with_finding(call, misspelling(*conversion.misspelt))
+                    call = call.with_finding(misspelling(*conversion.misspelt))
             matches: list[Match] = []
             assessment = Assessment(self.document, call, sent, arguments, matches)
             if trace:
@@ -135,7 +134,7 @@ class Policy:
                 from callwall.guards.self_protection import inspect_call
 
                 if finding := inspect_call(call.tool, arguments, place_of(call), call.installation):
-                    assessment.call = _with_finding(call, finding)
+                    assessment.call = call.with_finding(finding)
             if call.aliases:
                 self._match_aliases(assessment, plan, occasion)
             return assessment
@@ -215,11 +214,6 @@ class Policy:
         parts = (split_tool(glob) for rule in rules for glob in rule.tools)
         names = {name for owner, name in parts if owner and name not in switched_off and Globs([owner]).match(server)}
         return tuple(f"mcp__{server}__{name}" for name in sorted(names))
-
-
-def _with_finding(call: Call, finding: Finding) -> Call:
-    """For what is found with a schema or a disk: the call carries it into the log, which has neither."""
-    return replace(call, findings=(*call.findings, finding))
 
 
 def _timed(call: Call) -> Call:

@@ -1,6 +1,7 @@
 """Group commit: the jobs that are waiting share one transaction, and so one sync of the disk."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from threading import Lock
 from typing import Any
 
@@ -21,7 +22,7 @@ class Committer:
         self.store = store
         self._clock = clock
         self._committed = committed
-        self._discoveries: dict[str, Discoveries] = {}
+        self._discoveries = cache(Discoveries)  # one for each workspace
         self._waiting: list[list[Any]] = []  # each a job and its result
         self._turn = Lock()
 
@@ -37,11 +38,9 @@ class Committer:
         return [next(results[workspace]) for workspace in workspaces]
 
     def _commit_in(self, workspace: str, jobs: Sequence[Job], timeout: float) -> list[Any]:
-        if workspace not in self._discoveries:
-            self._discoveries[workspace] = Discoveries(workspace)
         try:
             with self.store.write(timeout) as tx:
-                batch = Batch(self.store, tx, self._discoveries[workspace], jobs, self._clock())
+                batch = Batch(self.store, tx, self._discoveries(workspace), jobs, self._clock())
         except StoreError as error:
             return [error] * len(jobs)
         except Exception as error:
