@@ -95,7 +95,7 @@ def test_what_is_neither_a_call_nor_harmless_is_refused(text):
 
 def test_numbers_and_unknown_fields_are_forwarded_exactly():
     text = b'{"id":1,"method":"tools/call","params":{"name":"a","arguments":{"n":0.12345678901234567890123}},"x":1}'
-    assert screen(read_messages(b"\xef\xbb\xbf" + text)).forwarded(None).as_judged() == text
+    assert screen(read_messages(b"\xef\xbb\xbf" + text)).forwarded().as_judged() == text
 
 
 def test_a_list_is_changed_no_more_than_it_must_be():

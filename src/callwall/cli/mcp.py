@@ -10,12 +10,11 @@ import click
 from callwall.cli.mcp_clients import install, uninstall
 from callwall.cli.mcp_registry import accept, add, list_servers, remove, scan, withheld
 from callwall.cli.reporting import say
+from callwall.cli.run import open_firewall
 from callwall.errors import UserError
 
 if TYPE_CHECKING:
-    from callwall.enforcement.client import Client
     from callwall.engine.call import Call
-    from callwall.mcp.interceptor import Records
 
 _PRIVATE_VARIABLES = ("CALLWALL_KEY", "CALLWALL_SECRET", "CALLWALL_DATABASE_URL")
 
@@ -60,8 +59,6 @@ def proxy(
     server_command: tuple[str, ...],
 ) -> None:
     """Run a stdio server behind the policy (the default)."""
-    if bool(policy) == bool(server):
-        raise click.UsageError("give either --policy or --server")
     if os.name != "posix":
         raise UserError("the stdio proxy needs Linux or macOS; use the gateway of `callwall serve`")
 
@@ -69,15 +66,15 @@ def proxy(
 
     from callwall.mcp.catalog import Catalog
     from callwall.mcp.interceptor import Interceptor
+    from callwall.mcp.records import proxy_records
     from callwall.mcp.stdio_proxy import run_proxy
 
     caller = _caller(name, agent, context)
     environment = {variable: value for variable, value in os.environ.items() if variable not in _PRIVATE_VARIABLES}
     if home:
         os.environ["CALLWALL_HOME"] = home
-    firewall, records = _local(policy, caller) if policy else _remote(server or "", key or "", caller)
-    with closing(firewall):
-        interceptor = Interceptor(firewall, caller, records, Catalog(), wait)
+    with closing(open_firewall(policy, server, key, agent)) as firewall:
+        interceptor = Interceptor(firewall, caller, proxy_records(firewall, name), Catalog(), wait)
         status = uvloop.run(run_proxy(server_command, environment, interceptor, _warn))
     sys.exit(status)
 
@@ -98,30 +95,6 @@ def _caller(name: str, agent: str | None, context: str | None) -> "Call":
     caller.place, caller.run_made_up = local_place(None, os.getcwd()), True
     caller.context = {"root": caller.place.root, "home": caller.place.home} | (caller.context or {})
     return caller
-
-
-def _local(path: str, caller: "Call") -> "tuple[Client, Records]":
-    from callwall.enforcement.client import Unavailable
-    from callwall.enforcement.client.embedded import EmbeddedClient
-    from callwall.engine.policy import Policy
-    from callwall.mcp.records import StoredRecords
-    from callwall.shared_state.pins import PROXY
-    from callwall.shared_state.queue import MessageQueue
-
-    firewall = EmbeddedClient(Policy.load(path), caller.agent)
-    try:
-        firewall.refresh()
-    except Unavailable as error:
-        raise UserError(str(error)) from None
-    return firewall, StoredRecords(firewall, MessageQueue(firewall.store), caller.server or "", PROXY)
-
-
-def _remote(url: str, key: str, caller: "Call") -> "tuple[Client, Records]":
-    from callwall.enforcement.client.remote import RemoteClient
-    from callwall.mcp.records import RemoteRecords
-
-    firewall = RemoteClient(url, key)
-    return firewall, RemoteRecords(firewall, caller.server or "")
 
 
 def _warn(text: str) -> None:

@@ -8,7 +8,6 @@ import click
 from callwall.cli.reporting import say
 from callwall.egress.messages import Refusal
 from callwall.egress.program import run_behind_proxy
-from callwall.enforcement.client import Client
 from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.engine.policy import Policy
@@ -34,11 +33,13 @@ def command(
 
     Exits with the program's status. A program that ignores proxy variables is not stopped: that takes a network rule.
     """
-    with closing(_firewall(policy, server, key, agent)) as firewall:
+    with closing(open_firewall(policy, server, key, agent)) as firewall:
         raise SystemExit(asyncio.run(run_behind_proxy(program, firewall, run_id, agent, _report)))
 
 
-def _firewall(policy: str | None, server: str | None, key: str | None, agent: str | None) -> Client:
+def open_firewall(
+    policy: str | None, server: str | None, key: str | None, agent: str | None
+) -> EmbeddedClient | RemoteClient:
     if server and not policy:
         return RemoteClient(server, key or "")
     if server or not policy:

@@ -13,6 +13,7 @@ from callwall.egress.messages import MAX_HEAD, ProxyRequest, Refusal
 from callwall.enforcement.client import Client, KeyRevoked, Unavailable
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.readers.hosts import read_destination
+from callwall.web.background import Background
 
 Authenticator = Callable[[str], Awaitable[Client | None]]
 Connector = Callable[[Sequence[str], int], Awaitable[Stream]]
@@ -46,7 +47,7 @@ class EgressProxy:
         """`authenticate` maps a proxy password to a client. A client's own headers come before `run_id` and `agent`."""
         self._authenticate, self._connect = authenticate, connect
         self._run_id, self._agent, self._on_refusal = run_id, agent, on_refusal
-        self._connections: set[asyncio.Task[None]] = set()
+        self._connections = Background()
 
     async def start(self, listener: socket.socket) -> None:
         self.port: int = listener.getsockname()[1]
@@ -54,14 +55,10 @@ class EgressProxy:
 
     async def close(self) -> None:
         self._server.close()
-        for connection in self._connections:
-            connection.cancel()
-        await asyncio.gather(*self._connections, return_exceptions=True)
+        await self._connections.cancel()
 
     def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
-        connection = asyncio.create_task(self._serve(reader, writer))
-        self._connections.add(connection)
-        connection.add_done_callback(self._connections.discard)
+        self._connections.spawn(self._serve(reader, writer))
 
     async def _serve(self, reader: StreamReader, writer: StreamWriter) -> None:
         try:

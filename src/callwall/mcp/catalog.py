@@ -60,6 +60,7 @@ class Catalog:
     def __init__(self) -> None:
         self.tools: dict[str, Definition] = {}
         self.withheld: dict[str, str] = {}
+        self.epoch, self.since = -1, 0.0  # the configuration that it is trusted under, and from when
         self._changed = False
         self._sought: set[str] = set()
         self._sought_until = 0.0
@@ -97,16 +98,12 @@ class Catalog:
                 if time.monotonic() > self._sought_until:
                     self._sought, self._sought_until = set(), time.monotonic() + _RELIST_SECONDS
                 if self._changed or (name not in self.tools and name not in self._sought):
-                    await self._refresh(ask, reviewer)
+                    self._changed = False  # first, so that a change announced during the listing is not forgotten
+                    try:
+                        await self.relist(ask, reviewer)
+                    except BaseException:
+                        self._changed = True
+                        raise
                     self._sought.add(name)
         if name in self.withheld:
             await self.review_withheld(reviewer)
-
-    async def _refresh(self, ask: Ask, reviewer: Reviewer) -> None:
-        # Cleared first, so that a change announced during the listing is not forgotten.
-        self._changed = False
-        try:
-            await self.relist(ask, reviewer)
-        except BaseException:
-            self._changed = True
-            raise

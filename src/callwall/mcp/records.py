@@ -1,4 +1,7 @@
-"""Where an interceptor's pins and rounds are kept: in this machine's store, or with a callwall server."""
+"""Where an interceptor's pins and rounds are kept: in this machine's store, or with a callwall server.
+
+A round that was kept can be claimed once. Every method may raise Unavailable.
+"""
 
 import asyncio
 import time
@@ -9,11 +12,13 @@ from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.local import LocalClient
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.engine.call import Call
+from callwall.errors import UserError
 from callwall.mcp.catalog import Review
-from callwall.mcp.interceptor import ROUND_SECONDS, Permit
-from callwall.mcp.protocol.filter import Definition
-from callwall.shared_state.pins import Source, withhold
+from callwall.mcp.protocol.filter import Definition, Permit
+from callwall.shared_state.pins import PROXY, Source, withhold
 from callwall.shared_state.queue import MessageQueue, in_store
+
+ROUND_SECONDS = 600
 
 
 class StoredRecords:
@@ -66,7 +71,7 @@ class RemoteRecords:
             raise Unavailable(f"the firewall at {self._firewall.url} gave no review: {cause}") from None
 
     async def never_allows(self, name: str) -> bool:
-        return False
+        return False  # not known here
 
     async def keep_round(self, address: str, permit: Permit) -> None:
         self._rounds = [kept for kept in self._rounds if kept[0] > time.monotonic()]
@@ -77,3 +82,16 @@ class RemoteRecords:
             if kept_address == address and expires_at > time.monotonic():
                 return self._rounds.pop(index)[2]
         return None
+
+
+Records = StoredRecords | RemoteRecords
+
+
+def proxy_records(firewall: LocalClient | RemoteClient, server: str) -> Records:
+    if isinstance(firewall, RemoteClient):
+        return RemoteRecords(firewall, server)
+    try:
+        firewall.refresh()
+    except Unavailable as error:
+        raise UserError(str(error)) from None
+    return StoredRecords(firewall, MessageQueue(firewall.store), server, PROXY)

@@ -9,8 +9,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from msgspec import Struct
+
 from callwall.enforcement.client import Unavailable
-from callwall.mcp.interceptor import Interceptor, Permit, answer_to_failure
+from callwall.mcp.interceptor import Interceptor, answer_to_failure
 from callwall.mcp.pipes import LineWriter, ServerProcess, read_lines, widen
 from callwall.mcp.protocol.filter import CallMessage, screen
 from callwall.mcp.protocol.framing import TOO_LARGE
@@ -38,12 +40,11 @@ _LAST_ANSWERS_SECONDS = 10
 _EXIT_GRACE_SECONDS = 1
 
 
-class MessageBatch:
+class MessageBatch(Struct):
     """The answers to a batch, which go back as one list."""
 
-    def __init__(self) -> None:
-        self.awaited: set[RequestId] = set()
-        self.answers: list[bytes] = []
+    awaited: set[RequestId] = set()
+    answers: list[bytes] = []
 
 
 class Proxy:
@@ -54,7 +55,7 @@ class Proxy:
         self._warn = warn
         self._unanswered: dict[RequestId, MessageBatch | None] = {}
         self._judging: dict[asyncio.Task[None], RequestId | None] = {}
-        self._forwarded: dict[RequestId | None, tuple[CallMessage, Permit]] = {}
+        self._forwarded: dict[RequestId | None, CallMessage] = {}
         self._own_requests: dict[RequestId | None, asyncio.Future[Message]] = {}
         self._shook_hands = False
 
@@ -152,11 +153,11 @@ class Proxy:
     async def _judge(self, call: CallMessage) -> None:
         message = call.message
         try:
-            schema = await self._interceptor.schema_of(call, partial(self._ask, message))
-            verdict = await self._interceptor.admit(call, schema, self._while_held)
-            if isinstance(verdict, Permit):
-                self._server.write(call.forwarded(verdict.masked_arguments).as_judged())
-                self._forwarded[message.id] = call, verdict
+            await self._interceptor.find_schema(call, partial(self._ask, message))
+            verdict = await self._interceptor.admit(call, self._while_held)
+            if verdict is None:
+                self._server.write(call.forwarded().as_judged())
+                self._forwarded[message.id] = call
                 return
         except (ProtocolError, Unavailable) as error:
             verdict = answer_to_failure(message, call, error)
@@ -179,14 +180,11 @@ class Proxy:
         return await self._own_requests[own.id]
 
     async def _from_server(self, message: Message) -> None:
-        if message.is_response and message.id is not None:
-            if (own := self._own_requests.pop(message.id, None)) is not None:
-                if not own.done():
-                    own.set_result(message)
-                return
-            if forwarded := self._forwarded.get(message.id):
-                await self._interceptor.note_result(*forwarded, message)
-        self._to_client(await self._interceptor.to_client(message))
+        answers = message.id if message.is_response else None
+        if (own := self._own_requests.pop(answers, None)) is None:
+            self._to_client(await self._interceptor.to_client(message, self._forwarded.get(answers)))
+        elif not own.done():
+            own.set_result(message)
 
     def _to_client(self, message: Message) -> None:
         if message.is_response and message.id is not None:

@@ -5,7 +5,6 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 from callwall.enforcement.client import Unavailable
@@ -56,7 +55,7 @@ class App:
         route, handler = self._exact.get(scope["path"]) or self._route(scope["path"])
         scope["callwall.draining"] = self._node.draining
         serving = self._serve(route, handler, scope, receive, send)
-        return _traced(self._node.tracing.span(scope, route), scope, serving) if self._node.tracing else serving
+        return self._node.tracing.trace(scope, route, serving, _decided) if self._node.tracing else serving
 
     def _route(self, path: str) -> tuple[str, Handler]:
         if self._node.relay.serves(path):
@@ -119,13 +118,6 @@ class App:
     async def _metrics(self, request: Request, send: Send) -> None:
         self._node.metrics.publish(self._node.service.queued)
         await send_bytes(send, 200, self._node.metrics.page(), [(b"content-type", CONTENT_TYPE)])
-
-
-async def _traced(span: AbstractContextManager[dict[str, Any]], scope: Scope, serving: Awaitable[None]) -> None:
-    with span as attributes:
-        await serving
-        attributes["http.response.status_code"] = scope["callwall.status"]
-        attributes |= {f"callwall.{name}": value for name, value in _decided(scope).items()}
 
 
 def _only(method: str, respond: Callable[[Request, Send], Awaitable[None]]) -> Handler:

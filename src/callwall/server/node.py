@@ -5,7 +5,7 @@ import gc
 import multiprocessing
 import signal
 import socket
-from collections.abc import Coroutine, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, cast
 
@@ -23,6 +23,7 @@ from callwall.server.options import ServerOptions
 from callwall.server.policy_file import follow_policy_file
 from callwall.store import open_store
 from callwall.web.asgi import Handler, Receive, Scope, Send
+from callwall.web.background import Background
 
 if TYPE_CHECKING:
     from callwall.server.tracing import Tracing
@@ -80,9 +81,6 @@ class Node:
         signal.signal(number, handle)
 
     async def _start(self, stack: AsyncExitStack) -> None:
-        def keep_running(work: Coroutine[Any, Any, None]) -> None:
-            stack.push_async_callback(_stop, asyncio.create_task(work))
-
         if self.tracing:
             stack.callback(self.tracing.close)
         stack.callback(self.service.store.close)
@@ -95,11 +93,13 @@ class Node:
             proxy = EgressProxy(self.keys.authenticate_async)
             await proxy.start(self._egress_listener)
             stack.push_async_callback(proxy.close)
-        keep_running(self.service.run_jobs())
-        keep_running(watch_anomalies(self.service.store))
-        keep_running(self._each_second())
+        background = Background()
+        stack.push_async_callback(background.cancel)
+        background.spawn(self.service.run_jobs())
+        background.spawn(watch_anomalies(self.service.store))
+        background.spawn(self._each_second())
         if self.options.policy:
-            keep_running(follow_policy_file(self.service.store, self.options.policy))
+            background.spawn(follow_policy_file(self.service.store, self.options.policy))
 
     async def _each_second(self) -> None:
         supervisor = multiprocessing.parent_process()
@@ -108,8 +108,3 @@ class Node:
             await asyncio.sleep(1)
         # A worker that outlived a killed supervisor would keep the port from its successor.
         signal.raise_signal(signal.SIGTERM)
-
-
-async def _stop(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])

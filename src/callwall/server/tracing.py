@@ -1,9 +1,7 @@
 """OpenTelemetry spans for requests, sent over OTLP to where the standard OTEL_* variables say. An extra."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from opentelemetry import propagate, trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -21,18 +19,17 @@ class Tracing:
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
         self._tracer = self._provider.get_tracer("callwall")
 
-    @contextmanager
-    def span(self, scope: Scope, route: str) -> Iterator[dict[str, Any]]:
-        """A child of the caller's span. Yields the attributes to fill in; no argument, query or header is recorded."""
+    async def trace(
+        self, scope: Scope, route: str, serving: Awaitable[None], decided: Callable[[Scope], dict[str, str]]
+    ) -> None:
+        """Serves in a child of the caller's span. No argument, query or header is recorded."""
         parent = propagate.extract({name.decode(): value.decode(errors="replace") for name, value in scope["headers"]})
-        attributes: dict[str, Any] = {"http.request.method": scope["method"], "http.route": route}
-        with self._tracer.start_as_current_span(
-            f"{scope['method']} {route}", parent, trace.SpanKind.SERVER, record_exception=False
-        ) as span:
-            try:
-                yield attributes
-            finally:
-                span.set_attributes(attributes)
+        name, attributes = f"{scope['method']} {route}", {"http.request.method": scope["method"], "http.route": route}
+        kind = trace.SpanKind.SERVER
+        with self._tracer.start_as_current_span(name, parent, kind, attributes, record_exception=False) as span:
+            await serving
+            span.set_attribute("http.response.status_code", scope["callwall.status"])
+            span.set_attributes({f"callwall.{name}": value for name, value in decided(scope).items()})
 
     def close(self) -> None:
         self._provider.shutdown()

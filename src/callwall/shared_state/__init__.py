@@ -4,9 +4,6 @@ An entry point holds a `Store` only to hand it to these services.
 """
 
 from callwall.store import Store
-
-__all__ = ["Store"]
-
 from callwall.store.db.database import StoreError
 
 __all__ = ["Store", "StoreError"]

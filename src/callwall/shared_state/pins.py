@@ -5,7 +5,6 @@ A tool may have several accepted definitions, since two projects may run two rel
 
 import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from hashlib import sha256
 from typing import Any, Literal, NamedTuple
 
@@ -33,7 +32,7 @@ _CHANGED = "its definition has changed since it was pinned"
 class _Sighting(NamedTuple):
     tool: str
     digest: str
-    text: str
+    definition: str
 
 
 _Known = dict[str, dict[str, str]]  # tool -> digest -> why it is withheld, or ""
@@ -85,27 +84,29 @@ def _record(store: Store, where: tuple[str, str, str], fresh: list[_Sighting], k
         for tool, digest, _ in fresh
         if (suspicions[digest] or tool in known) and not any(known.get(tool, {}).values())
     }
-    writing: AbstractContextManager[Transaction] = (
-        store.change(workspace, "callwall", "mcp_tool.withhold", {"server": server, "tools": news})
-        if news
-        else store.write()
-    )
-    with writing as tx:
+    logged = {"server": server, "tools": news}
+    with store.change(workspace, "callwall", "mcp_tool.withhold", logged) if news else store.write() as tx:
         store.chain(tx, workspace)  # the lock makes one of two simultaneous sightings the first
         known = known_pins(tx, *where)
         pinned = MCP_PINS.where(tx, workspace=workspace, source=source).total()
         for sighting in fresh[: max(0, MAX_PINS - pinned)]:
             digests = known.setdefault(sighting.tool, {})
             if sighting.digest not in digests:
-                digests[sighting.digest] = suspicions[sighting.digest] or (_CHANGED if digests else "")
-                _insert(tx, where, sighting, digests[sighting.digest])
+                reason = digests[sighting.digest] = suspicions[sighting.digest] or (_CHANGED if digests else "")
+                state = "accepted" if not reason else "changed" if reason == _CHANGED else "suspicious"
+                pin = {"workspace": workspace, "server": server, "source": source, **sighting._asdict()}
+                MCP_PINS.insert(
+                    tx, **pin, state=state, reason=reason, seen_at=now(), accepted_at=None if reason else now()
+                )
+                if reason:
+                    trim_waiting_pins(tx, *where, sighting.tool, _WAITING_PER_TOOL)
         if news:
             queue_notification(tx, workspace, _notification(server, news))
     return known
 
 
 def _suspicion(sighting: _Sighting) -> str | None:
-    text = "\n".join(_texts(json.loads(sighting.text)))
+    text = "\n".join(_texts(json.loads(sighting.definition)))
     kind = find_injection(text) or find_poisoning(text)
     return kind and f"its description reads like a prompt injection ({kind})"
 
@@ -120,23 +121,6 @@ def _texts(value: Any) -> Iterator[str]:
             pending += [*value, *value.values()]
         elif isinstance(value, list):
             pending += value
-
-
-def _insert(tx: Transaction, where: tuple[str, str, str], sighting: _Sighting, reason: str) -> None:
-    state = "accepted" if not reason else "changed" if reason == _CHANGED else "suspicious"
-    MCP_PINS.insert(
-        tx,
-        **dict(zip(("workspace", "server", "source"), where, strict=True)),
-        tool=sighting.tool,
-        digest=sighting.digest,
-        definition=sighting.text,
-        state=state,
-        reason=reason,
-        seen_at=now(),
-        accepted_at=None if reason else now(),
-    )
-    if reason:
-        trim_waiting_pins(tx, *where, sighting.tool, _WAITING_PER_TOOL)
 
 
 def _notification(server: str, news: dict[str, str]) -> Notification:

@@ -28,14 +28,14 @@ from callwall.mcp.records import StoredRecords
 from callwall.mcp.upstreams.exchange import Rejected, Unreachable
 from callwall.mcp.upstreams.pool import UpstreamPool
 from callwall.shared_state.pins import PROXY
-from callwall.shared_state.server_names import InvalidServerName, checked_server_name
+from callwall.shared_state.server_names import checked_server_name
 from callwall.web.agents import agent_client
 from callwall.web.asgi import AGENT_API, HttpError, Receive, Request, Scope, Send, parse_json, send_json
 from callwall.web.watching import run_until
 
 PATH = f"{AGENT_API}/mcp"
 MAX_BATCH = 100
-_TIDY_SECONDS = 60
+_ALLOW = [(b"allow", b"POST, GET, DELETE")]
 _CONFIGURATION_SECONDS = 2
 # Most requests are over by then, and never need a task that watches for their end.
 _UNWATCHED_SECONDS = 0.01
@@ -51,7 +51,7 @@ class Gateway:
 
     async def start(self) -> None:
         self._pool = UpstreamPool(self._agent_keys.service.store)
-        self._pool.background.spawn(self._tidy())
+        self._pool.background.spawn(self._pool.keep_tidy())
 
     async def close(self) -> None:
         await self._pool.close()
@@ -62,9 +62,7 @@ class Gateway:
         name, _, action = scope["path"].removeprefix(PATH).strip("/").partition("/")
         verb = scope["method"]
         if verb not in ("POST", "GET", "DELETE"):
-            raise HttpError(
-                405, "method_not_allowed", "MCP uses POST, GET and DELETE", [(b"allow", b"POST, GET, DELETE")]
-            )
+            raise HttpError(405, "method_not_allowed", "MCP uses POST, GET and DELETE", _ALLOW)
         body = await request.body()
         if (verb, action) == ("POST", "review"):
             await self._review(firewall, name, body, send)
@@ -95,17 +93,9 @@ class Gateway:
         listing = parse_json(body)
         if not isinstance(listing, dict) or not isinstance(listing.get("tools"), list):
             raise HttpError(400, "invalid_request", "the body must be an object with a list `tools`")
-        try:
-            records = StoredRecords(firewall, self._pool.queue, checked_server_name(name), PROXY)
-        except InvalidServerName as error:
-            raise HttpError(400, error.code, str(error)) from None
+        records = StoredRecords(firewall, self._pool.queue, checked_server_name(name), PROXY)
         await firewall.current_epoch()
         await send_json(send, 200, await records.review(named_entries(listing["tools"])))
-
-    async def _tidy(self) -> None:
-        while True:
-            await asyncio.sleep(_TIDY_SECONDS)
-            await self._pool.tidy()
 
 
 async def _post(context: RequestContext, endpoint: Endpoint, request: Request, body: bytes) -> None:
@@ -164,12 +154,8 @@ async def _refuse(context: RequestContext, answer: Message, error: Exception, st
 async def _while_listened_to(context: RequestContext, request: Request, stream: Awaitable[None]) -> None:
     """A stream with no end of its own ends when the client leaves, the server drains or the key is revoked."""
     announce = request.scope["method"] == "GET"
-    tasks: list[asyncio.Task[object]] = [
-        asyncio.create_task(request.disconnected()),
-        asyncio.create_task(_follow_configuration(context, announce)),
-    ]
-    if context.draining is not None:
-        tasks.append(asyncio.create_task(context.draining.wait()))
+    ends = request.disconnected(), _follow_configuration(context, announce), context.draining.wait()
+    tasks = [asyncio.create_task(end) for end in ends]
     try:
         await run_until(lambda: asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED), stream, _UNWATCHED_SECONDS)
     finally:

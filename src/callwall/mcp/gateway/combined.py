@@ -1,6 +1,5 @@
 """Every server as one endpoint. Tools and prompts are named `server.name`; resources keep their URIs."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +8,7 @@ from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.gateway.sessions import CombinedSession, Member, from_each
 from callwall.mcp.gateway.streams import listen_in_session, listen_stateless
 from callwall.mcp.protocol.filter import CallMessage, Definition
-from callwall.mcp.protocol.headers import PARAM_PREFIX, SESSION, TRACE_HEADERS, passed_on
+from callwall.mcp.protocol.headers import PARAM_PREFIX, SESSION, TRACE_HEADERS, param_headers, passed_on
 from callwall.mcp.protocol.messages import (
     CAPABILITIES_KEY,
     HANDSHAKE_VERSIONS,
@@ -74,20 +73,25 @@ class CombinedEndpoint:
         elif message.stateless and message.method == LISTEN:
             await listen_stateless(self._session, message)
         else:
-            await self._context.responder.deliver(await self._handler(message)(message))
+            await self._context.responder.deliver(await self._answer(message))
 
     def _require_session(self) -> None:
         if self._context.session is None:
             raise Rejected(405, INVALID_REQUEST, "only POST is served outside a session")
 
-    def _handler(self, message: Message) -> Callable[[Message], Awaitable[Message]]:
-        method = message.method or ""
-        own = {"initialize": self._initialize, "ping": self._ping, "logging/setLevel": self._set_level}
-        if message.stateless and method in own:
+    async def _answer(self, message: Message) -> Message:
+        method = message.method
+        if message.stateless and method in ("initialize", "ping", "logging/setLevel"):
             raise ProtocolError(METHOD_NOT_FOUND, f"`{method}` is not part of revision {STATELESS_VERSION}")
         if message.stateless and method == "server/discover":
-            return self._discover
-        return self._list if method in _LISTS else own.get(method, self._route)
+            return await self._discover(message)
+        if method == "initialize":
+            return await self._initialize(message)
+        if method == "logging/setLevel":
+            await from_each(await self._offering("logging"), lambda member: member.ask(message))
+        elif method != "ping":
+            return await (self._list if method in _LISTS else self._route)(message)
+        return message.answer({})
 
     async def _initialize(self, message: Message) -> Message:
         asked = message.params.get("protocolVersion")
@@ -115,13 +119,6 @@ class CombinedEndpoint:
             if link.bond.instructions:
                 instructions.append(f"# {member.name}\n\n{link.bond.instructions}")
         return {"capabilities": capabilities} | ({"instructions": "\n\n".join(instructions)} if instructions else {})
-
-    async def _ping(self, message: Message) -> Message:
-        return message.answer({})
-
-    async def _set_level(self, message: Message) -> Message:
-        await from_each(await self._offering("logging"), lambda member: member.ask(message))
-        return message.answer({})
 
     async def _tell(self, message: Message) -> None:
         if message.is_response:
@@ -157,17 +154,14 @@ class CombinedEndpoint:
     async def _call(self, named: CallMessage) -> None:
         member, name = self._owner_of_name(named.name, "tool")
         call = named.renamed(name)
-        admitted = await self._context.admit(member.interceptor, call, member.asker(call.message))
-        if admitted is None:
+        if not await self._context.admit(member.interceptor, call, member.asker(call.message)):
             return
-        headers = self._trace
+        headers, message = self._trace, call.forwarded()
         if (await member.connected()).bond.stateless:
             passed = passed_on(self._context.headers, call.message)
             given = {header: value for header, value in passed.items() if header.startswith(PARAM_PREFIX)}
-            headers = headers | given | admitted.mirrored_headers()
-        response = await member.ask(admitted.message, headers)
-        await member.interceptor.note_result(call, admitted.permit, response)
-        await self._context.responder.deliver(response)
+            headers = headers | given | param_headers(call.schema, message.params.get("arguments"))
+        await self._context.responder.deliver(await member.ask(message, headers, call))
 
     async def _route(self, message: Message) -> Message:
         """To the server that owns the prompt or the resource, or else to each in turn until one knows it."""

@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import partial
-from typing import Any
 
 from msgspec import structs
 
@@ -10,10 +9,10 @@ from callwall.enforcement.client.keys import KeyClient
 from callwall.engine.call import Call
 from callwall.mcp.catalog import Ask
 from callwall.mcp.gateway.responder import Responder
-from callwall.mcp.interceptor import Interceptor, Permit
+from callwall.mcp.interceptor import Interceptor
 from callwall.mcp.protocol.filter import CallMessage
-from callwall.mcp.protocol.headers import check_params, param_headers
-from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, ProtocolError, RequestId, as_id
+from callwall.mcp.protocol.headers import check_params
+from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, ProtocolError, as_id
 from callwall.mcp.records import StoredRecords
 from callwall.mcp.upstreams.exchange import Rejected
 from callwall.mcp.upstreams.pool import UpstreamPool
@@ -24,19 +23,6 @@ from callwall.web.asgi import Request, Send
 _CANCELLATION_SECONDS = 60
 
 
-class Admitted:
-    """A call that may go ahead: the message to forward, and the headers that mirror its arguments."""
-
-    def __init__(self, call: CallMessage, permit: Permit, schema: dict[str, Any]) -> None:
-        self.call = call
-        self.permit = permit
-        self.message = call.forwarded(permit.masked_arguments)
-        self._schema = schema
-
-    def mirrored_headers(self) -> dict[str, str]:
-        return param_headers(self._schema, self.message.params.get("arguments"))
-
-
 class RequestContext:
     def __init__(self, pool: UpstreamPool, firewall: KeyClient, request: Request, send: Send) -> None:
         self.pool = pool
@@ -45,7 +31,7 @@ class RequestContext:
             name.decode("latin-1"): value.decode("latin-1").strip() for name, value in request.headers.items()
         }
         self.responder = Responder(send, self.headers.get("accept", "*/*"))
-        self.draining: asyncio.Event | None = request.scope.get("callwall.draining")
+        self.draining: asyncio.Event = request.scope["callwall.draining"]
         self.session: str | None = None  # our own id for it, which is also the run unless the client names one
         self._caller = request.fill(Call())
 
@@ -57,34 +43,35 @@ class RequestContext:
         records = StoredRecords(firewall, self.pool.queue, server.name, GATEWAY)
         return Interceptor(firewall, caller, records, self.pool.catalog(firewall, server, self.session))
 
-    async def admit(self, interceptor: Interceptor, call: CallMessage, ask: Ask) -> Admitted | None:
-        """None if the call has been answered in the server's place."""
-        schema = await interceptor.schema_of(call, ask)
+    def address(self, purpose: str, *more: object) -> str:
+        """Where the queue keeps something of this key's and this session's."""
+        return self.pool.store.digest(purpose, ascii([self.firewall.key_id, self.session, *more]).encode())
+
+    async def admit(self, interceptor: Interceptor, call: CallMessage, ask: Ask) -> bool:
+        """False if the call has been answered in the server's place."""
+        await interceptor.find_schema(call, ask)
         if call.message.stateless and call.fault is None:
             try:
-                check_params(schema, call.arguments, self.headers)
+                check_params(call.schema, call.arguments, self.headers)
             except ProtocolError as error:
                 raise Rejected(400, error.code, str(error)) from None
-        verdict = await interceptor.admit(call, schema, partial(self._while_held, interceptor, call.message))
-        if not isinstance(verdict, Message):
-            return Admitted(call, verdict, schema)
+        verdict = await interceptor.admit(call, partial(self._while_held, interceptor, call.message))
+        if verdict is None:
+            return True
         if call.message.id is None:
             raise Rejected(400, INVALID_REQUEST, "a call needs an id")
         await self.responder.deliver(verdict)
-        return None
+        return False
 
     async def note_cancellation(self, cancellation: Message) -> None:
         """The call may be held on another worker, which must not release it."""
-        address = self._cancellation_address(as_id(cancellation.params.get("requestId")))
+        address = self.address("mcp-cancel", as_id(cancellation.params.get("requestId")))
         await self.pool.queue.post(address, True, _CANCELLATION_SECONDS, label="")
 
     async def _while_held(self, interceptor: Interceptor, held: Message, progress: Message | None) -> None:
-        if not held.stateless and await self.pool.queue.take(self._cancellation_address(held.id)):
+        if not held.stateless and await self.pool.queue.take(self.address("mcp-cancel", held.id)):
             raise ProtocolError(INVALID_REQUEST, "the call was cancelled while it was held, and has not run")
-        if self.draining is not None and self.draining.is_set():
+        if self.draining.is_set():
             interceptor.stopping = True
         if progress is not None:
             await self.responder.deliver(progress)
-
-    def _cancellation_address(self, request_id: RequestId | None) -> str:
-        return self.pool.store.digest("mcp-cancel", ascii([self.firewall.key_id, self.session, request_id]).encode())

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from callwall.ids import HOUR, new_id, now
 from callwall.mcp.catalog import Ask
 from callwall.mcp.gateway.context import RequestContext
+from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.messages import CANCELLED, INVALID_REQUEST, Message, ProtocolError, as_id, own_request
 from callwall.mcp.upstreams.client_session import Bond, ClientSession
 from callwall.mcp.upstreams.exchange import Rejected, Unreachable
@@ -36,11 +38,7 @@ class Member:
         self.revision = server.revision
         self.interceptor = context.interceptor(server)
         self.upstream = context.pool.upstream(server)
-        self.link = (
-            ClientSession(self.upstream, context.firewall.key_id, bond, shared=context.session is None)
-            if bond
-            else None
-        )
+        self.link = ClientSession(self.upstream, context.firewall.key_id, bond, not context.session) if bond else None
 
     async def connected(self) -> ClientSession:
         if self.link is None:
@@ -53,16 +51,15 @@ class Member:
     async def offers(self, capability: str) -> bool:
         return capability in (await self.connected()).bond.capabilities
 
-    async def ask(self, message: Message, headers: dict[str, str] | None = None) -> Message:
-        try:
-            response = await (await self.connected()).ask(message, self.pass_news, headers)
-        except Rejected:  # the request has not run
-            self.link = None
-            try:
+    async def ask(
+        self, message: Message, headers: dict[str, str] | None = None, call: CallMessage | None = None
+    ) -> Message:
+        for _ in range(2):
+            with suppress(Rejected):  # the request has not run
                 response = await (await self.connected()).ask(message, self.pass_news, headers)
-            except Rejected:
-                raise Unreachable("the server keeps losing its session") from None
-        return await self.interceptor.to_client(response) if message.method != "tools/list" else response
+                return await self.interceptor.to_client(response, call) if message.method != "tools/list" else response
+            self.link = None
+        raise Unreachable("the server keeps losing its session")
 
     def asker(self, like: Message) -> Ask:
         return lambda method, params: self.ask(own_request(method, params, like))
@@ -106,9 +103,7 @@ class CombinedSession:
 
     @property
     def address(self) -> str:
-        return self.context.pool.store.digest(
-            "mcp-session", ascii([self.context.firewall.key_id, self.context.session]).encode()
-        )
+        return self.context.address("mcp-session")
 
     async def create(self, hello: dict[str, Any]) -> str:
         self.context.session, self.hello = new_id("mcp"), hello

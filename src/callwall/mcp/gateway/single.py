@@ -11,12 +11,12 @@ import msgspec
 
 from callwall.errors import UserError
 from callwall.ids import new_id
-from callwall.mcp.gateway.context import Admitted, RequestContext
+from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.interceptor import Interceptor
 from callwall.mcp.protocol.filter import CallMessage
-from callwall.mcp.protocol.headers import SESSION, VERSION, passed_on, routing_headers
+from callwall.mcp.protocol.headers import SESSION, VERSION, param_headers, passed_on, routing_headers
 from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, own_request
-from callwall.mcp.upstreams.client_session import fetch, response_of
+from callwall.mcp.upstreams.client_session import fetch
 from callwall.mcp.upstreams.exchange import Exchange, Rejected, Verb
 from callwall.shared_state import Store
 from callwall.shared_state.mcp_servers import Registration
@@ -40,27 +40,23 @@ def _open_session(store: Store, token: str) -> Session:
         raise Rejected(404, INVALID_REQUEST, "the session has ended") from None
 
 
-class FilteringSink:
-    """Passes a server's reply through the checkpoint to the client."""
+class FilteringSink(NamedTuple):
+    """Passes a server's reply through the interceptor to the client."""
 
-    def __init__(self, endpoint: "SingleEndpoint", opening: bool, admitted: Admitted | None) -> None:
-        self._endpoint = endpoint
-        self._responder = endpoint.context.responder
-        self._opening = opening
-        self._admitted = admitted
+    endpoint: "SingleEndpoint"
+    opening: bool = False
+    call: CallMessage | None = None
 
     async def begin(self, status: int, session: str | None = None, streamed: bool = False) -> None:
-        if self._opening and status == 200:
-            self._responder.session = self._endpoint.new_session(session)
-        await self._responder.begin(status, None, streamed)
+        responder = self.endpoint.context.responder
+        if self.opening and status == 200:
+            responder.session = self.endpoint.new_session(session)
+        await responder.begin(status, None, streamed)
 
     async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
         if message is not None:
-            interceptor = self._endpoint.interceptor
-            if self._admitted is not None:
-                await interceptor.note_result(self._admitted.call, self._admitted.permit, message)
-            message = await interceptor.to_client(message)
-        await self._responder.deliver(message, event_id, retry)
+            message = await self.endpoint.interceptor.to_client(message, self.call)
+        await self.endpoint.context.responder.deliver(message, event_id, retry)
 
 
 class SingleEndpoint:
@@ -86,15 +82,14 @@ class SingleEndpoint:
         return self.context.pool.store.encrypt(msgspec.json.encode(session), _PURPOSE)
 
     async def post(self, message: Message, call: CallMessage | None) -> None:
-        headers, admitted = passed_on(self.context.headers, message), None
+        headers = passed_on(self.context.headers, message)
         if call is not None:
-            admitted = await self.context.admit(self.interceptor, call, partial(self._ask, message))
-            if admitted is None:
+            if not await self.context.admit(self.interceptor, call, partial(self._ask, message)):
                 return
-            message = admitted.message
-            if message.stateless and admitted.permit.masked_arguments is not None:
-                headers |= admitted.mirrored_headers()
-        sink = FilteringSink(self, message.method == "initialize", admitted)
+            message = call.forwarded()
+            if message.stateless and call.permit.masked_arguments is not None:
+                headers |= param_headers(call.schema, call.permit.masked_arguments)
+        sink = FilteringSink(self, message.method == "initialize", call)
         await self._upstream.exchange(self._exchange("POST", message, headers), sink)
 
     async def listen(self) -> None:
@@ -105,7 +100,7 @@ class SingleEndpoint:
 
     async def _bodiless(self, verb: Verb) -> None:
         exchange = self._exchange(verb, None, passed_on(self.context.headers))
-        await self._upstream.exchange(exchange, FilteringSink(self, False, None))
+        await self._upstream.exchange(exchange, FilteringSink(self))
 
     def _exchange(self, verb: Verb, message: Message | None, headers: dict[str, str]) -> Exchange:
         return Exchange(verb, message, self._upstream_session, headers, self.context.firewall.key_id)
@@ -114,7 +109,7 @@ class SingleEndpoint:
         own = own_request(method, params, like)
         headers = {VERSION: self.context.headers[VERSION]} if VERSION in self.context.headers else {}
         exchange = self._exchange("POST", own, routing_headers(own) if own.stateless else headers)
-        return response_of(await fetch(self._upstream, exchange, self._pass_question))
+        return (await fetch(self._upstream, exchange, self._pass_question)).answer()
 
     async def _pass_question(self, message: Message | None) -> None:
         """A server may need the client's roots before it can list its tools."""

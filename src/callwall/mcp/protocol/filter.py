@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterable
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 from callwall.mcp.protocol.messages import (
     INVALID_PARAMS,
@@ -24,10 +24,16 @@ _CALL_KEYS = frozenset({"name", "arguments", "_meta", "requestState", "inputResp
 Definition = dict[str, Any]
 
 
+class Permit(NamedTuple):
+    """How a call goes ahead."""
+
+    masked_arguments: Any | None = None
+
+
 class CallMessage:
     """A `tools/call`. `fault` says why it cannot be forwarded, whatever the policy says."""
 
-    __slots__ = ("arguments", "fault", "message", "name")
+    __slots__ = ("arguments", "fault", "message", "name", "permit", "schema")
 
     def __init__(self, message: Message, fault: str | None) -> None:
         name, arguments = message.params.get("name"), message.params.get("arguments")
@@ -35,6 +41,8 @@ class CallMessage:
             raise ProtocolError(INVALID_PARAMS, f"`name` must be a tool's name, of up to {MAX_TOOL_NAME} characters")
         self.message = message
         self.name = name
+        self.schema: dict[str, Any] = {}  # this and the permit are known once it is admitted
+        self.permit = Permit()
         self.arguments: dict[str, Any] = arguments if isinstance(arguments, dict) and not message.doubt else {}
         self.fault = fault or look_alike_fault(message.params, _CALL_KEYS)
         if message.id is None:
@@ -47,8 +55,9 @@ class CallMessage:
     def renamed(self, name: str) -> "CallMessage":
         return CallMessage(Message(self.message.with_params(name=name).fields, None, self.message.doubt), self.fault)
 
-    def forwarded(self, masked_arguments: Any | None) -> Message:
-        return self.message if masked_arguments is None else self.message.with_params(arguments=masked_arguments)
+    def forwarded(self) -> Message:
+        masked = self.permit.masked_arguments
+        return self.message if masked is None else self.message.with_params(arguments=masked)
 
     def denial(self, reason: str) -> Message:
         return self._tool_error(f"firewall deny: {reason}")

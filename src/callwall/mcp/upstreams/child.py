@@ -28,9 +28,10 @@ from callwall.mcp.protocol.messages import (
     object_at,
     read_server_messages,
 )
-from callwall.mcp.upstreams.background import Background
+from callwall.mcp.upstreams.client_session import ServerReply
 from callwall.mcp.upstreams.exchange import Sink, Unreachable
 from callwall.shared_state.mcp_servers import ServerConnection
+from callwall.web.background import Background
 
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 _HANDSHAKE_SECONDS = 60
@@ -46,7 +47,8 @@ class Stream:
         self.request = request
         self.queue: asyncio.Queue[Message | Unreachable | None] = asyncio.Queue()
 
-    async def pour(self, sink: Sink) -> None:
+    async def pour(self, sink: Sink) -> Message | None:
+        """Returns the response, if one ends it."""
         while True:
             try:
                 async with asyncio.timeout(_KEEP_ALIVE_SECONDS):
@@ -55,12 +57,12 @@ class Stream:
                 await sink.deliver(None)
                 continue
             if item is None:
-                return
+                return None
             if isinstance(item, Unreachable):
                 raise item
             await sink.deliver(item)
             if item.is_response:
-                return
+                return item
 
 
 class Child:
@@ -93,17 +95,19 @@ class Child:
     def listened_to(self) -> bool:
         return self._listener is not None
 
-    async def send(self, message: Message, sink: Sink) -> None:
+    async def send(self, message: Message, sink: Sink) -> Message | None:
+        """Returns the response that the sink got."""
         self.used_at = time.monotonic()
         if message.is_request:
             process = await self._started()
             if message.method == "initialize":
                 self._handshake = message
-            await self._request(process, message, sink)
-        elif message.method == CANCELLED:
+            return await self._request(process, message, sink)
+        if message.method == CANCELLED:
             self._cancel(message)
         elif self._process is not None:
             self._process.input.write(message.as_judged())
+        return None
 
     async def listen(self, sink: Sink) -> None:
         """Carries what belongs to no request. A newer listener takes over."""
@@ -119,11 +123,12 @@ class Child:
             if self._listener is stream:
                 self._listener = None
 
-    def pause(self) -> None:
+    def pause(self, cause: str = "the server was stopped", grace: float = 1) -> None:
         """Stops the process. The next request starts another."""
         if (process := self._process) is not None:
-            self._lose("the server was stopped")
-            self._background.spawn(process.stop(grace=1))
+            self._process = None
+            self._fail_requests(cause)
+            self._background.spawn(process.stop(grace))
 
     async def close(self) -> None:
         self.pause()
@@ -131,7 +136,7 @@ class Child:
             self._listener.queue.put_nowait(None)
         await self._background.finish()
 
-    async def _request(self, process: ServerProcess, message: Message, sink: Sink | None) -> None:
+    async def _request(self, process: ServerProcess, message: Message, sink: Sink) -> Message | None:
         own_id = next(self._ids)
         stream = self._requests[own_id] = Stream(message)
         sent = message.changed(id=own_id)
@@ -140,7 +145,7 @@ class Child:
         try:
             process.input.write(sent.as_judged())
             await process.input.drain()
-            await (stream.pour(sink) if sink else stream.queue.get())
+            return await stream.pour(sink)
         finally:
             self.used_at = time.monotonic()
             # In the stateless revision, leaving is how a client cancels.
@@ -180,7 +185,7 @@ class Child:
             await process.input.open()
             if self._handshake is not None:
                 async with asyncio.timeout(_HANDSHAKE_SECONDS):
-                    await self._request(process, self._handshake, None)
+                    await self._request(process, self._handshake, ServerReply(None))
                 process.input.write(notification(INITIALIZED).as_judged())
                 self._route(notification(TOOLS_CHANGED))
         except BaseException as error:
@@ -200,12 +205,7 @@ class Child:
                 for message in read_server_messages(line):
                     self._route(message)
         if self._process is process:
-            self._lose("the server has exited")
-            await process.stop(grace=0)
-
-    def _lose(self, cause: str) -> None:
-        self._process = None
-        self._fail_requests(cause)
+            self.pause("the server has exited", grace=0)
 
     def _fail_requests(self, cause: str) -> None:
         while self._requests:

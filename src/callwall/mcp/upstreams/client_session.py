@@ -31,6 +31,7 @@ from callwall.mcp.protocol.messages import (
     own_request,
 )
 from callwall.mcp.upstreams.exchange import Exchange, Rejected, Unreachable, Upstream, Verb
+from callwall.web.watching import run_until
 
 IDENTITY = {"name": "callwall", "version": version("callwall")}
 # With no capabilities, a server asks nothing that a client of the other revision could not be asked.
@@ -64,6 +65,7 @@ class ServerReply:
         self.status = 0
         self.session: str | None = None
         self.response: Message | None = None
+        self.answered = asyncio.Event()
         self.last_event: str | None = None
         self.retry_seconds = 1.0
 
@@ -76,8 +78,14 @@ class ServerReply:
             self.retry_seconds = min(retry / 1000, 30)
         if message is not None and message.is_response:
             self.response = self.response or message
+            self.answered.set()
         elif self._news is not None:
             await self._news(message)
+
+    def answer(self) -> Message:
+        if self.response is None:
+            raise Unreachable("the server ended its reply without an answer")
+        return self.response
 
     @property
     def session_lost(self) -> bool:
@@ -95,26 +103,9 @@ async def fetch(upstream: Upstream, exchange: Exchange, news: News | None) -> Se
     while reply.response is None and reply.last_event and reply.status == 200 and exchange.verb == "POST":
         await asyncio.sleep(reply.retry_seconds)
         resumed = exchange._replace(verb="GET", message=None, headers=exchange.headers | {LAST_EVENT: reply.last_event})
-        await _until_response(upstream, resumed, reply)
+        # A server may leave a resumed stream open after the response.
+        await run_until(reply.answered.wait, upstream.exchange(resumed, reply), 0)
     return reply
-
-
-async def _until_response(upstream: Upstream, exchange: Exchange, reply: ServerReply) -> None:
-    """A server may leave a resumed stream open after the response."""
-    streaming = asyncio.create_task(upstream.exchange(exchange, reply))
-    try:
-        while reply.response is None and not streaming.done():
-            await asyncio.wait([streaming], timeout=0.05)
-        if reply.response is None:
-            streaming.result()
-    finally:
-        streaming.cancel()
-
-
-def response_of(reply: ServerReply) -> Message:
-    if reply.response is None:
-        raise Unreachable("the server ended its reply without an answer")
-    return reply.response
 
 
 class ClientSession:
@@ -152,7 +143,7 @@ class ClientSession:
             return await self._ask_in_session(message, news, headers)
         else:
             reply = await self._fetch("POST", message, news, headers)
-        return response_of(reply).changed(id=message.id)
+        return reply.answer().changed(id=message.id)
 
     async def tell(self, message: Message) -> None:
         """A notification or a response, neither of which the stateless revision has a place for."""
@@ -181,7 +172,7 @@ class ClientSession:
         params = {key: value for key, value in message.params.items() if key != "_meta"}
         sent = own_request(message.method or "", params | {"_meta": meta} if meta else params)
         try:
-            response = response_of(await self._fetch("POST", sent, without_questions, headers))
+            response = (await self._fetch("POST", sent, without_questions, headers)).answer()
         except asyncio.CancelledError:
             await self._farewell("POST", notification(CANCELLED, requestId=sent.id))
             raise
@@ -214,7 +205,7 @@ class ClientSession:
     async def _shake_hands(self, hello: dict[str, Any]) -> "ClientSession":
         opening = Exchange("POST", own_request("initialize", hello), None, {}, self._key_id)
         reply = await fetch(self._upstream, opening, None)
-        response = response_of(reply)
+        response = reply.answer()
         response.raise_if_error()
         agreed = response.result.get("protocolVersion")
         self.bond = _bond(agreed if agreed in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1], reply.session, response)

@@ -13,9 +13,9 @@ from typing import Any
 from callwall.enforcement.client import Unavailable
 from callwall.ids import new_id
 from callwall.mcp.protocol.messages import Message, read_server_messages
-from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.shared_state.queue import MessageQueue
+from callwall.web.background import Background
 
 _POLL_SECONDS = (0.003, 0.1)  # just after traffic, and at rest
 _SIGN_OF_LIFE_SECONDS = 3
@@ -44,6 +44,10 @@ class ForwardedExchange:
     async def tell(self, kind: str, **fields: Any) -> str:
         return await self._queue.post(self._peer, {"errand": self._id, "kind": kind, **fields}, _PACKET_SECONDS)
 
+    async def try_to_tell(self, kind: str, **fields: Any) -> None:
+        with suppress(Unavailable):  # the peer then gives up after the silence
+            await self.tell(kind, **fields)
+
     async def open(self, **fields: Any) -> None:
         """Returns once the peer has it. Raises WorkerGone."""
         label = await self.tell("open", **fields)
@@ -68,8 +72,7 @@ class ForwardedExchange:
     async def show_life(self) -> None:
         while True:
             await asyncio.sleep(_SIGN_OF_LIFE_SECONDS)
-            with suppress(Unavailable):
-                await self.tell("alive")
+            await self.try_to_tell("alive")
 
     async def begin(self, status: int, session: str | None = None, streamed: bool = False) -> None:
         await self.tell("begin", status=status, session=session, streamed=streamed)
@@ -124,7 +127,7 @@ class WorkerForwarder:
             life.cancel()
             del self._transfers[transfer_id]
             if not ended:
-                self._background.spawn(self._part(transfer, "leave"))
+                self._background.spawn(transfer.try_to_tell("leave"))
 
     async def _poll(self) -> None:
         fastest, slowest = _POLL_SECONDS
@@ -156,17 +159,12 @@ class WorkerForwarder:
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if work.done():
-                await self._part(transfer, "end", cause=str(work.exception() or ""))
+                await transfer.try_to_tell("end", cause=str(work.exception() or ""))
         finally:
             del self._transfers[packet["errand"]]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-
-    @staticmethod
-    async def _part(transfer: ForwardedExchange, kind: str, **fields: Any) -> None:
-        with suppress(Unavailable):  # the peer then gives up after the silence
-            await transfer.tell(kind, **fields)
 
 
 def _pack(message: Message | None) -> str | None:

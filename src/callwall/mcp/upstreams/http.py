@@ -80,13 +80,10 @@ class HttpUpstream:
         raise Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
 
     async def _renew_token(self) -> None:
-        async with self._renewing:
-            if time.monotonic() < self._expires_at:
-                return
-            async with asyncio.timeout(_TOKEN_SECONDS):
+        async with self._renewing, asyncio.timeout(_TOKEN_SECONDS):
+            if time.monotonic() >= self._expires_at:
                 token, life = await self._fetch_token()
-            self._authorization = f"Bearer {token}"
-            self._expires_at = time.monotonic() + life * _TOKEN_MARGIN
+                self._authorization, self._expires_at = f"Bearer {token}", time.monotonic() + life * _TOKEN_MARGIN
 
     async def _fetch_token(self) -> tuple[str, float]:
         """The client credentials grant. Some issuers take the client's secret only in the form."""

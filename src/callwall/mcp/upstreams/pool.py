@@ -5,20 +5,20 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.keys import KeyClient
 from callwall.mcp.catalog import Catalog
-from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.mcp.upstreams.http import HttpUpstream
 from callwall.mcp.upstreams.stdio import Children
 from callwall.shared_state import Store
 from callwall.shared_state.mcp_servers import Registration, enabled_servers, record_health
 from callwall.shared_state.queue import MessageQueue, in_store
+from callwall.web.background import Background
 from callwall.web.client import proxy_session
 from callwall.web.reach import PublicResolver
 
@@ -28,13 +28,8 @@ _CATALOG_SECONDS = 60
 _IDLE_CATALOG_SECONDS = 600
 # Another worker may have recorded otherwise since, so an unchanged health is written again this often.
 _HEALTH_SECONDS = 2
+_TIDY_SECONDS = 60
 _Result = TypeVar("_Result")
-
-
-class KeptCatalog(NamedTuple):
-    catalog: Catalog
-    epoch: int
-    since: float
 
 
 class WatchedUpstream:
@@ -77,7 +72,7 @@ class UpstreamPool:
         self._servers: dict[str, tuple[int, dict[str, Registration]]] = {}  # by workspace, with its epoch
         self._upstreams: dict[str, WatchedUpstream] = {}
         self._clients: dict[bool, aiohttp.ClientSession] = {}
-        self._catalogs: OrderedDict[tuple[str, str, str | None], KeptCatalog] = OrderedDict()
+        self._catalogs: OrderedDict[tuple[str, str, str | None], Catalog] = OrderedDict()
         self._under_way: dict[Hashable, asyncio.Task[Any]] = {}
         self._recording = asyncio.Lock()
 
@@ -104,16 +99,17 @@ class UpstreamPool:
     def catalog(self, firewall: KeyClient, server: Registration, session: str | None) -> Catalog:
         """Withholding a tool raises the epoch, so that every worker lists that server again."""
         key, moment = (server.revision, firewall.key_id, session), time.monotonic()
-        kept = self._catalogs.get(key)
-        if kept is None or kept.epoch != firewall.epoch or moment > kept.since + _CATALOG_SECONDS:
-            if kept is not None:
-                kept.catalog.mark_changed()
-            # The same object lives on, since an open stream reports the server's announcements to it.
-            kept = self._catalogs[key] = KeptCatalog(kept.catalog if kept else Catalog(), firewall.epoch, moment)
+        # The same object lives on, since an open stream reports the server's announcements to it.
+        catalog = self._catalogs.get(key) or Catalog()
+        if catalog.epoch != firewall.epoch or moment > catalog.since + _CATALOG_SECONDS:
+            if key in self._catalogs:
+                catalog.mark_changed()
+            catalog.epoch, catalog.since = firewall.epoch, moment
+            self._catalogs[key] = catalog
             self._catalogs.move_to_end(key)
             if len(self._catalogs) > MAX_CATALOGS:
                 self._catalogs.popitem(last=False)
-        return kept.catalog
+        return catalog
 
     def once(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, _Result]]) -> asyncio.Task[_Result]:
         """Requests that need the same work at the same time share it."""
@@ -133,13 +129,15 @@ class UpstreamPool:
             with suppress(Unavailable):
                 await in_store(record_health, self.store, server, cause)
 
-    async def tidy(self) -> None:
-        self.children.tidy()
-        while self._catalogs and time.monotonic() > next(iter(self._catalogs.values())).since + _IDLE_CATALOG_SECONDS:
-            self._catalogs.popitem(last=False)
-        if self._servers:
-            with suppress(Unavailable):
-                await self.queue.sweep()
+    async def keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            self.children.tidy()
+            idle_since = time.monotonic() - _IDLE_CATALOG_SECONDS
+            self._catalogs = OrderedDict(item for item in self._catalogs.items() if item[1].since >= idle_since)
+            if self._servers:
+                with suppress(Unavailable):
+                    await self.queue.sweep()
 
     async def close(self) -> None:
         await self.background.cancel()

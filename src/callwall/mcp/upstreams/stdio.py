@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from callwall.enforcement.client import Unavailable
 from callwall.mcp.protocol.messages import UNSUPPORTED_VERSION, Message
-from callwall.mcp.upstreams.background import Background
 from callwall.mcp.upstreams.child import Child
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.mcp.upstreams.forwarding import WorkerForwarder, WorkerGone
 from callwall.shared_state.mcp_servers import Registration
 from callwall.shared_state.queue import MessageQueue
+from callwall.web.background import Background
 
 MAX_PROCESSES = 64
 MAX_SESSIONS = 4096
@@ -26,30 +26,11 @@ _CLAIM_SECONDS = 30 * 24 * 60 * 60
 _CLAIM = "child"
 
 
-class NotingSink:
-    """Notes how the reply ended."""
-
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
-        self.succeeded = False
-        self.wants_another_version = False
-
-    async def begin(self, status: int, session: str | None = None, streamed: bool = False) -> None:
-        await self._sink.begin(status, session, streamed)
-
-    async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
-        if message is not None and message.is_response:
-            self.succeeded = "result" in message.fields
-            self.wants_another_version = message.error.get("code") == UNSUPPORTED_VERSION
-        await self._sink.deliver(message)
-
-
 class Children:
     """The stdio servers that this worker runs."""
 
     def __init__(self, queue: MessageQueue) -> None:
         self._children: dict[str, Child] = {}
-        self._claimed: set[str] = set()  # the children for stateless requests
         self._queue = queue
         self._closing = Background()
         self._forwarder = WorkerForwarder(queue, self._serve, lambda: bool(self._children))
@@ -91,12 +72,12 @@ class Children:
 
     async def _open_session(self, server: Registration, scope: str, message: Message, sink: Sink) -> None:
         child_id = self._add(server, scope)
-        noting = NotingSink(sink)
+        response = None
         try:
             await sink.begin(200, child_id)
-            await self._send(self._children[child_id], message, noting)
+            response = await self._send(self._children[child_id], message, sink)
         finally:
-            if not noting.succeeded:
+            if response is None or "result" not in response.fields:
                 self._drop(child_id)
 
     async def _serve_stateless(self, server: Registration, scope: str, exchange: Exchange, sink: Sink) -> None:
@@ -111,7 +92,6 @@ class Children:
     async def _claim(self, server: Registration, scope: str) -> str:
         """The child that takes the scope's stateless requests: a new one here, unless another came first."""
         own = self._add(server, scope)
-        self._claimed.add(own)
         winner: str = await self._queue.claim(scope, own, _CLAIM_SECONDS, _CLAIM)
         if winner != own:
             self._drop(own)
@@ -143,15 +123,13 @@ class Children:
             await child.listen(sink)
         else:
             await sink.begin(200 if message.is_request else 202)
-            noting = NotingSink(sink)
-            await self._send(child, message, noting)
+            response = await self._send(child, message, sink)
+            refused = response and "result" not in response.fields and response.error.get("code") != UNSUPPORTED_VERSION
             # The client will now shake hands, and get a process of its own.
-            if message.method == "server/discover" and not (
-                noting.succeeded or noting.wants_another_version or child.busy
-            ):
+            if message.method == "server/discover" and refused and not child.busy:
                 child.pause()
 
-    async def _send(self, child: Child, message: Message, sink: Sink) -> None:
+    async def _send(self, child: Child, message: Message, sink: Sink) -> Message | None:
         if not child.running and message.is_request:
             running = [other for other in self._children.values() if other.running]
             if len(running) >= MAX_PROCESSES:
@@ -159,7 +137,7 @@ class Children:
                 if not idle:
                     raise Unreachable(f"this worker is at its limit of {MAX_PROCESSES} busy server processes")
                 min(idle, key=lambda other: other.used_at).pause()
-        await child.send(message, sink)
+        return await child.send(message, sink)
 
     def _add(self, server: Registration, scope: str) -> str:
         if len(self._children) >= MAX_SESSIONS:
@@ -174,10 +152,8 @@ class Children:
             self._closing.spawn(self._close_child(child_id, child))
 
     async def _close_child(self, child_id: str, child: Child) -> None:
-        if child_id in self._claimed:
-            self._claimed.remove(child_id)
-            with suppress(Unavailable):
-                await self._release(child.scope, child_id)
+        with suppress(Unavailable):
+            await self._release(child.scope, child_id)
         await child.close()
 
 
