@@ -5,8 +5,8 @@ import time
 from collections.abc import Sequence
 
 from callwall.guards.self_protection import Installation
+from callwall.readers.activity import Reach
 from callwall.readers.place import Place
-from callwall.readers.shell.programs.uses import Reach
 from callwall.store.home import home_directory
 
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_SETTINGS
 from callwall.guards.finding import Finding
+from callwall.readers.activity import Command, Reach, Use, UseKind
 from callwall.readers.arguments import Arguments, named_strings
 from callwall.readers.marks import DEEP, START, is_exact, is_unknown
 from callwall.readers.patches import is_patch
@@ -16,8 +17,7 @@ from callwall.readers.paths import PathList, marked_path
 from callwall.readers.place import Place
 from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import Effects, read_effects
-from callwall.readers.shell.programs.uses import Reach, Use, tree
-from callwall.readers.shell.script import Command
+from callwall.readers.shell.programs.uses import tree
 from callwall.readers.tool_kinds import PATH_ENDINGS, SCRIPT_ARGUMENTS, TEXT_ARGUMENTS, only_reads, tool_kind
 
 GUARD: Final = "self_protection"
@@ -106,8 +106,8 @@ def _facts(tool: str, arguments: Arguments, place: Place, installation: Installa
             yield reason, facts if kind.shell or patch else [fact for fact in facts if fact]
     texts = [text for name, text in named_strings(values) if name.lower().endswith(PATH_ENDINGS) and _may_be_path(text)]
     paths = [marked_path(text) for text in texts if _may_lead_there(text, kind.sweeps, place, installation)]
-    writes = not kind.shell and not only_reads(tool, values)
-    yield from _path_facts([Use(tree(path) if kind.sweeps else path, writes) for path in paths], place, installation)
+    use: UseKind = "read" if kind.shell or only_reads(tool, values) else "write"
+    yield from _path_facts([Use(tree(path) if kind.sweeps else path, use) for path in paths], place, installation)
 
 
 def _may_lead_there(text: str, sweeps: bool, place: Place, installation: Installation) -> bool:

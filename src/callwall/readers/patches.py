@@ -3,12 +3,16 @@
 import re
 
 from callwall.readers.escapes import unescaped
+from callwall.readers.languages import Scope
+from callwall.readers.marks import is_unknown, with_home
 
 _START = (
     r"(?i)\*\*\* begin patch|diff --git |from [0-9a-f]{40} "
     r"|(?:(?:diff -|index: |====).*\n){0,3}(?:---|\*\*\*) .*\n(?:\+\+\+|---) "
 )
 _ENVELOPE_HEADER = r"(?im)^[^\S\n]*\*\*\* (?:(?:add|update|delete) file|move to):(.*)"
+_ENVELOPE_REMOVAL = r"(?im)^[^\S\n]*\*\*\* (?:delete file|update file(?=.*\n[^\S\n]*\*\*\* move to:)):(.*)"
+_DIFF_REMOVAL = r"(?m)^--- .*\n\+\+\+ /dev/null|^rename from .*"
 _FILE_PAIR = r"(?m)^(?:--- (.*)\n\+\+\+ |\*\*\* (?!\d+(?:,\d+)? \*\*\*\*)(.*)\n--- )(.*)"
 _GIT_HEADER = r'(?m)^diff --git ("(?:[^"\\\n]|\\.)*+"|.+?(?= "?b/)|\S+) (.*)|^(?:rename|copy) (?:from|to) (.*)'
 
@@ -16,6 +20,17 @@ _GIT_HEADER = r'(?m)^diff --git ("(?:[^"\\\n]|\\.)*+"|.+?(?= "?b/)|\S+) (.*)|^(?
 def is_patch(text: str) -> bool:
     head = text.lstrip("\ufeff \t\r\n")[:10_000]
     return head.startswith(("***", "---", "diff ", "From ", "Index: ")) and bool(re.match(_START, head))
+
+
+def read_patch(text: str, scope: Scope) -> None:
+    scope.budget.spend(characters=len(text))
+    removed = {path.strip() for path in re.findall(_ENVELOPE_REMOVAL, text)}
+    removed.update(diff_paths("\n".join(re.findall(_DIFF_REMOVAL, text))))
+    for path in dict.fromkeys(envelope_paths(text) + diff_paths(text)):
+        scope.budget.spend(20)
+        scope.use(with_home(path), "delete" if path in removed else "write")
+    if is_unknown(text):
+        scope.doubt("part of the patch cannot be known beforehand", "write the patch out", "writes", "deletes")
 
 
 def envelope_paths(text: str) -> list[str]:

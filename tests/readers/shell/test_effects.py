@@ -295,7 +295,7 @@ def test_a_directory_holds_what_is_under_it(source, fact):
     ],
 )
 def test_a_known_temporary_directory(source, fact):
-    assert writes_outside(source, place=Place("/work/app", temporary="/tmp/")) is fact
+    assert writes_outside(source, place=Place("/work/app", tmpdir="/tmp/")) is fact
 
 
 def test_no_path_no_facts():

@@ -6,7 +6,7 @@ from ipaddress import ip_network
 from itertools import islice, product
 from typing import Any
 
-from callwall.readers.shell.script import program_name
+from callwall.readers.activity import program_name
 from callwall.readers.wildcards import wildcard_match
 
 Relation = Callable[[Any, Any], bool]

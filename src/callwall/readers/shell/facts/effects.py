@@ -5,21 +5,22 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from callwall.readers.activity import Use
 from callwall.readers.marks import DEEP, START, UNKNOWN, joined_path
 from callwall.readers.patches import diff_paths, envelope_paths, is_patch
 from callwall.readers.paths import PathList, marked_path
 from callwall.readers.place import Place
 from callwall.readers.shell import read_script
-from callwall.readers.shell.parse.syntax import Unreadable
 from callwall.readers.shell.programs.operands import command_uses
-from callwall.readers.shell.programs.uses import Use, read, within, written
+from callwall.readers.shell.programs.uses import read, within, written
 from callwall.readers.shell.script import Script
 from callwall.readers.tool_kinds import tool_kind
+from callwall.readers.work import Unreadable
 
 MAX_PATHS = 10_000
 MAX_LINKS = 32
 
-_ANYTHING = Use(UNKNOWN, True)
+_ANYTHING = Use(UNKNOWN, "delete")
 _STREAM = r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+|(?:tcp|udp)/[^/]+/\w+)"
 
 
@@ -49,7 +50,7 @@ def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[...
     if isinstance(source, str) and patch:
         uses += written(map(marked_path, envelope_paths(source) + diff_paths(source)))
     if not patch or tool_kind(tool).shell:
-        uses += read(_script_uses, read(read_script, source))
+        uses += read(script_uses, read(read_script, source))
     uses = [use for use in uses if not (use.new_only and _holds(use.path, place.cwd))]
     return Effects(uses if len(uses) <= MAX_PATHS else [*uses[:MAX_PATHS], _ANYTHING], place)
 
@@ -59,7 +60,7 @@ def _holds(swept: str, cwd: str | None) -> bool:
     return cwd is not None and f"{cwd}/".startswith(swept.removesuffix(DEEP))
 
 
-def _script_uses(script: Script) -> list[Use]:
+def script_uses(script: Script) -> list[Use]:
     uses: dict[Use, None] = {}
     try:
         for use in _named(script):
@@ -106,9 +107,7 @@ def _through_links(uses: list[Use]) -> Iterator[Use]:
                 and not use.new_only
                 and (path.startswith(f"{link}/") or (path == link and use.follows_link))
             ):
-                yield Use(
-                    target + path[len(link) :] + f"/{DEEP}" * use.path.endswith(DEEP), use.writes, use.follows_link
-                )
+                yield Use(target + path[len(link) :] + f"/{DEEP}" * use.path.endswith(DEEP), use.kind, use.follows_link)
 
 
 def _normal(path: str) -> str:

@@ -3,37 +3,25 @@
 import re
 from collections.abc import Callable, Iterator
 
-from callwall.readers.marks import NAME, SPLIT, UNKNOWN, spelled
+from callwall.readers.activity import Command
+from callwall.readers.languages import URL_START, settled_address
+from callwall.readers.marks import spelled
 from callwall.readers.shell.programs.options import DOWNLOAD_OPTIONS, read_options
-from callwall.readers.shell.script import Command, Script
-
-_URL = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
+from callwall.readers.shell.script import Script
 
 
 def fetched_destinations(script: Script) -> list[str]:
     """Each is a URL or `host[:port]`. One whose host the script does not settle is left out."""
-    found: list[str] = []
-    for command in script.commands:
-        if reader := _READERS.get(command.program or ""):
-            found += reader(command)
-        for path in command.reads + command.writes:
-            if path.startswith(("/dev/tcp/", "/dev/udp/")):
-                found.append(_address(*path[9:].partition("/")[::2]))
-    return list(dict.fromkeys(filter(None, map(_settled, found))))
+    found = (destination for command in script.commands for destination in destinations(command))
+    return list(dict.fromkeys(filter(None, map(settled_address, found))))
 
 
-def _settled(destination: str) -> str:
-    scheme, rest = destination.split("://", 1) if re.match(_URL, destination) else ("", destination)
-    authority = re.split(
-        "[/?#]", spelled(rest.replace(SPLIT, "\0").replace(UNKNOWN, "\0").replace(NAME, "1")), maxsplit=1
-    )[0]
-    if "\0" not in authority:
-        return spelled(destination.replace(NAME, "1"))
-    # `localhost:$PORT` and `10.0.0.1$ROUTE` still name their host.
-    host = authority.rpartition("@")[2].partition("\0")[0]
-    if not (host.endswith(":") or host == "localhost" or re.fullmatch(r"(\d+\.){3}\d+(:\d+)?|.*:\d+", host)):
-        return ""
-    return f"{scheme}://{host.rstrip(':')}" if scheme else host.rstrip(":")
+def destinations(command: Command) -> Iterator[str]:
+    if reader := _READERS.get(command.program or ""):
+        yield from filter(None, reader(command))
+    for path in command.reads + command.writes:
+        if path.startswith(("/dev/tcp/", "/dev/udp/")):
+            yield _address(*path[9:].partition("/")[::2])
 
 
 def _address(host: str, port: str = "") -> str:
@@ -109,7 +97,7 @@ def _openssl(command: Command) -> list[str]:
 
 
 def _urls(command: Command) -> list[str]:
-    return [word for word in command.words[1:] if re.match(_URL, word) and not word.startswith("file:")]
+    return [word for word in command.words[1:] if re.match(URL_START, word) and not word.startswith("file:")]
 
 
 def _browser(command: Command) -> list[str]:

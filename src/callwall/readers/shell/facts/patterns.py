@@ -3,8 +3,9 @@
 import posixpath
 from collections.abc import Iterable, Iterator
 
+from callwall.readers.activity import Command, program_name
 from callwall.readers.marks import NAME, SPLIT, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, spelled
-from callwall.readers.shell.script import Command, Script, program_name
+from callwall.readers.shell.script import Script
 from callwall.readers.wildcards import could_match, wildcard_match
 
 # What follows one of these is its value, and so no subcommand.

@@ -3,7 +3,8 @@
 import re
 
 from callwall.readers.marks import NAME
-from callwall.readers.shell.parse.syntax import BRACE_CLOSE, BRACE_COMMA, BRACE_OPEN, WorkBudget
+from callwall.readers.shell.parse.syntax import BRACE_CLOSE, BRACE_COMMA, BRACE_OPEN
+from callwall.readers.work import WorkBudget
 
 MAX_RANGE = 64  # a longer run of numbers is read as one generated name
 

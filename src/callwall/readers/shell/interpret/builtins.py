@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable
 
+from callwall.readers.activity import Command
 from callwall.readers.marks import SPLIT, UNKNOWN, is_exact, is_unknown
 from callwall.readers.shell.interpret.expansion import array_of, calculated, elements_of, hides_code
 from callwall.readers.shell.interpret.state import State
-from callwall.readers.shell.parse.syntax import Unreadable
 from callwall.readers.shell.programs.options import read_options
-from callwall.readers.shell.script import Command
+from callwall.readers.work import Unreadable
 
 DECLARATIONS = frozenset(("export", "declare", "typeset", "local", "readonly"))
 # Settings are kept among the variables, under names that no variable can have.

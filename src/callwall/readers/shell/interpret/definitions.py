@@ -7,13 +7,14 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Protocol
 
+from callwall.readers.activity import UNKNOWN_COMMAND, Command, Feed
 from callwall.readers.marks import UNKNOWN, is_exact
 from callwall.readers.shell.interpret.expansion import array_of
 from callwall.readers.shell.interpret.state import Flow, State, join
-from callwall.readers.shell.parse.syntax import Function, Node, WorkBudget, literal
+from callwall.readers.shell.parse.syntax import Function, Node, literal
 from callwall.readers.shell.programs.launching import quoted
 from callwall.readers.shell.programs.options import read_options
-from callwall.readers.shell.script import UNKNOWN_COMMAND, Command, Feed
+from callwall.readers.work import WorkBudget
 
 
 class _Runner(Protocol):

@@ -33,10 +33,9 @@ from callwall.readers.shell.parse.syntax import (
     Hole,
     Parameter,
     Substitution,
-    Unreadable,
     Word,
-    WorkBudget,
 )
+from callwall.readers.work import Unreadable, WorkBudget
 
 MAX_ARITHMETIC = 2000
 PIPE = "/dev/fd/63"  # what a process substitution expands to

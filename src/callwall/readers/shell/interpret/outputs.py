@@ -4,12 +4,12 @@ import posixpath
 import re
 from collections.abc import Callable
 
+from callwall.readers.activity import Command
 from callwall.readers.escapes import unescaped
 from callwall.readers.marks import ANY, DEEP, NAME, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, joined_path
 from callwall.readers.shell.programs.find import name_glob, read_find
 from callwall.readers.shell.programs.grep import SEARCHERS, read_search
 from callwall.readers.shell.programs.options import read_options
-from callwall.readers.shell.script import Command
 
 LOCATED = f"/{NAME}/bin"  # where `which` finds a program
 

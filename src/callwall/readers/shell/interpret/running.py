@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import partial
 
+from callwall.readers.activity import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Doubt, Feed, program_name
 from callwall.readers.marks import ANY, HOME, NAME, SPLIT, STAR, UNKNOWN, is_unknown
 from callwall.readers.shell.interpret import builtins
 from callwall.readers.shell.interpret.definitions import Definitions
@@ -14,10 +15,10 @@ from callwall.readers.shell.interpret.state import Flow, State, join
 from callwall.readers.shell.interpret.streams import Streams, redirected
 from callwall.readers.shell.parse import syntax
 from callwall.readers.shell.parse.grammar import parse
-from callwall.readers.shell.parse.syntax import Node, Unreadable, WorkBudget
+from callwall.readers.shell.parse.syntax import Node
 from callwall.readers.shell.programs.launching import Launch, launches
 from callwall.readers.shell.programs.wrappers import SCRIPT_VARIABLES
-from callwall.readers.shell.script import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Feed, program_name
+from callwall.readers.work import Unreadable, WorkBudget
 
 MAX_FRAGMENTS = 200
 
@@ -31,11 +32,12 @@ def settled(state: State, output: str = UNKNOWN) -> Flow:
 
 
 class Runner(ABC):
-    def __init__(self) -> None:
+    def __init__(self, budget: WorkBudget, contained: bool) -> None:
         self.commands: dict[Command, None] = {}
-        self.budget = WorkBudget()
+        self.doubts: dict[Doubt, None] = {}
+        self.budget = budget
         self.definitions = Definitions(self)
-        self.contained = False
+        self.contained = contained
         self.tests_open = 0
         self._own_feed: Feed | None = None  # what `exec` made the shell's input
 
@@ -44,6 +46,10 @@ class Runner(ABC):
 
     def record(self, command: Command) -> None:
         self.commands[command] = None
+
+    def give_up(self, doubt: Doubt) -> None:
+        self.doubts[doubt] = None
+        self.record(UNKNOWN_COMMAND)
 
     def record_setup(self, state: State, streams: Streams, *, assigns: bool = False) -> None:
         """Assignments and redirections that belong to no command."""
@@ -78,16 +84,16 @@ class Runner(ABC):
     def run_simple(self, node: syntax.Simple, state: State, feed: Feed | None) -> Flow:
         try:
             return self._run_simple(node, state, feed)
-        except Unreadable:
+        except Unreadable as error:
             self.budget.spend()  # raises again if it is the budget that ran out
-            self.record(UNKNOWN_COMMAND)
+            self.give_up(error.doubt)
             return settled(state)
 
     def _parsed(self, text: str) -> Node | None:
         try:
             return parse(text, self.budget)
-        except Unreadable:
-            self.record(UNKNOWN_COMMAND)
+        except Unreadable as error:
+            self.give_up(error.doubt)
             return None
 
     def _run_simple(self, node: syntax.Simple, state: State, feed: Feed | None) -> Flow:

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from callwall.readers.activity import UNKNOWN_FEED, Feed
 from callwall.readers.marks import NAME, is_unknown
 from callwall.readers.shell.interpret.expansion import PIPE, Expander
 from callwall.readers.shell.parse.syntax import Redirect
-from callwall.readers.shell.script import UNKNOWN_FEED, Feed
 
 
 class Streams(Struct, gc=False):

@@ -3,29 +3,34 @@
 from collections.abc import Callable
 from functools import partial, reduce
 
-from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_exact, unmarked, with_home
+from callwall.readers.activity import UNKNOWN_FEED, Feed
+from callwall.readers.languages import Scope
+from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_exact, with_home
 from callwall.readers.shell.interpret.builtins import assigned
 from callwall.readers.shell.interpret.running import Runner, settled
 from callwall.readers.shell.interpret.state import Flow, State, join
 from callwall.readers.shell.interpret.streams import Streams, redirected
 from callwall.readers.shell.parse import syntax
-from callwall.readers.shell.parse.syntax import Node, Unreadable
-from callwall.readers.shell.script import UNKNOWN_COMMAND, UNKNOWN_FEED, Feed, Script
+from callwall.readers.shell.parse.syntax import Node
+from callwall.readers.shell.script import Script
+from callwall.readers.work import TOO_DEEP, Unreadable
 
 MAX_TURNS = 64  # a loop over more items than this is followed once, for an unknown item
 
 
-def walk_script(source: str | tuple[str, ...]) -> Script:
-    walk = Walk()
+def walk_script(source: str | tuple[str, ...], scope: Scope) -> Script:
+    walk, state = Walk(scope.budget, scope.contained), State(scope.directories)
     try:
         if isinstance(source, str):
-            flow = walk.run_text(unmarked(source), State(), None)
+            flow = walk.run_text(source, state, None)
         else:
-            flow = walk.run_words([with_home(unmarked(word)) for word in source], State(), None)
+            flow = walk.run_words([with_home(word) for word in source], state, None)
         walk.definitions.run_deferred(flow.state)
-    except (Unreadable, RecursionError):
-        walk.record(UNKNOWN_COMMAND)
-    return Script(tuple(walk.commands))
+    except Unreadable as error:
+        walk.give_up(error.doubt)
+    except RecursionError:
+        walk.give_up(TOO_DEEP)
+    return Script(tuple(walk.commands), tuple(walk.doubts))
 
 
 def _prints_files(stage: Node) -> bool:

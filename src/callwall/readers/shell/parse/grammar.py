@@ -9,7 +9,8 @@ import tree_sitter
 from callwall.readers.shell.parse import syntax
 from callwall.readers.shell.parse.outline import Outline
 from callwall.readers.shell.parse.quoting import Scanner
-from callwall.readers.shell.parse.syntax import Node, Unreadable, WorkBudget
+from callwall.readers.shell.parse.syntax import Node
+from callwall.readers.work import Unreadable, WorkBudget
 
 
 def _bash_language() -> tree_sitter.Language:

@@ -18,10 +18,10 @@ from callwall.readers.shell.parse.syntax import (
     Parameter,
     Redirect,
     Simple,
-    Unreadable,
     Word,
     literal,
 )
+from callwall.readers.work import Unreadable
 
 MAX_PIPELINE = 100  # tree-sitter-bash takes quadratic time over one
 STEPS_PER_TOKEN = 4

@@ -19,10 +19,9 @@ from callwall.readers.shell.parse.syntax import (
     Node,
     Parameter,
     Substitution,
-    Unreadable,
     Word,
-    WorkBudget,
 )
+from callwall.readers.work import Unreadable, WorkBudget
 
 _ACTIVE = {**GLOBS, **str.maketrans({"{": BRACE_OPEN, ",": BRACE_COMMA, "}": BRACE_CLOSE, "~": TILDE})}
 _BARE = re.compile(r"""[^ \t\n;&|()<>\\'"$`]+""").match

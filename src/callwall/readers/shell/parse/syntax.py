@@ -1,12 +1,8 @@
-"""A parsed script, before anything is expanded, and the budget that bounds the work on it."""
+"""A parsed script, before anything is expanded."""
 
 from msgspec import Struct
 
 from callwall.readers.marks import unglobbed
-
-MAX_STEPS = 200_000
-MAX_DEPTH = 40
-CHARACTERS_PER_STEP = 256
 
 # Marks that live only in a word's template, or while it is expanded.
 QUOTE = "\ud810"  # something here was quoted, so the word is no keyword and stays even if empty
@@ -20,34 +16,6 @@ SETTLED = str.maketrans({QUOTE: None, TILDE: "~", BRACE_OPEN: "{", BRACE_COMMA: 
 def literal(template: str) -> str:
     """A template in which nothing is expanded."""
     return template if template.isascii() else unglobbed(template.translate(SETTLED))
-
-
-class Unreadable(Exception):
-    """The text is no script, is one that shells disagree on, or is over the budget."""
-
-
-class WorkBudget:
-    """Counts steps, not time, so that a verdict never depends on the machine's load."""
-
-    __slots__ = ("depth", "steps")
-
-    def __init__(self) -> None:
-        self.steps = MAX_STEPS
-        self.depth = 0
-
-    def spend(self, steps: int = 1, characters: int = 0) -> None:
-        self.steps -= steps + characters // CHARACTERS_PER_STEP
-        if self.steps < 0:
-            raise Unreadable
-
-    def __enter__(self) -> None:
-        if self.depth >= MAX_DEPTH:
-            raise Unreadable
-        self.spend()
-        self.depth += 1
-
-    def __exit__(self, *_: object) -> None:
-        self.depth -= 1
 
 
 class Word(Struct, gc=False):

@@ -1,9 +1,9 @@
 """The paths that archivers name. What an archive holds is not seen: unpacking writes its target directory."""
 
+from callwall.readers.activity import Command, Use
 from callwall.readers.marks import joined_path
 from callwall.readers.shell.programs.options import read_options
-from callwall.readers.shell.programs.uses import Use, read, within, written
-from callwall.readers.shell.script import Command
+from callwall.readers.shell.programs.uses import read, within, written
 
 _TAR_VALUED = (
     "-b -C -f -F -g -I -T -X --directory --exclude --exclude-from --file --files-from --transform --to-command"

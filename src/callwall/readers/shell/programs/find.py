@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from callwall.readers.marks import ANY, BRACKET, DEEP, ONE, STAR, unglobbed
-from callwall.readers.shell.parse.syntax import Unreadable
+from callwall.readers.work import Unreadable
 
 MAX_FOUND = 256
 

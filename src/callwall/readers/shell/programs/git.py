@@ -2,12 +2,12 @@
 
 from functools import reduce
 
+from callwall.readers.activity import Command, Use
 from callwall.readers.marks import HOME, is_unknown, joined_path
 from callwall.readers.patches import diff_paths
 from callwall.readers.shell.programs.options import Options, read_options
-from callwall.readers.shell.programs.uses import Use, mentioned, read, within, written
+from callwall.readers.shell.programs.uses import mentioned, read, within, written
 from callwall.readers.shell.programs.wrappers import GIT_OPTIONS
-from callwall.readers.shell.script import Command
 
 _TEXTS = "--message --author --date --grep --format --pretty --since --until --branch --depth --source --exclude"
 _SHORT_TEXTS = {

@@ -2,10 +2,10 @@
 
 from msgspec import Struct
 
+from callwall.readers.activity import Command
 from callwall.readers.marks import DEEP, SPLIT
 from callwall.readers.shell.programs.find import name_glob
 from callwall.readers.shell.programs.options import Options, read_options
-from callwall.readers.shell.script import Command
 
 _SHARED = "-e -f -m -A -B -C --regexp --file --max-count --after-context --before-context --context"
 _GREP = f"{_SHARED} -d -D --include --exclude --exclude-dir --exclude-from --label --directories"

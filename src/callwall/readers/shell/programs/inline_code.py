@@ -2,8 +2,9 @@
 
 import re
 
+from callwall.readers.activity import Use
 from callwall.readers.marks import with_home
-from callwall.readers.shell.programs.uses import Use, tree
+from callwall.readers.shell.programs.uses import tree
 
 _REMOVING = "rmtree|rm_rf|rm_r|rmSync|rmdirSync"
 _CHANGING = "os\\.remove|unlink(?:Sync)?|(?:write|append)File(?:Sync)?|File\\.(?:write|delete)|file_put_contents"
@@ -18,5 +19,10 @@ def code_uses(code: str) -> list[Use]:
     uses = []
     for removing, changing, _, literal, for_writing in re.findall(_CALL, code):
         path = with_home(literal)
-        uses.append(Use(tree(path) if removing else path, bool(removing or changing or for_writing)))
+        uses.append(
+            Use(
+                tree(path) if removing else path,
+                "delete" if removing else "write" if changing or for_writing else "read",
+            )
+        )
     return uses

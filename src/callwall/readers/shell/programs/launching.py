@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct
 
+from callwall.readers.activity import Command
 from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed
 from callwall.readers.shell.programs.find import VALUED_TESTS, name_glob, read_find
 from callwall.readers.shell.programs.options import read_options
@@ -18,7 +19,6 @@ from callwall.readers.shell.programs.wrappers import (
     WRAPPERS,
     Wrapper,
 )
-from callwall.readers.shell.script import Command
 
 SHELLS = frozenset(("sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "ksh93", "mksh", "yash", "fish", "csh", "tcsh"))
 _GIT_SCRIPT_SETTING = (

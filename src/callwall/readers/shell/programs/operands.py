@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Callable, Sequence
 
+from callwall.readers.activity import Command, Use
 from callwall.readers.marks import ANCHORS, ANY, HOME, SPLIT, START, UNKNOWN, is_unknown, unglobbed, with_home
 from callwall.readers.patches import diff_paths, envelope_paths
 from callwall.readers.shell.programs.archives import tar_uses, unzip_uses, zip_uses
@@ -14,9 +15,8 @@ from callwall.readers.shell.programs.inline_code import code_uses
 from callwall.readers.shell.programs.launching import SHELLS, find_wrapper, split_wrapped
 from callwall.readers.shell.programs.options import Options, read_options
 from callwall.readers.shell.programs.usages import INLINE_CODE, UNLISTED, USAGES, Usage
-from callwall.readers.shell.programs.uses import Use, may_have, mentioned, read, tree, within, written
+from callwall.readers.shell.programs.uses import may_have, mentioned, read, tree, within, written
 from callwall.readers.shell.programs.wrappers import SSH_OPTIONS
-from callwall.readers.shell.script import Command
 
 _FILE_TESTS = frozenset(f"-{letter}" for letter in "bcdefghkLOGNprsSuwx")
 _GRANTING_MODE = r"0?7[0-7]{2}|(?:(?:[ugoa]*\+|[go]+[-=])[rwxX]*,?)+"  # the owner loses nothing
@@ -124,11 +124,11 @@ def _copy(program: str, options: Options, swept: bool) -> list[Use]:
         )
         link = source if symbolic else None
         uses.append(
-            Use(tree(inside) if swept else inside, True, not replaces or is_directory, link_to=link, reach="new")
+            Use(tree(inside) if swept else inside, "write", not replaces or is_directory, link_to=link, reach="new")
         )
-        uses.append(Use(target, True, not replaces or is_directory, link_to=None if is_directory else link))
+        uses.append(Use(target, "write", not replaces or is_directory, link_to=None if is_directory else link))
     if swept and (merges or not is_directory):
-        uses.append(Use(tree(target), True, not replaces, new_only=not merges, reach="new"))
+        uses.append(Use(tree(target), "write", not replaces, new_only=not merges, reach="new"))
     return uses
 
 
@@ -141,7 +141,11 @@ def _sed(command: Command) -> list[Use]:
     for script in scripts:
         # `w FILE` and `r FILE`, as a command or after `s///`.
         for verb, path in re.findall(r"(?m)(?:^|(?<!^s)[;{/$\d])[gpiI ]{0,4}([wWrR]) ([^\s;]+)$", script[:10_000]):
-            uses += [Use(path, verb in "wW")] if path.count("/") < 2 or path[0] in ("/", ".", HOME) else []
+            uses += (
+                [Use(path, "write" if verb in "wW" else "read")]
+                if path.count("/") < 2 or path[0] in ("/", ".", HOME)
+                else []
+            )
     return uses + (written(files) if options.has("-i -I --in-place") else read(files))
 
 
@@ -180,7 +184,7 @@ def _find(command: Command) -> list[Use]:
 
 def _dd(command: Command) -> list[Use]:
     operands = [word for word in command.words[1:] if word.startswith(("if=", "of=", SPLIT, UNKNOWN))]
-    return [Use(word[3:] if word[0] in "io" else word, word[0] != "i") for word in operands]
+    return [Use(word[3:] if word[0] in "io" else word, "read" if word[0] == "i" else "write") for word in operands]
 
 
 def _second_is_output(command: Command) -> list[Use]:

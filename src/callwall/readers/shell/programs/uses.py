@@ -2,27 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import Literal
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from callwall.readers.activity import Reach, Use
 from callwall.readers.marks import DEEP, SPLIT, joined_path, with_home
 from callwall.readers.paths import marked_path
 from callwall.readers.shell.programs.options import Options
-
-# Which files of a swept directory change: those there, also new ones, those that differ from git's index, those that
-# git does not track, or none in content or readability.
-Reach = Literal["present", "new", "modified", "untracked", "access"]
-
-
-class Use(Struct, frozen=True, gc=False):
-    path: str  # ending in DEEP, it is a directory with all that is under it
-    writes: bool = False
-    follows_link: bool = True  # removing or moving a link leaves its target alone
-    new_only: bool = False  # it holds only if no directory is there already
-    link_to: str | None = None  # the command makes this path a link
-    reach: Reach = "present"
 
 
 def read(paths: Iterable[str], *, swept: bool = False) -> list[Use]:
@@ -32,7 +18,11 @@ def read(paths: Iterable[str], *, swept: bool = False) -> list[Use]:
 def written(
     paths: Iterable[str], *, swept: bool = False, follows_link: bool = True, reach: Reach = "present"
 ) -> list[Use]:
-    return [Use(tree(path) if swept else path, True, follows_link, reach=reach) for path in paths if path]
+    return [
+        Use(tree(path) if swept else path, "write" if follows_link else "delete", follows_link, reach=reach)
+        for path in paths
+        if path
+    ]
 
 
 def tree(path: str) -> str:
