@@ -112,7 +112,7 @@ def test_the_sdk_raises_on_the_relays_error_event(api):
 @every_api
 def test_the_sdk_skips_keep_alives(api):
     first, *rest = events(api, "Hello there", SEARCH)
-    alive = Relayed(api, first, allow).reply.keep_alive()
+    alive = Relayed(api, first, allow).reply.keep_alive
     assert read_with_sdk(api, alive + first + alive + b"".join(rest), stream=True).calls == [SEARCH]
 
 

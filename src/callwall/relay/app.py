@@ -5,7 +5,7 @@ from callwall.relay.errors import problem_of
 from callwall.relay.headers import agent_key
 from callwall.relay.providers import Providers
 from callwall.relay.request import RelayedRequest
-from callwall.relay.routes import PREFIXES, find_route
+from callwall.relay.routes import find_route
 from callwall.relay.writer import ResponseWriter
 from callwall.web.agents import agent_client
 from callwall.web.asgi import ClientLeft, Receive, Request, Scope, Send
@@ -18,13 +18,6 @@ class Relay:
     def __init__(self, agent_keys: AgentKeys, upstreams: dict[str, str]) -> None:
         self._agent_keys = agent_keys
         self._providers = Providers(upstreams)
-
-    @staticmethod
-    def serves(path: str) -> bool:
-        return path.startswith(PREFIXES)
-
-    async def start(self) -> None:
-        """Connections are made when they are first needed."""
 
     async def close(self) -> None:
         await self._providers.close()

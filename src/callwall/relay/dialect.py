@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -11,6 +12,8 @@ from callwall.relay.fields import Json, Uninspectable, count_at, text_at
 from callwall.web.sse import KEEP_ALIVE
 
 MAX_CALLS = 4096
+# The list that holds a tool's entry, or the object that has it as a key. None: the tool cannot be taken out.
+Home = list[Any] | Json | None
 
 
 class Offered(Struct, gc=False):
@@ -18,8 +21,7 @@ class Offered(Struct, gc=False):
 
     name: str
     schema: Json | None = None
-    # The list that holds `entry`, or the object that has it as a key. None: the tool cannot be taken out.
-    home: list[Any] | Json | None = None
+    home: Home = None
     entry: Any = None
     provider_run: bool = False
     aliases: tuple[str, ...] = ()  # other names under which a policy may restrict it
@@ -27,7 +29,8 @@ class Offered(Struct, gc=False):
     switched_off: frozenset[str] = frozenset()  # the exceptions to that
 
 
-class Problem(Struct, frozen=True):
+@dataclass
+class Problem(Exception):
     """What the relay tells a client in place of a reply."""
 
     status: int
@@ -43,6 +46,8 @@ class Problem(Struct, frozen=True):
 class ToolCall:
     """A call that the client would run. The flow sets `notice` to withhold it, or `masked` to change it."""
 
+    shown: Any  # the call that takes this one's place in the reply
+
     def __init__(self, name: str, arguments: Any = None) -> None:
         self.name = name
         self.arguments = arguments  # an object, or raw JSON text
@@ -51,10 +56,8 @@ class ToolCall:
         self.maskable = True
         self.notice: str | None = None
         self.masked: Json | None = None
-
-    @property
-    def call_id(self) -> str:
-        return ""
+        self.id: Any = None
+        self.shown = self
 
 
 def custom_input(arguments: Json) -> Any:
@@ -89,11 +92,11 @@ class Reader(ABC, Generic[AnyCall]):
         self.usage_final = False
         self.written = 0  # characters that the model has produced, for when no usage comes
 
-    @abstractmethod
-    def read_whole(self, reply: Json) -> None: ...
+    def read_whole(self, reply: Json) -> None:
+        self.read(reply, None)
 
-    @abstractmethod
-    def rewrite_whole(self, reply: Json) -> None: ...
+    def rewrite_whole(self, reply: Json) -> None:
+        self.rewrite(reply, Role.CALL)
 
     @abstractmethod
     def read(self, event: Json, name: bytes | None) -> Role | AnyCall:
@@ -108,7 +111,9 @@ class Reader(ABC, Generic[AnyCall]):
         """What to send in the event's place; None is the event as it came. `role` is what `read` gave for it."""
 
     def arrange(self, calls: Sequence[AnyCall]) -> None:
-        """These calls are ruled on, and their events are about to be rewritten."""
+        """These calls are ruled on. Providers want a turn's calls last, next to their results, so notices go first."""
+        for place, call in zip(calls, sorted(calls, key=lambda call: call.notice is None), strict=True):
+            place.shown = call
 
     def after_error(self, problem: Problem) -> Json | None:
         """The event that the provider would send after an error event, if any."""
@@ -135,6 +140,7 @@ class Reader(ABC, Generic[AnyCall]):
 class Dialect(ABC):
     """One model API."""
 
+    reader: ClassVar[type[Reader[Any]]]
     prices: ClassVar[tuple[str, str]]  # the provider and the flavour under which genai-prices reads its usage
     output_limits: ClassVar[tuple[str, ...]]
     keep_alive: ClassVar[bytes] = KEEP_ALIVE
@@ -145,15 +151,13 @@ class Dialect(ABC):
     def offered(self, request: Json) -> list[Offered]: ...
 
     @abstractmethod
-    def tidy(self, request: Json, removed: Sequence[Offered]) -> None:
-        """Those tools have been taken out: mend whatever else names them."""
+    def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
+        """Those tools have been taken out, leaving the lists with those ids empty: mend whatever else names them."""
 
-    @abstractmethod
-    def reader(self) -> Reader[Any]: ...
-
-    @abstractmethod
     def error(self, problem: Problem) -> Json:
-        """The body of an HTTP error."""
+        """The body of an HTTP error. OpenAI's, unless the API has its own."""
+        kind = "invalid_request_error" if problem.status < 500 else "server_error"
+        return {"error": {**problem.as_json(), "type": kind, "param": None}}
 
     def error_event(self, problem: Problem) -> Json:
         return self.error(problem)
@@ -182,7 +186,7 @@ class Dialect(ABC):
 
     def strip(self, request: Json, tools: Sequence[Offered]) -> None:
         self.take_out(tools)
-        self.tidy(request, tools)
+        self.tidy(request, tools, {tool.name for tool in tools}, {id(tool.home) for tool in tools if not tool.home})
 
     @staticmethod
     def take_out(tools: Sequence[Offered]) -> None:
@@ -196,11 +200,6 @@ class Dialect(ABC):
             home[:] = [entry for entry in home if id(entry) not in entries]
 
 
-def notices_first(calls: Sequence[AnyCall]) -> list[AnyCall]:
-    """Providers want a turn's calls last, next to their results, so what stands for a withheld call goes before."""
-    return sorted(calls, key=lambda call: call.notice is None)
-
-
 def event_type(event: Json, name: bytes | None) -> str:
     """Some clients go by an event's name and others by its `type`, so the two must agree."""
     kind = text_at(event, "type")
@@ -212,23 +211,16 @@ def event_type(event: Json, name: bytes | None) -> str:
     return kind or named
 
 
-def hosted_server(label: str, names: list[Any] | None, home: list[Any], entry: Json, *, asks: bool) -> list[Offered]:
+def hosted_server(label: str, names: list[Any] | None, home: Home, entry: Json, asks: bool = False) -> list[Offered]:
     """An MCP server that the provider calls: each tool that `names` lists, else the whole. `asks`: the client first."""
     if not names:
         return [Offered(f"{label}.*", None, home, entry, not asks, ("mcp", label), None if asks else label)]
-    return [hosted_tool(label, name, None, names, name, asks=asks) for name in names]
+    return [hosted_tool(label, name, None, names, name, asks) for name in names]
 
 
-def hosted_tool(
-    label: str, name: str, schema: Json | None, home: list[Any] | Json | None, entry: Any, *, asks: bool
-) -> Offered:
+def hosted_tool(label: str, name: str, schema: Json | None, home: Home, entry: Any, asks: bool = False) -> Offered:
     return Offered(f"{label}.{name}", schema, home, entry, not asks, hosted_aliases(label, name))
 
 
 def hosted_aliases(label: str, name: str) -> tuple[str, ...]:
     return f"mcp__{label}__{name}", name, "mcp"
-
-
-def openai_error(problem: Problem) -> Json:
-    kind = "invalid_request_error" if problem.status < 500 else "server_error"
-    return {"error": {**problem.as_json(), "type": kind, "param": None}}

@@ -17,27 +17,22 @@ UNINSPECTABLE = "firewall_uninspectable"
 _log = logging.getLogger("callwall.relay")
 
 
-class Stopped(Exception):
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
+def blocked(reason: str) -> Problem:
+    return Problem(400, "firewall_blocked", f"The firewall blocked this request: {reason}")
 
 
-def blocked(reason: str) -> Stopped:
-    return Stopped(Problem(400, "firewall_blocked", f"The firewall blocked this request: {reason}"))
-
-
-def held(outcome: Outcome) -> Stopped:
+def held(outcome: Outcome) -> Problem:
     reason = outcome.decision.public_reason or outcome.decision.reason
     message = (
         f"The firewall is holding this for a reviewer, as {outcome.approval_id}: {reason}."
         " Repeat the request once it is approved."
     )
-    return Stopped(Problem(400, "firewall_approval_pending", message, outcome.approval_id))
+    return Problem(400, "firewall_approval_pending", message, outcome.approval_id)
 
 
 def problem_of(error: Exception, *, in_reply: bool) -> Problem:
-    if isinstance(error, Stopped):
-        return error.problem
+    if isinstance(error, Problem):
+        return error
     if isinstance(error, Unavailable | StoreError):
         error = as_http_error(error if isinstance(error, Unavailable) else Unavailable(str(error)))
     if isinstance(error, HttpError):

@@ -26,7 +26,7 @@ _NOT_RETURNED = _OF_ONE_CONNECTION | frozenset(
     b"content-encoding set-cookie location alt-svc strict-transport-security date server etag".split()
 )
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"session_id", b"session-id", b"x-session-id", b"conversation_id")
-_PLAIN_CHARSETS = (None, "utf-8", "utf8", "us-ascii", "iso-8859-1")
+_PLAIN_CHARSETS = ("", "utf-8", "utf8", "us-ascii", "iso-8859-1")
 # A reply shares the console's origin, so a browser must not run it.
 _INERT = [(b"content-security-policy", b"sandbox"), (b"x-content-type-options", b"nosniff")]
 
@@ -93,7 +93,6 @@ def returned(response: ClientResponse) -> list[tuple[bytes, bytes]]:
 
 def require_plain_text(response: ClientResponse) -> None:
     """Clients that honour another character set would read other calls from the same bytes."""
-    if "charset" in (kind := response.headers.get("content-type", "").lower()) and "charset=utf-8" not in kind:
-        charset = response.charset
-        if (charset and charset.lower()) not in _PLAIN_CHARSETS:
-            raise Uninspectable("its character set is not UTF-8")
+    kind = response.headers.get("content-type", "").lower()
+    if "charset" in kind and "charset=utf-8" not in kind and (response.charset or "").lower() not in _PLAIN_CHARSETS:
+        raise Uninspectable("its character set is not UTF-8")

@@ -33,10 +33,8 @@ class Judge:
         for tool in tools:
             _check_name(tool.name, *tool.aliases)
             self._schemas[tool.name] = tool.schema or self._schemas.get(tool.name)
-            call = Call(
-                tool.name, None, "inbound", None, tool.aliases, schema=tool.schema, provider_run=tool.provider_run
-            )
-            call.can_rewrite = tool.home is not None
+            call = Call(tool.name, None, "inbound", None, tool.aliases, schema=tool.schema)
+            call.provider_run, call.can_rewrite = tool.provider_run, tool.home is not None
             if tool.server is not None:
                 call.aliases += firewall.policy.restricted_tools(tool.server, tool.switched_off)
             self._tools.append(call)
@@ -79,7 +77,7 @@ class Judge:
             arguments=call.arguments,
             stage="response",
             schema=self._schemas.get(call.name) or call.schema,
-            call_id=call.call_id[:MAX_NAME] or None,
+            call_id=str(call.id or "")[:MAX_NAME] or None,
             can_rewrite=call.maskable,
             # A model may call a stripped tool all the same, having seen it in the history, and the client would run it.
             findings=_NOT_OFFERED if call.name in self._denied else (),

@@ -26,7 +26,7 @@ class CutOff(Exception):
 class Reply(ABC):
     """After `feed` or `close`, `advance` until nothing comes; whenever `due`, rule on `calls()` and `release`."""
 
-    streamed: bool
+    streamed = False
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -43,9 +43,9 @@ class Reply(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    @abstractmethod
     def advance(self) -> bytes:
         """What may go to the client before the next ruling. Raises Uninspectable or CutOff."""
+        return b""
 
     @abstractmethod
     def release(self) -> bytes: ...
@@ -64,8 +64,6 @@ class Reply(ABC):
 
 
 class WholeReply(Reply):
-    streamed = False
-
     def __init__(self, dialect: Dialect) -> None:
         super().__init__(dialect)
         self._body = bytearray()
@@ -82,9 +80,6 @@ class WholeReply(Reply):
         self.reader.complete(self.reader.calls)
         self.due = self.ended = True
 
-    def advance(self) -> bytes:
-        return b""
-
     def release(self) -> bytes:
         if not self._must_rewrite():
             return bytes(self._body)
@@ -99,7 +94,7 @@ class StreamedReply(Reply):
         """`hide_usage`: the relay asked for a last event of usage, which the client does not expect."""
         super().__init__(dialect)
         self._framer: Framer | ArrayFramer = Framer()
-        self._hide_usage = hide_usage
+        self._hide_usage, self.keep_alive = hide_usage, dialect.keep_alive
         self._unread: deque[SseEvent] = deque()
         # Only bytes are kept, and parsed again if they must change: a long call has many thousands of events.
         self._waiting: list[tuple[SseEvent, Role | ToolCall]] = []
@@ -213,9 +208,6 @@ class StreamedReply(Reply):
     def _as_last(self, event: SseEvent) -> bytes:
         return event.raw
 
-    def keep_alive(self) -> bytes:
-        return self.dialect.keep_alive
-
     def failure(self, problem: Problem) -> bytes:
         """The stream's last bytes."""
         data = write_json(self.dialect.error_event(problem))
@@ -229,16 +221,13 @@ class ArrayReply(StreamedReply):
 
     def __init__(self, dialect: Dialect) -> None:
         super().__init__(dialect)
-        self._framer = ArrayFramer()
+        self._framer, self.keep_alive = ArrayFramer(), b"\n"
 
     def _in_place_of(self, event: SseEvent, payloads: list[Json]) -> bytes:
         return b"".join((b",\r\n" if self._begun else b"[") + write_json(payload) for payload in payloads)
 
     def _as_last(self, event: SseEvent) -> bytes:
         return self._in_place_of(event, [parse_object(event.data or b"")]) + b"]"
-
-    def keep_alive(self) -> bytes:
-        return b"\n"
 
 
 def _without_stray_lines(event: SseEvent) -> SseEvent:

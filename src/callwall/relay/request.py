@@ -15,7 +15,7 @@ from callwall.guards.finding import fault
 from callwall.readers.json_text import canonical_json, write_json
 from callwall.relay.dialect import Offered, Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
-from callwall.relay.fields import Json, Uninspectable, parse_object
+from callwall.relay.fields import Uninspectable, parse_object
 from callwall.relay.headers import outbound, require_plain_text, returned, session_id
 from callwall.relay.judging import Judge, why_blocked
 from callwall.relay.providers import Provider, Providers
@@ -121,7 +121,8 @@ class RelayedRequest:
 
     async def _prepare(self, provider: Provider, has_held_replies: bool) -> tuple[Judge, bytes | None]:
         """The body to send, or None if a held reply has answered. The parsed request is not kept: it is large."""
-        request = await self._parse()
+        large = len(self._body) > _PARSED_ON_THE_LOOP
+        request = await asyncio.to_thread(parse_object, self._body) if large else parse_object(self._body)
         dialect, firewall = self._dialect, self._firewall
         self._take_run(dialect.session(request))
         judge = Judge(firewall, self._caller, dialect.offered(request))
@@ -144,13 +145,8 @@ class RelayedRequest:
         self._in_background = bool(request.get("background"))
         return judge, write_json(request) if changed or stripped else self._body
 
-    async def _parse(self) -> Json:
-        if len(self._body) > _PARSED_ON_THE_LOOP:
-            return await asyncio.to_thread(parse_object, self._body)
-        return parse_object(self._body)
-
     async def _admit(self, judge: Judge) -> list[Offered]:
-        """The tools to strip. Raises Stopped unless the request goes ahead."""
+        """The tools to strip. Raises Problem unless the request goes ahead."""
         least, most = self._meter.reservation() if self._meter and self._firewall.policy.caps_spend else (0, 0)
 
         async def attempt() -> list[Reservation]:
@@ -178,10 +174,11 @@ class RelayedRequest:
         require_plain_text(response)
         if self._paid_turn:
             await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, self._paid_turn, [])
-        return await self._new_delivery(judge).run(content.readany, content.at_eof, hide_usage=self._hide_usage)
+        return await self._new_delivery(judge).run(content.readany, content.at_eof)
 
     def _new_delivery(self, judge: Judge) -> RelayedResponse:
-        self._delivery = RelayedResponse(self._firewall, judge, self._writer, self._dialect, self._digest, self._bill)
+        parts = self._firewall, judge, self._writer, self._dialect
+        self._delivery = RelayedResponse(*parts, self._digest, self._bill, self._hide_usage)
         return self._delivery
 
     def _digest(self) -> str:
@@ -199,8 +196,6 @@ class RelayedRequest:
         if reservation is None or self._meter is None:
             return None
         reply = self._delivery.reply if self._delivery else None
-        cost: int
-        details: Json
         if reply and (reply.reader.usage_final or ((reply.streamed or reply.ended) and not self._in_background)):
             cost, details = self._meter.used(reply.reader)
         elif self._unseen:

@@ -1,8 +1,10 @@
 """The response stage: a reply goes to the client as fast as its calls can be ruled on."""
 
 import asyncio
+import gzip
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any
 
@@ -26,40 +28,34 @@ _SECONDS_FOR_TRAILING_BYTES = 5
 _REPLAY_CHUNK = 64 * 1024
 
 
+@dataclass
 class RelayedResponse:
-    def __init__(
-        self,
-        firewall: KeyClient,
-        judge: Judge,
-        writer: ResponseWriter,
-        dialect: Dialect,
-        request_digest: Callable[[], str],
-        bill: Callable[[], Awaitable[Any] | None],
-    ) -> None:
-        """`bill` is called once the provider has said all, before the client can know that."""
-        self._firewall, self._judge, self._writer, self._dialect = firewall, judge, writer, dialect
-        self._request_digest, self._bill = request_digest, bill
-        self._transcript = kept.Transcript()
-        self._kept_id: str | None = None
-        self._hide_usage = False
-        self.reply: Reply | None = None
+    _firewall: KeyClient
+    _judge: Judge
+    _writer: ResponseWriter
+    _dialect: Dialect
+    _request_digest: Callable[[], str]
+    _bill: Callable[[], Awaitable[Any] | None]  # called once the provider has said all, before the client can know
+    _hide_usage: bool
+    _transcript: kept.Transcript = field(default_factory=kept.Transcript)
+    _kept_id: str | None = None
+    reply: Reply | None = None
 
     async def replay(self, earlier: kept.HeldReply) -> None:
-        body = BytesIO(earlier.body)
+        body = BytesIO(whole := await asyncio.to_thread(gzip.decompress, earlier.packed))
 
         async def source() -> bytes:
             await asyncio.sleep(0)  # other requests go on while a long reply is read
             return body.read(_REPLAY_CHUNK)
 
-        self._kept_id = earlier.id
+        self._kept_id, self._hide_usage = earlier.id, earlier.hide_usage
         self._writer.headers = [(b"content-type", earlier.content_type.encode())]
-        await self.run(source, lambda: body.tell() == len(earlier.body), hide_usage=earlier.hide_usage)
+        await self.run(source, lambda: body.tell() == len(whole))
 
-    async def run(self, source: Source, exhausted: Callable[[], bool], *, hide_usage: bool) -> None:
+    async def run(self, source: Source, exhausted: Callable[[], bool]) -> None:
         """`exhausted` says that `source` has no more, which spares a last, empty write."""
-        self._hide_usage = hide_usage
         chunk = await _start_of(source)
-        reply = self.reply = open_reply(self._dialect, chunk, hide_usage=hide_usage)
+        reply = self.reply = open_reply(self._dialect, chunk, hide_usage=self._hide_usage)
         # An approval is used once, so the calls of a held reply go together or not at all.
         reply.patient = self._kept_id is not None
         if isinstance(reply, StreamedReply):
@@ -101,13 +97,12 @@ class RelayedResponse:
         return b"".join(ready)
 
     async def _flush(self, ready: list[bytes]) -> None:
-        data = b"".join(ready)
-        ready.clear()
-        if data:
+        if data := b"".join(ready):
+            ready.clear()
             await self._writer.write(data)
 
     async def _rule(self, reply: Reply, source: Source) -> bool:
-        """False if the ruling is put off until the reply has ended. Raises Stopped if it is still held then."""
+        """False if the ruling is put off until the reply has ended. Raises Problem if it is still held then."""
         firewall = self._firewall
         if reply.ended:
             self._bill()  # queued now, it is committed with the calls or before them
@@ -119,9 +114,8 @@ class RelayedResponse:
                 await self._keep(reply, source, waiting[0])
             return waiting
 
-        if waiting := await firewall.until_reviewed(
-            attempt, Wait(0 if may_postpone else None, 0, self._writer.while_held)
-        ):
+        wait = Wait(0 if may_postpone else None, 0, self._writer.while_held)
+        if waiting := await firewall.until_reviewed(attempt, wait):
             if may_postpone and isinstance(reply, StreamedReply):
                 reply.postpone()
                 return False
@@ -145,17 +139,8 @@ class RelayedResponse:
         def keep() -> None:
             # A reply that is too large to keep is asked for again; the approval holds if the model repeats the call.
             if packed := self._transcript.packed():
-                digest = self._request_digest()
-                kept.keep_reply(
-                    firewall.store,
-                    reply_id,
-                    firewall.key_id,
-                    digest,
-                    approval_id,
-                    content_type,
-                    packed,
-                    hide_usage=self._hide_usage,
-                )
+                whole = kept.HeldReply(reply_id, content_type, packed, self._hide_usage)
+                kept.keep_reply(firewall.store, whole, firewall.key_id, self._request_digest(), approval_id)
 
         await asyncio.to_thread(keep)
         # The client may go on with the conversation instead of repeating its request.

@@ -38,7 +38,7 @@ class ResponseWriter:
     async def keep_alive(self, quiet_seconds: float = _QUIET_SECONDS) -> None:
         """Clients give up on a silent stream, and a long call may be held back for minutes."""
         if self.stream and time.monotonic() - self._last_sent > quiet_seconds:
-            await self.write(self.stream.keep_alive())
+            await self.write(self.stream.keep_alive)
 
     async def while_held(self, held: Outcome | None) -> bool:
         """Keeps a stream open. False once the server is stopping."""

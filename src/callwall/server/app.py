@@ -9,6 +9,7 @@ from typing import Any
 
 from callwall.enforcement.client import Unavailable
 from callwall.errors import UserError
+from callwall.relay.routes import PREFIXES as RELAYED
 from callwall.server.decision_api import DecisionApi
 from callwall.server.metrics import CONTENT_TYPE
 from callwall.server.node import Node
@@ -58,7 +59,7 @@ class App:
         return self._node.tracing.trace(scope, route, serving, _decided) if self._node.tracing else serving
 
     def _route(self, path: str) -> tuple[str, Handler]:
-        if self._node.relay.serves(path):
+        if path.startswith(RELAYED):
             return "relay", self._node.relay
         if path == f"{AGENT_API}/mcp" or path.startswith(f"{AGENT_API}/mcp/"):
             return "mcp", self._mcp

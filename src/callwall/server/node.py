@@ -86,9 +86,9 @@ class Node:
         stack.callback(self.service.store.close)
         stack.push_async_callback(leave_checkpoints, self.service.store)
         stack.push_async_callback(self.service.loop_commits().drain)
-        for part in (self.relay, self.gateway):
-            await part.start()
-            stack.push_async_callback(part.close)
+        stack.push_async_callback(self.relay.close)
+        await self.gateway.start()
+        stack.push_async_callback(self.gateway.close)
         if self._egress_listener:
             proxy = EgressProxy(self.keys.authenticate_async)
             await proxy.start(self._egress_listener)

@@ -31,24 +31,21 @@ class Transcript:
         if self._size <= MAX_TRANSCRIPT_BYTES:
             self._loose += chunk
 
-    def compact(self) -> None:
-        if len(self._loose) > _BLOCK:
-            self._pack()
-
-    def _pack(self) -> None:
-        self._packed += gzip.compress(self._loose, 1, mtime=0)
-        self._loose = bytearray()
+    def compact(self, above: int = _BLOCK) -> None:
+        if len(self._loose) > above:
+            self._packed += gzip.compress(self._loose, 1, mtime=0)
+            self._loose = bytearray()
 
     def packed(self) -> bytes | None:
         """None if it is too large to keep."""
-        self._pack()
+        self.compact(0)
         return bytes(self._packed) if self._size <= MAX_TRANSCRIPT_BYTES else None
 
 
 class HeldReply(Struct, frozen=True):
     id: str
     content_type: str
-    body: bytes
+    packed: bytes  # gzip
     hide_usage: bool
 
 
@@ -63,29 +60,17 @@ def find_reply(store: Store, key_id: str, request: str) -> HeldReply | None:
     """Of the replies that identical requests got, an approved one first."""
     with store.read() as tx:
         row = reply_to(tx, key_id, request, now())
-    return (
-        HeldReply(row[0], row[1], gzip.decompress(store.decrypt(row[2], "held reply")), bool(row[3])) if row else None
-    )
+    return HeldReply(row[0], row[1], store.decrypt(row[2], "held reply"), bool(row[3])) if row else None
 
 
-def keep_reply(
-    store: Store,
-    reply_id: str,
-    key_id: str,
-    request: str,
-    approval_id: str,
-    content_type: str,
-    packed: bytes,
-    *,
-    hide_usage: bool = False,
-) -> None:
+def keep_reply(store: Store, reply: HeldReply, key_id: str, request: str, approval_id: str) -> None:
     """Until that hold expires."""
-    sealed = store.encrypt(packed, "held reply")
+    sealed = store.encrypt(reply.packed, "held reply")
     with store.write() as tx:
         if erase_at := HOLDS.where(tx, id=approval_id).scalar("expires_at"):
-            reply = {"content_type": content_type, "reply_encrypted": sealed, "hide_usage": hide_usage}
+            body = {"content_type": reply.content_type, "reply_encrypted": sealed, "hide_usage": reply.hide_usage}
             waits = {"approval_id": approval_id, "erase_at": erase_at}
-            HELD_REPLIES.upsert(tx, {"id": reply_id}, key_id=key_id, request=request, **reply, **waits)
+            HELD_REPLIES.upsert(tx, {"id": reply.id}, key_id=key_id, request=request, **body, **waits)
 
 
 def erase_reply(store: Store, reply_id: str) -> None:

@@ -15,7 +15,6 @@ from callwall.relay.dialect import (
     hosted_aliases,
     hosted_server,
     hosted_tool,
-    notices_first,
 )
 from callwall.relay.fields import (
     Json,
@@ -37,166 +36,14 @@ _SESSION = re.compile(r'(?:_session_|"session_id":\s*")([\w-]+)')
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
 
 
-class Anthropic(Dialect):
-    prices = ("anthropic", "default")
-    output_limits = ("max_tokens",)
-    keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
-    named_events = True
-
-    def offered(self, request: Json) -> list[Offered]:
-        require_spelling(request, _TOOL_KEYS)
-        tools, servers = objects_at(request, "tools"), objects_at(request, "mcp_servers")
-        found = [offer for tool in tools for offer in _offers(tool, tools, tool)]
-        with_toolset = {text_at(tool, "mcp_server_name") for tool in tools if tool.get("type") == "mcp_toolset"}
-        for blocks, block in _tool_changes(request):
-            if block["type"] == "mcp_tool_listing":
-                found += _listed(block)
-            elif block["type"] == "tool_addition":
-                found += _added(blocks, block)
-        for server in servers:
-            label, settings = text_at(server, "name"), object_at(server, "tool_configuration")
-            if (label not in with_toolset or settings) and settings.get("enabled") is not False:
-                found += hosted_server(label, texts_at(settings, "allowed_tools"), servers, server, asks=False)
-        return found
-
-    def tidy(self, request: Json, removed: Sequence[Offered]) -> None:
-        names = {tool.name for tool in removed}
-        emptied = {id(tool.home) for tool in removed if not tool.home}
-        tools, servers = objects_at(request, "tools"), objects_at(request, "mcp_servers")
-        # The provider refuses a server without its toolset, and a toolset without its server.
-        servers[:] = [
-            server
-            for server in servers
-            if f"{server.get('name')}.*" not in names
-            and id(object_at(server, "tool_configuration").get("allowed_tools")) not in emptied
-        ]
-        labels = {server.get("name") for server in servers}
-        tools[:] = [
-            tool for tool in tools if tool.get("type") != "mcp_toolset" or tool.get("mcp_server_name") in labels
-        ]
-        # A cache breakpoint usually sits on the last tool; without it every turn would cost more.
-        for tool in removed:
-            if tools and tool.home is tools and tool.entry.get("cache_control") and not tools[-1].get("defer_loading"):
-                tools[-1].setdefault("cache_control", tool.entry["cache_control"])
-        messages = objects_at(request, "messages")
-        for message in messages:
-            _forget(message, names)
-        messages[:] = [message for message in messages if message.get("content") != []]
-        if text_at(object_at(request, "tool_choice"), "name") in names:
-            del request["tool_choice"]
-        if not servers:
-            request.pop("mcp_servers", None)
-        if not tools:
-            request.pop("tools", None)
-            request.pop("tool_choice", None)
-
-    def session(self, request: Json) -> str | None:
-        user = object_at(request, "metadata").get("user_id")
-        found = _SESSION.search(user) if type(user) is str else None
-        return found[1] if found else None
-
-    def reader(self) -> "AnthropicReader":
-        return AnthropicReader()
-
-    def error(self, problem: Problem) -> Json:
-        kind = _ERROR_TYPES.get(problem.status, "invalid_request_error" if problem.status < 500 else "api_error")
-        return {"type": "error", "error": {"type": kind, **problem.as_json()}}
-
-
-def _offers(tool: Json, home: list[Json], entry: Json) -> list[Offered]:
-    require_spelling(tool, _TOOL_KEYS)
-    kind = text_at(tool, "type")
-    if kind == "mcp_toolset":
-        return _toolset(tool, home, entry)
-    if not kind or kind == "custom":
-        return [Offered(text_at(tool, "name"), schema_at(tool, "input_schema"), home, entry)]
-    family = _VERSION.sub("", kind, count=1)
-    return [Offered(text_at(tool, "name") or family, None, home, entry, family not in _CLIENT_RUN, (family, kind))]
-
-
-def _toolset(toolset: Json, home: list[Json], entry: Json) -> list[Offered]:
-    label, configs = text_at(toolset, "mcp_server_name"), object_at(toolset, "configs")
-    if object_at(toolset, "default_config").get("enabled") is not False:
-        if toolset.get("tools"):
-            return _listed(toolset)
-        [whole] = hosted_server(label, None, home, entry, asks=False)
-        whole.switched_off = frozenset(name for name in configs if object_at(configs, name).get("enabled") is False)
-        for name in [name for name in configs if name not in whole.switched_off]:
-            whole.aliases += hosted_aliases(label, name)
-        return [whole]
-    enabled = [name for name in configs if object_at(configs, name).get("enabled") is not False]
-    return [hosted_tool(label, name, None, configs, name, asks=False) for name in enabled]
-
-
-def _listed(listing: Json) -> list[Offered]:
-    label, tools = text_at(listing, "mcp_server_name"), objects_at(listing, "tools")
-    configs = object_at(listing, "configs")
-    return [
-        # Taking a tool off the list is not known to switch it off, so a denial refuses the request.
-        hosted_tool(label, text_at(tool, "name"), schema_at(tool, "input_schema"), None, None, asks=False)
-        for tool in tools
-        if object_at(configs, text_at(tool, "name")).get("enabled") is not False
-    ]
-
-
-def _tool_changes(request: Json) -> Iterator[tuple[list[Json], Json]]:
-    for message in objects_at(request, "messages"):
-        if type(message.get("content")) is not str:
-            blocks = objects_at(message, "content")
-            for block in blocks:
-                kind = block.get("type")
-                if kind == "tool_addition" or kind == "mcp_tool_listing":
-                    yield blocks, block
-                elif kind == "compaction":
-                    changes = objects_at(block, "tool_changes")
-                    yield from ((changes, change) for change in changes if "type" in change)
-
-
-def _added(blocks: list[Json], block: Json) -> list[Offered]:
-    tool = object_at(block, "tool")
-    kind, label = tool.get("type"), text_at(tool, "server_name")
-    if definition := object_at(tool, "definition") or object_at(block, "tool_definition"):
-        return _offers(definition, blocks, block)
-    if kind == "mcp_tool_reference":
-        return [hosted_tool(label, text_at(tool, "name"), None, blocks, block, asks=False)]
-    if kind == "mcp_toolset_reference":
-        return hosted_server(label, None, blocks, block, asks=False)
-    if not text_at(tool, "name"):
-        raise Uninspectable("a `tool_addition` names no tool")
-    return [Offered(tool["name"], None, blocks, block)]
-
-
-def _forget(message: Json, names: set[str]) -> None:
-    """A history that refers to a tool which is no longer there is refused by the provider."""
-    if type(message.get("content")) is not list:
-        return
-    blocks = message["content"]
-    blocks[:] = [
-        block
-        for block in blocks
-        if block.get("type") != "tool_removal" or text_at(object_at(block, "tool"), "name") not in names
-    ]
-    for block in blocks:
-        if block.get("type") == "tool_result" and type(block.get("content")) is list:
-            for part in objects_at(block, "content"):
-                if part.get("type") == "tool_reference" and (name := text_at(part, "tool_name")) in names:
-                    part.clear()
-                    part.update(type="text", text=f"The tool `{name}` is not available.")
-
-
 class AnthropicCall(ToolCall):
     def __init__(self, block: Json, position: int) -> None:
         super().__init__(text_at(block, "name"))
         if toolset := text_at(block, "toolset_name"):
             self.aliases = (f"{toolset}.{self.name}", toolset)
-        self.block = block
+        self.block, self.id = block, block.get("id")
         self.position = position
         self.pieces: list[str] = []
-        self.shown = self  # the call that takes this one's place in the reply
-
-    @property
-    def call_id(self) -> str:
-        return str(self.block.get("id") or "")
 
     def whole_block(self) -> Json:
         if self.notice is not None:
@@ -301,10 +148,6 @@ class AnthropicReader(Reader[AnthropicCall]):
         self._arriving.clear()
         self.open = 0
 
-    def arrange(self, calls: Sequence[AnthropicCall]) -> None:
-        for place, call in zip(calls, notices_first(calls), strict=True):
-            place.shown = call
-
     def rewrite_whole(self, reply: Json) -> None:
         content = objects_at(reply, "content")
         for call in self.calls:
@@ -325,3 +168,146 @@ class AnthropicReader(Reader[AnthropicCall]):
             return False
         message["stop_reason"] = "end_turn"
         return True
+
+
+class Anthropic(Dialect):
+    reader = AnthropicReader
+    prices = ("anthropic", "default")
+    output_limits = ("max_tokens",)
+    keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
+    named_events = True
+
+    def offered(self, request: Json) -> list[Offered]:
+        require_spelling(request, _TOOL_KEYS)
+        tools, servers = objects_at(request, "tools"), objects_at(request, "mcp_servers")
+        found = [offer for tool in tools for offer in _offers(tool, tools, tool)]
+        with_toolset = {text_at(tool, "mcp_server_name") for tool in tools if tool.get("type") == "mcp_toolset"}
+        for blocks, block in _tool_changes(request):
+            if block["type"] == "mcp_tool_listing":
+                found += _listed(block)
+            elif block["type"] == "tool_addition":
+                found += _added(blocks, block)
+        for server in servers:
+            label, settings = text_at(server, "name"), object_at(server, "tool_configuration")
+            if (label not in with_toolset or settings) and settings.get("enabled") is not False:
+                found += hosted_server(label, texts_at(settings, "allowed_tools"), servers, server)
+        return found
+
+    def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
+        tools, servers = objects_at(request, "tools"), objects_at(request, "mcp_servers")
+        # The provider refuses a server without its toolset, and a toolset without its server.
+        servers[:] = [
+            server
+            for server in servers
+            if f"{server.get('name')}.*" not in names
+            and id(object_at(server, "tool_configuration").get("allowed_tools")) not in emptied
+        ]
+        labels = {server.get("name") for server in servers}
+        tools[:] = [
+            tool for tool in tools if tool.get("type") != "mcp_toolset" or tool.get("mcp_server_name") in labels
+        ]
+        # A cache breakpoint usually sits on the last tool; without it every turn would cost more.
+        for tool in removed:
+            if tools and tool.home is tools and tool.entry.get("cache_control") and not tools[-1].get("defer_loading"):
+                tools[-1].setdefault("cache_control", tool.entry["cache_control"])
+        messages = objects_at(request, "messages")
+        for message in messages:
+            _forget(message, names)
+        messages[:] = [message for message in messages if message.get("content") != []]
+        if text_at(object_at(request, "tool_choice"), "name") in names:
+            del request["tool_choice"]
+        if not servers:
+            request.pop("mcp_servers", None)
+        if not tools:
+            request.pop("tools", None)
+            request.pop("tool_choice", None)
+
+    def session(self, request: Json) -> str | None:
+        user = object_at(request, "metadata").get("user_id")
+        found = _SESSION.search(user) if type(user) is str else None
+        return found[1] if found else None
+
+    def error(self, problem: Problem) -> Json:
+        kind = _ERROR_TYPES.get(problem.status, "invalid_request_error" if problem.status < 500 else "api_error")
+        return {"type": "error", "error": {"type": kind, **problem.as_json()}}
+
+
+def _offers(tool: Json, home: list[Json], entry: Json) -> list[Offered]:
+    require_spelling(tool, _TOOL_KEYS)
+    kind = text_at(tool, "type")
+    if kind == "mcp_toolset":
+        return _toolset(tool, home, entry)
+    if not kind or kind == "custom":
+        return [Offered(text_at(tool, "name"), schema_at(tool, "input_schema"), home, entry)]
+    family = _VERSION.sub("", kind, count=1)
+    return [Offered(text_at(tool, "name") or family, None, home, entry, family not in _CLIENT_RUN, (family, kind))]
+
+
+def _toolset(toolset: Json, home: list[Json], entry: Json) -> list[Offered]:
+    label, configs = text_at(toolset, "mcp_server_name"), object_at(toolset, "configs")
+    if object_at(toolset, "default_config").get("enabled") is not False:
+        if toolset.get("tools"):
+            return _listed(toolset)
+        [whole] = hosted_server(label, None, home, entry)
+        whole.switched_off = frozenset(name for name in configs if object_at(configs, name).get("enabled") is False)
+        for name in [name for name in configs if name not in whole.switched_off]:
+            whole.aliases += hosted_aliases(label, name)
+        return [whole]
+    enabled = [name for name in configs if object_at(configs, name).get("enabled") is not False]
+    return [hosted_tool(label, name, None, configs, name) for name in enabled]
+
+
+def _listed(listing: Json) -> list[Offered]:
+    label, tools = text_at(listing, "mcp_server_name"), objects_at(listing, "tools")
+    configs = object_at(listing, "configs")
+    return [
+        # Taking a tool off the list is not known to switch it off, so a denial refuses the request.
+        hosted_tool(label, text_at(tool, "name"), schema_at(tool, "input_schema"), None, None)
+        for tool in tools
+        if object_at(configs, text_at(tool, "name")).get("enabled") is not False
+    ]
+
+
+def _tool_changes(request: Json) -> Iterator[tuple[list[Json], Json]]:
+    for message in objects_at(request, "messages"):
+        if type(message.get("content")) is not str:
+            blocks = objects_at(message, "content")
+            for block in blocks:
+                kind = block.get("type")
+                if kind == "tool_addition" or kind == "mcp_tool_listing":
+                    yield blocks, block
+                elif kind == "compaction":
+                    changes = objects_at(block, "tool_changes")
+                    yield from ((changes, change) for change in changes if "type" in change)
+
+
+def _added(blocks: list[Json], block: Json) -> list[Offered]:
+    tool = object_at(block, "tool")
+    kind, label = tool.get("type"), text_at(tool, "server_name")
+    if definition := object_at(tool, "definition") or object_at(block, "tool_definition"):
+        return _offers(definition, blocks, block)
+    if kind == "mcp_tool_reference":
+        return [hosted_tool(label, text_at(tool, "name"), None, blocks, block)]
+    if kind == "mcp_toolset_reference":
+        return hosted_server(label, None, blocks, block)
+    if not text_at(tool, "name"):
+        raise Uninspectable("a `tool_addition` names no tool")
+    return [Offered(tool["name"], None, blocks, block)]
+
+
+def _forget(message: Json, names: set[str]) -> None:
+    """A history that refers to a tool which is no longer there is refused by the provider."""
+    if type(message.get("content")) is not list:
+        return
+    blocks = message["content"]
+    blocks[:] = [
+        block
+        for block in blocks
+        if block.get("type") != "tool_removal" or text_at(object_at(block, "tool"), "name") not in names
+    ]
+    for block in blocks:
+        if block.get("type") == "tool_result" and type(block.get("content")) is list:
+            for part in objects_at(block, "content"):
+                if part.get("type") == "tool_reference" and (name := text_at(part, "tool_name")) in names:
+                    part.clear()
+                    part.update(type="text", text=f"The tool `{name}` is not available.")

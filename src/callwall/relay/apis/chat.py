@@ -7,13 +7,11 @@ from callwall.readers.json_text import read_json, write_json
 from callwall.relay.dialect import (
     Dialect,
     Offered,
-    Problem,
     Reader,
     Role,
     ToolCall,
     custom_input,
     hosted_server,
-    openai_error,
 )
 from callwall.relay.fields import (
     Json,
@@ -33,71 +31,6 @@ _CALL_ENDINGS = ("tool_calls", "function_call")
 _LEGACY = -1  # the slot of `function_call`, which has no index
 
 
-class Chat(Dialect):
-    prices = ("openai", "chat")
-    output_limits = ("max_completion_tokens", "max_tokens")
-
-    def offered(self, request: Json) -> list[Offered]:
-        require_spelling(request, _TOOL_KEYS)
-        tools, functions = objects_at(request, "tools"), objects_at(request, "functions")
-        found = [offer for tool in tools for offer in _offers(tool, tools)]
-        found += [_function(function, functions, function) for function in functions]
-        if request.get("web_search_options") is not None:
-            found.append(Offered("web_search", None, request, "web_search_options", True, ("web_search_options",)))
-        return found
-
-    def tidy(self, request: Json, removed: Sequence[Offered]) -> None:
-        names = {tool.name for tool in removed}
-        # A server whose list of tools has become empty might be read as having no list.
-        emptied = {id(tool.home) for tool in removed if not tool.home}
-        if tools := objects_at(request, "tools"):
-            tools[:] = [tool for tool in tools if id(tool.get("allowed_tools")) not in emptied]
-        if type(choice := request.get("tool_choice")) is dict:
-            allowed = objects_at(object_at(choice, "allowed_tools"), "tools")
-            allowed[:] = [tool for tool in allowed if _chosen(tool) not in names]
-            if _chosen(choice) in names or ("allowed_tools" in choice and not allowed):
-                request["tool_choice"] = "none" if "allowed_tools" in choice else "auto"
-        if type(choice := request.get("function_call")) is dict and text_at(choice, "name") in names:
-            del request["function_call"]
-        for key, *dependants in (("tools", "tool_choice", "parallel_tool_calls"), ("functions", "function_call")):
-            if not request.get(key):
-                for unused in (key, *dependants):
-                    request.pop(unused, None)
-
-    def ask_for_usage(self, request: Json) -> bool:
-        options = object_at(request, "stream_options")
-        if not request.get("stream") or options.get("include_usage"):
-            return False
-        request["stream_options"] = {**options, "include_usage": True}
-        return True
-
-    def reader(self) -> "ChatReader":
-        return ChatReader()
-
-    def error(self, problem: Problem) -> Json:
-        return openai_error(problem)
-
-
-def _offers(tool: Json, tools: list[Json]) -> list[Offered]:
-    require_spelling(tool, _TOOL_KEYS)
-    kind = text_at(tool, "type")
-    found = [_function(object_at(tool, key), tools, tool) for key in _PAYLOAD_KEYS if tool.get(key)]
-    if kind == "mcp":
-        found += hosted_server(text_at(tool, "server_label"), texts_at(tool, "allowed_tools"), tools, tool, asks=False)
-    elif kind and kind not in _PAYLOAD_KEYS:
-        found.append(Offered(kind, None, tools, tool, provider_run=True))
-    return found or [_function(tool, tools, tool)]
-
-
-def _function(definition: Json, home: list[Json], entry: Json) -> Offered:
-    require_spelling(definition, _TOOL_KEYS)
-    return Offered(text_at(definition, "name"), schema_at(definition, "parameters"), home, entry)
-
-
-def _chosen(choice: Json) -> str:
-    return text_at(object_at(choice, "function") or object_at(choice, "custom"), "name")
-
-
 class ChatCall(ToolCall):
     def __init__(self, slot: int | None, kind: str) -> None:
         super().__init__("")
@@ -106,10 +39,6 @@ class ChatCall(ToolCall):
         self.envelope: Json = {}  # its id, and whatever the vendor adds
         self.pieces: list[str] = []
         self.as_object = False  # some vendors send the arguments themselves, not their text
-
-    @property
-    def call_id(self) -> str:
-        return str(self.envelope.get("id") or "")
 
     def is_followed_by(self, call_id: str, name: str, piece: str) -> bool:
         """Whether a fragment in this call's slot starts another call."""
@@ -240,7 +169,7 @@ class ChatReader(Reader[ChatCall]):
 
     def complete(self, calls: Sequence[ChatCall]) -> None:
         for call in calls:
-            text = "".join(call.pieces)
+            text, call.id = "".join(call.pieces), call.envelope.get("id")
             call.arguments = {"input": text} if call.kind == "custom" else text
         for state in self._choices.values():
             state.ruled = bool(state.calls)
@@ -329,3 +258,61 @@ def _correct_ending(state: _Choice, choice: Json) -> bool:
         return False
     choice["finish_reason"] = "stop"
     return True
+
+
+class Chat(Dialect):
+    reader = ChatReader
+    prices = ("openai", "chat")
+    output_limits = ("max_completion_tokens", "max_tokens")
+
+    def offered(self, request: Json) -> list[Offered]:
+        require_spelling(request, _TOOL_KEYS)
+        tools, functions = objects_at(request, "tools"), objects_at(request, "functions")
+        found = [offer for tool in tools for offer in _offers(tool, tools)]
+        found += [_function(function, functions, function) for function in functions]
+        if request.get("web_search_options") is not None:
+            found.append(Offered("web_search", None, request, "web_search_options", True, ("web_search_options",)))
+        return found
+
+    def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
+        # A server whose list of tools has become empty might be read as having no list.
+        if tools := objects_at(request, "tools"):
+            tools[:] = [tool for tool in tools if id(tool.get("allowed_tools")) not in emptied]
+        if type(choice := request.get("tool_choice")) is dict:
+            allowed = objects_at(object_at(choice, "allowed_tools"), "tools")
+            allowed[:] = [tool for tool in allowed if _chosen(tool) not in names]
+            if _chosen(choice) in names or ("allowed_tools" in choice and not allowed):
+                request["tool_choice"] = "none" if "allowed_tools" in choice else "auto"
+        if type(choice := request.get("function_call")) is dict and text_at(choice, "name") in names:
+            del request["function_call"]
+        for key, *dependants in (("tools", "tool_choice", "parallel_tool_calls"), ("functions", "function_call")):
+            if not request.get(key):
+                for unused in (key, *dependants):
+                    request.pop(unused, None)
+
+    def ask_for_usage(self, request: Json) -> bool:
+        options = object_at(request, "stream_options")
+        if not request.get("stream") or options.get("include_usage"):
+            return False
+        request["stream_options"] = {**options, "include_usage": True}
+        return True
+
+
+def _offers(tool: Json, tools: list[Json]) -> list[Offered]:
+    require_spelling(tool, _TOOL_KEYS)
+    kind = text_at(tool, "type")
+    found = [_function(object_at(tool, key), tools, tool) for key in _PAYLOAD_KEYS if tool.get(key)]
+    if kind == "mcp":
+        found += hosted_server(text_at(tool, "server_label"), texts_at(tool, "allowed_tools"), tools, tool)
+    elif kind and kind not in _PAYLOAD_KEYS:
+        found.append(Offered(kind, None, tools, tool, provider_run=True))
+    return found or [_function(tool, tools, tool)]
+
+
+def _function(definition: Json, home: list[Json], entry: Json) -> Offered:
+    require_spelling(definition, _TOOL_KEYS)
+    return Offered(text_at(definition, "name"), schema_at(definition, "parameters"), home, entry)
+
+
+def _chosen(choice: Json) -> str:
+    return text_at(object_at(choice, "function") or object_at(choice, "custom"), "name")

@@ -43,108 +43,13 @@ def _repeated(parent: Json, key: str) -> list[Json]:
     return objects_at(parent, key)
 
 
-class Gemini(Dialect):
-    prices = ("google", "default")
-    output_limits = ("maxOutputTokens", "max_output_tokens")
-    keep_alive = b"\n\n"  # the SDK would try to parse a comment
-    array_streams = True
-
-    def offered(self, request: Json) -> list[Offered]:
-        found = [offer for tool in _repeated(request, "tools") for key in tool for offer in _offers(tool, key)]
-        if request.get(_key(request, "cachedContent")):
-            found.append(Offered("cachedContent", provider_run=True, aliases=("cached_content",)))
-        return found
-
-    def tidy(self, request: Json, removed: Sequence[Offered]) -> None:
-        names = {tool.name for tool in removed}
-        tools = objects_at(request, "tools")
-        for tool in tools:
-            for key in [key for key in tool if tool[key] == []]:
-                del tool[key]
-        tools[:] = filter(None, tools)
-        settings = object_at(request, _key(request, "toolConfig"))
-        calling_key = _key(settings, "functionCallingConfig")
-        calling = object_at(settings, calling_key)
-        key = _key(calling, "allowedFunctionNames")
-        if type(allowed := calling.get(key)) is list and allowed:
-            calling[key] = [name for name in allowed if type(name) is str and name not in names]
-            if not calling[key]:
-                settings[calling_key] = {"mode": "NONE"}
-        if not any(_key(tool, "functionDeclarations") in tool for tool in tools):
-            settings.pop(calling_key, None)
-        if not tools:
-            request.pop("tools", None)
-            request.pop(_key(request, "toolConfig"), None)
-
-    def output_limit(self, request: Json) -> tuple[int, int]:
-        settings = object_at(request, _key(request, "generationConfig"))
-        return count_at(settings, *self.output_limits), count_at(settings, _key(settings, "candidateCount")) or 1
-
-    def reader(self) -> "GeminiReader":
-        return GeminiReader()
-
-    def error(self, problem: Problem) -> Json:
-        status = _STATUSES.get(problem.status, "FAILED_PRECONDITION")
-        reason = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": problem.code, "domain": "callwall"}
-        return {"error": {**problem.as_json(), "status": status, "details": [reason]}}
-
-    def error_event(self, problem: Problem) -> Json:
-        # In a stream the SDKs raise only if `code` is an HTTP status.
-        return {"error": {**self.error(problem)["error"], "code": problem.status}}
-
-
-def _offers(tool: Json, key: str) -> list[Offered]:
-    if tool[key] is None:
-        return []
-    if len(key) > MAX_NAME:
-        raise Uninspectable(f"a tool's name is over the limit of {MAX_NAME} characters")
-    first, *words = key.split("_")
-    name = first + "".join(word.capitalize() for word in words)
-    if name == "functionDeclarations":
-        declared = _repeated(tool, key)
-        return [Offered(text_at(entry, "name"), _schema(entry), declared, entry) for entry in declared]
-    if name == "mcpServers":
-        servers = _repeated(tool, key)
-        return [
-            offer for one in servers for offer in hosted_server(text_at(one, "name"), None, servers, one, asks=False)
-        ]
-    return [Offered(name, None, tool, key, name != "computerUse", (_snake_case(name),))]
-
-
-def _schema(declaration: Json) -> Json | None:
-    given = schema_at(declaration, _key(declaration, "parametersJsonSchema"))
-    return given or _json_schema(declaration.get("parameters"))
-
-
-def _json_schema(schema: Any) -> Json | None:
-    """Google's own schemas have their types in capitals."""
-    if type(schema) is not dict:
-        return None
-    converted = {}
-    for key, value in schema.items():
-        if key == "type" and type(value) is str:
-            value = value.lower()
-        elif key == "items":
-            value = _json_schema(value) or {}
-        elif key in ("properties", "defs", "$defs") and type(value) is dict:
-            value = {name: _json_schema(member) or {} for name, member in value.items()}
-        elif key in ("anyOf", "any_of") and type(value) is list:
-            key, value = "anyOf", [_json_schema(member) or {} for member in value]
-        converted[key] = value
-    return converted
-
-
 class GeminiCall(ToolCall):
-    def __init__(self, part: Json, function: Json) -> None:
+    def __init__(self, part: Json, function: Json, home: "_Candidate") -> None:
         super().__init__(text_at(function, "name"), {} if function.get("args") is None else function["args"])
         self.part = {key: value for key, value in part.items() if key not in ("functionCall", "function_call")}
-        self.id = function.get("id")
+        self.id, self.home = function.get("id"), home
         self.values: dict[tuple[PathStep, ...], list[Any]] = {}  # streamed, each as its pieces
         self.continuing: set[tuple[PathStep, ...]] = set()
-
-    @property
-    def call_id(self) -> str:
-        return str(self.id or "")
 
     def take(self, piece: Json) -> bool:
         """Adds one of `partialArgs`. False if clients could disagree on what that makes."""
@@ -202,10 +107,6 @@ class GeminiReader(Reader[GeminiCall]):
     def __init__(self) -> None:
         super().__init__()
         self._candidates: dict[int, _Candidate] = {}
-        self._homes: dict[GeminiCall, _Candidate] = {}
-
-    def read_whole(self, reply: Json) -> None:
-        self.read(reply, None)
 
     def read(self, event: Json, name: bytes | None) -> Role:
         role = Role.OTHER
@@ -240,8 +141,7 @@ class GeminiReader(Reader[GeminiCall]):
         pieces = objects_at(function, _key(function, "partialArgs"))
         call = state.arriving
         if function.get("name"):
-            call = self.add(GeminiCall(part, function))
-            self._homes[call] = state
+            call = self.add(GeminiCall(part, function, state))
             self.irregular |= bool(pieces and call.arguments)
         elif function.get("args") or (pieces and call is None):
             raise Uninspectable("arguments come for a call that has no name")
@@ -259,16 +159,13 @@ class GeminiReader(Reader[GeminiCall]):
         for call in calls:
             self.irregular |= bool(call.values and call.arguments)
             call.assemble()
-            self._set_arriving(self._homes[call], None)
+            self._set_arriving(call.home, None)
 
     def arrange(self, calls: Sequence[GeminiCall]) -> None:
         for call in calls:
-            self._homes[call].unwritten.append(call)
+            call.home.unwritten.append(call)
         for call in self.calls:
-            self._homes[call].has_calls |= call.notice is None
-
-    def rewrite_whole(self, reply: Json) -> None:
-        self.rewrite(reply, Role.CALL)
+            call.home.has_calls |= call.notice is None
 
     def rewrite(self, event: Json, role: Role | GeminiCall) -> list[Json] | None:
         changed = False
@@ -305,3 +202,89 @@ def _parts(state: _Candidate) -> list[Json]:
     if calls and (signature := calls[0].part.get(key := _key(calls[0].part, "thoughtSignature"))):
         (kept or text)[0].setdefault(key, signature)
     return text + kept
+
+
+class Gemini(Dialect):
+    reader = GeminiReader
+    prices = ("google", "default")
+    output_limits = ("maxOutputTokens", "max_output_tokens")
+    keep_alive = b"\n\n"  # the SDK would try to parse a comment
+    array_streams = True
+
+    def offered(self, request: Json) -> list[Offered]:
+        found = [offer for tool in _repeated(request, "tools") for key in tool for offer in _offers(tool, key)]
+        if request.get(_key(request, "cachedContent")):
+            found.append(Offered("cachedContent", provider_run=True, aliases=("cached_content",)))
+        return found
+
+    def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
+        tools = objects_at(request, "tools")
+        for tool in tools:
+            for key in [key for key in tool if tool[key] == []]:
+                del tool[key]
+        tools[:] = filter(None, tools)
+        settings = object_at(request, _key(request, "toolConfig"))
+        calling_key = _key(settings, "functionCallingConfig")
+        calling = object_at(settings, calling_key)
+        key = _key(calling, "allowedFunctionNames")
+        if type(allowed := calling.get(key)) is list and allowed:
+            calling[key] = [name for name in allowed if type(name) is str and name not in names]
+            if not calling[key]:
+                settings[calling_key] = {"mode": "NONE"}
+        if not any(_key(tool, "functionDeclarations") in tool for tool in tools):
+            settings.pop(calling_key, None)
+        if not tools:
+            request.pop("tools", None)
+            request.pop(_key(request, "toolConfig"), None)
+
+    def output_limit(self, request: Json) -> tuple[int, int]:
+        settings = object_at(request, _key(request, "generationConfig"))
+        return count_at(settings, *self.output_limits), count_at(settings, _key(settings, "candidateCount")) or 1
+
+    def error(self, problem: Problem) -> Json:
+        status = _STATUSES.get(problem.status, "FAILED_PRECONDITION")
+        reason = {"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": problem.code, "domain": "callwall"}
+        return {"error": {**problem.as_json(), "status": status, "details": [reason]}}
+
+    def error_event(self, problem: Problem) -> Json:
+        # In a stream the SDKs raise only if `code` is an HTTP status.
+        return {"error": {**self.error(problem)["error"], "code": problem.status}}
+
+
+def _offers(tool: Json, key: str) -> list[Offered]:
+    if tool[key] is None:
+        return []
+    if len(key) > MAX_NAME:
+        raise Uninspectable(f"a tool's name is over the limit of {MAX_NAME} characters")
+    first, *words = key.split("_")
+    name = first + "".join(word.capitalize() for word in words)
+    if name == "functionDeclarations":
+        declared = _repeated(tool, key)
+        return [Offered(text_at(entry, "name"), _schema(entry), declared, entry) for entry in declared]
+    if name == "mcpServers":
+        servers = _repeated(tool, key)
+        return [offer for one in servers for offer in hosted_server(text_at(one, "name"), None, servers, one)]
+    return [Offered(name, None, tool, key, name != "computerUse", (_snake_case(name),))]
+
+
+def _schema(declaration: Json) -> Json | None:
+    given = schema_at(declaration, _key(declaration, "parametersJsonSchema"))
+    return given or _json_schema(declaration.get("parameters"))
+
+
+def _json_schema(schema: Any) -> Json | None:
+    """Google's own schemas have their types in capitals."""
+    if type(schema) is not dict:
+        return None
+    converted = {}
+    for key, value in schema.items():
+        if key == "type" and type(value) is str:
+            value = value.lower()
+        elif key == "items":
+            value = _json_schema(value) or {}
+        elif key in ("properties", "defs", "$defs") and type(value) is dict:
+            value = {name: _json_schema(member) or {} for name, member in value.items()}
+        elif key in ("anyOf", "any_of") and type(value) is list:
+            key, value = "anyOf", [_json_schema(member) or {} for member in value]
+        converted[key] = value
+    return converted

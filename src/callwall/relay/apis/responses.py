@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from callwall.relay.apis.responses_items import NOTICE_PREFIX, function_names, is_client_call, runs_in_container
 from callwall.relay.apis.responses_reply import ResponsesReader
-from callwall.relay.dialect import Dialect, Offered, Problem, hosted_server, hosted_tool, openai_error
+from callwall.relay.dialect import Dialect, Offered, Problem, hosted_server, hosted_tool
 from callwall.relay.fields import Json, object_at, objects_at, require_spelling, schema_at, text_at, texts_at
 
 _TOOL_KEYS = frozenset({"tools", "input", "prompt", "type", "name"})
@@ -14,29 +14,26 @@ _VARIANT = re.compile(r"(_use)?(_preview)?(_[0-9]{4}_[0-9]{2}_[0-9]{2})?$")
 
 
 class Responses(Dialect):
+    reader = ResponsesReader
     prices = ("openai", "responses")
     output_limits = ("max_output_tokens",)
     named_events = True
 
     def offered(self, request: Json) -> list[Offered]:
         require_spelling(request, _TOOL_KEYS)
-        found = [offer for tool, home, entry in _definitions(request) for offer in _offers(tool, home, entry)]
+        found = [offer for definition in _definitions(request) for offer in _offers(*definition)]
         asking = {tool.get("server_label") for tool, _, _ in _definitions(request) if _asks(tool)}
         for item in _items(request):
             if item.get("type") == "mcp_list_tools":
                 label, tools = text_at(item, "server_label"), objects_at(item, "tools")
-                found += [
-                    hosted_tool(
-                        label, text_at(tool, "name"), schema_at(tool, "input_schema"), tools, tool, asks=label in asking
-                    )
-                    for tool in tools
-                ]
+                for tool in tools:
+                    name, schema = text_at(tool, "name"), schema_at(tool, "input_schema")
+                    found.append(hosted_tool(label, name, schema, tools, tool, label in asking))
         if request.get("prompt"):
             found.append(Offered("stored_prompt", provider_run=True))
         return found
 
-    def tidy(self, request: Json, removed: Sequence[Offered]) -> None:
-        emptied = {id(tool.home) for tool in removed if not tool.home}
+    def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
         # An empty namespace is refused, and an empty list of a server's tools might be read as no list.
         husks = [
             Offered("", None, home, entry)
@@ -46,7 +43,6 @@ class Responses(Dialect):
         self.take_out(husks)
         left = {_identity(tool) for tool, _, _ in _definitions(request)}
         left |= {_identity(member) for tool, _, _ in _definitions(request) for member in objects_at(tool, "tools")}
-        names = {tool.name for tool in removed}
 
         def remains(choice: Json) -> bool:
             return _identity(choice) in left and f"{choice.get('server_label')}.{choice.get('name')}" not in names
@@ -75,12 +71,6 @@ class Responses(Dialect):
             return False
         request["input"] = results + _without_notice_ids(items)
         return True
-
-    def reader(self) -> ResponsesReader:
-        return ResponsesReader()
-
-    def error(self, problem: Problem) -> Json:
-        return openai_error(problem)
 
     def error_event(self, problem: Problem) -> Json:
         # The documented event is flat, but the SDK raises only on a nested `error`.

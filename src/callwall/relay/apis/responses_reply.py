@@ -17,7 +17,7 @@ from callwall.relay.apis.responses_items import (
     streamed_texts,
     with_arguments,
 )
-from callwall.relay.dialect import Problem, Reader, Role, ToolCall, event_type, notices_first
+from callwall.relay.dialect import Problem, Reader, Role, ToolCall, event_type
 from callwall.relay.fields import Json, Uninspectable, index_at, object_at, objects_at, schema_at, text_at
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -36,12 +36,6 @@ class ResponsesCall(ToolCall):
         self.drafts: list[Json] = []
         self.pieces: dict[int, list[str]] = {}
         self.wholes: list[tuple[int, Any]] = []
-        self.shown = self  # the call that takes this one's place in the reply
-        self.to_write = False
-
-    @property
-    def call_id(self) -> str:
-        return str(self.item.get("call_id") or "")
 
     def copies_agree(self) -> bool:
         texts = streamed_texts(self.item)
@@ -109,6 +103,7 @@ class ResponsesReader(Reader[ResponsesCall]):
         self._indexes: set[int | None] = set()
         self._hosted_shells: set[int | None] = set()
         self._schemas: dict[str, Json | None] = {}
+        self._to_write: set[ResponsesCall] = set()
         self._sequence = -1
         self._id = self._turn = ""
 
@@ -210,10 +205,7 @@ class ResponsesReader(Reader[ResponsesCall]):
 
     def _note_copy(self, call: ResponsesCall, item: Json, *, final: bool) -> None:
         if call.finished:
-            self.irregular |= (call_names(item), call_arguments(item)) != (
-                call_names(call.item),
-                call_arguments(call.item),
-            )
+            self.irregular |= any(read(item) != read(call.item) for read in (call_names, call_arguments))
             return
         call.item = item
         if final:
@@ -233,7 +225,7 @@ class ResponsesReader(Reader[ResponsesCall]):
         for call in calls:
             if not call.finished and call.pieces and (key := streamed_key(call.item)):
                 call.item = {**call.item, key: "".join(call.pieces.get(0, ()))}
-            call.finished = True
+            call.finished, call.id = True, call.item.get("call_id")
             call.name, *aliases = call_names(call.item)
             call.aliases = tuple(aliases)
             call.arguments = call_arguments(call.item)
@@ -244,9 +236,9 @@ class ResponsesReader(Reader[ResponsesCall]):
         self.open = 0
 
     def arrange(self, calls: Sequence[ResponsesCall]) -> None:
-        for group in ([call for call in calls if (call.index is None) == whole] for whole in (True, False)):
-            for place, call in zip(group, notices_first(group), strict=True):
-                place.shown, place.to_write = call, True
+        for whole in (True, False):
+            super().arrange([call for call in calls if (call.index is None) == whole])
+        self._to_write.update(calls)
 
     def rewrite_whole(self, reply: Json) -> None:
         for position, _, call in self._copies(reply):
@@ -256,8 +248,8 @@ class ResponsesReader(Reader[ResponsesCall]):
     def rewrite(self, event: Json, role: Role | ResponsesCall) -> list[Json] | None:
         events = [event]
         if isinstance(role, ResponsesCall):
-            events = role.shown.events(role.index) if role.to_write else []
-            role.to_write = False
+            events = role.shown.events(role.index) if role in self._to_write else []
+            self._to_write.discard(role)
         elif "response" in event:
             self.rewrite_whole(object_at(event, "response"))
         elif role is Role.CALL:
