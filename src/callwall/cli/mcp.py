@@ -2,15 +2,13 @@
 
 import os
 import sys
-from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from callwall.cli.mcp_clients import install, uninstall
 from callwall.cli.mcp_registry import accept, add, list_servers, remove, scan, withheld
-from callwall.cli.reporting import say
-from callwall.cli.run import open_firewall
 from callwall.errors import UserError
 
 if TYPE_CHECKING:
@@ -64,6 +62,7 @@ def proxy(
 
     import uvloop
 
+    from callwall.cli.run import opened_firewall, warn
     from callwall.mcp.catalog import Catalog
     from callwall.mcp.interceptor import Interceptor
     from callwall.mcp.records import proxy_records
@@ -73,16 +72,16 @@ def proxy(
     environment = {variable: value for variable, value in os.environ.items() if variable not in _PRIVATE_VARIABLES}
     if home:
         os.environ["CALLWALL_HOME"] = home
-    with closing(open_firewall(policy, server, key, agent)) as firewall:
+    with opened_firewall(policy, server, key, agent) as (firewall, following):
         interceptor = Interceptor(firewall, caller, proxy_records(firewall, name), Catalog(), wait)
-        status = uvloop.run(run_proxy(server_command, environment, interceptor, _warn))
+        status = uvloop.run(following(run_proxy(server_command, environment, interceptor, warn)))
     sys.exit(status)
 
 
 def _caller(name: str, agent: str | None, context: str | None) -> "Call":
     """`context.cwd` is left out: a server may resolve a relative path against any directory, so that stays in doubt."""
     from callwall.engine.call import read_call
-    from callwall.machine import local_place
+    from callwall.machine import current_directory, local_place
     from callwall.readers.json_text import read_json
     from callwall.shared_state.server_names import checked_server_name
     from callwall.store import new_id
@@ -92,13 +91,17 @@ def _caller(name: str, agent: str | None, context: str | None) -> "Call":
     except ValueError as error:
         raise UserError(f"--context is not JSON: {error}") from None
     caller = read_call({"server": checked_server_name(name), "agent": agent, "context": given, "run_id": new_id("mcp")})
-    caller.place, caller.run_made_up = local_place(None, os.getcwd()), True
-    caller.context = {"root": caller.place.root, "home": caller.place.home} | (caller.context or {})
+    context_given = caller.context or {}
+    caller.place = local_place(None, None if context_given.get("cwd") else _project(current_directory()))
+    known = {"root": caller.place.root, "home": caller.place.home}
+    caller.context, caller.run_made_up = {name: at for name, at in known.items() if at} | context_given, True
     return caller
 
 
-def _warn(text: str) -> None:
-    say(f"callwall: {text}", err=True)
+def _project(directory: str | None) -> str | None:
+    """A desktop client starts its servers in `/` or the home directory. As the root, that would hold every project."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    return None if directory is None or home.is_relative_to(directory) else directory
 
 
 for subcommand in (install, uninstall, add, list_servers, remove, withheld, accept, scan):

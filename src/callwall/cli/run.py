@@ -1,7 +1,8 @@
 """`callwall run`."""
 
 import asyncio
-from contextlib import closing
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import closing, contextmanager
 
 import click
 
@@ -9,9 +10,11 @@ from callwall.cli.reporting import say
 from callwall.egress.messages import Refusal
 from callwall.egress.program import run_behind_proxy
 from callwall.enforcement.client.embedded import EmbeddedClient
+from callwall.enforcement.client.policy_files import PolicyFile
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
+from callwall.web.background import Background
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -33,18 +36,36 @@ def command(
 
     Exits with the program's status. A program that ignores proxy variables is not stopped: that takes a network rule.
     """
-    with closing(open_firewall(policy, server, key, agent)) as firewall:
-        raise SystemExit(asyncio.run(run_behind_proxy(program, firewall, run_id, agent, _report)))
+    with opened_firewall(policy, server, key, agent) as (firewall, following):
+        raise SystemExit(asyncio.run(following(run_behind_proxy(program, firewall, run_id, agent, _report))))
 
 
-def open_firewall(
+@contextmanager
+def opened_firewall(
     policy: str | None, server: str | None, key: str | None, agent: str | None
-) -> EmbeddedClient | RemoteClient:
-    if server and not policy:
-        return RemoteClient(server, key or "")
-    if server or not policy:
+) -> Iterator[tuple[EmbeddedClient | RemoteClient, Callable[[Awaitable[int]], Coroutine[None, None, int]]]]:
+    """The client, and what keeps it equal to its policy file while some work runs."""
+    if bool(policy) == bool(server):
         raise UserError("give either --policy FILE or --server URL")
-    return EmbeddedClient(Policy.load(policy), agent)
+    file = PolicyFile(policy or "")
+    firewall = RemoteClient(server, key or "") if server else EmbeddedClient(Policy(file.load()), agent)
+
+    async def following(work: Awaitable[int]) -> int:
+        background = Background()
+        if isinstance(firewall, EmbeddedClient):
+            background.spawn(file.follow(firewall.use, warn))
+        try:
+            return await work
+        finally:
+            await background.cancel()
+
+    with closing(firewall):
+        yield firewall, following
+
+
+def warn(text: str) -> None:
+    for line in text.splitlines():
+        say(f"callwall: {line}", err=True)
 
 
 def _report(refusal: Refusal) -> None:

@@ -82,6 +82,7 @@ def _prepare_store(options: ServerOptions) -> list[str]:
     from callwall.admin.actor import local_admin
     from callwall.admin.identity import keys, users
     from callwall.admin.policies import files, policies
+    from callwall.enforcement.client.policy_files import PolicyFile
     from callwall.server.management.site import Site
     from callwall.store import open_store
     from callwall.store.settings import record_served_url
@@ -90,7 +91,7 @@ def _prepare_store(options: ServerOptions) -> list[str]:
     with closing(open_store()) as store:
         record_served_url(store, options.url)
         if options.policy:
-            files.serve_file(store, options.policy)
+            files.serve_file(store, PolicyFile(options.policy).load())
         admin = local_admin(store)
         steps = {
             "callwall user add NAME --role admin   # prints a link that signs you in": users.has_users(store),

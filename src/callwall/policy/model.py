@@ -180,6 +180,7 @@ class Document(Struct, frozen=True, kw_only=True):
     """A whole policy. `rules` stand in the order in which they are tried, disabled ones included."""
 
     name: str | None = None
+    description: str | None = None
     default_verdict: Literal["allow", "audit", "deny"] = "audit"
     shadow_mode: bool = False
     timezone: str | None = None

@@ -41,6 +41,8 @@ class Parsed(Struct, frozen=True):
     line: int | None
     lines: Lines
     repeated: dict[int, list[tuple[str, int]]]  # for each mapping, by its id: the keys written again, and where
+    open_ended: bool = False  # block YAML, which unlike JSON may still parse once its end is cut off
+    blank_at_end: int | None = None  # the line of a last key that has no value
 
 
 def decode(raw: bytes) -> str:
@@ -121,6 +123,8 @@ class _Tree:
         self.containers: list[Any] = []  # keeps each one alive, so that no id is used twice
         self.stack: list[_Open] = []
         self.size = 0
+        self.open_ended = False
+        self.blank_at_end: int | None = None
 
     def refuse(self, message: str, line: int | None, hint: str | None = None) -> NoReturn:
         raise PolicyError([Fault(message, self.file, line, hint=hint)]) from None
@@ -130,6 +134,7 @@ class _Tree:
         top = self.stack[-1] if self.stack else None
         is_key = top is not None and top.key is None and type(top.value) is dict
         value = plain_scalar(text) if plain and not is_key else text
+        self.blank_at_end = top.key_line if top and top.key and plain and not text else None
         if anchor:
             self.anchors[anchor] = (value, len(text) + 1, 0)
         self._add(value, line)
@@ -165,7 +170,7 @@ class _Tree:
         if not self.documents:
             self.refuse("the policy is empty", None, "`callwall init` writes one to start from")
         value, line = self.documents[0]
-        return Parsed(value, line, self.lines, self.repeated)
+        return Parsed(value, line, self.lines, self.repeated, self.open_ended, self.blank_at_end)
 
     def _grow(self, height: int, line: int) -> None:
         if len(self.stack) + height > MAX_DEPTH:
@@ -251,6 +256,7 @@ def _feed_yaml(text: str, tree: _Tree) -> None:
                     tree.refuse(f"the YAML tag {quoted(event.tag)} has no meaning here", line, hint)
                 tree.scalar(event.value, not event.style and not event.tag, line, event.anchor)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                tree.open_ended |= not tree.stack and not event.flow_style
                 tree.open({} if kind is yaml.MappingStartEvent else [], line, event.anchor)
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 tree.close()

@@ -7,6 +7,7 @@ from callwall.admin.identity import keys
 from callwall.admin.policies import files, policies, rules, transfer, versions
 from callwall.errors import UserError
 from callwall.policy.faults import PolicyError
+from callwall.policy.load.documents import load_document
 from callwall.policy.model import Document
 from tests.support.management import judged, verdict_of
 
@@ -27,26 +28,25 @@ def outcomes(admin, directory, **options):
 
 def test_a_served_file_is_the_default_and_is_saved_once(admin, directory):
     with ThreadPoolExecutor(4) as pool:
-        served = list(pool.map(lambda _: files.serve_file(admin.store, directory / "a.yaml"), range(4)))
+        served = list(pool.map(lambda _: files.serve_file(admin.store, load_document(directory / "a.yaml")), range(4)))
     assert {(each.id, each.version, each.is_default) for each in served} == {(served[0].id, 1, True)}
     _, key = keys.add_key(admin, "bot")
     assert judged(admin.store, key, "shell").decision.rule == "#1"
 
     (directory / "a.yaml").write_text("rules: [{verdict: dney}]")
     with pytest.raises(PolicyError):
-        files.serve_file(admin.store, directory / "a.yaml")
+        files.serve_file(admin.store, load_document(directory / "a.yaml"))
     assert verdict_of(admin.store, key, "shell") == "deny"
 
     (directory / "a.yaml").write_text("name: renamed\nrules: [{label: mail, tool: mail, verdict: deny}]")
-    again = files.serve_file(admin.store, directory / "a.yaml")
+    again = files.serve_file(admin.store, load_document(directory / "a.yaml"))
     assert (again.id, again.version, again.rules[0].id) == (served[0].id, 2, served[0].rules[1].id)
-    assert again.document.files == (str(directory / "a.yaml"),)
 
 
 def test_serving_never_replaces_a_policy_made_by_hand(admin, directory):
     policies.create_policy(admin, Document(name="a"))
     with pytest.raises(Conflict, match="made in the console"):
-        files.serve_file(admin.store, directory / "a.yaml")
+        files.serve_file(admin.store, load_document(directory / "a.yaml"))
 
 
 def test_a_file_s_policy_is_read_only_until_detached(admin, directory):

@@ -168,14 +168,20 @@ def test_a_dry_run_never_judges_a_call_that_it_did_not_find(api):
     assert api.error("POST", "/test", {"policy": draft, "tol": "drop"})["message"] == "the call has no `tool`"
 
 
-def test_losing_the_default_policy_is_announced(api):
+def test_keys_never_lose_the_default_policy_and_a_new_one_is_announced(api):
     add_target(api.store, "slack", "http://127.0.0.1:9/")
     api.ok("POST", "/policies", {"name": "first", "is_default": True})
-    api.ok("POST", "/policies", {"name": "second", "is_default": True})
     assert count(api.store, "outbox") == 0
-    api.ok("PUT", "/policies/second", {"enabled": False})
-    api.ok("PUT", "/policies/second", {"enabled": True})
+    api.ok("POST", "/policies", {"name": "second", "is_default": True})
+    for method, body in (("PUT", {"enabled": False}), ("PUT", {"is_default": False}), ("DELETE", None)):
+        assert api.error(method, "/policies/second", body)["code"] == "keys_attached"
+    assert api.ok("GET", "/policies/second")["is_default"]
+    api.ok("PUT", "/policies/first", {"is_default": True})
     api.ok("DELETE", "/policies/second")
-    changes = api.ok("GET", "/events?limit=3")["items"]
-    assert [each["details"].get("keys_left_with_guards_only") for each in changes] == [1, None, 1]
     assert count(api.store, "outbox") == 2
+
+
+def test_a_policys_description_survives_saves(api):
+    api.ok("POST", "/policies", {"name": "p", "description": "For refunds."})
+    api.ok("PUT", "/policies/p", {"default_verdict": "deny", "rules": [{"tool": "a", "verdict": "allow"}]})
+    assert api.ok("GET", "/policies/p")["description"] == "For refunds."

@@ -33,10 +33,11 @@ class Applied(Struct, frozen=True):
     outcome: Literal["created", "updated", "unchanged", "deleted"]
 
 
-def serve_file(store: Store, path: str | os.PathLike[str]) -> SavedPolicy:
-    """Makes the file the default policy. The result's `document.files` are the files to watch."""
+def serve_file(store: Store, loaded: Document) -> SavedPolicy:
+    """Makes what was loaded from a file the default policy."""
+    path = loaded.files[0]
     actor = structs.replace(local_admin(store), name=storable(f"file:{Path(path).name}"))
-    document = _named(load_document(path))
+    document = _named(loaded)
 
     def draw_up() -> Revision:
         (base,) = _bases(list_policies(actor), [document])
@@ -48,8 +49,7 @@ def serve_file(store: Store, path: str | os.PathLike[str]) -> SavedPolicy:
             )
         return structs.replace(_revision(actor, base, document), enabled=True, is_default=True)
 
-    saved = save_one(actor, "policy.load", draw_up)
-    return structs.replace(saved, document=structs.replace(saved.document, files=document.files))
+    return save_one(actor, "policy.load", draw_up)
 
 
 def apply_directory(

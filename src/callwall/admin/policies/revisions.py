@@ -172,11 +172,11 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], PolicyChanges], re
     with suppress(_Rehearsed), actor.changing("developer", action, details) as tx:
         if policies_state(tx, actor.workspace) != state:
             raise _Overtaken
-        had_default = _has_default(tx, actor)
+        former = _default(tx, actor)
         logged = [_remove(tx, actor, policy) for policy in plan.removals] + _write_all(tx, actor, changed)
         details |= logged[0] if len(logged) == 1 else {"policies": logged}
-        if had_default and not _has_default(tx, actor):
-            _announce_no_default(tx, actor, details)
+        if former:
+            _protect_followers(tx, actor, former)
         if rehearse:
             raise _Rehearsed
         results = [
@@ -185,18 +185,24 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], PolicyChanges], re
     return results
 
 
-def _has_default(tx: Transaction, actor: Actor) -> bool:
-    return bool(summaries(tx, actor, is_default=True, enabled=True))
+def _default(tx: Transaction, actor: Actor) -> PolicySummary | None:
+    return next(iter(summaries(tx, actor, is_default=True, enabled=True)), None)
 
 
-def _announce_no_default(tx: Transaction, actor: Actor, details: dict[str, Any]) -> None:
-    """Keys that name no policy are attached to none, so nothing is refused. But it must not go unnoticed."""
+def _protect_followers(tx: Transaction, actor: Actor, former: PolicySummary) -> None:
+    """Keys that name no policy follow the default. They never lose it, and a new one does not go unnoticed."""
     keys = AGENT_KEYS.where(tx, workspace=actor.workspace, policy_id=None, revoked_at=None).total()
-    details["keys_left_with_guards_only"] = keys
-    if keys:
-        title, text = "No policy is the default any more", "Keys that name no policy now meet only the guards."
-        facts = {"Author": actor.name, "Keys": str(keys)}
-        queue_notification(tx, actor.workspace, Notification("policy", title, text, facts, "/policies", "high"))
+    present = _default(tx, actor)
+    if keys and present is None:
+        raise Conflict(
+            f"the policy `{former.name}` must stay the enabled default while keys follow it ({keys});"
+            " make another policy the default first, or give those keys a policy",
+            code="keys_attached",
+        )
+    if keys and present and present.id != former.id:
+        title, text = "Another policy is the default", "It now governs the keys that name no policy."
+        facts = {"Before": former.name, "Now": present.name, "Author": actor.name, "Keys": str(keys)}
+        queue_notification(tx, actor.workspace, Notification("policy", title, text, facts, "/policies"))
 
 
 def _prepare(revision: Revision, last_id: int) -> _Prepared:

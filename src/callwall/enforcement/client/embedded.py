@@ -11,6 +11,7 @@ from callwall.enforcement.outcome import Unavailable
 from callwall.enforcement.service import DecisionService
 from callwall.engine.policy import Policy
 from callwall.machine import LocalInstallation
+from callwall.policy.model import Document
 from callwall.store import open_store
 from callwall.store.db.database import StoreError
 
@@ -22,6 +23,16 @@ _latest: dict[tuple[str | None, ...], DecisionService] = {}
 class EmbeddedClient(LocalClient):
     def __init__(self, policy: Policy, agent: str | None = None) -> None:
         self._policy, self._agent = policy, agent
+        self._replacements = 0
+
+    def use(self, document: Document) -> None:
+        """Judges by this policy from the next call on. Raises Unavailable, and is then to be called again."""
+        self._policy = Policy(document)
+        self.refresh(self.caller)
+        self._replacements += 1
+
+    async def current_epoch(self) -> int:
+        return await super().current_epoch() + self._replacements
 
     @cached_property
     def service(self) -> DecisionService:  # type: ignore[override]

@@ -26,21 +26,23 @@ def load_cached(path: str) -> Document:
     if not keyring.texts():  # the store is yet to be made
         return _load(path)
     secret = keyring.newest()
+    last = None
     with suppress(OSError, ValueError, msgspec.DecodeError), open(entry, "rb") as file:
         seal, files, body = file.read().split(b"\n")
+        last = msgspec.json.decode(body, type=Document)  # unless the seal fits, it only says whether to wait
         sources = _sources(tuple(msgspec.json.decode(files, type=list[str])))
         if hmac.compare_digest(seal, _seal(secret, path, sources, body).encode()):
-            return msgspec.json.decode(body, type=Document)
-    document = _load(path)
+            return last
+    document = _load(path, last)
     with suppress(OSError, ValueError, TypeError, msgspec.DecodeError):
         _keep(entry, secret, path, document)
     return document
 
 
-def _load(path: str) -> Document:
-    from callwall.policy.load.documents import load_document
+def _load(path: str, last: Document | None = None) -> Document:
+    from callwall.enforcement.client.policy_files import PolicyFile
 
-    return structs.replace(load_document(path), tests=())
+    return structs.replace(PolicyFile(path, last).load(), tests=())
 
 
 def _keep(entry: str, secret: Secret, path: str, document: Document) -> None:

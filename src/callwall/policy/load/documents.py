@@ -12,21 +12,22 @@ from msgspec import structs
 from callwall.policy.boundary_format import is_boundary
 from callwall.policy.faults import Fault, PolicyError, quoted
 from callwall.policy.load.boundary import BOUNDARY_KEYS, idle_exemptions, read_boundary_rule
+from callwall.policy.load.inheritance import Settings, inherit
 from callwall.policy.load.rules import EXPORTED_KEYS, RULE_KEYS, read_own_rule
 from callwall.policy.load.settings import SETTING_KEYS
 from callwall.policy.load.shapes import IGNORED, TEXT, Field, Key, Refused, Shape, Source, list_of, read_record, refined
 from callwall.policy.model import Document, Rule
-from callwall.policy.source_text import MAX_BYTES, TOO_LARGE, parse_source
+from callwall.policy.source_text import MAX_BYTES, TOO_LARGE, Parsed, parse_source
 
 MAX_RULES = 20_000
 MAX_INCLUDE_DEPTH = 32
 
 DOCUMENT_KEYS = {
     **SETTING_KEYS,
-    "description": IGNORED._replace(meaning="What the policy is for."),
+    "description": Key(TEXT, "What the policy is for."),
     "include": Key(
         list_of(refined(TEXT, lambda path, given: given.holding(path)), may_be_empty=True, or_one=True),
-        "Files whose rules come first, relative to this one.",
+        "Files whose rules come first and whose restrictions are kept, relative to this one.",
     ),
     "rules": Key(
         Shape(Field.items, lambda: {"type": "array", "items": {"$ref": "#/$defs/rule"}}),
@@ -39,6 +40,7 @@ DOCUMENT_KEYS = {
 _RULE_ONLY_KEYS = (RULE_KEYS.keys() | BOUNDARY_KEYS.keys()) - DOCUMENT_KEYS.keys()
 _DOCUMENT_ONLY_KEYS = DOCUMENT_KEYS.keys() - RULE_KEYS.keys() - BOUNDARY_KEYS.keys()
 _BOUNDARY_ONLY_KEYS = {"tool_target", "condition", "rule_type"}
+_HEADING_KEYS = {"$schema", "id", "name", "description", "timezone"}
 _HINTS = {
     **dict.fromkeys(_RULE_ONLY_KEYS, "it belongs to a rule: put it in an item of `rules`"),
     "shadow": "use `shadow_mode`",
@@ -99,6 +101,15 @@ def _is_bare_rule(data: dict[Any, Any]) -> bool:
     return bool(data.keys() & _RULE_ONLY_KEYS) and not data.keys() & _DOCUMENT_ONLY_KEYS
 
 
+def _refuse_if_cut(parsed: Parsed, file: str) -> None:
+    if parsed.blank_at_end:
+        hint = "finish the file, or remove the key; a policy with no rules says `rules: []`"
+        raise PolicyError([Fault("the file ends at a key with no value", file, parsed.blank_at_end, hint=hint)])
+    if isinstance(parsed.value, dict) and parsed.value.keys() <= _HEADING_KEYS:
+        hint = "finish the file; a policy with no rules says `rules: []`"
+        raise PolicyError([Fault("the file ends before any rule or setting", file, parsed.line, hint=hint)])
+
+
 class _Loader:
     def __init__(self, may_include: bool) -> None:
         self.may_include = may_include
@@ -107,11 +118,13 @@ class _Loader:
         self.written = 0  # rules met so far, refused ones included
         self.room = MAX_BYTES
         self.files: list[str] = []
-        self.seen: set[str] = set()
+        self.included: dict[str, Settings] = {}  # by real path
         self.including: list[str] = []  # the chain of files that led here
 
-    def open_text(self, text: str | bytes, file: str) -> Field:
+    def open_text(self, text: str | bytes, file: str, *, from_disk: bool = False) -> Field:
         parsed = parse_source(text, file)
+        if from_disk and parsed.open_ended:
+            _refuse_if_cut(parsed, file)
         return Field(parsed.value, Source(file, self.faults, parsed.lines, parsed.repeated), parsed.line)
 
     def open_file(self, path: str) -> Field:
@@ -121,8 +134,7 @@ class _Loader:
             raise PolicyError([Fault(TOO_LARGE, path)])
         self.room -= len(raw)
         self.files.append(os.path.abspath(path))
-        self.seen.add(os.path.realpath(path))
-        return self.open_text(raw, path)
+        return self.open_text(raw, path, from_disk=True)
 
     def read(self, root: Field) -> Document:
         settings = self._read_file(root)
@@ -150,9 +162,12 @@ class _Loader:
                 settings["rules"] = [root]
             else:
                 settings = read_record(root, DOCUMENT_KEYS, _HINTS).values
+        bases = []
         for included in settings.pop("include", ()):
             with suppress(Refused):
-                self._include(included)
+                bases.append(self._include(included))
+        if bases:
+            inherit(settings, bases, root)
         rules = list(settings.pop("rules", ()))
         if self.written + len(rules) > MAX_RULES:
             raise PolicyError([Fault(f"the policy is over the limit of {MAX_RULES:,} rules", root.source.file)])
@@ -162,7 +177,7 @@ class _Loader:
                 self.rules.append(_read_rule(given, self.written))
         return settings
 
-    def _include(self, given: Field) -> None:
+    def _include(self, given: Field) -> Settings:
         if not self.may_include or given.source.file is None:
             given.refuse("only a policy that is loaded from a file can include others", "put the rules in `rules`")
         path = os.path.join(os.path.dirname(given.source.file), given.value)
@@ -173,24 +188,26 @@ class _Loader:
             given.refuse(f"the files include each other: {' -> '.join([*chain, path])}")
         if len(chain) > MAX_INCLUDE_DEPTH:
             given.refuse(f"includes are nested deeper than the limit of {MAX_INCLUDE_DEPTH} files")
-        if os.path.realpath(path) in self.seen:
-            return
+        if (real := os.path.realpath(path)) in self.included:
+            return self.included[real]
+        self.included[real] = {}
         try:
             root = self.open_file(path)
         except OSError as error:
             given.refuse(f"{quoted(path)} cannot be read: {_cause(error)}")
         except PolicyError as error:
             self.faults += error.faults
-            return
+            return {}
         first = len(self.rules)
         self.including.append(given.source.file)
-        zone = self._read_file(root).get("timezone")
+        settings = self.included[real] = self._read_file(root)
         self.including.pop()
-        self.rules[first:] = [_in_zone(rule, zone) for rule in self.rules[first:]]
+        self.rules[first:] = [_in_zone(rule, settings.get("timezone")) for rule in self.rules[first:]]
+        return settings
 
 
 def _in_zone(rule: Rule, zone: str | None) -> Rule:
-    """An included file's settings are not taken, but its opening hours were written for its own zone."""
+    """An included file's opening hours were written for its own zone."""
     if rule.hours is None or rule.hours.timezone:
         return rule
     return structs.replace(rule, hours=structs.replace(rule.hours, timezone=zone))
