@@ -1,7 +1,7 @@
 import pytest
 
 from callwall.mcp import catalog
-from callwall.mcp.catalog import Catalog, Review, list_all
+from callwall.mcp.catalog import Catalog, Screening, list_all
 from callwall.mcp.protocol.messages import Message, ProtocolError
 from tests.mcp.wires import definition
 
@@ -15,7 +15,7 @@ async def test_a_tool_added_unannounced_is_listed_before_its_first_call(monkeypa
         return Message({"result": {"tools": list(offered)}})
 
     async def review(definitions):
-        return Review({}, [])
+        return Screening({}, [])
 
     for name in ("old", "absent", "old", "absent"):
         await known.look_up(name, ask, review)

@@ -37,8 +37,8 @@ class Forwarder:
         sending, receiving = asyncio.create_task(upward), asyncio.create_task(downward)
         pending = {sending, receiving}
         try:
-            while pending and (patience := self._active_at + IDLE_SECONDS - time.monotonic()) > 0:
-                done, pending = await asyncio.wait(pending, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            while pending and (idle_left := self._active_at + IDLE_SECONDS - time.monotonic()) > 0:
+                done, pending = await asyncio.wait(pending, timeout=idle_left, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
                     task.result()
                 if receiving.done() and not self._switched:

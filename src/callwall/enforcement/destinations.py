@@ -37,7 +37,7 @@ def resolved(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver 
         return replace(call, addresses=(destination.host,))
     # A look-up carries data out by itself, so a name that is denied is never resolved.
     if not (by_name := foresee(call)).goes_ahead:
-        return call.with_finding(fault(by_name.reason, cause="configuration"))
+        return call.with_finding(fault(by_name.reason, cause="earlier_denial"))
     try:
         addresses = tuple(dict.fromkeys((resolve or system_resolver)(destination.host)))[:MAX_ADDRESSES]
     except (OSError, UnicodeError):

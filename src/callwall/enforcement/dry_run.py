@@ -101,7 +101,9 @@ class DryRun:
 
     def conclude(self, evaluation: Evaluation, approved: bool) -> Decision:
         if evaluation.needs_ledger:
-            self._position += 1
-            entry = Entry(self._position, evaluation.call.at or 0)
-            evaluation.conclude(self.ledger, entry, lambda: _APPROVED if approved else None)
+            evaluation.conclude(self.ledger, self.next_entry(evaluation.call), lambda: _APPROVED if approved else None)
         return evaluation.decision
+
+    def next_entry(self, call: Call) -> Entry:
+        self._position += 1
+        return Entry(self._position, call.at or 0)

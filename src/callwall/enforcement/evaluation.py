@@ -72,11 +72,11 @@ class Evaluation:
         if self.decision.held:
             if self._pair and self._pair.approval_id:
                 review = Review(self._pair.approval_id, "used")
-            elif not self.call.can_ask:
-                review = find_review()
+            elif (found := find_review()) and (found.state == "rejected" or not self.call.can_ask):
+                review = found  # an agent that asks its own user needs no approval, but cannot undo a rejection
             self.decision = _reviewed(self.decision, review) if review else self.decision
         if self.decision.goes_ahead or (self.decision.held and (presume or self.call.can_ask)):
-            self._count(ledger, entry, review.id if review else "", unsure=self.call.can_ask and self.decision.held)
+            self.count(ledger, entry, review.id if review else "", unsure=self.call.can_ask and self.decision.held)
         self.review = review
 
     def weigh(self, ledger: Ledger) -> None:
@@ -97,7 +97,7 @@ class Evaluation:
             self._identity = forwarded, hashlib.blake2b(text, digest_size=24).hexdigest()
         return self._identity[1]
 
-    def _count(self, ledger: Ledger, entry: Entry, approval_id: str, *, unsure: bool) -> None:
+    def count(self, ledger: Ledger, entry: Entry, approval_id: str, *, unsure: bool) -> None:
         """A call that may not have gone ahead counts toward limits, and lifts none."""
         marks = [mark for mark in self.assessment.marks if not (unsure and mark.is_prerequisite)]
         counted = self._pair.counted.amounts if self._pair else {}

@@ -85,7 +85,7 @@ class DecideCall:
         if self._binding is None or self._binding[0] is not decision.arguments or self._binding[1] != self.repeat:
             agent = call.agent or call.claimed_agent or ""
             who = self.caller.configuration.workspace, call.key, agent, call.run_id, call.context or None
-            tool = call.tool if not call.server or call.server in call.tool else call.full_name
+            tool = call.full_name if call.server else call.tool
             exact = canonical_json((*who, tool, call.destination, self.repeat, *self._substance(decision)))
             self._binding = decision.arguments, self.repeat, self.store.digest("hold", exact)
         return self._binding[2]
@@ -238,6 +238,11 @@ class DecideTogether:
 
     def _withhold(self, batch: Batch) -> list[Outcome]:
         """Only the calls that are stopped are logged. The others are judged when the reply comes again."""
+        for evaluation in (call.evaluation for call in self._calls if call.evaluation.assessment.reads_history):
+            together, alone = evaluation.decision, evaluation.assessment.finish(batch.history)
+            verdict = "pending_approval" if together.reviewed else together.verdict
+            if (alone.verdict, alone.would_verdict) != (verdict, together.would_verdict):
+                evaluation.decision = replace(together, cause="reply")
         stopped = {call: call.record(batch) for call in self._calls if not call.evaluation.decision.goes_ahead}
         first = max(stopped.values(), key=lambda outcome: outcome.decision.held)
         reason = f"another call of this reply is stopped: {first.decision.public_reason or first.decision.reason}"

@@ -172,7 +172,7 @@ class Assessment(Struct, gc=False):
         sent = decision.arguments
         if not maskers or (masked := self._masked(sent, maskers)) is sent:
             return decision
-        kind = tool_kind(self.call.tool)
+        kind = tool_kind(self.call.full_name)
         if decision.verdict != "deny" and (kind.shell or kind.editor or not self.call.can_rewrite):
             return _raised_by(replace(decision, logged=masked), [_UNMASKABLE])
         decision = replace(decision, arguments=masked, logged=masked, masked=True)

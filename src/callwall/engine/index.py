@@ -85,7 +85,7 @@ class RuleIndex:
         if not tool and occasion == "inbound":
             # A request that offers no tool can only overspend.
             plan = replace(plan, rules=tuple(rule for rule in plan.rules if rule.rule.verdict == "cap_cost"))
-        kind = tool_kind(tool_names(tool)[0])
+        kind = tool_kind(tool_names(tool)[-1])
         if kind.shell or kind.editor or kind.sweeps:
             plan = replace(plan, acts=True)
         return self._with_markers(plan, tool, occasion) if self._stateful else plan

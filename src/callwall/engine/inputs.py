@@ -24,8 +24,8 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
     call, inputs = assessment.call, dict[str, Any]()
     if (values := _values(call)) != _USUAL_VALUES:
         inputs = {name: own for name, own, usual in zip(_FIELDS, values, _USUAL_VALUES, strict=True) if own != usual}
-    # A `configuration` finding is about one policy, and must not follow the call into a replay under another.
-    if call.findings and (kept := [found for found in call.findings if found.cause != "configuration"]):
+    # An earlier denial is one policy's own, and must not follow the call into a replay under another.
+    if call.findings and (kept := [found for found in call.findings if found.cause != "earlier_denial"]):
         inputs["findings"] = [[each.verdict, each.reason, each.cause, each.guard, each.enforced] for each in kept]
     if assessment.arguments is not assessment.sent:
         inputs["schema"] = _masked(schema_between(assessment.sent.value, assessment.arguments.value), assessment)

@@ -129,11 +129,12 @@ class Policy:
             if misspelt or arguments.mistyped or arguments.value is None:
                 self._find_misreadings(assessment, plan, misspelt, conversion.declared if conversion else ())
             # Of a tool that is not known to run or change anything, elsewhere, only what is plain to see counts.
-            watched = plan.acts or call.installation or "callwall" in arguments.joined
+            text = arguments.joined
+            watched = plan.acts or call.installation or "callwall" in text or ".json" in text or ".toml" in text
             if watched and call.stage in CALL_STAGES and may_endanger(arguments, call.installation is not None):
                 from callwall.guards.self_protection import inspect_call
 
-                if finding := inspect_call(call.tool, arguments, place_of(call), call.installation):
+                if finding := inspect_call(call.full_name, arguments, place_of(call), call.installation):
                     assessment.call = call.with_finding(finding)
             if call.aliases:
                 self._match_aliases(assessment, plan, occasion)

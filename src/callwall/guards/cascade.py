@@ -84,7 +84,7 @@ class Guards:
     def _find_scope(self, tool: ToolNames) -> tuple[bool, ...]:
         """Whether ssrf, injection and dlp look at this tool's arguments, and whether it is a shell."""
         guards = self._settings.ssrf, self._settings.injection, self._settings.dlp
-        return *(covers(guard, tool) for guard in guards), tool_kind(tool_names(tool)[0]).shell
+        return *(covers(guard, tool) for guard in guards), tool_kind(tool_names(tool)[-1]).shell
 
     def _is_listed(self, tool: ToolNames, agent: str | None) -> bool:
         if self._tool_lists is None:

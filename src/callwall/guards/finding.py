@@ -18,11 +18,13 @@ Cause = Literal[
     "self_protection",
     "skill",
     "suspension",
-    "configuration",  # the caller's policy is missing or unreadable, or changed while the call was judged
+    "configuration",  # the caller's policy is missing or unreadable
+    "earlier_denial",  # the policy has already denied the tool's offer, or the destination's name
     "protocol",  # the entry point could not pass the call on as it came
     "caller",  # the decision API's `floor`
     "unresolved",  # the destination has no address
     "refused",  # past a limit, or not a call that every parser reads alike
+    "reply",  # a rule that reads history, supposing that the earlier calls of a held reply go ahead
     "hold_limit",
     "error",
 ]

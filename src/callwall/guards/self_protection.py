@@ -70,13 +70,18 @@ class Installation:
 
 
 _UNSEEN = Installation()
+ALREADY_JUDGED = Installation()  # for a logged call, which carries what was found on its own machine
 
 
 def inspect_call(tool: str, arguments: Arguments, place: Place, installation: Installation | None) -> Finding | None:
     """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
+    if installation is ALREADY_JUDGED:
+        return None
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
+    elif not place.cwd and not any(name in arguments.joined.lower() for name in installation.names(place)):
+        place = replace(place, cwd=place.root)  # else every relative path would be in doubt, and hold its call
     doubt = False
     for reason, facts in _facts(tool, arguments, place, installation or _UNSEEN):
         if True in facts:

@@ -40,7 +40,7 @@ def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> 
     call = Call("", agent=caller)
     with suppress(Exception):
         call = read_hook_call(AGENTS[caller].read(payload), caller, "deny")
-    call.findings = (fault(reason, "hook_failure", "configuration"),)
+    call.findings = (fault(reason, "hook_failure", "error"),)
     with closing(_client(usage, caller, Document())) as client:
         client.decide(call)
 

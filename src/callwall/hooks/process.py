@@ -44,8 +44,8 @@ class _Process:
 
         try:
             usage = read_options(self._caller, self._words)
-            patience = DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
-            _thread.start_new_thread(self._give_up_after, (patience,))
+            timeout = DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
+            _thread.start_new_thread(self._give_up_after, (timeout,))
             if usage.home:
                 os.environ["CALLWALL_HOME"] = usage.home
             answer = self._judge(usage)

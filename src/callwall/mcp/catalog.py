@@ -22,7 +22,7 @@ Ask = Callable[[str, dict[str, Any]], Awaitable[Message]]
 """Sends a request of our own, as a method and its params, and returns the server's response."""
 
 
-class Review(Struct):
+class Screening(Struct):
     """What callwall makes of a list of tools."""
 
     withheld: dict[str, str]  # until a person accepts them, each with the reason
@@ -33,7 +33,7 @@ class Review(Struct):
         return {*self.withheld, *self.never_allowed}
 
 
-Reviewer = Callable[[list[Definition]], Awaitable[Review]]
+Reviewer = Callable[[list[Definition]], Awaitable[Screening]]
 
 
 async def list_all(ask: Ask, method: str, key: str) -> list[Definition]:
@@ -69,7 +69,7 @@ class Catalog:
     def mark_changed(self) -> None:
         self._changed = True
 
-    async def learn(self, definitions: list[Definition], reviewer: Reviewer) -> Review:
+    async def learn(self, definitions: list[Definition], reviewer: Reviewer) -> Screening:
         """A tool is known only once it is reviewed, so no call can slip in between."""
         review = await reviewer(definitions)
         for definition in definitions:
@@ -78,7 +78,7 @@ class Catalog:
         self.withheld |= review.withheld
         return review
 
-    async def relist(self, ask: Ask, reviewer: Reviewer) -> tuple[list[Definition], Review]:
+    async def relist(self, ask: Ask, reviewer: Reviewer) -> tuple[list[Definition], Screening]:
         definitions = await list_all(ask, "tools/list", "tools")
         review = await reviewer(definitions)
         self.tools = {definition["name"]: definition for definition in definitions}

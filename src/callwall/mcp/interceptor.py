@@ -69,7 +69,7 @@ class Interceptor:
         tool = f"{self._caller.server}.{call.name}"
         judged = structs.replace(self._caller, tool=tool, arguments=call.arguments, schema=call.schema or None)
         if refused:
-            judged.findings = (fault(refused, "mcp", "configuration" if refused is _NEVER_ALLOWED else "protocol"),)
+            judged.findings = (fault(refused, "mcp", "earlier_denial" if refused is _NEVER_ALLOWED else "protocol"),)
         steps = count()
 
         async def tick(held: Outcome | None) -> bool:

@@ -13,7 +13,7 @@ from callwall.enforcement.client.local import LocalClient
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.engine.call import Call
 from callwall.errors import UserError
-from callwall.mcp.catalog import Review
+from callwall.mcp.catalog import Screening
 from callwall.mcp.protocol.filter import Definition, Permit
 from callwall.shared_state.pins import PROXY, Source, withhold
 from callwall.shared_state.queue import MessageQueue, in_store
@@ -28,12 +28,12 @@ class StoredRecords:
         self._server = server
         self._source = source
 
-    async def review(self, definitions: list[Definition]) -> Review:
+    async def review(self, definitions: list[Definition]) -> Screening:
         firewall, server = self._firewall, self._server
         withheld = await in_store(withhold, firewall.store, firewall.workspace, server, self._source, definitions)
         await firewall.current_epoch()
         names = (definition["name"] for definition in definitions)
-        return Review(withheld, [name for name in names if self._never_allows(name)])
+        return Screening(withheld, [name for name in names if self._never_allows(name)])
 
     async def never_allows(self, name: str) -> bool:
         await self._firewall.current_epoch()
@@ -61,11 +61,11 @@ class RemoteRecords:
         self._server = server
         self._rounds: list[tuple[float, str, Permit]] = []
 
-    async def review(self, definitions: list[Definition]) -> Review:
+    async def review(self, definitions: list[Definition]) -> Screening:
         path = f"/mcp/{self._server}/review"
         status, answer = await asyncio.to_thread(self._firewall.request, "POST", path, {"tools": definitions})
         try:
-            return msgspec.convert(answer, Review)
+            return msgspec.convert(answer, Screening)
         except msgspec.ValidationError:
             cause = "it refuses the agent key" if status == 401 else f"it answered HTTP {status}"
             raise Unavailable(f"the firewall at {self._firewall.url} gave no review: {cause}") from None

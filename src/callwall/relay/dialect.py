@@ -152,7 +152,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
-        """Those tools have been taken out, leaving the lists with those ids empty: mend whatever else names them."""
+        """Those tools have been taken out, leaving the lists with those ids empty: fix whatever else names them."""
 
     def error(self, problem: Problem) -> Json:
         """The body of an HTTP error. OpenAI's, unless the API has its own."""

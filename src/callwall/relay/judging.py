@@ -16,7 +16,7 @@ from callwall.relay.fields import Json, Uninspectable
 
 MAX_TOOLS = 20_000
 _WRAPPERS = ("parallel", "multi_tool_use.parallel")
-_NOT_OFFERED = (fault("the policy keeps this tool from the model", cause="configuration"),)
+_NOT_OFFERED = (fault("the policy keeps this tool from the model", cause="earlier_denial"),)
 
 
 class Judge:

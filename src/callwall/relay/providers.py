@@ -57,7 +57,7 @@ class Providers:
         self._without_usage.add((provider.base, model))
 
     async def find(self, firewall: KeyClient, name: str) -> Provider:
-        """As of the gate's epoch."""
+        """As of the client's epoch."""
         workspace, epoch = firewall.workspace, firewall.epoch
         known = self._workspaces.get(workspace)
         if known is None or known[0] < epoch:

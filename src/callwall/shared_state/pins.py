@@ -93,7 +93,7 @@ def _record(store: Store, where: tuple[str, str, str], fresh: list[_Sighting], k
             digests = known.setdefault(sighting.tool, {})
             if sighting.digest not in digests:
                 reason = digests[sighting.digest] = suspicions[sighting.digest] or (_CHANGED if digests else "")
-                state = "accepted" if not reason else "changed" if reason == _CHANGED else "suspicious"
+                state = "suspicious" if suspicions[sighting.digest] else "changed" if reason else "accepted"
                 pin = {"workspace": workspace, "server": server, "source": source, **sighting._asdict()}
                 MCP_PINS.insert(
                     tx, **pin, state=state, reason=reason, seen_at=now(), accepted_at=None if reason else now()

@@ -30,6 +30,7 @@ def test_the_description_has_every_route(server):
     described = {operation["operationId"] for path in document["paths"].values() for operation in path.values()}
     assert {route.operation_id for route in API_ROUTES} < described
     assert len({route.operation_id for route in API_ROUTES}) == len(API_ROUTES)
+    assert "/api/v1/firewall/epoch" in document["paths"] and "428" in document["paths"][EVALUATE]["post"]["responses"]
     assert {EVALUATE, "/v1/messages", "/api/v1/firewall/mcp/{server}", "/readyz"} < document["paths"].keys()
     assert set(re.findall(r"#/components/schemas/([^']+)", str(document))) <= document["components"]["schemas"].keys()
 
@@ -37,8 +38,9 @@ def test_the_description_has_every_route(server):
 def test_every_field_of_an_answer_is_described(server):
     described = server.request("GET", "/openapi.json").json()["components"]["schemas"]
     answer = server.evaluate(server.key(), "t", floor={"verdict": "pending_approval", "reason": "r"}).json()
-    assert {"approval_id", "masked"} <= answer.keys() <= described["Outcome"]["properties"].keys()
-    assert described["Floor"]["properties"].keys() == {"verdict", "reason", "guard"}
+    assert {"approval_id", "masked"} <= answer.keys() <= described["WireDecision"]["properties"].keys()
+    assert {"tool", "floor", "findings", "ask", "place"} < described["Call"]["properties"].keys()
+    assert {"cause", "wait_seconds"} < described["WireDecision"]["properties"].keys()
 
 
 def test_generated_requests_get_no_server_error(server):

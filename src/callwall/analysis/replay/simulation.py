@@ -13,6 +13,7 @@ from msgspec import Struct, structs
 from callwall.analysis.replay.groups import Groups
 from callwall.analysis.replay.shadow import rule_behind
 from callwall.enforcement.dry_run import DryRun, MemoryLedger
+from callwall.enforcement.evaluation import Evaluation
 from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.engine.call import Call
 from callwall.engine.decision import GOES_AHEAD, Decision
@@ -21,6 +22,7 @@ from callwall.engine.inputs import with_inputs
 from callwall.engine.matchers.values import UNREADABLE, select
 from callwall.engine.policy import Policy
 from callwall.engine.rules import why_skipped
+from callwall.guards.self_protection import ALREADY_JUDGED
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.globs import Globs, ToolNames, tool_names
 from callwall.policy.model import STRICTNESS, Document, GuardSettings, Rule
@@ -35,6 +37,7 @@ Loss = Literal["masked", "cut", "erased"]
 _MARKS: dict[Loss, tuple[str, ...]] = {"masked": MASK_MARKS, "cut": (CUT_MARK,)}
 _DROPPED_FIELDS = '"…":'
 _POLICY_CAUSES = ("rule", "cap", "default", "guard", "hold_limit")
+_READING_GUARDS = frozenset(GuardSettings.__struct_fields__) - {"allowed_tools"}
 _REMEMBERED_REQUESTS = 10_000
 _RANKS: dict[str | None, int] = {None: 0, **{str(verdict): rank for verdict, rank in STRICTNESS.items()}}
 
@@ -108,20 +111,30 @@ class Simulator:
 
     def _judge(self, event: Event) -> None:
         call = event.as_call()
+        call.installation = ALREADY_JUDGED
+        call.can_ask &= not event.approval_id  # a reviewer's answer settled it, so nobody was asked
         if event.request:
             self._record(event, list(self._judge_request(event, call)))
             return
         # A reviewer's answer is not the policy's: what the policy said was to hold the call.
         before = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
-        if self._policy.keeps_history:
-            decision = self._run.decide(call, approved=_was_approved(event))
-            decision = structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision
-        else:
+        if not self._policy.keeps_history:
             call.cost = 0
-            decision = self._policy.decide(call)
-        if (event.masked or event.cut or not event.arguments) and (gap := self._gap(event, call, decision)):
-            self._gaps.count(gap, event.tool, event.event_id)
-        elif before != decision.verdict or event.would_verdict != (decision.would_verdict or ""):
+        evaluation = Evaluation(self._policy, call)
+        remembers = self._policy.keeps_history and evaluation.needs_ledger
+        if event.masked or event.cut or not event.arguments:
+            if remembers:
+                evaluation.weigh(self._run.ledger)
+            if gap := self._gap(event, call, evaluation.decision):
+                self._gaps.count(gap, event.tool, event.event_id)
+                # Later calls are judged after what really happened to this one, not after a guess.
+                asked = call.can_ask and event.verdict == "pending_approval"
+                if remembers and (asked or event.verdict in GOES_AHEAD):
+                    evaluation.count(self._run.ledger, self._run.next_entry(call), event.approval_id, unsure=asked)
+                return
+        decision = self._run.conclude(evaluation, _was_approved(event)) if remembers else evaluation.decision
+        decision = structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision
+        if before != decision.verdict or event.would_verdict != (decision.would_verdict or ""):
             difference = _difference(before, event.would_verdict, decision, offers=False)
             self._record(event, [(difference, event.tool or event.destination)])
 
@@ -185,10 +198,16 @@ class Simulator:
                 break
         if decision.verdict == "deny":
             return None
-        silent = event.guard in GuardSettings.__struct_fields__ and event.guard not in ("allowed_tools", decision.guard)
-        if silent and getattr(self._policy.document.guards, event.guard).enabled:
-            return whole_loss, None, event.guard
-        return None
+        # In shadow mode, an enforced finding takes the place of the guard that gave `would_verdict`.
+        hidden = event.masked and event.would_verdict and event.cause not in _POLICY_CAUSES
+        guard = event.guard if event.cause == "guard" else "dlp" if hidden else ""
+        if guard not in _READING_GUARDS or (decision.cause, decision.guard) == ("guard", guard):
+            return None
+        if getattr(self._policy.document.guards, guard).enabled:
+            return whole_loss, None, guard
+        # A rule's mask that could not be passed on held the call, and now finds nothing to mask.
+        masking = (rule for rule in decision.fired if rule.verdict == "sanitize" and guard == "dlp")
+        return next(((whole_loss, rule.name, None) for rule in masking), None)
 
     def _find_readers(self, tool: ToolNames, stage: Any) -> list[tuple[Rule, list[ValuePath]]]:
         """The rules that cover the tool, each with the paths that it reads."""
@@ -201,9 +220,9 @@ class Simulator:
 
 
 def _decided_by_policy(event: Event) -> bool:
-    """A suspension, a limit or the like would deny the call under any draft."""
+    """A suspension, a limit or the like would deny the call under any draft. The log lacks the rest of a `reply`."""
     return event.cause in _POLICY_CAUSES or (
-        bool(event.inputs) and (event.verdict != "deny" or bool(event.approval_id))
+        bool(event.inputs) and event.cause != "reply" and (event.verdict != "deny" or bool(event.approval_id))
     )
 
 

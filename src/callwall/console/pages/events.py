@@ -49,6 +49,7 @@ def show_event(visit: PageRequest, event_id: str) -> Answer:
         "event.html",
         event=event,
         call=event.as_call(),
+        inputs=event.as_json()["inputs"],
         broken_seal=events.check_event(actor, event_id),
         checkpoint=events.last_checkpoint(actor),
         key=next((key for key in keys.list_keys(actor) if key.id == event.key_id), None),

@@ -4,7 +4,6 @@ import os
 from contextlib import suppress
 from functools import cached_property
 
-from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.client.local import LocalClient
 from callwall.enforcement.outcome import Unavailable
@@ -53,6 +52,8 @@ class EmbeddedClient(LocalClient):
 
     def review(self, approval_id: str, approved: bool, reviewer: str, note: str = "") -> None:
         """Passes on an answer that a person gave in the agent's own framework."""
+        from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
+
         # The first decision stands, and a store that is down blocks the call when it is judged again.
         with suppress(AlreadyDecided, StoreError):
             decide_hold(self.store, self.workspace, approval_id, approved, reviewer, note)

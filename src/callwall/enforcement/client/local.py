@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from callwall.enforcement.approvals.holds import Hold
-from callwall.enforcement.approvals.review import read_hold
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.client import Client, in_thread, pauses
 from callwall.enforcement.commit.batch import Job, Stale
@@ -136,6 +135,8 @@ class LocalClient(Client):
 
     def hold(self, approval_id: str) -> Hold:
         """One of this caller's own holds, without its arguments."""
+        from callwall.enforcement.approvals.review import read_hold
+
         hold = _reaching(lambda: read_hold(self.store, self.workspace, approval_id, with_call=False))
         if hold.key_id != self.key_id:
             raise UnknownHold(approval_id)

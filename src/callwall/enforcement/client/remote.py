@@ -12,11 +12,10 @@ import msgspec
 from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable, in_thread
 from callwall.enforcement.client.wire import (
     LINKS_NEEDED,
-    MAX_FLOOR_TEXT,
     STATUS_OF,
     Extras,
     WireDecision,
-    WireFloor,
+    WireFinding,
     WirePlace,
 )
 from callwall.engine.call import Call, call_fields, place_of
@@ -74,7 +73,8 @@ class RemoteClient(Client):
         try:
             arguments = Arguments(call.arguments)
             if call.place and call.stage in CALL_STAGES:
-                findings += filter(None, [inspect_call(call.tool, arguments, place_of(call), self._installation)])
+                found = inspect_call(call.full_name, arguments, place_of(call), self._installation)
+                findings += [found] if found else []
         except RefusedArguments as error:
             # JSON may not carry them faithfully: a NaN would arrive as an innocent null.
             body["arguments"] = {}
@@ -82,12 +82,10 @@ class RemoteClient(Client):
         extras = Extras(None, call.can_ask, call.can_rewrite, call.can_rename, call.run_made_up)
         if call.place:
             extras.place = WirePlace(**call.place.directories(), links={} if call.place.resolve_links else None)
-        # Findings only raise a verdict, so the strictest stands for all.
-        if found := max(findings, key=lambda finding: STRICTNESS[finding.verdict], default=None):
-            cause: Any = found.cause
-            extras.floor = WireFloor(
-                found.verdict, found.reason[:MAX_FLOOR_TEXT], found.guard, cause, not found.enforced
-            )
+        if findings:
+            # The first goes in `floor`, which every version of the server reads.
+            findings.sort(key=lambda finding: -STRICTNESS[finding.verdict])
+            extras.floor, extras.findings = WireFinding.of(findings[0]), tuple(map(WireFinding.of, findings[1:]))
         return body, extras
 
     async def decide_async(self, call: Call) -> Outcome:

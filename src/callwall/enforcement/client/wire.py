@@ -1,6 +1,6 @@
 """What the decision API takes beside a call's public fields, and what it answers."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, get_args
 
 from msgspec import Meta, Struct
 
@@ -13,35 +13,44 @@ from callwall.readers.place import KnownLinks, Place
 
 STATUS_OF: dict[Verdict, int] = {"allow": 200, "audit": 200, "sanitize": 200, "pending_approval": 202, "deny": 403}
 LINKS_NEEDED = 428
-MAX_FLOOR_TEXT = 4096
+_MAX_REASON = 4096
+_CallersCause = Literal["caller", "protocol", "self_protection", "refused", "error"]
 
 
-class WireFloor(Struct, omit_defaults=True):
-    """The decision is at least this strict."""
+class WireFinding(Struct, omit_defaults=True):
+    """The decision is at least this strict. With `shadowed`, a policy in shadow mode only reports it."""
 
     verdict: Verdict
-    reason: Annotated[str, Meta(max_length=MAX_FLOOR_TEXT)]
+    reason: Annotated[str, Meta(max_length=_MAX_REASON)]
     guard: Annotated[str, Meta(max_length=64)] = ""
-    cause: Literal["caller", "protocol", "self_protection", "refused", "configuration"] = "caller"
-    shadowed: bool = False  # whether the policy's shadow mode turns it into a report
+    cause: _CallersCause = "caller"
+    shadowed: bool = False
     if_masked: bool = False  # how version 0.1.0's hooks say `can_rewrite: false`
+
+    @classmethod
+    def of(cls, finding: Finding) -> Self:
+        cause: Any = finding.cause if finding.cause in get_args(_CallersCause) else "caller"
+        return cls(finding.verdict, finding.reason[:_MAX_REASON], finding.guard, cause, not finding.enforced)
 
 
 class WirePlace(Struct, omit_defaults=True):
+    """Where the tool runs. A caller that can resolve paths gives `links`, empty at first: see status 428."""
+
     cwd: str | None = None
     root: str | None = None
     home: str | None = None
     tmpdir: str | None = None
-    links: dict[str, str] | None = None  # given, even empty, by a caller that can say where a path leads
+    links: dict[str, str] | None = None
 
 
 class Extras(Struct, omit_defaults=True):
-    floor: WireFloor | None = None
+    floor: WireFinding | None = None
     ask: bool = False
     can_rewrite: bool = True
     can_rename: bool = True
     run_made_up: bool = False
     place: WirePlace | None = None
+    findings: Annotated[tuple[WireFinding, ...], Meta(max_length=16)] = ()  # each counts as `floor` does
 
     def complete(self, call: Call) -> None:
         call.can_ask, call.can_rewrite, call.can_rename = self.ask, self.can_rewrite, self.can_rename
@@ -49,15 +58,16 @@ class Extras(Struct, omit_defaults=True):
         if place := self.place:
             links = None if place.links is None else KnownLinks(place.links)
             call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir)
-        if (floor := self.floor) and floor.if_masked:
-            call.can_rewrite &= STRICTNESS[floor.verdict] < STRICTNESS["pending_approval"]
-        elif floor:
-            call.findings = (
-                Finding(floor.verdict, floor.reason, floor.cause, floor.guard, enforced=not floor.shadowed),
-            )
+        for each in filter(None, (self.floor, *self.findings)):
+            if each.if_masked:
+                call.can_rewrite &= STRICTNESS[each.verdict] < STRICTNESS["pending_approval"]
+            else:
+                call.findings += (Finding(each.verdict, each.reason, each.cause, each.guard, None, not each.shadowed),)
 
 
 class WireDecision(Struct):
+    """`arguments` are what to forward. At `egress`, connect only to `addresses`. `wait_seconds` is the policy's."""
+
     verdict: Verdict
     reason: str
     event_id: str

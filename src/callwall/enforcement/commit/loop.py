@@ -18,7 +18,7 @@ from callwall.store.db.database import Busy, StoreError
 MAX_READING = 1024
 _READING_THREADS = 4
 _ENOUGH_FOR_A_SYNC = 64
-_LOOP_PATIENCE_SECONDS = 0.003
+_LOOP_TIMEOUT_SECONDS = 0.003
 _SLOW_DISK_SECONDS = 0.005
 _SECONDS_OFF_THE_LOOP = 1.0
 
@@ -96,7 +96,7 @@ class LoopCommits:
     def _commit_here(self, taken: list[_Waiting]) -> list[_Waiting]:
         """Returns the jobs that would have had to wait."""
         started, worked = time.monotonic(), time.thread_time()
-        results = self._committer.commit([job for job, _ in taken], _LOOP_PATIENCE_SECONDS)
+        results = self._committer.commit([job for job, _ in taken], _LOOP_TIMEOUT_SECONDS)
         ended = time.monotonic()
         self._usual_wait += (ended - started - (time.thread_time() - worked) - self._usual_wait) / 8
         if self._usual_wait > _SLOW_DISK_SECONDS:

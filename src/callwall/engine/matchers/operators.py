@@ -172,7 +172,7 @@ def _effects(condition: Condition, strict: bool) -> ReadFacts:
     def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
         if not isinstance(value, (str, tuple)):
             return [None]
-        effects = arguments.read(read_effects, value, place_of(call), arguments.read, call.tool)
+        effects = arguments.read(read_effects, value, place_of(call), arguments.read, call.full_name)
         return (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
 
     return facts

@@ -42,7 +42,7 @@ class ForwardedExchange:
         self._heard = asyncio.Event()
 
     async def tell(self, kind: str, **fields: Any) -> str:
-        return await self._queue.post(self._peer, {"errand": self._id, "kind": kind, **fields}, _PACKET_SECONDS)
+        return await self._queue.post(self._peer, {"exchange": self._id, "kind": kind, **fields}, _PACKET_SECONDS)
 
     async def try_to_tell(self, kind: str, **fields: Any) -> None:
         with suppress(Unavailable):  # the peer then gives up after the silence
@@ -103,7 +103,7 @@ class WorkerForwarder:
 
     async def carry(self, worker: str, child_id: str, scope: str, exchange: Exchange, sink: Sink) -> None:
         """Raises WorkerGone or Unreachable."""
-        transfer_id = new_id("errand")
+        transfer_id = new_id("exchange")
         transfer = self._transfers[transfer_id] = ForwardedExchange(self._queue, transfer_id, worker)
         life = self._background.spawn(transfer.show_life())
         ended = False
@@ -138,12 +138,12 @@ class WorkerForwarder:
                 packets = await self._queue.take(self.address)
             for packet in packets:
                 if packet["kind"] == "open":
-                    transfer = self._transfers[packet["errand"]] = ForwardedExchange(
-                        self._queue, packet["errand"], packet["sender"]
+                    transfer = self._transfers[packet["exchange"]] = ForwardedExchange(
+                        self._queue, packet["exchange"], packet["sender"]
                     )
                     self._background.spawn(self._serve(transfer, packet))
-                elif packet["errand"] in self._transfers:
-                    self._transfers[packet["errand"]].receive(packet)
+                elif packet["exchange"] in self._transfers:
+                    self._transfers[packet["exchange"]].receive(packet)
             if self._woken.is_set() or any(packet["kind"] != "alive" for packet in packets):
                 self._woken.clear()
                 active_at = time.monotonic()
@@ -161,7 +161,7 @@ class WorkerForwarder:
             if work.done():
                 await transfer.try_to_tell("end", cause=str(work.exception() or ""))
         finally:
-            del self._transfers[packet["errand"]]
+            del self._transfers[packet["exchange"]]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

@@ -146,22 +146,22 @@ def _is_notice(item: Json) -> bool:
 
 def _without_notice_ids(items: list[Json]) -> list[Json]:
     """The provider has never heard of a notice, and refuses reasoning that is parted from the calls it led to."""
-    mended: list[Json] = []
+    fixed: list[Json] = []
     in_blocked_turn = False
     for item in items:
         if _is_notice(item):
-            while mended and (mended[-1].get("type") == "reasoning" or text_at(mended[-1], "id").startswith("rs_")):
-                mended.pop()
+            while fixed and (fixed[-1].get("type") == "reasoning" or text_at(fixed[-1], "id").startswith("rs_")):
+                fixed.pop()
             in_blocked_turn = True
             if item.get("content"):
                 text = item["content"] if type(item["content"]) is str else _text_of(item)
-                mended.append({"type": "message", "role": "assistant", "content": text})
+                fixed.append({"type": "message", "role": "assistant", "content": text})
             continue
         in_blocked_turn = in_blocked_turn and is_client_call(item)
         if in_blocked_turn and item["type"] in ("function_call", "custom_tool_call"):
             item.pop("id", None)
-        mended.append(item)
-    return mended
+        fixed.append(item)
+    return fixed
 
 
 def _text_of(message: Json) -> str:

@@ -1,86 +1,52 @@
 """The OpenAPI description of the agent routes. They are bare ASGI, so no framework can read it from their code."""
 
+from types import GenericAlias
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, UnsetType
 
 from callwall.enforcement.client import HoldState as State
+from callwall.enforcement.client.wire import LINKS_NEEDED, Extras, WireDecision
 from callwall.engine.call import MAX_COST_CENTS, MAX_NAME
-from callwall.engine.decision import TraceStep
-from callwall.policy.model import Severity, Verdict
+from callwall.engine.decision import Decision, TraceStep
+from callwall.policy.model import Stage, Verdict
 from callwall.web.asgi import AGENT_API
 
 _Json = dict[str, Any]
 _Name = Annotated[str, Meta(max_length=MAX_NAME)] | UnsetType
-
-
-class Call(Struct):
-    """`tool_name` may stand for `tool`. `arguments` are an object, or its raw JSON text."""
-
-    tool: _Name = UNSET
-    server: _Name = UNSET
-    arguments: _Json | str | UnsetType = UNSET
-    stage: Literal["inbound", "response", "mcp", "egress"] = "mcp"
-    agent: _Name = UNSET
-    skill: _Name = UNSET
-    context: _Json | UnsetType = UNSET
-    schema: _Json | UnsetType = UNSET
-    destination: str | UnsetType = UNSET
-    run_id: _Name = UNSET
-    call_id: _Name = UNSET
-    cost_cents: Annotated[float, Meta(ge=0, le=MAX_COST_CENTS)] = 0
-    can_rewrite: bool = True
-
-
-class Floor(Struct):
-    verdict: Verdict
-    reason: str
-    guard: str = ""
-
-
-class LiveCall(Call):
-    """The decision is at least as strict as `floor`. With `ask`, the caller asks its own user, and no hold opens."""
-
-    floor: Floor | None = None
-    ask: bool = False
-
-
-class Decision(Struct):
-    """`arguments` are what to forward, after masking. Only a dry run has a `trace`."""
-
-    verdict: Verdict
-    reason: str
-    cause: str | UnsetType = UNSET
-    rule: str | None = None
-    guard: str | None = None
-    severity: Severity | None = None
-    would_verdict: Verdict | None = None
-    arguments: Any = None
-    masked: bool = False
-    trace: list[TraceStep] | UnsetType = UNSET
-
-
-class Outcome(Decision, kw_only=True):
-    """`approval_id` is the hold that the call waits on, or has used. At `egress`, connect only to `addresses`."""
-
-    event_id: str
-    seal: str
-    approval_id: str | UnsetType = UNSET
-    addresses: list[str] | UnsetType = UNSET
-
-
+_ABOUT_CALL = "`tool_name` may stand for `tool`. `arguments` are an object, or its raw JSON text."
+_NAMES = ("tool", "server", "agent", "skill", "run_id", "call_id")
+_CALL = [
+    *((name, _Name, UNSET) for name in _NAMES),
+    ("arguments", _Json | str | UnsetType, UNSET),
+    ("stage", Stage, "mcp"),
+    ("context", _Json | UnsetType, UNSET),
+    ("schema", _Json | UnsetType, UNSET),
+    ("destination", str | UnsetType, UNSET),
+    ("cost_cents", Annotated[float, Meta(ge=0, le=MAX_COST_CENTS)], 0),
+]
+_DECIDED = [
+    (field.name, field.type) if field.required else (field.name, field.type, field.default)
+    for field in msgspec.structs.fields(WireDecision)
+    if field.name in Decision.__struct_fields__
+]
+_Call = msgspec.defstruct("Call", _CALL, bases=(Extras,), namespace={"__doc__": _ABOUT_CALL})
+_Decision = msgspec.defstruct("Decision", [*_DECIDED, ("trace", list[TraceStep] | UnsetType, UNSET)])
 _Problem = msgspec.defstruct("Problem", [("code", str), ("message", str), ("details", list[_Json] | None, None)])
 _CALLBACK = [("reviewer", str | None, None), ("note", str | None, None)]
 _RECORDS: dict[str, list[Any]] = {
-    "Plan": [("calls", list[Call])],
-    "PlanOutcome": [("verdict", Verdict), ("decisions", list[Decision])],
+    "Plan": [("calls", GenericAlias(list, _Call))],
+    "PlanOutcome": [("verdict", Verdict), ("decisions", GenericAlias(list, _Decision))],
     "HoldState": [("id", str), ("state", State)],
     "Callback": [("approval_id", str), ("decision", Literal["approve", "reject"]), *_CALLBACK],
     "Error": [("error", _Problem)],
+    "LinksNeeded": [("error", _Problem), ("paths", list[str])],
+    "Epoch": [("epoch", int)],
 }
-_TYPES = [LiveCall, Outcome, *(msgspec.defstruct(*record) for record in _RECORDS.items())]
+_TYPES = [WireDecision, *(msgspec.defstruct(*record) for record in _RECORDS.items())]
 AGENT_SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")[1]
+PUBLIC_CALL = msgspec.json.schema(msgspec.defstruct("Call", _CALL))["$defs"]["Call"]
 
 
 def ref(name: str) -> _Json:
@@ -119,7 +85,12 @@ def _route(route: str, name: str, summary: str, answers: _Json, given: Any = (),
 
 
 _VERDICTS = {"200": "Go ahead, with its `arguments`.", "202": "Held: repeat it once approved.", "403": "Denied."}
-_route(f"post {AGENT_API}/evaluate", "evaluate", "Judge and log a call.", _VERDICTS, _CALLER, "LiveCall", "Outcome")
+_route(f"post {AGENT_API}/evaluate", "evaluate", "Judge and log a call.", _VERDICTS, _CALLER, "Call", "WireDecision")
+AGENT_PATHS[f"{AGENT_API}/evaluate"]["post"]["responses"][str(LINKS_NEEDED)] = {
+    "description": "Nothing is logged yet: add where each of `paths` leads to `place.links`, and send the call again.",
+    "content": json_content("LinksNeeded"),
+}
+_route(f"get {AGENT_API}/epoch", "epoch", "Count the changes of configuration.", {"200": "The number."}, out="Epoch")
 _PLAN = {"200": "The strictest verdict, and each decision."}
 _route(f"post {AGENT_API}/evaluate_plan", "evaluate_plan", "Dry-run calls.", _PLAN, _CALLER, "Plan", "PlanOutcome")
 _HOLD, _STATE = f"{AGENT_API}/approvals/{{id}}", {"200": "The hold's state."}

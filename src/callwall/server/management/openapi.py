@@ -17,7 +17,7 @@ from callwall.policy.load.rules import RULE_KEYS
 from callwall.policy.load.settings import SETTING_KEYS
 from callwall.policy.load.shapes import record_schema
 from callwall.readers.json_text import write_json
-from callwall.server.management.agent_routes import AGENT_PATHS, AGENT_SCHEMAS, json_content, ref
+from callwall.server.management.agent_routes import AGENT_PATHS, AGENT_SCHEMAS, PUBLIC_CALL, json_content, ref
 from callwall.store.settings import Settings
 
 _TEXT, _NUMBER, _FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
@@ -77,7 +77,7 @@ def _policy_schemas() -> dict[str, Any]:
         "PolicyFields": _with(settings, policy | {"id": _TEXT, "version": _NUMBER, "text": _TEXT}),
         "SavedRule": _with(own, {"id": _NUMBER, "policy_id": _TEXT, "updated_at": _TEXT}),
         "Policy": _with(settings, _schema_of(PolicySummary)["properties"] | {"rules": _list_of("SavedRule")}),
-        "DryRun": _with(AGENT_SCHEMAS["Call"], {"policy_id": _TEXT, "policy": draft, "at": _TEXT}),
+        "DryRun": _with(PUBLIC_CALL, {"policy_id": _TEXT, "policy": draft, "at": _TEXT}),
         "Settings": _schema_of(Settings),
     }
 
