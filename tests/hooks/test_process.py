@@ -205,3 +205,29 @@ def test_a_failure_is_logged(hooked):
     assert hooked.call("codex", "ls").decision == "deny"
     logged = sorted((event["tool"] or "", event["verdict"], event["guard"]) for event in hooked.decisions())
     assert logged == [("", "deny", "hook_failure"), ("Bash", "deny", "hook_failure")]
+
+
+def test_the_reviewer_sees_the_command_that_will_run_and_the_log_keeps_no_secret(tmp_path):
+    hooked, secret = Hooked(tmp_path, {"rules": []}), "AKIA" + "J7QW2ZP4XN6RT3LM"
+    command = f"$UPLOADER --data {secret}"
+    hold = approval_id(hooked.call("claude-code", command, "--on-hold", "deny"))
+    assert command in hooked.cli("approvals", "show", hold)
+    hooked.cli("approvals", "approve", hold)
+    assert hooked.call("claude-code", command, "--on-hold", "deny") == (None, "", None)
+    assert [event["verdict"] for event in hooked.decisions()] == ["pending_approval", "allow"]
+    assert secret not in hooked.cli("audit", "export")
+
+
+def test_what_a_rule_masks_stays_out_of_the_log_and_the_log_has_the_answer_that_was_given(hooked):
+    replies = [
+        hooked.call("claude-code", "echo jane@example.org"),
+        hooked.call("claude-code", {"jane@example.org": "to@"}, tool="WebSearch"),
+    ]
+    assert [reply.decision for reply in replies] == ["ask", "deny"]
+    assert [event["verdict"] for event in hooked.decisions()] == ["pending_approval", "deny"]
+    assert "jane@" not in hooked.cli("audit", "export")
+
+
+def test_a_model_is_told_to_correct_its_malformed_arguments(hooked):
+    reply = hooked.send("copilot", hooked.payload("copilot", {}, "search") | {"toolArgs": '{"query": '})
+    assert reply.decision == "deny" and "Correct them" in reply.reason and "fix the firewall" not in reply.reason

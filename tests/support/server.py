@@ -29,6 +29,8 @@ def free_port():
 
 
 class Server:
+    program = CALLWALL
+
     def __init__(self, home, policy, args, env, workers, port):
         self.home = Path(home)
         self.home.mkdir(parents=True, exist_ok=True)
@@ -48,7 +50,7 @@ class Server:
 
     def start(self):
         with self._output.open("ab") as output:
-            self.process = subprocess.Popen([*CALLWALL, *self._words], env=self.env, stdout=output, stderr=output)
+            self.process = subprocess.Popen([*self.program, *self._words], env=self.env, stdout=output, stderr=output)
         wait_until(self._answers, 120)
 
     def _answers(self):
