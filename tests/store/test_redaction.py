@@ -8,6 +8,7 @@ from callwall.enforcement.approvals.review import decide_hold, read_hold
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
+from callwall.guards.finding import Finding
 from callwall.readers.json_text import read_json
 from callwall.store import open_store
 from callwall.store.audit.export import csv_lines, json_lines
@@ -51,6 +52,9 @@ def test_no_credential_or_agent_key_is_stored_or_exported(store, settings):
     secrets = {"note": f"use {TOKEN} or {key}", "login": [{"Db-Password": PASSWORD}], TOKEN: 1}
     held = gate.decide(Call("refund", {"amount": 600, **secrets}, context=secrets, schema={"description": TOKEN}))
     gate.decide(Call(TOKEN, secrets, agent=key, run_id=TOKEN, skill=key))
+    named, schema = f"?token={PASSWORD}", {"properties": {"password": {"type": "string", "default": PASSWORD}}}
+    finding = Finding("deny", f"password={PASSWORD}", "caller")
+    gate.decide(Call(named, {}, claimed_agent=named, run_id=named, skill=named, schema=schema, findings=(finding,)))
     gate.decide(Call("broken", json.dumps(secrets)[:-1]))
     gate.decide(Call("repeated", json.dumps(secrets)[:-1] + ', "note": 1}'))
     gate.decide(Call("long", {"text": "x " * 4090 + f"{TOKEN} {key} " + "y" * 9000}))

@@ -24,7 +24,7 @@ from callwall.readers.json_text import canonical_json, write_json
 from callwall.readers.place import KnownLinks
 from callwall.store import Store, new_id
 from callwall.store.log.events import Event, rfc3339
-from callwall.store.log.redaction import Logged, loggable_address, loggable_name, loggable_text, logged
+from callwall.store.log.redaction import Logged, loggable_name, loggable_text, logged
 
 _NOTHING = Logged("", False, False)
 _NOTIFIED_ARGUMENTS = 1500
@@ -184,7 +184,7 @@ class DecideCall:
                 loggable_name(name or "") for name in (call.server, call.skill, call.call_id)
             )
         if call.destination:
-            event.destination = loggable_address(call.destination)
+            event.destination = loggable_text(call.destination)
             event.addresses = tuple(map(loggable_name, call.addresses[:64]))
         return event
 

@@ -87,7 +87,7 @@ def test_the_default_presets(text, masked):
         "AK" + "IA" + noise(9, "ABCDEFG") + "EXAMPLE",
         pem(["..."]),
         pem(['"):', "    return load_pem_private_key(text, password=None)", 'assert text.endswith("']),
-        "secret: " + noise(40, "0123456789abcdef"),
+        "secret commit " + noise(40, "0123456789abcdef"),
         noise(40),
         card()[:-1] + str((int(card()[-1]) + 1) % 10),
         card("1700"),

@@ -18,8 +18,9 @@ _KEY_LABEL = "[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
 _LINE_BREAK = r"(?:\s|\\+[nr])+"
 
 
-def _is_placeholder(candidate: Candidate) -> object:
-    return re.search(_PLACEHOLDER, candidate.text)
+def is_placeholder(candidate: Candidate) -> object:
+    """Or a file's checksum."""
+    return re.search(_PLACEHOLDER, candidate.text) or candidate.before.endswith((b"sha256=", b"sha512-"))
 
 
 def _is_not_words(token: bytes) -> bool:
@@ -60,7 +61,7 @@ def _is_named_token(candidate: Candidate) -> object:
     if len(token) < 8 or re.fullmatch(rb"[A-Z]+(?:_[A-Z]+)+_?[0-9]?", token):
         return True
     wordy = not re.search(rb"[0-9]", token) and not _looks_random(token) and not re.search(rb"[a-z]{20}", token)
-    return wordy or _is_placeholder(candidate)
+    return wordy or is_placeholder(candidate)
 
 
 def _is_password(password: bytes) -> bool:
@@ -69,7 +70,7 @@ def _is_password(password: bytes) -> bool:
 
 def _is_sample_password(candidate: Candidate) -> object:
     same_as_user = candidate.before.endswith(b"//%b:" % candidate.text)
-    return same_as_user or re.fullmatch(_NOT_A_PASSWORD, candidate.text[:200]) or _is_placeholder(candidate)
+    return same_as_user or re.fullmatch(_NOT_A_PASSWORD, candidate.text[:200]) or is_placeholder(candidate)
 
 
 def _holds_no_key(candidate: Candidate) -> bool:
@@ -80,7 +81,7 @@ def _holds_no_key(candidate: Candidate) -> bool:
 
 
 def _token(preset: str, prefix: str, body: str) -> SecretShape:
-    return SecretShape(preset, f"{WORD_START}({prefix}{body})", prefix, harmless=_is_placeholder)
+    return SecretShape(preset, f"{WORD_START}({prefix}{body})", prefix, harmless=is_placeholder)
 
 
 SHAPES = (
@@ -99,20 +100,20 @@ SHAPES = (
         harmless=_holds_no_key,
     ),
     SecretShape(
-        "aws_access_key", f"{WORD_START}({_AWS_KEY_ID}[A-Z0-9]{{16}}){WORD_END}", _AWS_KEY_ID, harmless=_is_placeholder
+        "aws_access_key", f"{WORD_START}({_AWS_KEY_ID}[A-Z0-9]{{16}}){WORD_END}", _AWS_KEY_ID, harmless=is_placeholder
     ),
     SecretShape(
         "aws_secret_key",
         _AWS_SECRET,
         valid=_is_base64,
         cue=f"(?i:secret.?(?:access.?)?key|aws.?(?:secret|key))|{_AWS_KEY_ID}",
-        harmless=_is_placeholder,
+        harmless=is_placeholder,
     ),
-    SecretShape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, cue="(?i:secret)", harmless=_is_placeholder),
+    SecretShape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, cue="(?i:secret)", harmless=is_placeholder),
     SecretShape("aws_secret_key", _AWS_SECRET, valid=_is_random_base64, on_request=True),
     _token("anthropic_key", "sk-ant-", r"[\w-]{16,}"),
     SecretShape(
-        "openai_key", rf"{WORD_START}(sk-[\w-]{{20,}})", f"{WORD_START}sk-", _is_openai_key, harmless=_is_placeholder
+        "openai_key", rf"{WORD_START}(sk-[\w-]{{20,}})", f"{WORD_START}sk-", _is_openai_key, harmless=is_placeholder
     ),
     _token("github_token", "gh[pousr]_", "[A-Za-z0-9]{30,}"),
     _token("github_token", "github_pat_", r"[A-Za-z0-9]{20}\w+"),
@@ -125,7 +126,7 @@ SHAPES = (
         "jwt",
         rf"{WORD_START}(eyJ[\w-]{{8,}}\.(?:e[wy3][\w-]+\.[\w-]*|[\w-]*(?:\.[\w-]{{8,}}){{3}}))",
         r"eyJ[\w-]*\.",
-        harmless=lambda candidate: candidate.after == b".." or _is_placeholder(candidate),
+        harmless=lambda candidate: candidate.after == b".." or is_placeholder(candidate),
     ),
     SecretShape(
         "bearer_token",

@@ -1,19 +1,15 @@
 """Makes a caller's values fit for the log: credentials are masked first, and then what is long is cut."""
 
-import re
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
 
-from callwall.ids import TOKEN_PATTERN
 from callwall.readers.json_text import write_json
-from callwall.readers.regex import utf8
-from callwall.readers.scanning import Sieve, byte_pattern, compile_sieve
 from callwall.readers.secrets import mask_for_log
-from callwall.readers.secrets.masking import REDACTED
+from callwall.readers.secrets.masking import REDACTED, may_hold_secret
 from callwall.store.db.database import storable
 
 MAX_TEXT = 8 * 1024
@@ -24,15 +20,6 @@ MASK_MARKS = (REDACTED, "[redacted:")
 CUT_MARK = "…[cut from "
 
 _CACHED_LENGTH = 256
-_PASSWORD_NAMES = ("password", "passwd", "passphrase", "secret", "authorization", "cookie", "credential", "credentials")
-_TOKEN_NAMES = ("token", "apikey", "accesskey", "secretkey", "privatekey")
-_SHORTEST_TOKEN = 12  # under this, a "token" is more likely a currency or a word
-_ANY_NAME = "|".join(name.replace("key", "[_-]?key") for name in _PASSWORD_NAMES + _TOKEN_NAMES)
-# `NAME=`, `"NAME": `, `--NAME `, or `-u USER:`; then a quoted or a bare word.
-_ASSIGNED = (
-    rf"""(?i)(?:({_ANY_NAME})(?:=|["']\s*:\s*)|--(?:[a-z]+-)?({_ANY_NAME}) +| (?:-u|--user) +["']?[a-z][\w.@-]*:)"""
-    r"""("(?:\\.|[^"\\])*"?|'[^']*'?|[^\s"'&;,(){}\[\]=<>-][^\s"'&;]*)"""
-)
 
 Digest = Callable[[bytes], str]
 
@@ -45,15 +32,10 @@ class Logged(NamedTuple):
 
 def logged(value: Any, digest: Digest, *, secret_free: bool = False) -> Logged:
     """Arguments or context, as JSON text. Whatever is cut leaves the digest of the whole in its place."""
-    safe = value if secret_free else mask_for_log(value)
-    data = write_json(safe)
-    if _hints()(data) and (hidden := _hide_named(safe)) is not safe:
-        safe, data = hidden, write_json(hidden)
-    text = data.decode()
+    data = write_json(value)
+    safe = value if secret_free and not may_hold_secret(data) else mask_for_log(value)
     masked, cut = safe is not value, False
-    if "cw" in text and _token().search(text):
-        masked = True
-        text = _token().sub(REDACTED, text)
+    text = (write_json(safe) if masked else data).decode()
     if len(text) > MAX_TEXT:
         cutter = _Cutter(digest)
         shorter = cutter.shorten(safe)
@@ -65,23 +47,19 @@ def logged(value: Any, digest: Digest, *, secret_free: bool = False) -> Logged:
 def loggable(details: dict[str, Any], digest: Digest) -> dict[str, Any]:
     """The details of an event."""
     plain = msgspec.to_builtins(details, builtin_types=(Decimal,), str_keys=True, enc_hook=str)
-    fit: dict[str, Any] = _Cutter(digest).shorten(_hide_named(mask_for_log(plain)))
+    fit: dict[str, Any] = _Cutter(digest).shorten(mask_for_log(plain))
     return fit
 
 
 def loggable_schema(schema: dict[str, Any]) -> str | None:
-    """None if it is too long to keep. Nothing is hidden by name: here `password` names a parameter, not its value."""
-    text = _plain(write_json(mask_for_log(schema)).decode())
+    """None if it is too long to keep."""
+    text = storable(write_json(mask_for_log(schema)).decode())
     return text if len(text) <= MAX_VALUE else None
 
 
 def loggable_text(text: str) -> str:
     """A reason or a note."""
     return _short_text(text) if len(text) <= _CACHED_LENGTH else _clipped(text, MAX_TEXT)
-
-
-def loggable_address(destination: str) -> str:
-    return loggable_text(_hide_assigned(destination))
 
 
 def loggable_name(name: str) -> str:
@@ -91,69 +69,12 @@ def loggable_name(name: str) -> str:
 
 @lru_cache(maxsize=8192)
 def _short_text(text: str) -> str:
-    return _plain(mask_for_log(text))
-
-
-def _plain(text: str) -> str:
-    return storable(_token().sub(REDACTED, text) if "cw" in text else text)
+    return storable(mask_for_log(text))
 
 
 def _clipped(text: str, limit: int) -> str:
-    data = _plain(mask_for_log(text)).encode()
+    data = storable(mask_for_log(text)).encode()
     return data.decode() if len(data) <= limit else data[:limit].decode(errors="ignore") + "…"
-
-
-@cache
-def _token() -> re.Pattern[str]:
-    return re.compile(TOKEN_PATTERN)
-
-
-@lru_cache(maxsize=4096)
-def _shortest_credential(name_ending: str) -> int:
-    """How long a text under this name must be to count as a credential; 0 if none does."""
-    word = name_ending.lower().replace("_", "").replace("-", "")
-    return 1 if word.endswith(_PASSWORD_NAMES) else _SHORTEST_TOKEN if word.endswith(_TOKEN_NAMES) else 0
-
-
-@cache
-def _hints() -> Sieve:
-    """JSON in which this finds nothing has no credential to hide by its name."""
-    return compile_sieve([f"(?i){_ANY_NAME}| -u |--user"])
-
-
-def _hide_assigned(text: str) -> str:
-    """By the name before it: in a command, a URL's query, or JSON inside a text."""
-    data, pieces, done = utf8(text), [], 0
-    for match in byte_pattern(_ASSIGNED).finditer(data) if _hints()(data) else ():
-        name, given = match[1] or match[2] or b"password", match[3]
-        opening = given[:1] if given[:1] in b"\"'" else b""
-        credential = given.removeprefix(opening).removesuffix(opening)
-        if _is_credential(name.decode(), credential.decode("latin-1")) and credential[:1] != b"$":
-            start = match.start(3) + len(opening)
-            pieces += [data[done:start], REDACTED.encode()]
-            done = start + len(credential)
-    return b"".join([*pieces, data[done:]]).decode(errors="surrogatepass") if pieces else text
-
-
-def _is_credential(name: str, text: str) -> bool:
-    return 0 < _shortest_credential(name[-24:]) <= len(text) and not text[:9].lower().startswith("[redacted")
-
-
-def _hide_named(value: Any, name: str = "") -> Any:
-    """A password has no shape that a pattern could find: only its name tells. The same object if none is there."""
-    if isinstance(value, str):
-        return REDACTED if _is_credential(name, value) else _hide_assigned(value)
-    secret = _shortest_credential(name[-24:]) == 1  # then all that is under it goes
-    if isinstance(value, dict):
-        # Headers and variables often come as {"name": ..., "value": ...}.
-        label = value.get("name", value.get("key"))
-        names = {key: key for key in value} | ({"value": label} if isinstance(label, str) else {})
-        fields = {key: _hide_named(item, name if secret else names[key]) for key, item in value.items()}
-        return fields if any(fields[key] is not item for key, item in value.items()) else value
-    if isinstance(value, (list, tuple)):
-        items = [_hide_named(item, name) for item in value]
-        return items if any(new is not old for new, old in zip(items, value, strict=True)) else value
-    return REDACTED if secret and value is not None and not isinstance(value, bool) else value
 
 
 class _Cutter:
@@ -167,7 +88,7 @@ class _Cutter:
     def shorten(self, value: Any) -> Any:
         self._room -= 8
         if isinstance(value, str):
-            text = _plain(value)
+            text = storable(value)
             keep = MAX_TEXT if self._room > MAX_VALUE // 2 else _CACHED_LENGTH
             self._room -= min(len(text), keep)
             return text if len(text) <= keep else text[:keep] + self._mark(f"{len(text)} characters", value)
