@@ -181,6 +181,12 @@ def test_events_are_filtered_and_paged(workspace):
     assert "Audited52 Masked0 Held0 Denied1" in text_of(person.get("/"))
 
 
+def test_an_event_shows_its_server_cause_and_other_inputs(workspace):
+    answer = workspace.agent()("read", server="crm", call_id="<c1>", can_rewrite=False)
+    shown = text_of(workspace.person().get(f"/events/{answer['event_id']}"))
+    assert [fact for fact in ("Servercrm", "Call id<c1>", "Causedefault", "can_rewrite") if fact not in shown] == []
+
+
 def test_an_altered_event_shows_a_broken_seal(workspace):
     event_id, person = workspace.agent()("read", {"n": 1})["event_id"], workspace.person()
     assert "Sealintact" in text_of(person.get(f"/events/{event_id}"))

@@ -11,8 +11,10 @@ import pytest
 from callwall import Blocked
 from callwall.admin import agents
 from callwall.admin.identity.keys import add_key
+from callwall.admin.policies.policies import create_policy
 from callwall.enforcement.approvals.review import decide_hold
 from callwall.mcp.interceptor import DEFAULT_HOLD_SECONDS
+from callwall.policy.model import Document
 from tests.support.egress import Network, origin, proxy_for
 from tests.support.entry_points import DRIVERS, ToolUse, check, replay, run_cli, site_with
 
@@ -207,11 +209,14 @@ def test_an_approval_of_a_models_call_does_not_cross_to_another_caller(site):
 
 def test_no_floor_frees_a_suspended_agent_or_unmasks_a_secret(site):
     key = add_key(site.admin, "rogue")[1]
+    trial = create_policy(site.admin, Document(shadow_mode=True), name="trial")
+    trial_key = add_key(site.admin, "trial", "rogue", trial.id)[1]
     unmasking = {"verdict": "allow", "reason": "x", "if_masked": True}
     answer = site.server.evaluate(key, "crm.post", {"text": KEY}, floor=unmasking)
     assert answer.json()["arguments"] == json.loads(site.decisions()[-1].arguments) == {"text": "[REDACTED]"}
     agents.suspend(site.admin, "rogue")
-    assert site.server.evaluate(key, "t", floor={"verdict": "deny", "reason": "r", "shadowed": True}).status_code == 403
+    shadowed = {"verdict": "deny", "reason": "r", "shadowed": True}
+    assert site.server.evaluate(trial_key, "t", floor=shadowed).json()["cause"] == "suspension"
     earlier = len(site.decisions())
     assert site.server.request("GET", "/v1/models", key=key).status_code == 400
     assert [(event.verdict, event.cause) for event in site.decisions()[earlier:]] == [("deny", "suspension")]

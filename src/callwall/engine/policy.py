@@ -23,6 +23,7 @@ from callwall.readers.arguments import Arguments, RefusedArguments
 
 _NO_HISTORY = NoHistory()
 _NO_ARGUMENTS = Arguments({})
+_QUICK_TO_SEARCH = 1024  # in longer text, it is quicker to look at the names of the arguments
 
 
 class Policy:
@@ -130,7 +131,8 @@ class Policy:
                 self._find_misreadings(assessment, plan, misspelt, conversion.declared if conversion else ())
             # Of a tool that is not known to run or change anything, elsewhere, only what is plain to see counts.
             text = arguments.joined
-            watched = plan.acts or call.installation or "callwall" in text or ".json" in text or ".toml" in text
+            named = len(text) > _QUICK_TO_SEARCH or "callwall" in text or ".json" in text or ".toml" in text
+            watched = named or plan.acts or call.installation
             if watched and call.stage in CALL_STAGES and may_endanger(arguments, call.installation is not None):
                 from callwall.guards.self_protection import inspect_call
 
