@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from callwall import Policy, PolicyError
@@ -12,8 +12,11 @@ from callwall.mcp.protocol.framing import LineSplitter
 from callwall.mcp.protocol.messages import ProtocolError, read_messages
 from callwall.policy.load.documents import parse_document
 from callwall.policy.templates import template_names, template_text
+from callwall.readers.languages import read_program
 from callwall.relay.fields import Uninspectable
 from callwall.relay.reply import CutOff
+from tests.readers.code import test_javascript, test_one_liners, test_python
+from tests.readers.powershell import test_reader
 from tests.support.model_wire import APIS, Use, streamed, whole
 from tests.support.relayed import deny, mask, relayed
 
@@ -67,6 +70,18 @@ def check_shell(data):
     assert judged(reading_policy(), "bash", {"command": f"halt\n{script}"}).verdict == "deny"
 
 
+def check_program(language, first, data):
+    """Nothing raises, and a command that comes first is seen unless the program is refused as a whole."""
+    source = data.decode(errors="replace")
+    read_program(language, source)
+    activity = read_program(language, f"{first};\n{source}")
+    assert activity.doubts or "halt" in [command.program for command in activity.commands]
+
+
+def program_target(language, first, sources):
+    return Target(partial(check_program, language, first), [source.encode() for source in sources])
+
+
 def check_values(data):
     judged(reading_policy(), "fetch", {"url": data.decode(errors="replace")})
     judged(reading_policy(), "fetch", data.decode(errors="replace"))
@@ -117,6 +132,11 @@ TARGETS = {
             b"diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n",
         ],
     ),
+    "python": program_target("python", "__import__('os').system('halt')", test_python.CASES),
+    "javascript": program_target("javascript", "require('child_process').exec('halt')", test_javascript.CASES),
+    "ruby": program_target("ruby", "system('halt')", [source for _, source, _ in test_one_liners.CASES]),
+    "perl": program_target("perl", "system('halt')", [source for _, source, _ in test_one_liners.CASES]),
+    "powershell": program_target("powershell", "halt", test_reader.CASES),
     "values": Target(
         check_values,
         [

@@ -36,6 +36,12 @@ Source = str | tuple[str, ...]  # only `shell` takes a tuple, which is an argv l
 LANGUAGES = {
     "shell": "shell.reader:read_shell",
     "patch": "patches:read_patch",
+    "python": "code.python:read_python",
+    "javascript": "code.javascript:read_javascript",
+    "ruby": "code.one_liners:read_ruby",
+    "perl": "code.one_liners:read_perl",
+    "powershell": "powershell.reader:read_powershell",
+    "cmd": "powershell.windows:read_cmd",
 }
 URL_START = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
 _THIS_MACHINE = r"(?i)(?:\w+://)?(?:(?:[\w.-]+\.)?localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:[/?#]|$)"

@@ -1,30 +1,15 @@
 """Parses a script: tree-sitter-bash reads its outline, and the tree becomes the reader's own nodes."""
 
-from importlib import import_module
-from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
-
 import tree_sitter
 
+from callwall.readers.grammars import grammar
 from callwall.readers.shell.parse import syntax
 from callwall.readers.shell.parse.outline import Outline
 from callwall.readers.shell.parse.quoting import Scanner
 from callwall.readers.shell.parse.syntax import Node
 from callwall.readers.work import Unreadable, WorkBudget
 
-
-def _bash_language() -> tree_sitter.Language:
-    """The package's own start-up takes a tenth of a hook's whole time, so its extension is loaded by itself."""
-    package = PathFinder.find_spec("tree_sitter_bash")
-    binding = package and PathFinder.find_spec("tree_sitter_bash._binding", package.submodule_search_locations)
-    if not (binding and binding.loader):
-        return tree_sitter.Language(import_module("tree_sitter_bash").language())
-    module = module_from_spec(binding)
-    binding.loader.exec_module(module)
-    return tree_sitter.Language(module.language())
-
-
-_BASH = _bash_language()
+_BASH = grammar("bash")
 
 
 def parse(source: str, budget: WorkBudget) -> Node:

@@ -1,0 +1,181 @@
+"""What the functions of Python, Node, Deno, Bun and their common libraries do. Adding one is adding its name here.
+
+`str.NAME` is a method of text, of a path, or of a value that is not known. A function that is not listed does nothing
+that can be seen, and its result is unknown.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from callwall.readers.code import actions, computing, path_functions
+from callwall.readers.code.actions import Action, path_action, transfer
+from callwall.readers.code.invocation import Invocation, spread
+from callwall.readers.code.values import (
+    DOWNLOAD,
+    Many,
+    Ref,
+    Value,
+    combinations,
+    either,
+    options,
+    single,
+    text,
+    variants,
+)
+from callwall.readers.marks import HOME, NAME, SPLIT, TEMPORARY, UNKNOWN, is_unknown
+
+if TYPE_CHECKING:
+    from callwall.readers.code.evaluator import Evaluator
+
+_VERBS = "{get,post,put,patch,delete,head,options,request,stream}"
+_OTHER_NAMES = spread({
+    "posix nt": "os",
+    "posixpath ntpath": "os.path",
+    "os.{environ,environb} process.env Bun.env Deno.env import.meta.env": "environ",
+    "os.getenv": "environ.get",
+    "pathlib.{PurePath,PosixPath,PurePosixPath,WindowsPath}": "pathlib.Path",
+    "fs/promises fs.promises fs-extra graceful-fs": "fs",
+    "path.posix path/posix": "path",
+    "https": "http",
+    "httpx": "requests",
+    "node-fetch undici.{fetch,request} got ky": "fetch",
+    "bun": "Bun",
+    "Bun.$ zx.$ execa.$": "$",
+    "builtins __builtins__ global window self": "globalThis",
+    "process.mainModule.require module.require process.getBuiltinModule": "require",
+})  # fmt: skip
+CONSTANTS: dict[str, Callable[["Evaluator"], Value]] = spread({
+    "environ.{HOME,USERPROFILE}": lambda run: HOME,
+    "environ.{TMPDIR,TEMP,TMP}": lambda run: TEMPORARY,
+    "environ.PWD __dirname import.meta.dirname": lambda run: either(run.base.directories),
+    "environ.{USER,LOGNAME,USERNAME,PORT} process.pid": lambda run: NAME,
+    "os.sep os.path.sep path.sep": lambda run: "/",
+    "os.curdir": lambda run: ".",
+    "os.pardir": lambda run: "..",
+    "os.devnull": lambda run: "/dev/null",
+    "sys.executable": lambda run: "python3",
+    "process.execPath": lambda run: "node",
+    "sys.argv process.argv": lambda run: [
+        NAME, *(Many(word.replace(SPLIT, UNKNOWN)) if SPLIT in word else word for word in run.base.arguments)
+    ],
+    "undefined": lambda run: None,
+})  # fmt: skip
+_ACTIONS: dict[str, Action] = spread({
+    "open io.{open,FileIO} os.open codecs.open gzip.open bz2.open lzma.open tarfile.open zipfile.ZipFile str.open "
+    "fs.open aiofiles.open": actions.open_file,
+    "str.{read_text,read_bytes} linecache.{getline,getlines} fileinput.input dotenv.dotenv_values "
+    "pandas.{read_csv,read_json,read_table,read_excel,read_parquet} numpy.{load,loadtxt} "
+    "fs.{readFile,createReadStream,readJson,readJSON} Deno.{readFile,readTextFile} Bun.file": path_action("read"),
+    "dotenv.{load_dotenv,config} process.loadEnvFile sqlite3.connect runpy.run_path": path_action("load"),
+    "str.{write_text,write_bytes,touch,mkdir,chmod} os.{mkdir,makedirs,chmod,chown,truncate,mkfifo} "
+    "numpy.{save,savetxt} "
+    "fs.{writeFile,appendFile,createWriteStream,mkdir,truncate,chmod,chown,outputFile,writeJson,ensureDir} "
+    "Deno.{writeFile,writeTextFile,mkdir} Bun.write": path_action("write"),
+    "str.{to_csv,to_excel,to_parquet,savefig}": path_action("write", 1),
+    "shutil.unpack_archive str.extractall file.extractall": lambda call: actions.use(
+        call, call.get(int(call.name != "file.extractall"), "path", "extract_dir", default="."), "write"
+    ),
+    "os.{remove,unlink,rmdir,removedirs} str.{unlink,rmdir} fs.{unlink,rm,rmdir} Deno.remove": path_action("delete"),
+    "shutil.rmtree fs.{remove,emptyDir} rimraf rimraf.{sync,rimraf}": path_action("delete", swept=True),
+    "shutil.{copy,copy2,copyfile} fs.{copyFile,cp} Deno.copyFile": transfer("read"),
+    "shutil.copytree fs.copy": transfer("read", swept=True),
+    "shutil.make_archive": lambda call: actions.use(call, call.get(2, "root_dir", default="."), "read", swept=True),
+    "os.{rename,renames,replace} shutil.move str.rename fs.{rename,move} Deno.rename": transfer("delete", swept=True),
+    "os.{symlink,link} str.{symlink_to,hardlink_to} fs.{symlink,link}": actions.link,
+    "os.chdir contextlib.chdir process.chdir Deno.chdir": actions.change_directory,
+    "os.{system,popen} subprocess.{getoutput,getstatusoutput} asyncio.create_subprocess_shell pexpect.{run,spawn} "
+    "child_process.exec shelljs.exec execa.execaCommand": actions.run_script,
+    "subprocess.{run,call,check_call,check_output,Popen} pty.spawn": actions.run_process,
+    "child_process.{spawn,execFile} Bun.spawn Deno.Command execa execa.execa": actions.run_program,
+    "os.exec{l,le,lp,lpe,v,ve,vp,vpe} os.spawn{l,le,lp,lpe,v,ve,vp,vpe} os.{posix_spawn,posix_spawnp} "
+    "asyncio.create_subprocess_exec": actions.run_words,
+    "$": actions.run_template,
+    "eval exec Function function.constructor "
+    "vm.{runInThisContext,runInNewContext,runInContext,Script}": actions.evaluate,
+    "require import __import__ importlib.import_module": actions.load,
+    f"requests.{_VERBS} session.{_VERBS} axios axios.{_VERBS} fetch fetch.{_VERBS} http.{{get,request}} WebSocket "
+    "Request urllib.request.{urlopen,urlretrieve,Request} urllib3.request webbrowser.open": actions.request,
+    "socket.{connect,connect_ex,create_connection} http.client.{HTTPConnection,HTTPSConnection} ftplib.FTP "
+    "smtplib.{SMTP,SMTP_SSL} asyncio.open_connection net.{connect,createConnection} tls.connect": actions.connect,
+    "os.dup2": actions.hand_over,
+    "str.{execute,executemany,executescript,query,exec,prepare,run,$executeRawUnsafe,$queryRawUnsafe} "
+    "pandas.{read_sql,read_sql_query} duckdb.{sql,execute}": actions.query,
+})  # fmt: skip
+_FUNCTIONS: dict[str, Action] = computing.FUNCTIONS | path_functions.FUNCTIONS
+_FUNCTIONS |= spread({
+    "environ.get": lambda call: _FUNCTIONS["getattr"](
+        Invocation(call.run, call.name, [Ref("environ"), *call.given], call.keywords)
+    ),
+    "requests.{Session,session,Client,AsyncClient} aiohttp.ClientSession urllib3.PoolManager axios.create": (
+        lambda call: Ref("session", (call.text(None, "base_url", "baseURL"),))
+    ),
+    "socket.socket net.Socket": lambda call: Ref("socket"),
+    "socket.fileno": lambda call: Ref("socket.descriptor"),
+    "module.createRequire": lambda call: Ref("require"),
+    "URL": lambda call: call.text(0) if "://" in call.text(0) else f"{call.text(1)}/{call.text(0)}",
+})  # fmt: skip
+LIBRARIES = frozenset(name.rpartition(".")[0] for name in _ACTIONS) - {"", "str", "file"} | {"tools", "globalThis"}
+
+
+def usual_name(name: str) -> str:
+    name = name.removeprefix("node:").removeprefix("globalThis.").removeprefix("sys.modules.").removesuffix(".default")
+    return _OTHER_NAMES.get(name) or (name if name.startswith("tools.") else name.removesuffix("Sync") or name)
+
+
+def is_listed(name: str) -> bool:
+    return name in _ACTIONS or name in _FUNCTIONS or name in CONSTANTS or name in LIBRARIES or name in _OTHER_NAMES
+
+
+def acts(name: str) -> bool:
+    """Whether calling it may do something. A member of an unknown value is more likely data."""
+    listed = name in _ACTIONS and not name.startswith("str.")
+    return listed or name in ("method", "partial") or name.startswith("tools.") or is_unknown(name)
+
+
+def perform(call: Invocation) -> Value:
+    run, name = call.run, call.name
+    if name == "str.replace" and len(call.given) == 2 and call.in_python:
+        name = "str.rename"  # of a path; that of text takes two arguments
+    if name.endswith(".constructor") and not call.in_python:
+        name = "Function"
+    action = actions.call_tool if name.startswith("tools.") and not is_unknown(name) else _ACTIONS.get(name)
+    if action:
+        forms = variants([call.given, call.keywords], run.budget)
+        result = either([_act(action, Invocation(run, call.name, *form), len(forms) > 1) for form in forms])
+        _hand_on(call, DOWNLOAD if result is DOWNLOAD else UNKNOWN)
+        return result
+    if name in _FUNCTIONS and (call.given or not name.startswith(("str.", "list.", "dict."))):
+        return either([_compute(call, list(given)) for given in combinations(map(options, call.given))])
+    return _hand_on(call, DOWNLOAD if name == DOWNLOAD.name else UNKNOWN)
+
+
+def _act(action: Action, call: Invocation, uncertain: bool) -> Value:
+    if not uncertain:
+        return action(call)
+    with call.run.branch():
+        return action(call)
+
+
+def _compute(call: Invocation, given: list[Value]) -> Value:
+    kind = {"list": list, "dict": dict}.get(call.name.partition(".")[0]) if "." in call.name else None
+    if kind and not isinstance(given[0], kind):
+        return UNKNOWN
+    sizes = (len(each) * (1 if isinstance(each, str) else 64) for each in given if isinstance(each, str | list | dict))
+    call.run.budget.spend(1, sum(sizes))
+    result = _FUNCTIONS[call.name](Invocation(call.run, call.name, given, call.keywords))
+    return DOWNLOAD if result == UNKNOWN and any(each is DOWNLOAD for each in given) else result
+
+
+def _hand_on(call: Invocation, passed: Value) -> Value:
+    """Code that is not followed may call what it is given, change it, and give back any part of it."""
+    results = [passed]
+    for each in (each for value in (*call.given, *call.keywords.values()) for each in options(single(value))):
+        if call.run.can_call(each):
+            results.append(call.run.call_back(each, passed))
+        elif each is DOWNLOAD:
+            results[0] = DOWNLOAD
+        elif isinstance(each, Ref) and each.name in LIBRARIES and call.name.startswith(("Object.", "Proxy", "vars")):
+            results.append(Ref(f"{each.name}.{UNKNOWN}"))
+        elif isinstance(each, dict) and call.name.startswith(("Object.def", "Object.set", "Reflect.", "setattr")):
+            call.run.put(each, UNKNOWN, UNKNOWN)
+    return either(result for result in results if result is not None and (text(result) != NAME))
