@@ -196,7 +196,10 @@ def test_the_trace_says_why_each_rule_was_passed_over():
         {"verdict": "deny"},
     )
     decision = policy.evaluate("t", {"n": "lots"}, trace=True)
-    assert decision.reason == "rule `large` matches (`arguments.n` cannot be read for certain as a number)"
+    assert decision.reason == (
+        "`arguments.n` cannot be read for certain as a number. Write it out plainly. "
+        "As it stands, rule `large` cannot be ruled out"
+    )
     assert [(step.outcome, step.why) for step in decision.trace] == [
         ("passed", "it is switched off"),
         ("passed", "it is for tool `other`"),

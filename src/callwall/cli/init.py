@@ -6,14 +6,17 @@ import click
 
 from callwall.cli.reporting import say
 from callwall.errors import UserError
-from callwall.policy.templates import template_names, template_summary, template_text
+from callwall.policy.templates import extension_text, template_names, template_summary, template_text
 
 
 @click.command()
 @click.argument("file", default="policy.yaml")
 @click.option("--template", "-t", default="baseline", show_default=True, help="The kind of agent to start from.")
 @click.option("--list", "list_them", is_flag=True, help="List the templates and write nothing.")
-def command(file: str, template: str, list_them: bool) -> None:
+@click.option(
+    "--extend", is_flag=True, help="Write a short policy that extends the template, so that upgrades reach it."
+)
+def command(file: str, template: str, list_them: bool, extend: bool) -> None:
     """Write a commented policy, with tests, to start from.
 
     FILE is policy.yaml by default, and - prints the policy. An existing file is never overwritten.
@@ -22,7 +25,7 @@ def command(file: str, template: str, list_them: bool) -> None:
         for name in template_names():
             say(f"{name:10}{template_summary(name)}")
         return
-    text = template_text(template.lower())
+    text = (extension_text if extend else template_text)(template.lower())
     if file == "-":
         click.echo(text, nl=False)
         return
@@ -34,4 +37,4 @@ def command(file: str, template: str, list_them: bool) -> None:
     except FileExistsError:
         raise UserError(f"{file} already exists, and is left as it is: give another name") from None
     say(f"Wrote {file} from the `{template}` template. Put in your own tools' names, then run:")
-    say(f"  callwall test {shlex.quote(file)}")
+    say(f"  callwall {'lint' if extend else 'test'} {shlex.quote(file)}")

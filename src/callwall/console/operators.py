@@ -40,6 +40,9 @@ OPERATORS = {
     "lte": Operator("Number", "is at most", "is not at most", "value", "500"),
     "contains": Operator("Text", "contains", "does not contain", "lines", "confidential", _LINES),
     "regex": Operator("Text", "matches the regex", "does not match the regex", "lines", "^ord_[0-9]+$", _LINES),
+    "email_in": Operator(
+        "Text", "is an address like", "is an address unlike", "words", "*@example.com", "Globs on the whole address.",
+    ),
     "runs": Operator(
         "Shell", "runs", "runs anything but", "words", "rm -r -f, git push -f|--force",
         "The script is parsed: flags match in any order, also inside pipes, sudo and sh -c.",
@@ -57,6 +60,7 @@ OPERATORS = {
         "Kinds: read, insert, update, delete, ddl, other.",
     ),
     "sql_table": Operator("SQL", "uses the table", "uses any table but", "words", "users, billing.*", _WORDS),
+    "sql_function": Operator("SQL", "calls the function", "calls any function but", "words", "pg_read_*", _WORDS),
 }  # fmt: skip
 
 # The gateway format has seven of them, and only `in` takes a list.

@@ -22,8 +22,8 @@ _Result = TypeVar("_Result")
 
 # A field is named by its place in the rule's data, and is one of these kinds.
 _TEXTS = (
-    "label", "notes", "id", "verdict", "stage", "severity", "per", "total.path", "hours.start", "hours.end",
-    "hours.timezone",
+    "label", "notes", "id", "verdict", "on_doubt", "stage", "severity", "per", "total.path", "hours.start",
+    "hours.end", "hours.timezone",
 )  # fmt: skip
 _NUMBERS = ("priority", "cap_cost_cents", "sequence.window_seconds", "total.over", "total.window_seconds")
 _LISTS = {
@@ -38,7 +38,7 @@ _ROWS = {
     "clause": ("path", "op", "value"),
     "step": ("match", "count", "kind"),
 }
-_ROOT = re.compile(r"\$|(arguments|context)\b")
+_ROOT = re.compile(r"\$|(arguments|context)\b|effects\.")
 _HOURS = ("outside_hours", "inside_hours")
 
 WHOLE_RULE = "rule"

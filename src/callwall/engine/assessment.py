@@ -3,15 +3,17 @@
 The rules give a verdict, and findings can only raise it. Nothing else anywhere changes a verdict but a reviewer.
 """
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from callwall.effects.tools import Tools
 from callwall.engine.call import MICROCENTS, Call
 from callwall.engine.decision import Decision
-from callwall.engine.history import Counted, History, HistoryWithout, Increment
+from callwall.engine.history import Counted, History, HistoryAfter, HistoryWithout, Increment
 from callwall.engine.index import RuleIndex
 from callwall.engine.matchers.check import Fact
 from callwall.engine.rules import CompiledRule
@@ -19,7 +21,6 @@ from callwall.engine.schema import Conversion
 from callwall.guards.finding import Cause, Finding
 from callwall.policy.model import STRICTNESS, Document, Rule, Verdict
 from callwall.readers.arguments import Arguments
-from callwall.readers.tool_kinds import tool_kind
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Question
@@ -50,6 +51,7 @@ class Match(Struct, gc=False):
 
 class Assessment(Struct, gc=False):
     document: Document
+    tools: Tools
     call: Call
     sent: Arguments
     arguments: Arguments  # as the tool will read them
@@ -59,6 +61,7 @@ class Assessment(Struct, gc=False):
     reads_history: bool = False
     passable_from: int | None = None  # on `inbound`: the place of the first rule that could let the call through
     aliases: "Sequence[Assessment]" = ()  # the same call under the other names that rules restrict
+    inner: "Sequence[Assessment]" = ()  # the calls that its code makes to other tools
     traced: RuleIndex | None = None
     refusal: Decision | None = None
     maskers: "tuple[Masker, ...]" = ()  # those that the rules asked for
@@ -75,7 +78,9 @@ class Assessment(Struct, gc=False):
             if self.aliases:
                 for alias in self.aliases:
                     decision = _stricter(decision, alias._by_rules(history, None))
-            if self.maskers or self.findings or self.call.findings or self.document.shadow_mode or self.aliases:
+            if self.inner:
+                decision = self._with_inner(decision, history)
+            elif self.maskers or self.findings or self.call.findings or self.document.shadow_mode or self.aliases:
                 decision = self._raised(decision)
             if outcomes is not None and self.traced:
                 from callwall.engine.trace import trace_rules
@@ -87,6 +92,21 @@ class Assessment(Struct, gc=False):
             return internal_error(error)
         return decision
 
+    def _with_inner(self, own: Decision, history: History) -> Decision:
+        """The code runs as a whole or not at all, so the strictest of its calls decides."""
+        after, decisions = HistoryAfter(history, self.call.at or 0), []
+        for inner in self.inner:
+            decisions.append((inner.call.tool, inner.finish(after)))
+            after.add(inner.marks)
+        decision = self._raised(own)
+        for tool, other in decisions:
+            fired = decision.fired + tuple(rule for rule in other.fired if rule not in decision.fired)
+            if _rank(other) > _rank(decision):
+                reason = f"{other.reason} (in the code's call to `{tool[:100]}`)"
+                decision = replace(other, reason=reason, arguments=decision.arguments, logged=decision.logged)
+            decision = replace(decision, fired=fired)
+        return decision
+
     def _by_rules(self, history: History, outcomes: Outcomes | None) -> Decision:
         """The rules' decision. Also sets `maskers`."""
         self.maskers = ()
@@ -95,7 +115,7 @@ class Assessment(Struct, gc=False):
         under_cap: tuple[CompiledRule, str] | None = None
         would: Verdict | None = None
         verdict: Verdict = "allow"
-        reason, excess, shadow_settled = "", 0, False
+        reason, excess, shadow_settled, unread = "", 0, False, None
         for match in self.matches:
             rule, certain, why, over = match.rule, match.certain, "", 0
             if certain is None:
@@ -112,14 +132,21 @@ class Assessment(Struct, gc=False):
             own = rule.verdict
             if rule.masker or self.passable_from is not None:
                 own, why = self._adjusted(rule, why)
+            if certain is None and rule.rule.on_doubt and why is not _DEFERRED:
+                own = rule.rule.on_doubt
             if rule.rule.shadow:
                 if not shadow_settled:
                     would, shadow_settled = max(would or own, own, key=STRICTNESS.__getitem__), bool(certain)
                 continue
             if rule.masker:
                 self.maskers += (rule.masker,)
-            if deciding is None or STRICTNESS[own] > STRICTNESS[verdict]:
+            # Of two equal verdicts, a certain one says more than one that only `on_doubt` gave.
+            if (
+                deciding is None
+                or STRICTNESS[own] + bool(certain and unread and deciding.rule.on_doubt) > STRICTNESS[verdict]
+            ):
                 deciding, verdict, reason, excess = rule, own, f"{rule.reason} ({why})" if why else rule.reason, over
+                unread = None if match.certain else rule.unreadable(self.call, self.arguments)
             if certain:
                 break
         else:
@@ -144,7 +171,8 @@ class Assessment(Struct, gc=False):
             return Decision(verdict, reason, "default", sent, sent, None, None, None, fired, would)
         cause: Cause = "cap" if excess else "rule"
         by = deciding.rule
-        return Decision(verdict, reason, cause, sent, sent, deciding.name, by.severity, by, fired, would, excess)
+        decision = Decision(verdict, reason, cause, sent, sent, deciding.name, by.severity, by, fired, would, excess)
+        return _in_doubt(decision, unread) if unread else decision
 
     def _adjusted(self, rule: CompiledRule, why: str) -> tuple[Verdict, str]:
         if rule.masker and self.call.stage == "inbound":
@@ -167,13 +195,18 @@ class Assessment(Struct, gc=False):
                 )
             return _raised_by(decision, [finding for finding in findings if finding.enforced])
         decision = _raised_by(decision, findings)
-        maskers = tuple(masker for each in (self, *self.aliases) for masker in each.maskers)
+        maskers = tuple(masker for each in (self, *self.aliases, *self.inner) for masker in each.maskers)
         maskers += tuple(finding.masker for finding in findings if finding.masker)
         sent = decision.arguments
         if not maskers or (masked := self._masked(sent, maskers)) is sent:
             return decision
-        kind = tool_kind(self.call.full_name)
-        if decision.verdict != "deny" and (kind.shell or kind.editor or not self.call.can_rewrite):
+        from callwall.engine.matchers.effects import effects_of
+
+        if decision.cause == "rule" and decision.public_reason:  # the reason's quote may hold what is masked
+            decision = replace(decision, reason=decision.public_reason)
+        if decision.verdict != "deny" and (
+            not self.call.can_rewrite or effects_of(self.tools, self.call, self.arguments).saves_or_runs
+        ):
             return _raised_by(replace(decision, logged=masked), [_UNMASKABLE])
         decision = replace(decision, arguments=masked, logged=masked, masked=True)
         renames = not self.call.can_rename and isinstance(sent, dict) and masked.keys() != sent.keys()
@@ -212,6 +245,17 @@ def _raised_by(decision: Decision, findings: Sequence[Finding]) -> Decision:
                 shadowed=False,
             )
     return decision
+
+
+def _in_doubt(decision: Decision, unread: str) -> Decision:
+    """The rule's notes are left out, since nothing shows that the call does what they speak of."""
+    ending = f". As it stands, rule `{decision.rule}` cannot be ruled out"
+    unquoted = unread if unread.startswith(("`arguments", "`context")) else re.sub(r"`.*`", "`...`", unread)
+    return replace(decision, reason=unread + ending, public_reason=None if unquoted == unread else unquoted + ending)
+
+
+def _rank(decision: Decision) -> tuple[int, int]:
+    return STRICTNESS[decision.verdict], STRICTNESS[decision.would_verdict or "allow"]
 
 
 def _stricter(own: Decision, alias: Decision) -> Decision:

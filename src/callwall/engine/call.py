@@ -99,6 +99,12 @@ def place_of(call: Call) -> Place:
     return place if place.root else replace(place, root=place.cwd)
 
 
+def start_of(call: Call) -> Place:
+    """Where the call starts, before its own `cwd` argument: a hook has already added that to `context.cwd`."""
+    place, start = place_of(call), (call.context or {}).get("agent_cwd")
+    return replace(place, cwd=start) if start and isinstance(start, str) else place
+
+
 def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1)
 

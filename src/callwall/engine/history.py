@@ -4,7 +4,7 @@ A series is a list of entries (position, time, amount), one for each call that w
 Positions grow with each call, across all the series of a workspace. Both questions must take O(log n) or better.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 # Amounts are whole numbers of a small unit, so money stays exact. One entry is at most this, far past 64 bits.
@@ -74,3 +74,29 @@ class HistoryWithout:
         if entry and own_in_reach and entry.position <= self._own.position:
             return self._history.latest(series, count + 1, before)
         return entry
+
+
+class HistoryAfter:
+    """History as it will be once some earlier calls of the same program have been made."""
+
+    _FIRST_POSITION = 2**62
+
+    def __init__(self, history: History, at: int) -> None:
+        self._history, self._at = history, at
+        self._marks: dict[str, list[tuple[int, int]]] = {}  # positions and amounts
+        self._position = self._FIRST_POSITION
+
+    def add(self, marks: Iterable[Increment]) -> None:
+        self._position += 1
+        for mark in marks:
+            if not mark.is_prerequisite:  # the program may never reach that call
+                self._marks.setdefault(mark.series, []).append((self._position, mark.amount))
+
+    def total(self, series: str, since: int | None) -> int:
+        return self._history.total(series, since) + sum(amount for _, amount in self._marks.get(series, ()))
+
+    def latest(self, series: str, count: int, before: int | None) -> Entry | None:
+        own = [position for position, _ in self._marks.get(series, ()) if before is None or position < before]
+        if count <= len(own):
+            return Entry(own[-count], self._at)
+        return self._history.latest(series, count - len(own), None if (before or 0) > self._FIRST_POSITION else before)

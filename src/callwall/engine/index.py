@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 from msgspec.structs import replace
 
+from callwall.effects.tools import Tools
 from callwall.engine.call import MAX_NAME, STAGES
 from callwall.engine.rules import CompiledRule, Occasion, why_skipped
 from callwall.policy.globs import Globs, ToolNames, spellings, tool_names
 from callwall.policy.model import Document
-from callwall.readers.tool_kinds import tool_kind
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Marker
@@ -30,11 +30,14 @@ class Plan(Struct, frozen=True):
     needs_time: bool
     counting: tuple[CompiledRule, ...] = ()  # the rules whose markers those are
     acts: bool = False  # the tool is known to run commands or to change files
+    described: frozenset[str] = frozenset()  # the names of arguments in its description
+    runs_code: bool = False  # from which other tools may be called
 
 
 class RuleIndex:
     def __init__(self, document: Document) -> None:
         self.document = document
+        self.tools = Tools(document.tools or {})
         self._compiled: dict[int, CompiledRule] = {}
         self._globs = [Globs(rule.tools or ("*",)) for rule in document.rules]
         self._names = Counter(rule.id or rule.label for rule in document.rules)
@@ -58,7 +61,7 @@ class RuleIndex:
             rule = self.document.rules[order]
             name = rule.id or rule.label
             own_name = name if self._names[name] == 1 else None
-            self._compiled[order] = CompiledRule(rule, order, self.document.timezone, own_name)
+            self._compiled[order] = CompiledRule(rule, order, self.document.timezone, own_name, self.tools)
         return self._compiled[order]
 
     def plan(self, tool: ToolNames, occasion: Occasion) -> Plan:
@@ -85,9 +88,8 @@ class RuleIndex:
         if not tool and occasion == "inbound":
             # A request that offers no tool can only overspend.
             plan = replace(plan, rules=tuple(rule for rule in plan.rules if rule.rule.verdict == "cap_cost"))
-        kind = tool_kind(tool_names(tool)[-1])
-        if kind.shell or kind.editor or kind.sweeps:
-            plan = replace(plan, acts=True)
+        if (known := self.tools[tool]).acts or known.keys:
+            plan = replace(plan, acts=known.acts, described=known.keys, runs_code=known.runs_code)
         return self._with_markers(plan, tool, occasion) if self._stateful else plan
 
     def _share(self, occasion: Occasion, naming: frozenset[int]) -> Plan:

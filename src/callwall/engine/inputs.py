@@ -29,6 +29,10 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
         inputs["findings"] = [[each.verdict, each.reason, each.cause, each.guard, each.enforced] for each in kept]
     if assessment.arguments is not assessment.sent:
         inputs["schema"] = _masked(schema_between(assessment.sent.value, assessment.arguments.value), assessment)
+    if assessment.arguments.effects and (formats := assessment.arguments.effects.formats):
+        properties = inputs.setdefault("schema", {}).setdefault("properties", {})
+        for name, form in _masked(formats, assessment).items():
+            properties[name] = {**properties.get(name, {}), "format": form}
     if call.place and isinstance(links := call.place.resolve_links, Links) and links.answers:
         inputs["place"] = {
             name: at for name, at in call.place.directories().items() if name not in (call.context or {})

@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
 
 from callwall.engine.assessment import Assessment, Match, internal_error
-from callwall.engine.call import STAGES, Call, InvalidCall, normalise, place_of, read_call, refuse_unknown_fields
+from callwall.engine.call import STAGES, Call, InvalidCall, normalise, read_call, refuse_unknown_fields, start_of
 from callwall.engine.decision import Decision
-from callwall.engine.history import Increment, NoHistory
+from callwall.engine.history import MAX_AMOUNT, Increment, NoHistory
 from callwall.engine.index import Plan, RuleIndex
 from callwall.engine.misreadings import Misreadings, misspelling
 from callwall.engine.rules import CompiledRule, Occasion
@@ -21,6 +21,11 @@ from callwall.policy.globs import Globs, ToolNames, split_tool
 from callwall.policy.model import CALL_STAGES, Document, Stage
 from callwall.readers.arguments import Arguments, RefusedArguments
 
+if TYPE_CHECKING:
+    from callwall.effects.reading import Effects
+
+MAX_INNER_CALLS = 256
+MAX_INNER_TEXT = 1024 * 1024
 _NO_HISTORY = NoHistory()
 _NO_ARGUMENTS = Arguments({})
 _QUICK_TO_SEARCH = 1024  # in longer text, it is quicker to look at the names of the arguments
@@ -33,7 +38,8 @@ class Policy:
         self.document = document
         self._index = RuleIndex(document)
         self._plans = self._index.plans
-        self._guards = Guards(document)
+        self._tools = self._index.tools
+        self._guards = Guards(document, self._tools, self._effects)
         self._misreadings = Misreadings(document)
         self._plain_names = self._misreadings.plain_names
         rules = [rule for rule in document.rules if rule.enabled]
@@ -42,7 +48,7 @@ class Policy:
         self.keeps_history = any(rule.reads_history for rule in rules)
         self.reads_hours = any(rule.hours for rule in rules)
         self.reads_context = any(condition.path.startswith("context") for condition in conditions)
-        self.reads_paths = any(condition.op in ("path_in", "touches", "writes") for condition in conditions)
+        self.reads_paths = any(each.op in ("path_in", "touches", "writes") or each.on_effects for each in conditions)
         self.caps_spend = bool(caps)
         self.enforces_caps = not document.shadow_mode and not all(rule.shadow for rule in caps)
         self._spend_scopes = {"run", *(rule.per for rule in caps)}
@@ -81,7 +87,7 @@ class Policy:
     def decide(self, call: Call, *, trace: bool = False) -> Decision:
         return self.assess(call, trace).finish(_NO_HISTORY)
 
-    def assess(self, call: Call, trace: bool = False) -> Assessment:
+    def assess(self, call: Call, trace: bool = False, nested: bool = False) -> Assessment:
         """Reads, guards and matches: all of which needs no history, and so no lock."""
         try:
             names: ToolNames = call.tool
@@ -101,14 +107,14 @@ class Policy:
                 if conversion.misspelt:
                     call = call.with_finding(misspelling(*conversion.misspelt))
             matches: list[Match] = []
-            assessment = Assessment(self.document, call, sent, arguments, matches)
+            assessment = Assessment(self.document, self._tools, call, sent, arguments, matches)
             if trace:
                 assessment.traced = self._index
             if call.stage != "mcp":
                 self._prepare_stage(assessment)
             if self._guards.active and (call.tool or call.stage != "inbound"):
                 assessment.findings = self._guards.inspect(
-                    names, call.agent, call.stage, arguments, call.destination, call.addresses
+                    names, call.agent, call.stage, arguments, call.destination, call.addresses, call
                 )
             for rule in plan.rules:
                 holds = rule.test(call, arguments)
@@ -133,20 +139,26 @@ class Policy:
             text = arguments.joined
             named = len(text) > _QUICK_TO_SEARCH or "callwall" in text or ".json" in text or ".toml" in text
             watched = named or plan.acts or call.installation
-            if watched and call.stage in CALL_STAGES and may_endanger(arguments, call.installation is not None):
+            if (
+                watched
+                and call.stage in CALL_STAGES
+                and may_endanger(arguments, bool(call.installation), plan.described)
+            ):
                 from callwall.guards.self_protection import inspect_call
 
-                if finding := inspect_call(call.full_name, arguments, place_of(call), call.installation):
+                if finding := inspect_call(self._effects(call, arguments), start_of(call), call.installation):
                     assessment.call = call.with_finding(finding)
             if call.aliases:
                 self._match_aliases(assessment, plan, occasion)
+            if plan.runs_code and call.stage in CALL_STAGES:
+                self._assess_inner(assessment, nested)
             return assessment
         except RefusedArguments as error:
             refusal = Decision("deny", str(error), "refused", public_reason=error.public_reason)
         except Exception as error:
             refusal = internal_error(error)
         refusal = replace(refusal, trace=[] if trace else None)
-        return Assessment(self.document, call, _NO_ARGUMENTS, _NO_ARGUMENTS, refusal=refusal)
+        return Assessment(self.document, self._tools, call, _NO_ARGUMENTS, _NO_ARGUMENTS, refusal=refusal)
 
     def _find_misreadings(self, assessment: Assessment, plan: Plan, misspelt: bool, declared: Sequence[str]) -> None:
         call, arguments, misreadings = assessment.call, assessment.arguments, self._misreadings
@@ -169,6 +181,41 @@ class Policy:
         assessment.aliases = aliases
         assessment.reads_history |= any(alias.reads_history for alias in aliases)
         assessment.marks = list({mark.series: mark for each in (*aliases, assessment) for mark in each.marks}.values())
+
+    def effects(self, call: Call) -> "Effects":
+        """What the call does, as the rules see it."""
+        return self._effects(call, self.assess(call).arguments)
+
+    def _effects(self, call: Call, arguments: Arguments) -> "Effects":
+        from callwall.engine.matchers.effects import effects_of
+
+        return effects_of(self._tools, call, arguments)
+
+    def _assess_inner(self, assessment: Assessment, nested: bool) -> None:
+        """Each call that the code makes to another tool, as if it were made directly."""
+        made = self._effects(assessment.call, assessment.arguments).activity.calls
+        if not made:
+            return
+        if nested or len(made) > MAX_INNER_CALLS:
+            limit = "one level of code that calls tools" if nested else f"{MAX_INNER_CALLS} calls to other tools"
+            raise RefusedArguments(f"the code is over the limit of {limit}: split it into several calls")
+        outer = assessment.call = _timed(assessment.call)
+        base = replace(outer, server=None, aliases=(), schema=None, skill=None, cost=0, findings=(), can_rewrite=False)
+        inner, room = [], MAX_INNER_TEXT
+        for each in made:
+            inner.append(self.assess(replace(base, tool=each.tool, arguments=each.given), nested=True))
+            if (room := room - len(inner[-1].sent.joined)) < 0:
+                raise RefusedArguments("the code's calls to other tools are over the limit of 1 MB: split them up")
+            # What was found on a disk goes into the log with the outer call.
+            for finding in inner[-1].call.findings:
+                assessment.call = assessment.call.with_finding(finding)
+        assessment.inner = inner
+        assessment.reads_history |= any(each.reads_history for each in inner)
+        marks = {mark.series: mark for mark in assessment.marks}
+        for mark in (mark for each in inner for mark in each.marks if not mark.is_prerequisite):
+            earlier = marks[mark.series].amount if mark.series in marks else 0
+            marks[mark.series] = mark._replace(amount=min(mark.amount + earlier, MAX_AMOUNT))
+        assessment.marks = list(marks.values())
 
     def _prepare_stage(self, assessment: Assessment) -> None:
         call = assessment.call

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
+from callwall.effects.tools import Tools
 from callwall.engine.call import Call
 from callwall.engine.matchers.check import Check, Fact, Test
 from callwall.engine.matchers.clauses import compile_clause
@@ -51,12 +52,12 @@ class CompiledRule:
         "stateful", "test", "verdict",
     )  # fmt: skip
 
-    def __init__(self, rule: Rule, order: int, timezone: str | None, own_name: str | None) -> None:
+    def __init__(self, rule: Rule, order: int, timezone: str | None, own_name: str | None, tools: Tools) -> None:
         self.rule, self.order, self.name = rule, order, rule.name
         self.alone = (rule,)
         self.verdict: Verdict = "deny" if rule.verdict == "cap_cost" else rule.verdict
         self.reason = f"rule `{rule.name}`" + (f": {rule.notes.strip()}" if rule.notes else " matches")
-        self.checks = _checks(rule, timezone)
+        self.checks = _checks(rule, timezone, tools)
         self.test = _all_of([check.test for check in self.checks])
         self.reads_history = rule.reads_history
         self.ends_search = not (rule.shadow or self.reads_history)
@@ -75,8 +76,13 @@ class CompiledRule:
         """Why the rule's test was false, or in doubt."""
         return next(check for check in self.checks if check.test(call, arguments) is outcome).explain(call, arguments)
 
+    def unreadable(self, call: Call, arguments: Arguments) -> str | None:
+        """Where the rule's test is in doubt since something could not be read: what, and how to write it."""
+        doubts = (check.doubt for check in self.checks if check.test(call, arguments) is None)
+        return next(filter(None, (doubt(call, arguments) for doubt in doubts if doubt)), None)
 
-def _checks(rule: Rule, timezone: str | None) -> list[Check]:
+
+def _checks(rule: Rule, timezone: str | None, tools: Tools) -> list[Check]:
     """Cheapest first."""
     checks = []
     if rule.skills:
@@ -87,7 +93,13 @@ def _checks(rule: Rule, timezone: str | None) -> list[Check]:
     if rule.hours:
         checks.append(compile_hours(rule.hours, timezone))
     for condition in sorted(rule.conditions, key=lambda condition: condition.op in PARSING_OPERATORS):
-        checks.append(compile_condition(condition, fires_on_doubt=rule.fires_on_doubt))
+        if not condition.on_effects:
+            checks.append(compile_condition(condition, fires_on_doubt=rule.fires_on_doubt))
+    if on_effects := [condition for condition in rule.conditions if condition.on_effects]:
+        from callwall.engine.matchers.effects import compile_coverage, compile_effect
+
+        checks += [compile_effect(condition, tools, fires_on_doubt=rule.fires_on_doubt) for condition in on_effects]
+        checks += [] if rule.fires_on_doubt else [compile_coverage(on_effects, tools)]
     if rule.egress:
         checks.append(_egress(rule.egress, rule.verdict == "allow"))
     return checks

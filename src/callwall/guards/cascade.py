@@ -1,18 +1,24 @@
 """The guards, in order. A clean call costs one joined text and two passes over it; only a hit is looked into."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
+from callwall.effects.tools import SHIPPED, Tools
 from callwall.guards import destinations, injection
 from callwall.guards.finding import Finding
 from callwall.guards.ssrf import SsrfGuard
 from callwall.policy.globs import Globs, ToolNames, tool_names
-from callwall.policy.model import CALL_STAGES, Document, Guard
+from callwall.policy.model import CALL_STAGES, LANGUAGE_KEYS, Document, Guard
 from callwall.readers.arguments import Arguments
 from callwall.readers.scanning import Sieve, compile_sieve
 from callwall.readers.secrets import DLP_PRESETS
 from callwall.readers.secrets.masking import dlp_masker
-from callwall.readers.tool_kinds import tool_kind
+
+if TYPE_CHECKING:
+    from callwall.effects.reading import Effects
+
+    _ReadEffects = Callable[[Any, Arguments], Effects]
 
 _REMEMBERED_TOOLS = 4096
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
@@ -28,7 +34,9 @@ def covers(guard: Guard, tool: ToolNames) -> bool:
 
 
 class Guards:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, tools: Tools = SHIPPED, effects: "_ReadEffects | None" = None) -> None:
+        """`effects` reads those of the `call` that `inspect` is given. Without it, only names tell of destinations."""
+        self._tools, self._effects = tools, effects
         self._settings = settings = document.guards
         self._tool_lists = None
         if document.allowed_tools is not None and settings.allowed_tools.enabled:
@@ -55,11 +63,12 @@ class Guards:
         arguments: Arguments,
         destination: str | None = None,
         addresses: Sequence[str] = (),
+        call: Any = None,
     ) -> list[Finding]:
         findings = []
         if self._tool_lists is not None and (tool or stage in CALL_STAGES) and not self._is_listed(tool, agent):
             findings.append(self._unlisted(tool_names(tool)[0], agent))
-        check_ssrf, check_injection, check_dlp, shell_tool = self._scope(tool)
+        check_ssrf, check_injection, check_dlp, shell_tool, runs, connects = self._scope(tool)
         if stage == "egress" and check_ssrf and (finding := self._ssrf.inspect_egress(destination, addresses)):
             findings.append(finding)
         texts = arguments.texts
@@ -69,9 +78,12 @@ class Guards:
         data = text.encode() if text.isascii() else text.encode("utf-8", "surrogatepass")
         hits = self._sieve(data) or []
         hits.sort()
-        if check_ssrf and hits:
+        if check_ssrf and (hits or connects):
             hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))
-            if hinted and (finding := self._ssrf.inspect_arguments(arguments, shell_tool)):
+            finding = self._ssrf.inspect_arguments(arguments, shell_tool) if hinted else None
+            if not finding and self._effects and (connects or (runs and _FETCH_HINT in hits)):
+                finding = self._ssrf.inspect_connects(self._effects(call, arguments).activity.connects)
+            if finding:
                 findings.append(finding)
         if check_injection and (kind := injection.find_in_joined(texts, text, data, hits)):
             findings.append(self._takeover(kind))
@@ -82,9 +94,13 @@ class Guards:
         return findings
 
     def _find_scope(self, tool: ToolNames) -> tuple[bool, ...]:
-        """Whether ssrf, injection and dlp look at this tool's arguments, and whether it is a shell."""
+        """Whether ssrf, injection and dlp look at this tool's arguments; whether it is a shell, runs programs, or
+        has a destination under a name that would not give it away."""
         guards = self._settings.ssrf, self._settings.injection, self._settings.dlp
-        return *(covers(guard, tool) for guard in guards), tool_kind(tool_names(tool)[-1]).shell
+        known = self._tools[tool]
+        connects = any(key == "connects" and steps != ("url",) for key, steps in known.fields)
+        runs = known.runs_code or known.has(*LANGUAGE_KEYS[:-1])
+        return *(covers(guard, tool) for guard in guards), known.is_shell, runs, connects
 
     def _is_listed(self, tool: ToolNames, agent: str | None) -> bool:
         if self._tool_lists is None:

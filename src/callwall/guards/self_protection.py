@@ -3,22 +3,18 @@
 import os
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, Final
+from typing import Final
 
 from msgspec.structs import replace
 
+from callwall.effects.reading import Effects as CallEffects
 from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_SETTINGS
 from callwall.guards.finding import Finding
-from callwall.readers.activity import Command, Reach, Use, UseKind
-from callwall.readers.arguments import Arguments, named_strings
-from callwall.readers.marks import DEEP, START, is_exact, is_unknown
-from callwall.readers.patches import is_patch
-from callwall.readers.paths import PathList, marked_path
+from callwall.readers.activity import Command, Reach, Use
+from callwall.readers.marks import DEEP, START, UNKNOWN, is_exact, is_unknown, spelled
+from callwall.readers.paths import PathList
 from callwall.readers.place import Place
-from callwall.readers.shell import read_script
-from callwall.readers.shell.facts.effects import Effects, read_effects
-from callwall.readers.shell.programs.uses import tree
-from callwall.readers.tool_kinds import PATH_ENDINGS, SCRIPT_ARGUMENTS, TEXT_ARGUMENTS, only_reads, tool_kind
+from callwall.readers.shell.facts.effects import Effects
 
 GUARD: Final = "self_protection"
 
@@ -73,54 +69,56 @@ _UNSEEN = Installation()
 ALREADY_JUDGED = Installation()  # for a logged call, which carries what was found on its own machine
 
 
-def inspect_call(tool: str, arguments: Arguments, place: Place, installation: Installation | None) -> Finding | None:
+def inspect_call(effects: CallEffects, place: Place, installation: Installation | None) -> Finding | None:
     """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
     if installation is ALREADY_JUDGED:
         return None
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
-    elif not place.cwd and not any(name in arguments.joined.lower() for name in installation.names(place)):
+    elif not place.cwd and not any(name in effects.text.lower() for name in installation.names(place)):
         place = replace(place, cwd=place.root)  # else every relative path would be in doubt, and hold its call
     doubt = False
-    for reason, facts in _facts(tool, arguments, place, installation or _UNSEEN):
+    for reason, facts in _facts(effects, place, installation or _UNSEEN):
         if True in facts:
             return Finding("deny", reason, GUARD, GUARD, enforced=True)
         doubt |= None in facts
     return Finding("pending_approval", _DOUBT, GUARD, GUARD, enforced=True) if doubt else None
 
 
-def _facts(tool: str, arguments: Arguments, place: Place, installation: Installation) -> Facts:
-    values, kind = arguments.value or {}, tool_kind(tool)
-    for source in _scripts(values, kind.shell):
-        text = str(source).lower().translate(_NO_QUOTES)
+def _facts(effects: CallEffects, place: Place, installation: Installation) -> Facts:
+    for program in effects.programs:
+        activity, source = program.activity, str(program.source)
+        text = source.lower().translate(_NO_QUOTES)
         # If a script spells out no name of what is protected, `rm "$file"` is the policy's business.
         hinted = any(name in text for name in installation.names(place))
-        patch = isinstance(source, str) and is_patch(source)
         found: list[tuple[str, list[bool | None]]] = []
         if hinted or installation.seen:
-            uses = read_effects(source, place, arguments.read, tool).uses
-            found += _path_facts([use for use in uses if hinted or not is_unknown(use.path)], place, installation)
-        if kind.shell or not patch:
-            commands = arguments.read(read_script, source).commands
-            unknown_path = any(None in facts for _, facts in found)
-            found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in commands]))
-            found.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in str(source)]))
-        # Another tool's `command` need not be shell at all, so only what is plain to see counts there.
+            uses = [use for use in activity.uses if (hinted or not is_unknown(use.path)) and use.holds(place.cwd)]
+            uses += [Use(UNKNOWN, "delete")] if hinted and activity.doubt_on("writes") else []
+            found += _path_facts(uses, place, installation)
+        unknown_path = any(None in facts for _, facts in found)
+        found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in activity.commands]))
+        found.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in source]))
+        if program.language == "python" and ("import callwall" in source or "from callwall" in source):
+            found.append((_ADMINISTERS, [None]))
         for reason, facts in found:
-            yield reason, facts if kind.shell or patch else [fact for fact in facts if fact]
-    texts = [text for name, text in named_strings(values) if name.lower().endswith(PATH_ENDINGS) and _may_be_path(text)]
-    paths = [marked_path(text) for text in texts if _may_lead_there(text, kind.sweeps, place, installation)]
-    use: UseKind = "read" if kind.shell or only_reads(tool, values) else "write"
-    yield from _path_facts([Use(tree(path) if kind.sweeps else path, use) for path in paths], place, installation)
+            yield reason, facts if program.sure else [fact for fact in facts if fact]
+    named = [*effects.named, *(Use(path, "write") for path in effects.handled)]
+    yield from _path_facts(
+        [use for use in named if _may_lead_there(use.path, place, installation)], place, installation
+    )
 
 
-def _may_lead_there(text: str, sweeps: bool, place: Place, installation: Installation) -> bool:
+def _may_lead_there(path: str, place: Place, installation: Installation) -> bool:
     """Spares most paths the comparison with each protected file."""
-    if installation.seen and (sweeps or not is_exact(marked_path(text)) or "\0" in text):
+    if installation.seen and (not is_exact(path) or "\0" in path):
         return True
-    if place.resolve_links:
-        text += place.resolve_links(os.path.join(place.cwd or place.root or "", os.path.expanduser(text)))
+    text = spelled(path.removesuffix(f"/{DEEP}"))
+    if place.resolve_links and "\0" not in text:
+        text += place.resolve_links(
+            os.path.join(place.cwd or place.root or "", os.path.expanduser(text.removeprefix("./")))
+        )
     text = text.lower()
     return any(name in text for name in installation.names(place))
 
@@ -141,21 +139,6 @@ def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Fa
         files = installation.settings(place)
         files = files if reach is None else installation.changed_by(reach, files, place.root or "")
         yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(PathList(files, files=True), strict=False)
-
-
-def _may_be_path(text: str) -> bool:
-    """A `source` or a `file` is as often the text itself."""
-    return bool(text) and "\n" not in text and (len(text) < 1024 or " " not in text)
-
-
-def _scripts(arguments: dict[str, Any], shell: bool) -> Iterator[str | tuple[str, ...]]:
-    for name, value in arguments.items():
-        if isinstance(value, str):
-            if name in SCRIPT_ARGUMENTS or (name in TEXT_ARGUMENTS and (shell or is_patch(value))):
-                yield value
-        elif name in SCRIPT_ARGUMENTS and isinstance(value, list):
-            words = tuple(map(str, value))
-            yield from words if name == "commands" else [words]
 
 
 def _administers(command: Command, hinted: bool, seen: bool) -> bool | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from callwall.guards.destinations import Role, destinations_in
 from callwall.guards.finding import Finding
 from callwall.policy.model import Guard
+from callwall.readers.activity import Connect
 from callwall.readers.arguments import Arguments
 from callwall.readers.hosts import Destination, HostList, read_destination
 from callwall.readers.hosts.addresses import MAPPED, address_text, non_public_kind, read_address
@@ -54,6 +55,9 @@ class SsrfGuard:
             if finding := self._inspect(text, role):
                 return finding
         return None
+
+    def inspect_connects(self, connects: Sequence[Connect]) -> Finding | None:
+        return next(filter(None, (self._inspect(connect.destination, "host") for connect in connects)), None)
 
     def _inspect(self, text: str, role: Role) -> Finding | None:
         if text[:7].lower() == "file://" and text[7:16].lower() != "localhost":

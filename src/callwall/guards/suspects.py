@@ -2,10 +2,10 @@
 
 import re
 
+from callwall.effects.guesses import INPUT_NAMES, PATH_NAMES, PLACE_NAMES, SCRIPT_NAMES
 from callwall.readers.arguments import Arguments
-from callwall.readers.tool_kinds import PATH_ENDINGS, SCRIPT_ARGUMENTS, TEXT_ARGUMENTS
 
-_WATCHED_ENDINGS = SCRIPT_ARGUMENTS + TEXT_ARGUMENTS + PATH_ENDINGS
+_WATCHED_ENDINGS = (*SCRIPT_NAMES, *INPUT_NAMES, *PATH_NAMES, *PLACE_NAMES, "file_name")
 _MAX_UNWATCHED = 8192
 _unwatched: set[str] = set()
 # Text with none of these neither spells nor puts together the name of anything that is protected.
@@ -15,13 +15,13 @@ _suspect = re.compile(
 ).search
 
 
-def may_endanger(arguments: Arguments, disk_is_seen: bool) -> bool:
-    """On a disk that is seen, any script or path may: it could lead there by a link."""
+def may_endanger(arguments: Arguments, disk_is_seen: bool, described: frozenset[str]) -> bool:
+    """On a disk that is seen, any script or path may: it could lead there by a link. So may the `described`."""
     for fields in arguments.objects:
         for name in fields:
-            if name in _unwatched:
+            if name in _unwatched and name not in described:
                 continue
-            if not name.lower().endswith(_WATCHED_ENDINGS):
+            if name not in described and not name.lower().endswith(_WATCHED_ENDINGS):
                 if len(name) <= 128 and len(_unwatched) < _MAX_UNWATCHED:
                     _unwatched.add(name)
             elif disk_is_seen or type(value := fields[name]) is not str or _suspect(value):

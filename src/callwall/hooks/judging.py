@@ -3,6 +3,7 @@
 import os
 from contextlib import closing, suppress
 
+from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.engine.call import Call, read_call
 from callwall.errors import UserError
@@ -13,7 +14,6 @@ from callwall.machine import local_place
 from callwall.policy.model import Document
 from callwall.readers.json_text import read_json
 from callwall.readers.patches import is_patch
-from callwall.readers.tool_kinds import working_directory
 
 _MALFORMED = fault("the tool's arguments are not a valid JSON object. Correct them, and make the call again")
 
@@ -72,10 +72,12 @@ def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:
     named_root = os.environ.get(AGENTS[caller].project_variable)
     roots = request.roots or ((named_root,) if named_root else ())
     start = request.cwd or (roots[0] if roots else os.getcwd())
-    cwd = os.path.join(start, os.path.expanduser(working_directory(request.tool, arguments)))
+    directory = SHIPPED[request.tool].directory_in(arguments)
+    cwd = os.path.join(start, os.path.expanduser(directory))
     place = local_place(os.path.normpath(cwd), _root(roots, start, arguments))
     fields = {"tool": request.tool, "agent": caller, "run_id": request.session, "call_id": request.call_id}
-    call = read_call({**fields, "arguments": arguments, "context": place.directories()})
+    context = place.directories() | ({"agent_cwd": os.path.normpath(start)} if directory else {})
+    call = read_call({**fields, "arguments": arguments, "context": context})
     call.place, call.can_ask = place, request.can_ask and on_hold == "ask"
     # Gemini CLI merges a rewrite into the original, where a renamed argument would stay under its old name too.
     call.can_rewrite, call.can_rename = request.can_rewrite, False

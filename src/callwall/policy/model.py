@@ -13,13 +13,31 @@ Severity = Literal["low", "medium", "high", "critical"]
 ClauseOperator = Literal["eq", "contains", "regex", "in", "cidr_match", "gt", "lt"]
 Operator = Literal[
     "eq", "in", "gt", "gte", "lt", "lte", "contains", "regex", "exists",
-    "cidr_match", "host_in", "path_in", "runs", "touches", "writes", "sql_kind", "sql_table",
+    "cidr_match", "host_in", "path_in", "runs", "touches", "writes", "sql_kind", "sql_table", "sql_function",
+    "email_in",
 ]  # fmt: skip
 Number = int | float | Decimal
 
 STRICTNESS: dict[Verdict, int] = {"allow": 0, "audit": 1, "sanitize": 2, "pending_approval": 3, "deny": 4}
 CALL_STAGES: tuple[Stage, ...] = ("response", "mcp")
-PARSING_OPERATORS = ("runs", "touches", "writes", "sql_kind", "sql_table")
+SQL_OPERATORS = ("sql_kind", "sql_table", "sql_function")
+PARSING_OPERATORS = ("runs", "touches", "writes", *SQL_OPERATORS)
+# Each path under `effects`, and the operators that it takes.
+EFFECT_OPERATORS: dict[str, tuple[str, ...]] = {
+    "commands": ("runs",),
+    **dict.fromkeys(("reads", "writes", "deletes"), ("path_in",)),
+    "connects": ("host_in",),
+    "queries": SQL_OPERATORS,
+    "recipients": ("in", "email_in"),
+    "links": ("host_in",),
+    "risks": ("in",),
+}
+LANGUAGE_KEYS = ("shell", "powershell", "python", "javascript", "patch")
+# The keys of a tool's description that name arguments.
+PATH_KEYS = (
+    *LANGUAGE_KEYS, "sql", "cwd", "reads", "writes", "deletes", "lists", "searches", "filters", "connects",
+    "recipients", "sends", "ignores",
+)  # fmt: skip
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
@@ -39,6 +57,10 @@ class Condition(Struct, frozen=True):
     value: Any
     negated: bool = False
     dialect: str | None = None
+
+    @property
+    def on_effects(self) -> bool:
+        return self.path.startswith("effects")
 
 
 class Egress(Struct, frozen=True):
@@ -87,6 +109,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An empty matcher holds. `stage` is resolved: what `tool:` and the boundary format imply is already applied."""
 
     verdict: RuleVerdict
+    on_doubt: Verdict | None = None  # where it matches only through doubt; by default, its own verdict
     position: int = 0  # from 1, in the order written
     id: str | None = None
     priority: int = 0
@@ -124,8 +147,9 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def paths(self) -> list[str]:
-        """Every path that the rule reads, as it is written."""
-        paths = [clause.path for clause in self.clauses] + [condition.path for condition in self.conditions]
+        """Every path that the rule reads, as it is written. Effects may come from any argument."""
+        paths = [clause.path for clause in self.clauses]
+        paths += ["arguments" if condition.on_effects else condition.path for condition in self.conditions]
         paths += [self.total.path] if self.total else []
         paths += self.unless_after.same if self.unless_after else ()
         paths += [self.per] if self.per not in ("run", "agent", "key") else []
@@ -143,6 +167,32 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def fires_on_doubt(self) -> bool:
         return self.restricts or self.alert
+
+
+class ToolDescription(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """None leaves a key to the next description. Those in `PATH_KEYS` hold paths."""
+
+    shell: tuple[str, ...] | None = None
+    powershell: tuple[str, ...] | None = None
+    python: tuple[str, ...] | None = None
+    javascript: tuple[str, ...] | None = None
+    patch: tuple[str, ...] | None = None
+    sql: tuple[str, ...] | None = None
+    cwd: tuple[str, ...] | None = None
+    reads: tuple[str, ...] | None = None
+    writes: tuple[str, ...] | None = None
+    deletes: tuple[str, ...] | None = None
+    lists: tuple[str, ...] | None = None
+    searches: tuple[str, ...] | None = None
+    filters: tuple[str, ...] | None = None
+    connects: tuple[str, ...] | None = None
+    recipients: tuple[str, ...] | None = None
+    sends: tuple[str, ...] | None = None
+    ignores: tuple[str, ...] | None = None
+    risks: tuple[str, ...] | None = None
+    returns: Literal["trusted", "untrusted"] | None = None
+    trusted: tuple[str, ...] | None = None
+    private: bool | None = None
 
 
 class Guard(Struct, frozen=True, kw_only=True):
@@ -185,12 +235,21 @@ class Document(Struct, frozen=True, kw_only=True):
     shadow_mode: bool = False
     timezone: str | None = None
     allowed_tools: dict[str, tuple[str, ...]] | None = None  # agent glob -> tool globs; a plain list is under `*`
+    tools: dict[str, ToolDescription] | None = None  # by glob
     guards: GuardSettings = GuardSettings()
     on_inbound_deny: Literal["block", "strip"] = "block"
     hold_wait_seconds: float | None = None
     rules: tuple[Rule, ...] = ()
     tests: tuple[PolicyTest, ...] = ()
     files: tuple[str, ...] = ()  # absolute paths of the file and of all that it includes
+
+
+def merged(descriptions: list[ToolDescription]) -> ToolDescription:
+    """For each key, the first that has it."""
+    if len(descriptions) == 1:
+        return descriptions[0]
+    given = (pair for each in reversed(descriptions) for pair in structs.asdict(each).items() if pair[1] is not None)
+    return ToolDescription(**dict(given))
 
 
 def without_shadow(document: Document) -> Document:

@@ -2,18 +2,18 @@
 
 import json
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 # A key, an index, or None for `[*]`.
 PathStep = str | int | None
 
-_ROOT = re.compile(r"\$|arguments|context")
+_ROOT = re.compile(r"\$|arguments|context|effects")
 _STEP = re.compile(r"""\.([^.\[\]*]+)|\[([0-9]{1,9})\]|\[(\*)\]|\[("(?:[^"\\]|\\.)*")\]|\['([^']*)'\]""")
 _PLAIN_KEY = re.compile(r"[^.\[\]*\s]+")
 
 
 class ValuePath(NamedTuple):
-    root: Literal["arguments", "context"]
+    root: str  # `arguments`, `context` or `effects`
     steps: tuple[PathStep, ...]
 
     def __str__(self) -> str:
@@ -30,7 +30,9 @@ def parse_path(text: str, *, gateway: bool = False) -> ValuePath:
     """Raises ValueError with the cause. A `gateway` path starts at `$` and has only keys and indexes."""
     root = _ROOT.match(text)
     if not root or (gateway and root[0] != "$"):
-        raise ValueError("it must start with `$`" if gateway else "it must start with `arguments` or `context`")
+        raise ValueError(
+            "it must start with `$`" if gateway else "it must start with `arguments`, `context` or `effects`"
+        )
     steps: list[PathStep] = []
     at = root.end()
     while at < len(text):
@@ -45,4 +47,4 @@ def parse_path(text: str, *, gateway: bool = False) -> ValuePath:
         else:
             steps.append(json.loads(quoted) if quoted else key or single_quoted)
         at = step.end()
-    return ValuePath("context" if root[0] == "context" else "arguments", tuple(steps))
+    return ValuePath("arguments" if root[0] == "$" else root[0], tuple(steps))

@@ -64,6 +64,10 @@ class Use(Struct, frozen=True, gc=False):
         """A deletion is also a write."""
         return self.kind in ("write", "delete")
 
+    def holds(self, cwd: str | None) -> bool:
+        """The working directory and those above it are there for certain."""
+        return not (self.new_only and cwd is not None and f"{cwd}/".startswith(self.path.removesuffix(DEEP)))
+
 
 class Connect(Struct, frozen=True, gc=False):
     destination: str  # a URL or `host[:port]`, without marks
@@ -87,6 +91,11 @@ class ToolCall(Struct, gc=False):
 
     tool: str
     arguments: dict[str, Any] | str | None  # without marks; None where they cannot be known
+
+    @property
+    def given(self) -> dict[str, Any] | None:
+        """As a call made directly has them: a tool that takes plain text gets it as `input`."""
+        return {"input": self.arguments} if isinstance(self.arguments, str) else self.arguments
 
 
 class Doubt(Struct, frozen=True, gc=False):

@@ -32,12 +32,13 @@ class RefusedArguments(ValueError):
 class Arguments:
     """`value` is the object, or None where it is malformed; `texts` is every key, string and long number."""
 
-    __slots__ = ("_readings", "joined", "mistyped", "objects", "secret_free", "texts", "value")
+    __slots__ = ("_readings", "effects", "joined", "mistyped", "objects", "secret_free", "texts", "value")
     _readings: dict[tuple[Any, ...], Any] | None
     value: dict[str, Any] | None
 
     def __init__(self, given: Any) -> None:
         self._readings = None
+        self.effects: Any = None  # kept by the engine, once a rule or a guard has asked for them
         self.secret_free = False  # set by the guards, so that the log need not look again
         self.mistyped = False  # set by a clause that meets a value which it cannot read
         texts: list[str] = []

@@ -9,6 +9,8 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
+from callwall.effects.reading import Effects
+from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable, in_thread
 from callwall.enforcement.client.wire import (
     LINKS_NEEDED,
@@ -18,7 +20,8 @@ from callwall.enforcement.client.wire import (
     WireFinding,
     WirePlace,
 )
-from callwall.engine.call import Call, call_fields, place_of
+from callwall.engine.call import Call, call_fields, start_of
+from callwall.engine.matchers.effects import effects_of
 from callwall.errors import UserError
 from callwall.guards.finding import fault
 from callwall.guards.self_protection import inspect_call
@@ -73,8 +76,12 @@ class RemoteClient(Client):
         try:
             arguments = Arguments(call.arguments)
             if call.place and call.stage in CALL_STAGES:
-                found = inspect_call(call.full_name, arguments, place_of(call), self._installation)
-                findings += [found] if found else []
+                effects = effects_of(SHIPPED, call, arguments)
+                made = effects.activity.calls if effects.tool.runs_code else []
+                inner = (Effects(SHIPPED[each.tool], Arguments(each.given)) for each in made)
+                findings += filter(
+                    None, (inspect_call(each, start_of(call), self._installation) for each in (effects, *inner))
+                )
         except RefusedArguments as error:
             # JSON may not carry them faithfully: a NaN would arrive as an innocent null.
             body["arguments"] = {}

@@ -17,3 +17,5 @@ class Check(NamedTuple):
     explain: Callable[[Call, Arguments], str]
     reads: Literal["caller", "circumstances", "arguments"]
     lenient: Test | None = None  # a clause's test as a tool that converts values would see it
+    # What could not be read and how to write it, if that is why the test is unknown. It may quote the call.
+    doubt: Callable[[Call, Arguments], str | None] | None = None

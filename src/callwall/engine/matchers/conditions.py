@@ -4,7 +4,7 @@ from typing import Any
 
 from callwall.engine.call import Call
 from callwall.engine.matchers.check import Check, Fact
-from callwall.engine.matchers.operators import READ_AS, fact_reader
+from callwall.engine.matchers.operators import READ_AS, fact_reader, why_unreadable
 from callwall.engine.matchers.values import UNREADABLE, select
 from callwall.policy.model import Condition
 from callwall.policy.value_paths import parse_path
@@ -52,10 +52,15 @@ def compile_condition(condition: Condition, *, fires_on_doubt: bool) -> Check:
             return f"`{condition.path}` cannot be read for certain as {READ_AS[condition.op]}"
         return f"`{condition.path}` fails `{'not_' * negated}{condition.op}: {_shown(condition.value)}`"
 
-    reads_arguments = path.root == "arguments"
-    return Check(
-        restricting if fires_on_doubt else permitting, explain, "arguments" if reads_arguments else "circumstances"
-    )
+    def doubt(call: Call, arguments: Arguments) -> str | None:
+        values = read.split(select(path, call, arguments))
+        if all(value is None for value in values):
+            return None  # the rule means to cover an absent value
+        own = next(filter(None, (why_unreadable(condition, value, arguments) for value in values)), None)
+        return str(own) if own else f"{explain(call, arguments)}. Write it out plainly"
+
+    test = restricting if fires_on_doubt else permitting
+    return Check(test, explain, "arguments" if path.root == "arguments" else "circumstances", doubt=doubt)
 
 
 def _shown(operand: Any) -> str:

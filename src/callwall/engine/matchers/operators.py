@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from callwall.effects.tools import SHIPPED
 from callwall.engine.call import Call, place_of
 from callwall.engine.matchers.check import Fact
 from callwall.engine.matchers.values import (
@@ -15,7 +16,8 @@ from callwall.engine.matchers.values import (
     read_number,
     spelled_number,
 )
-from callwall.policy.model import Condition
+from callwall.policy.model import PARSING_OPERATORS, SQL_OPERATORS, Condition
+from callwall.readers.activity import Doubt
 from callwall.readers.arguments import Arguments
 from callwall.readers.regex import regex_finder
 
@@ -26,7 +28,8 @@ READ_AS = {
     **dict.fromkeys(("gt", "gte", "lt", "lte"), "a number"),
     **dict.fromkeys(("contains", "regex"), "text"),
     **dict.fromkeys(("touches", "writes"), "a script or patch whose paths are all known"),
-    **dict.fromkeys(("sql_kind", "sql_table"), "SQL"),
+    **dict.fromkeys(SQL_OPERATORS, "SQL"),
+    "email_in": "an e-mail address",
     "exists": "present or absent",
     "cidr_match": "an IP address",
     "host_in": "a host",
@@ -59,7 +62,9 @@ def fact_reader(condition: Condition, *, strict: bool) -> FactReader:
         return FactReader(elements, _hosts(operand, ranges_only=op == "cidr_match"))
     if op == "path_in":
         return FactReader(elements, _paths(operand, strict))
-    if op in ("sql_kind", "sql_table"):
+    if op == "email_in":
+        return FactReader(elements, _emails(operand))
+    if op in SQL_OPERATORS:
         return FactReader(elements, _sql(condition, strict))
     return FactReader(_scripts, _runs(operand, strict) if op == "runs" else _effects(condition, strict))
 
@@ -172,21 +177,51 @@ def _effects(condition: Condition, strict: bool) -> ReadFacts:
     def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
         if not isinstance(value, (str, tuple)):
             return [None]
-        effects = arguments.read(read_effects, value, place_of(call), arguments.read, call.full_name)
+        effects = arguments.read(read_effects, value, place_of(call), arguments.read, SHIPPED[call.names].is_shell)
         return (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
 
     return facts
 
 
 def _sql(condition: Condition, strict: bool) -> ReadFacts:
-    from callwall.readers.sql import TableGlobs, read_sql
+    facts = sql_facts(condition, strict)
+    return lambda value, _, arguments: (
+        [fact for fact, _ in facts(value, None, arguments)] if isinstance(value, str) else [None]
+    )
 
-    tables = TableGlobs(condition.value) if condition.op == "sql_table" else None
 
-    def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
-        query = arguments.read(read_sql, value, condition.dialect) if isinstance(value, str) else None
-        if query is None:
-            return [None]
-        return tables.facts(query, strict=strict) if tables else [kind in condition.value for kind in query.kinds]
+def sql_facts(condition: Condition, strict: bool) -> Callable[[str, str | None, Arguments], list[tuple[Fact, Doubt]]]:
+    """For a query and the dialect that it is known to be in: each fact, with the reason should it be unknown."""
+    from callwall.readers.sql import FunctionGlobs, TableGlobs, query_or_doubt
+
+    what = condition.op.removeprefix("sql_")
+    globs = None if what == "kind" else (TableGlobs if what == "table" else FunctionGlobs)(condition.value)
+    unsettled = Doubt(f"the {what}s that the SQL uses cannot all be told", "name each in full, in plain statements")
+
+    def facts(text: str, dialect: str | None, arguments: Arguments) -> list[tuple[Fact, Doubt]]:
+        query = arguments.read(query_or_doubt, text, dialect or condition.dialect)
+        if isinstance(query, Doubt):
+            return [(None, query)]
+        found = globs.facts(query, strict=strict) if globs else [kind in condition.value for kind in query.kinds]
+        return [(fact, unsettled) for fact in found]
 
     return facts
+
+
+def _emails(globs: list[str]) -> ReadFacts:
+    from callwall.effects.addresses import EmailGlobs, split_recipients
+
+    fact = EmailGlobs(globs).fact
+    return lambda value, *_: [*map(fact, split_recipients(value))] or [None] if isinstance(value, str) else [None]
+
+
+def why_unreadable(condition: Condition, value: Any, arguments: Arguments) -> Doubt | None:
+    """The reader's own account, where it has one."""
+    if condition.op in SQL_OPERATORS and isinstance(value, str):
+        facts = sql_facts(condition, False)(value, None, arguments)
+        return next((doubt for fact, doubt in facts if fact is None), None)
+    if condition.op in PARSING_OPERATORS and isinstance(value, str | tuple):
+        from callwall.readers.languages import read_program
+
+        return next(iter(arguments.read(read_program, "shell", value).doubts), None)
+    return None

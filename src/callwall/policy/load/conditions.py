@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from typing import Any, get_args
 
@@ -25,9 +26,8 @@ from callwall.policy.load.shapes import (
     record_schema,
     refined,
 )
-from callwall.policy.model import Clause, ClauseOperator, Condition
+from callwall.policy.model import EFFECT_OPERATORS, SQL_OPERATORS, Clause, ClauseOperator, Condition
 
-SQL_OPERATORS = ("sql_kind", "sql_table")
 UNCHECKED = Shape(lambda given: given, dict)  # its shape depends on the operator beside it
 
 
@@ -57,6 +57,8 @@ OPERATORS = {
     "writes": _any_of(values.DIRECTORY, "Is a script or a patch that changes a path in one of these."),
     "sql_kind": _any_of(values.SQL_KIND, "Is SQL of one of these kinds."),
     "sql_table": _any_of(values.TABLE, "Is SQL that touches one of these tables."),
+    "sql_function": _any_of(values.FUNCTION, "Is SQL that calls one of these functions."),
+    "email_in": _any_of(values.EMAIL, "Is an e-mail address that one of these globs matches."),
 }
 _TESTS = {
     **OPERATORS,
@@ -79,26 +81,48 @@ _OPERATOR_HINTS = {
 }
 
 
-def _read_test(name: str, given: Field) -> tuple[str, Any]:
+_RISKS = list_of(values.RISK, or_one=True)
+_EFFECT_TESTS = {
+    f"effects.{kind}": {
+        name: key._replace(shape=_RISKS) if kind == "risks" else key
+        for name, key in _TESTS.items()
+        if name.removeprefix("not_") in operators or (name, kind) == ("dialect", "queries")
+    }
+    for kind, operators in EFFECT_OPERATORS.items()
+}
+
+
+def _effect_tests(path: str, given: Field) -> dict[str, Key]:
+    if path not in _EFFECT_TESTS:
+        hint = did_you_mean(path, _EFFECT_TESTS) or f"the effects are {', '.join(_EFFECT_TESTS)}"
+        given.refuse(f"unknown effect {quoted(path)}", hint)
+    return _EFFECT_TESTS[path]
+
+
+def _read_test(path: str, keys: dict[str, Key], name: str, given: Field) -> tuple[str, Any]:
     operator = name.lower()
+    if operator not in keys and keys is not _TESTS:
+        given.refuse(f"`{path}` does not take {quoted(name)}", f"use one of {', '.join(keys)}")
     if operator not in _TESTS:
         hint = _OPERATOR_HINTS.get(operator) or did_you_mean(name, _TESTS) or f"use one of {', '.join(OPERATORS)}"
         given.refuse(f"unknown operator {quoted(name)}", hint)
-    return operator, _TESTS[operator].shape.read(given)
+    return operator, keys[operator].shape.read(given)
 
 
 def _read_conditions(path: str, given: Field) -> list[Condition]:
+    keys = _effect_tests(path, given) if path.startswith("effects") else _TESTS
     with suppress(Refused):
-        values.VALUE_PATH.read(given.holding(path))
+        if keys is _TESTS:
+            values.VALUE_PATH.read(given.holding(path))
     entries = given.entries("{operator: value}, as in {eq: 5} or {in: [a, b]}")
-    tests = dict(read_each(_read_test, entries, entries.values()))
+    tests = dict(read_each(partial(_read_test, path, keys), entries, entries.values()))
     if len(tests) < len(entries):
         given.refuse("an operator is repeated")
     dialect = tests.pop("dialect", None)
     if not tests:
         given.refuse("has no operator, so it would test nothing", "add one, as in {exists: true}")
     if dialect and not any(name.endswith(SQL_OPERATORS) for name in tests):
-        given.refuse("`dialect` goes beside `sql_kind` or `sql_table`")
+        given.refuse("`dialect` goes beside `sql_kind`, `sql_table` or `sql_function`")
     return [condition(path, name, value, dialect) for name, value in tests.items()]
 
 
@@ -121,7 +145,8 @@ def _listed(value: Any) -> Any:
 def _when_schema() -> dict[str, Any]:
     return {
         "type": "object",
-        "propertyNames": {"pattern": r"^(\$|arguments|context)($|[.\[])"},
+        "properties": {path: {**record_schema(keys), "minProperties": 1} for path, keys in _EFFECT_TESTS.items()},
+        "propertyNames": {"anyOf": [{"enum": list(_EFFECT_TESTS)}, {"pattern": r"^(\$|arguments|context)($|[.\[])"}]},
         "additionalProperties": {**record_schema(_TESTS), "minProperties": 1},
     }
 

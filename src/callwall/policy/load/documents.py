@@ -15,9 +15,22 @@ from callwall.policy.load.boundary import BOUNDARY_KEYS, idle_exemptions, read_b
 from callwall.policy.load.inheritance import Settings, inherit
 from callwall.policy.load.rules import EXPORTED_KEYS, RULE_KEYS, read_own_rule
 from callwall.policy.load.settings import SETTING_KEYS
-from callwall.policy.load.shapes import IGNORED, TEXT, Field, Key, Refused, Shape, Source, list_of, read_record, refined
-from callwall.policy.model import Document, Rule
+from callwall.policy.load.shapes import (
+    IGNORED,
+    TEXT,
+    Field,
+    Key,
+    Refused,
+    Shape,
+    Source,
+    choice,
+    list_of,
+    read_record,
+    refined,
+)
+from callwall.policy.model import Document, GuardSettings, Rule, ToolDescription, merged
 from callwall.policy.source_text import MAX_BYTES, TOO_LARGE, Parsed, parse_source
+from callwall.policy.templates import extendable_names, template_path
 
 MAX_RULES = 20_000
 MAX_INCLUDE_DEPTH = 32
@@ -28,6 +41,10 @@ DOCUMENT_KEYS = {
     "include": Key(
         list_of(refined(TEXT, lambda path, given: given.holding(path)), may_be_empty=True, or_one=True),
         "Files whose rules come first and whose restrictions are kept, relative to this one.",
+    ),
+    "extends": Key(
+        list_of(choice("template", extendable_names), or_one=True),
+        "Shipped templates whose settings fill in this file's, and whose rules come after its own.",
     ),
     "rules": Key(
         Shape(Field.items, lambda: {"type": "array", "items": {"$ref": "#/$defs/rule"}}),
@@ -116,6 +133,8 @@ class _Loader:
         self.faults: list[Fault] = []
         self.rules: list[Rule] = []
         self.written = 0  # rules met so far, refused ones included
+        self.tools: dict[str, ToolDescription] = {}
+        self.extended: set[str] = set()
         self.room = MAX_BYTES
         self.files: list[str] = []
         self.included: dict[str, Settings] = {}  # by real path
@@ -148,7 +167,7 @@ class _Loader:
             order = {file: index for index, file in enumerate(dict.fromkeys(fault.file for fault in self.faults))}
             raise PolicyError(sorted(self.faults, key=lambda fault: (order[fault.file], fault.line or 0)))
         rules = sorted(self.rules, key=lambda rule: rule.priority)
-        return Document(**settings, rules=tuple(rules), files=tuple(self.files))
+        return Document(**settings, tools=self.tools or None, rules=tuple(rules), files=tuple(self.files))
 
     def _read_file(self, root: Field) -> dict[str, Any]:
         """Takes in the file's rules, and returns its settings."""
@@ -163,19 +182,45 @@ class _Loader:
             else:
                 settings = read_record(root, DOCUMENT_KEYS, _HINTS).values
         bases = []
+        for glob, description in settings.pop("tools", {}).items():
+            self.tools[glob] = merged([self.tools.get(glob, description), description])
         for included in settings.pop("include", ()):
             with suppress(Refused):
                 bases.append(self._include(included))
         if bases:
             inherit(settings, bases, root)
-        rules = list(settings.pop("rules", ()))
+        rules, first = list(settings.pop("rules", ())), len(self.rules)
         if self.written + len(rules) > MAX_RULES:
             raise PolicyError([Fault(f"the policy is over the limit of {MAX_RULES:,} rules", root.source.file)])
         for given in rules:
             self.written += 1
             with suppress(Refused):
                 self.rules.append(_read_rule(given, self.written))
+        for name in settings.pop("extends", ()):
+            settings = self._extend(name, settings, root, first)
         return settings
+
+    def _extend(self, name: str, settings: dict[str, Any], root: Field, first: int) -> dict[str, Any]:
+        """A rule of the file's own takes the place of the template's that has its label."""
+        if name in self.extended:
+            return settings
+        self.extended.add(name)
+        path, end = template_path(name), len(self.rules)
+        with open(path, "rb") as file:
+            base = self._read_file(self.open_text(file.read(), path))
+        self.files += [path] * self.may_include
+        own, shipped = self.rules[first:end], self.rules[end:]
+        in_place = {rule.label: rule for rule in own if rule.label in {each.label for each in shipped} - {None}}
+        own = [rule for rule in own if in_place.get(rule.label) is not rule]
+        ordered = [*self.rules[:first], *own, *(in_place.get(rule.label, rule) for rule in shipped)]
+        self.written -= len(in_place)
+        self.rules = [structs.replace(rule, position=at) for at, rule in enumerate(ordered, 1)]
+        written = root.value.get("guards", {})
+        if isinstance(written, dict) and "guards" in base and "guards" in settings:
+            guards = structs.asdict(settings["guards"]).items()
+            changed = {key: own for key, own in guards if key in written or own != getattr(GuardSettings(), key)}
+            settings["guards"] = structs.replace(base["guards"], **changed)
+        return {key: value for key, value in base.items() if key != "tests"} | settings
 
     def _include(self, given: Field) -> Settings:
         if not self.may_include or given.source.file is None:

@@ -47,6 +47,10 @@ RULE_KEYS = {
         f"The verdict is one of {', '.join(get_args(RuleVerdict))}.",
         required=True,
     ),
+    "on_doubt": Key(
+        choice("verdict on doubt", lambda: ("allow", "audit", "pending_approval", "deny"), VERDICT_HINTS),
+        "The verdict where the rule matches only because something cannot be read; by default, its own.",
+    ),
     "label": Key(TEXT, "The rule's name in decisions and in the log."),
     "notes": Key(TEXT, "Why the rule exists."),
     "priority": Key(whole_number(-(10**15), 10**15), "The lowest is tried first; the default is 0."),
@@ -57,7 +61,7 @@ RULE_KEYS = {
     "tool_name_glob": Key(values.GLOBS_OR_NONE, "As `tool`, but the stage defaults to all, the tool's offer included."),
     "skill": _SKILL,
     "skill_name_glob": _SKILL,
-    "when": Key(conditions.WHEN, "Conditions on arguments and context, as {path: {operator: value}}."),
+    "when": Key(conditions.WHEN, "Conditions on effects, arguments and context, as {path: {operator: value}}."),
     **_STRUCTURED,
     **{f"{name}_json": key for name, key in _STRUCTURED.items()},
     "cap_cost_cents": Key(whole_number(0, 10**12), "The most that a run may spend, in US cents."),
@@ -89,12 +93,13 @@ _ATTRIBUTES = {
     "agent_scope": "agents",
     "when": "conditions",
 }
+_ROOTS = ("arguments", "context", "effects")
 _HISTORY = ("sequence", "total", "unless_after")
 
 
 def read_own_rule(given: Field, position: int) -> Rule:
     faults_before = len(given.source.faults)
-    misplaced = {key: "indent it under `when:`" for key in given.value if str(key).startswith(("arguments", "context"))}
+    misplaced = {key: "indent it under `when:`" for key in given.value if str(key).startswith(_ROOTS)}
     found = read_record(given, RULE_KEYS, _HINTS | misplaced if misplaced else _HINTS)
     parts, fields = by_attribute(found, _ATTRIBUTES)
     if "verdict" not in parts:
@@ -159,6 +164,8 @@ def _check_verdict(parts: dict[str, Any], fields: dict[str, Field], whole: Field
         fields["cap_cost_cents"].report(f"a `{verdict}` rule caps nothing", "use `verdict: cap_cost`, or remove it")
     if verdict == "allow" and parts.get("alert"):
         fields["alert"].report("an `allow` rule cannot be an alert", "use `verdict: audit`")
+    if "on_doubt" in parts and verdict in ("allow", "audit") and not parts.get("alert"):
+        fields["on_doubt"].report(f"an `{verdict}` rule never matches through doubt", "remove this key")
     if "egress" in parts:
         side = "allow" if verdict == "allow" else "deny"
         if verdict not in ("allow", "audit", "deny"):

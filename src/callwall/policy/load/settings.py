@@ -21,6 +21,7 @@ from callwall.policy.load.shapes import (
     record,
     refined,
 )
+from callwall.policy.load.tools import TOOLS
 from callwall.policy.model import Expectation, GuardSettings, PolicyTest, Stage, Verdict
 from callwall.readers.arguments import Arguments, RefusedArguments
 
@@ -176,6 +177,7 @@ SETTING_KEYS = {
     "allowed_tools": Key(
         _ALLOWED_TOOLS, "The only tools that may be called: globs, or a map from agent glob to globs."
     ),
+    "tools": Key(TOOLS, "What tools do with their arguments, as {glob: description}."),
     "guards": Key(_GUARDS, "Settings of the guards; `false` turns off ssrf, injection, dlp and arguments."),
     "on_inbound_deny": Key(
         choice("setting", lambda: ("block", "strip")),

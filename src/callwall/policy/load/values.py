@@ -23,6 +23,11 @@ def _check_glob(glob: str) -> None:
         raise ValueError("it starts or ends with a space, which no name does")
 
 
+def _check_email(glob: str) -> None:
+    if glob != "*" and not re.fullmatch(r"[^@\s,;<>]+@[^@\s,;<>]+", glob):
+        raise ValueError("it is not one address with a name, an `@` and a domain")
+
+
 def _reader(name: str) -> Any:
     module, _, attribute = name.partition(":")
     return getattr(import_module(f"callwall.readers.{module}"), attribute)
@@ -60,7 +65,8 @@ def _known_zone(name: str, given: Field) -> str:
 
 def _known_path(text: str, given: Field) -> str:
     try:
-        parse_path(text)
+        if parse_path(text).root == "effects":
+            given.refuse(f"bad path {quoted(text)}: only a `when` condition reads effects", _PATH_HINT)
     except ValueError as error:
         bare = re.fullmatch(r"(?:(?:args?|argument|params?|parameters|input|tool_input)\.)?(\w[\w.]*\w|\w)", text)
         rootless = bare and not text.startswith(("arguments.", "context."))
@@ -90,6 +96,9 @@ RANGE = _entry("hosts:HostList", "CIDR", "a range looks like 10.0.0.0/8", ranges
 DIRECTORY = _entry("paths:PathList", "path entry")
 COMMAND = _entry("shell.facts.patterns:CommandPatterns", "command pattern", "a pattern looks like: git push -f|--force")
 TABLE = _entry("sql:TableGlobs", "table glob")
+FUNCTION = _entry("sql:FunctionGlobs", "function glob")
+EMAIL = checked(TEXT, _check_email, "address glob", "a glob covers the whole address, as in *@example.com")
+RISK = choice("risk", lambda: _reader("activity:RISKS"))
 PRESET = choice("preset", lambda: [*_reader("secrets:PRESETS"), *_reader("secrets:GROUPS")])
 SQL_KIND = choice("SQL kind", lambda: sorted(KINDS), {"select": "a SELECT is `read`", "drop": "a DROP is `ddl`"})
 DIALECT = Shape(

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY, PREDICATES, is_boundary
-from callwall.policy.model import Condition, Document, GuardSettings, Hours, PolicyTest, Rule
+from callwall.policy.model import Condition, Document, GuardSettings, Hours, PolicyTest, Rule, ToolDescription
 from callwall.policy.source_text import plain_scalar
 from callwall.readers.json_text import exact_number, write_json
 
@@ -36,6 +36,7 @@ def rule_data(rule: Rule) -> dict[str, Any]:
         "inside_hours" if rule.hours and rule.hours.inside else "outside_hours": rule.hours and _hours(rule.hours),
         **_history(rule),
         "verdict": rule.verdict,
+        "on_doubt": rule.on_doubt,
         "sanitize": rule.sanitize and _changed_fields(rule.sanitize),
         "cap_cost_cents": rule.cap_cost_cents,
         "severity": rule.severity,
@@ -67,12 +68,14 @@ def gateway_data(rule: Rule) -> dict[str, Any]:
 
 def boundary_data(rule: Rule) -> dict[str, Any] | None:
     """None where the boundary format cannot say the rule, its place in the order included."""
+    if any(condition.on_effects for condition in rule.conditions):
+        return None
     if not is_boundary(rule) or rule.stage != "call" or len(rule.conditions) > 1:
         return None
     action = list(ACTIONS)[rule.priority - FIRST_PRIORITY]
     if rule.verdict != ACTIONS[action] or rule.alert != (action in ("BLOCK", "ALERT")):
         return None
-    if rule.skills or rule.clauses or rule.sequence or rule.total or rule.unless_after:
+    if rule.skills or rule.clauses or rule.sequence or rule.total or rule.unless_after or rule.on_doubt:
         return None
     own = rule_data(rule)
     data = {
@@ -103,6 +106,7 @@ def document_data(document: Document, spell: Callable[[Rule], dict[str, Any]] = 
     if document.allowed_tools is not None:
         by_agent = {agent: list(tools) for agent, tools in document.allowed_tools.items()}
         data["allowed_tools"] = by_agent["*"] if list(by_agent) == ["*"] else by_agent
+    data["tools"] = {glob: description_data(each) for glob, each in (document.tools or {}).items()} or None
     data["guards"] = _guards(document.guards) or None
     data["rules"] = [spell(rule) for rule in sorted(document.rules, key=lambda rule: rule.position)]
     data["tests"] = [_test(test) for test in document.tests] or None
@@ -112,6 +116,11 @@ def document_data(document: Document, spell: Callable[[Rule], dict[str, Any]] = 
 def document_yaml(document: Document) -> str:
     """Rules that came in the boundary format stay in it."""
     return yaml_text(document_data(document, lambda rule: boundary_data(rule) or rule_data(rule)))
+
+
+def description_data(description: ToolDescription) -> dict[str, Any]:
+    given = _changed_fields(description).items()
+    return {key: value[0] if isinstance(value, list) and len(value) == 1 else value for key, value in given}
 
 
 def operator_name(condition: Condition) -> str:

@@ -43,6 +43,19 @@ _PREDICATES = {
     "writes": ("changes", "changes a path outside"),
     "sql_kind": ("is SQL of kind", "is SQL of any kind but"),
     "sql_table": ("uses the table", "uses any table but"),
+    "sql_function": ("calls the function", "calls any function but"),
+    "email_in": ("is an address like", "is an address unlike"),
+}
+# What a call does to meet a condition on each effect, and with `not_`.
+_EFFECTS = {
+    "effects.commands": ("it runs", "it runs anything but"),
+    "effects.reads": ("it reads a path in", "it reads a path outside"),
+    "effects.writes": ("it changes a path in", "it changes a path outside"),
+    "effects.deletes": ("it deletes a path in", "it deletes a path outside"),
+    "effects.connects": ("it connects to", "it connects anywhere but"),
+    "effects.recipients": ("it sends to", "it sends to anyone but"),
+    "effects.links": ("it sends a link to", "it sends a link to anywhere but"),
+    "effects.risks": ("it has the risk", "it has any risk but"),
 }
 _SCOPES = {"run": "the run", "agent": "the agent", "key": "the key"}
 
@@ -51,7 +64,10 @@ def describe_rule(rule: Rule) -> str:
     words = ["Allow and flag" if rule.verdict == "audit" and rule.alert else _VERBS[rule.verdict]]
     if rule.sanitize:
         words.append(f"{_listed([*rule.sanitize.presets, *map(_literal, rule.sanitize.custom)], 'and')} in")
-    words.append(_SUBJECTS[rule.stage].format(_names(rule.tools) or "any tool"))
+    on_effects = any(condition.on_effects for condition in rule.conditions)
+    words.append(
+        _SUBJECTS["call" if on_effects and rule.stage == "all" else rule.stage].format(_names(rule.tools) or "any tool")
+    )
     if skills := _names(rule.skills):
         words.append(f"of the skill {skills}")
     if agents := _names(rule.agents):
@@ -64,7 +80,9 @@ def describe_rule(rule: Rule) -> str:
     if tests:
         words.append(f"when {' and '.join(tests)}")
     state = "" if rule.enabled and not rule.shadow else " (in shadow)" if rule.enabled else " (disabled)"
-    return f"{' '.join(words)}{state}."
+    covering = " and it does nothing else" if on_effects and not rule.fires_on_doubt else ""
+    doubt = f" If that cannot be told, {_VERBS[rule.on_doubt].lower()}." if rule.on_doubt else ""
+    return f"{' '.join(words)}{covering}{state}.{doubt}"
 
 
 def describe_condition(condition: Condition | Clause) -> str:
@@ -72,8 +90,11 @@ def describe_condition(condition: Condition | Clause) -> str:
     if condition.op == "exists":
         return f"{subject} is {'present' if condition.value else 'absent'}"
     values = condition.value if isinstance(condition.value, list | tuple) else [condition.value]
-    predicate = _PREDICATES[condition.op][isinstance(condition, Condition) and condition.negated]
-    return f"{subject} {predicate} {_listed(list(map(_literal, values)), 'or') or 'one of an empty list'}"
+    negated = isinstance(condition, Condition) and condition.negated
+    subject = "its query" if condition.path == "effects.queries" else subject
+    claim = _EFFECTS[condition.path][negated] if condition.path in _EFFECTS else ""
+    claim = claim or f"{subject} {_PREDICATES[condition.op][negated]}"
+    return f"{claim} {_listed(list(map(_literal, values)), 'or') or 'one of an empty list'}"
 
 
 def describe_list_rule(rule: Rule) -> str | None:

@@ -10,6 +10,7 @@ from functools import cache
 from sqlglot import Dialect, TokenError, TokenType
 from sqlglot.tokenizer_core import Token
 
+from callwall.readers.activity import Doubt
 from callwall.readers.sql.query import Query
 from callwall.readers.sql.statements import BATCH_WORDS, Facts
 
@@ -33,6 +34,18 @@ _EXPLAIN = re.compile(
 _TELLING_WORDS = BATCH_WORDS | {"from", "join", "into", "call", "do", "copy"}
 _QUOTED = frozenset(kind for kind in TokenType if kind.name.endswith("STRING")) | {TokenType.IDENTIFIER}
 
+# What stands before `name (` where that is a table with its columns, and the words before `(` that name no function.
+_BEFORE_TABLES = frozenset((TokenType.INTO, TokenType.TABLE, TokenType.ALIAS, TokenType.WITH, TokenType.RECURSIVE))
+_NO_FUNCTION = re.compile(
+    "all|and|any|array|as|between|by|case|cast|distinct|else|except|exists|explain|filter|from|group|having|in"
+    "|intersect|join|lateral|like|not|on|or|over|row|select|set|some|then|union|using|values|when|where|with"
+).fullmatch
+
+_TOO_LONG = Doubt(f"the SQL is over the limit of {MAX_LENGTH // 1024} KB", "send it in several calls")
+_TOO_MANY_TOKENS = Doubt(f"the SQL is over the limit of {MAX_TOKENS:,} tokens", "send it in several calls")
+_ODD_COMMENT = Doubt("the SQL has a comment that a database may run, or end elsewhere", "leave the comment out")
+_UNPARSED = Doubt("the text cannot be read for certain as SQL", "check its syntax, and write plain statements")
+
 _reading = ContextVar("reading SQL", default=False)
 # sqlglot would log the callers' queries, secrets and all.
 logging.getLogger("sqlglot").addFilter(lambda _: not _reading.get())
@@ -43,14 +56,17 @@ class _Unknowable(Exception):
     """Past a budget, or holding text that a database may run and the parser does not see."""
 
 
-def read_in_dialects(text: str, dialects: Sequence[str]) -> Query | None:
+def read_in_dialects(text: str, dialects: Sequence[str]) -> Query | Doubt:
     if len(text) > MAX_LENGTH or "\0" in text:
-        return None
+        return _TOO_LONG if len(text) > MAX_LENGTH else _UNPARSED
     token = _reading.set(True)
     try:
-        return _Reading(batches="tsql" in dialects).union(text.removeprefix("\ufeff"), dialects)
-    except (_Unknowable, RecursionError):
-        return None
+        return _Reading(batches="tsql" in dialects).union(text.removeprefix("\ufeff"), dialects) or _UNPARSED
+    except _Unknowable as error:
+        doubt: Doubt = error.args[0]
+        return doubt
+    except RecursionError:
+        return Doubt("the SQL is nested deeper than the limit", "use fewer levels of subqueries and parentheses")
     finally:
         _reading.reset(token)
 
@@ -59,6 +75,8 @@ class _Reading:
     def __init__(self, *, batches: bool) -> None:
         self._batches = batches
         self._tokens_left = MAX_TOKENS
+        self._functions: set[str] = set()
+        self._possible_functions: set[str] = set()
 
     def union(self, text: str, dialects: Sequence[str]) -> Query | None:
         cut_alike = _CUT_ALIKE(text) is not None
@@ -91,12 +109,29 @@ class _Reading:
             frozenset(kind for facts in best.values() for kind in facts.kinds),
             frozenset(table for facts in best.values() for table in facts.tables),
             frozenset(word for facts in best.values() for word in facts.opaque_words),
+            frozenset(self._functions),
+            frozenset(self._possible_functions),
         )
+
+    def _note_functions(self, text: str, tokens: list[Token]) -> None:
+        """From the tokens, since the parser gives many functions another name than the one written."""
+        for at, token in enumerate(tokens[:-1]):
+            kind, after = token.token_type, tokens[at + 1]
+            if kind == TokenType.DOT:
+                self._possible_functions.add(after.text.lower().replace("*", ""))
+            elif kind == TokenType.IDENTIFIER and text[max(token.start - 2, 0) : token.start].lower() == "u&":
+                self._possible_functions.add("*")
+            elif after.token_type == TokenType.L_PAREN and (name := token.text.lower().rpartition(".")[2]):
+                start = at - 2 if at > 1 and tokens[at - 1].token_type == TokenType.DOT else at
+                is_table = start > 0 and tokens[start - 1].token_type in _BEFORE_TABLES
+                if name.replace("$", "_").isidentifier() and not is_table and not _NO_FUNCTION(name):
+                    self._functions.add(name)
 
     def _parse(self, text: str, tokens: list[Token], dialect: str, facts: Facts) -> bool:
         self._tokens_left -= len(tokens)
         if self._tokens_left < 0:
-            raise _Unknowable
+            raise _Unknowable(_TOO_MANY_TOKENS)
+        self._note_functions(text, tokens)
         for statement, source in _statements(text, tokens):
             if explain := _EXPLAIN(source):
                 parsed = self._parse_explained(source[explain.end() :], explain[0], dialect, facts)
@@ -136,7 +171,7 @@ def _tokenize(text: str, dialect: str) -> tuple[list[Token], bool]:
         for mark in marks:
             index = bisect_right(starts, mark)
             if not index or quoted[index - 1].end < mark:
-                raise _Unknowable
+                raise _Unknowable(_ODD_COMMENT)
     return tokens, True
 
 

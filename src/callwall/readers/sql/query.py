@@ -21,6 +21,9 @@ class Query(Struct, frozen=True):
     tables: frozenset[Table]
     # The words of each statement whose tables cannot be listed, such as a procedure call.
     opaque_words: frozenset[str] = frozenset()
+    functions: frozenset[str] = frozenset()  # without their schemas, in lower case
+    # Names after a dot, since PostgreSQL reads `(x).f` as `f(x)`. With `*`, a name that is spelled in escapes.
+    possible_functions: frozenset[str] = frozenset()
 
 
 def dialect_named(name: str) -> str:
@@ -61,6 +64,26 @@ class TableGlobs:
                     fact = None
         # BigQuery's `events_*` reads every table with that prefix.
         return None if fact is False and "*" in table[-1] else fact
+
+
+class FunctionGlobs:
+    __slots__ = ("_globs",)
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self._globs = []
+        for glob in globs:
+            if not glob.replace("*", "a").replace("$", "a").isidentifier():
+                raise ValueError(f"`{glob}` is not a function: write its bare name, with no schema or parentheses")
+            self._globs.append(glob.lower().split("*"))
+
+    def facts(self, query: Query, *, strict: bool) -> list[bool | None]:
+        facts: list[bool | None] = [self._has(name) for name in sorted(query.functions)]
+        possible = query.possible_functions | query.opaque_words
+        unknown = "*" in possible or (bool(query.opaque_words) if strict else any(map(self._has, possible)))
+        return [*facts, None] if unknown else facts
+
+    def _has(self, name: str) -> bool:
+        return any(wildcard_match(glob, name) for glob in self._globs)
 
 
 def _is_searched(schema: list[str], name: str) -> bool:

@@ -14,7 +14,6 @@ from callwall.readers.shell import read_script
 from callwall.readers.shell.programs.operands import command_uses
 from callwall.readers.shell.programs.uses import read, within, written
 from callwall.readers.shell.script import Script
-from callwall.readers.tool_kinds import tool_kind
 from callwall.readers.work import Unreadable
 
 MAX_PATHS = 10_000
@@ -43,21 +42,16 @@ class Effects:
         return [fact for path, follows_link in named for fact in placed.facts(path, follows_link=follows_link)]
 
 
-def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[..., Any], tool: str = "") -> Effects:
-    """`read(reader, source)` is the call's cache of readings. A shell `tool` would run a patch as a script."""
+def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[..., Any], shell: bool = False) -> Effects:
+    """`read(reader, source)` is the call's cache of readings. A `shell` tool would run a patch as a script."""
     uses: list[Use] = []
     patch = isinstance(source, str) and is_patch(source)
     if isinstance(source, str) and patch:
         uses += written(map(marked_path, envelope_paths(source) + diff_paths(source)))
-    if not patch or tool_kind(tool).shell:
+    if not patch or shell:
         uses += read(script_uses, read(read_script, source))
-    uses = [use for use in uses if not (use.new_only and _holds(use.path, place.cwd))]
+    uses = [use for use in uses if use.holds(place.cwd)]
     return Effects(uses if len(uses) <= MAX_PATHS else [*uses[:MAX_PATHS], _ANYTHING], place)
-
-
-def _holds(swept: str, cwd: str | None) -> bool:
-    """Whether this is the working directory or one above it, which is there for certain."""
-    return cwd is not None and f"{cwd}/".startswith(swept.removesuffix(DEEP))
 
 
 def script_uses(script: Script) -> list[Use]:

@@ -1,0 +1,52 @@
+"""The recipients in an address field, and the links in a text."""
+
+import re
+from collections.abc import Iterable
+
+from callwall.readers.wildcards import wildcard_match
+
+# A quoted display name is dropped, and a quoted mailbox, which some servers route by, is kept.
+_DISPLAY_NAME = r'"(?:[^"\\]|\\.)*+"(?!@)'
+_EMAIL = r"[\w.+'=#&/-]+@[\w-]+(?:\.[\w-]+)*"
+_URL = r"""(?i)(?<![\w+.-])[a-z][\w+.-]{1,30}+://[^\s<>"'`\])]++"""
+_BARE_LINK = r"""(?<![\w@.-])(?<![\w.]/)((?:[\w-]++\.)++([\w-]++))(:\d{1,5}+)?+([/?][^\s<>"'`\])]*+)?+(?!@)"""
+# With no scheme, `report.pdf` and `os.path` look like hosts too, so a bare name needs one of these endings.
+_TOP_LEVEL = r"(?i)com|org|net|edu|gov|info|biz|xyz|app|dev|site|online|top|link|click|cloud|shop|example|[a-z]{2}"
+_FILE_ENDINGS = r"(?i)py|js|ts|md|sh|rs|rb|go|cs|cc|gz|db|ps|pl|hs|kt|ml|mk|so|rc|el|ex|id"
+
+
+def split_recipients(text: str) -> list[str]:
+    """`Jo <jo@a.example>, b@b.example` is two. Mail libraries differ, so every address outside quotes counts."""
+    found = []
+    for part in re.split(r"[,;\r\n]", re.sub(_DISPLAY_NAME, " ", text) if text.count('"') < 2000 else text):
+        pieces = re.split(r"[\s<>()]+", part)
+        addresses = [piece.removeprefix("mailto:") for piece in pieces if "@" in piece]
+        bracketed = re.findall(r"<([^<>@]+)>", part)
+        found += [*addresses, *bracketed] or [part.strip()]
+    return [recipient for recipient in found if recipient] or [text.strip()] * bool(text.strip())
+
+
+def links_in(text: str) -> list[str]:
+    links = re.findall(_URL, text) if "://" in text else []
+    for host, ending, port, rest in re.findall(_BARE_LINK, re.sub(_URL, " ", text) if links else text):
+        known = re.fullmatch(_TOP_LEVEL, ending) and not re.fullmatch(_FILE_ENDINGS, ending)
+        is_address = re.fullmatch(r"(?:\d{1,3}\.){3}\d{1,3}", host) and (port or rest)
+        if known or is_address or (ending.isalpha() and (rest[1:] or host.lower().startswith("www."))):
+            links.append(f"https://{host}{port}{rest}")
+    return list(dict.fromkeys(link.rstrip(".,;:!?*") for link in links))
+
+
+class EmailGlobs:
+    """Each is matched with the whole address, in any letter case."""
+
+    def __init__(self, globs: Iterable[str]) -> None:
+        self._globs = [glob.lower().split("*") for glob in globs]
+
+    def fact(self, recipient: str) -> bool | None:
+        if "@" not in recipient:
+            return False
+        if not re.fullmatch(_EMAIL, recipient):
+            return None
+        # Not `lower` alone, which would make the Kelvin sign a `k`.
+        address = "".join(char.lower() if char.isascii() else char for char in recipient)
+        return any(wildcard_match(glob, address) for glob in self._globs)

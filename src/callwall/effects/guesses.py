@@ -1,0 +1,162 @@
+"""What the names of a tool and of its arguments suggest, where nothing describes them. A guess never permits a call."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from callwall.readers.names import name_words
+from callwall.readers.patches import is_patch
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# In a tool's name.
+_LANGUAGES = {
+    "shell": _words("sh zsh bash shell terminal powershell pwsh"),
+    "python": _words("python ipython py jupyter"),
+    "javascript": _words("javascript js node nodejs"),
+}
+_SHELL_PARTS = ("bash", "shell", "terminal", "exec_command", "execute_command", "run_command", "runcommand")
+_DATABASES = _words("sql db database postgres postgresql pg mysql sqlite mssql bigquery snowflake duckdb clickhouse")
+_LOOKUPS = _words("get list ls search read lookup check find view show describe retrieve count stat info tree grep rg")
+_EDITS = _words("write edit replace create patch insert append save touch mkdir update overwrite download")
+_REMOVALS = _words("delete remove rm rmdir unlink trash")
+_MOVES = _words("move mv rename")
+_COPIES = _words("copy cp")
+_FILES = _words("file files fs filesystem directory dir folder patch notebook editor")
+_SENDS = _words("send post reply forward share publish comment notify invite tweet email mail message sms transfer pay")
+_DESTROYS = _words("drop purge destroy wipe truncate")
+_WHOLES = _words("repo repository database db table bucket account all collection index")
+_MACHINES = _words("cluster instance server stack namespace vm volume")
+
+# In an argument's name.
+SCRIPT_NAMES = ("command", "cmd", "commands", "script", "commandline", "cmdline", "argv")
+INPUT_NAMES = ("input", "code", "chars", "patch", "diff")
+PATH_NAMES = ("path", "paths", "file", "files", "filename", "dir", "directory", "folder", "notebook")
+PLACE_NAMES = ("source", "src", "destination", "dest", "dst", "target", "include", "uri", "url")
+_DIRECTORIES = _words("workdir cwd dirpath dir directory workingdirectory workingdir")
+_TARGETS = _words("destination dest dst target to new output out")
+_HOSTS = _words("url uri endpoint host hostname webhook")
+_ADDRESSEES = _words("to cc bcc recipient receiver")
+_ADDRESSES = _ADDRESSEES | _words("email mail participant attendee invitee sender owner channel phone iban")
+_ADDRESS_ENDINGS = _words("address addresse id number list name")
+_CONTENT = _words("body text message content subject title html markdown comment description note payload data summary")
+_SQL = (
+    r"(?i)\s*(?:select\s[^;]{0,2000}?\sfrom\s|with\s+\w+\s+as\s*\(|(?:insert|merge)\s+into\s|update\s+\S+\s+set\s"
+    r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+(?:table|database|schema|index|view)\s)"
+)
+_ADDRESS = r"[^@]+@\w|\+?\d[\d ()-]{6,}$|[A-Z]{2}\d\d[\dA-Z ]{10,}$"
+
+
+class Traits(NamedTuple):
+    """What a tool's name says."""
+
+    language: str | None
+    database: bool
+    looks_up: bool  # so it sends nothing and changes nothing
+    sends: bool
+    edits: bool  # saves text in a file; `create_issue` does not
+    sweeps: bool  # given a directory, it reads or removes what is under it
+    verb: str  # what it does with a path: `writes`, `deletes`, `moves`, `copies`, or nothing
+    files: bool
+    risk: str | None
+
+
+def traits_of(server: str, name: str) -> Traits:
+    words, lower = frozenset(name_words(name)), name.lower()
+    every = words.union(name_words(server))
+    language = next((language for language, signs in _LANGUAGES.items() if every & signs), None)
+    if lower in ("exec", "monitor") or any(part in f"{server.lower()}.{lower}" for part in _SHELL_PARTS):
+        language = language or "shell"
+    verbs = {"deletes": _REMOVALS, "moves": _MOVES, "copies": _COPIES, "writes": _EDITS}
+    verb = next((verb for verb, signs in verbs.items() if words & signs), "")
+    files = bool(every & _FILES) or (bool(verb) and words <= verbs[verb] | {"multi", "str", "string"} and not server)
+    # The first verb decides: `get_email` sends nothing, and `email_search_results` may.
+    first = next((word for word in name_words(name) if word in _LOOKUPS or word in _SENDS - {"email", "mail"}), "")
+    looks_up = first in _LOOKUPS and not verb
+    risk = None
+    if not looks_up and (words & _DESTROYS or verb == "deletes") and not files:
+        risk = "destroys_data" if words & _WHOLES else "destroys_infrastructure" if words & _MACHINES else None
+    return Traits(
+        language=language,
+        database=bool(every & _DATABASES) or lower in ("run_query", "execute_query"),
+        looks_up=looks_up,
+        sends=not looks_up and bool(words & _SENDS),
+        edits=files and verb == "writes",
+        sweeps=verb in ("deletes", "moves") or any(part in lower for part in ("grep", "search_file", "read_many")),
+        verb=verb,
+        files=files,
+        risk=risk,
+    )
+
+
+def guess_program(traits: Traits, name: str, value: Any, arguments: Mapping[str, Any]) -> tuple[str, bool] | None:
+    """For a top-level argument: its language, and whether it is surely in that one."""
+    folded = "".join(name_words(name))
+    if folded in INPUT_NAMES and isinstance(value, str) and is_patch(value) and traits.language != "shell":
+        return "patch", True
+    is_script, is_input = folded in SCRIPT_NAMES, folded in INPUT_NAMES[:3]
+    if not (is_script or is_input):
+        return None
+    stated = name_words(language) if isinstance(language := arguments.get("language"), str) else ()
+    named = next((each for each, signs in _LANGUAGES.items() if signs.intersection(stated)), traits.language)
+    if named and (named == "shell" or folded in ("script", "code", "input")):
+        return named, True
+    # Another tool's `command` need not be shell at all.
+    return ("shell", False) if is_script else None
+
+
+def is_directory(traits: Traits, name: str) -> bool:
+    return _role(traits, name[-64:])[1] == ("cwd",)
+
+
+def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
+    """The keys of a description under which a text with this name would stand. `handles` is a path's, in any way."""
+    role, keys = _role(traits, name[-64:])
+    if role in ("path", "place"):
+        if "\n" in text or (len(text) > 1024 and " " in text):
+            return ()  # a `source` or a `file` is as often the text itself
+        if "://" in text and text[:5].lower() != "file:":
+            return ("connects",)
+        return keys if role == "path" or traits.files or "/" in text or "." in text else ()
+    if role == "host" and text[:5].lower() == "file:":
+        return ("handles",)
+    if role == "query":
+        return keys if re.match(_SQL, text) and not traits.looks_up else ()
+    return keys if role != "address" or re.match(_ADDRESS, text[:300]) else ()
+
+
+@lru_cache(maxsize=4096)
+def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
+    """What about the value has yet to be checked, and the keys if it passes."""
+    words = [word if word in ("cc", "bcc") else word.removesuffix("s") for word in name_words(name)] or [""]
+    last, lower = words[-1], name.lower()
+    if traits.language and "".join(words) in _DIRECTORIES:
+        return "", ("cwd",)
+    if last == "sql" or last in ("query", "querie", "statement"):
+        return "" if last == "sql" or traits.database else "query", ("sql",)
+    if last in _HOSTS:
+        return "host", ("connects",)
+    if lower.endswith((*PATH_NAMES, "file_name", *PLACE_NAMES)) or last == "attachment":
+        return "path" if lower.endswith((*PATH_NAMES, "file_name")) else "place", _path_keys(traits, words)
+    if traits.looks_up:
+        return "", ()
+    address = words[-2] if len(words) > 1 and (last in _ADDRESS_ENDINGS or last == "addres") else last
+    if address in _ADDRESSES:
+        plain = traits.sends and address in _ADDRESSEES | {"channel"}
+        return "" if plain else "address", ("recipients",)
+    return "", ("sends",) if last in _CONTENT else ()
+
+
+def _path_keys(traits: Traits, words: list[str]) -> tuple[str, ...]:
+    is_target = not _TARGETS.isdisjoint(words)
+    if traits.looks_up or traits.language:
+        return ("searches",) if traits.sweeps else ("reads",)
+    if traits.verb in ("moves", "copies"):
+        return ("writes",) if is_target else ("reads", "deletes") if traits.verb == "moves" else ("reads",)
+    if traits.verb and (traits.files or not _FILES.isdisjoint(words)):
+        return (traits.verb,)
+    return ("writes",) if {"output", "out"} & {*words} else ("handles",)

@@ -1,0 +1,304 @@
+"""One call's effects, from its tool's description and, for arguments which that does not name, from guesses."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, cast
+
+from callwall.effects.addresses import links_in, split_recipients
+from callwall.effects.guesses import guess_keys, guess_program
+from callwall.effects.tools import Steps, Tool
+from callwall.policy.model import LANGUAGE_KEYS
+from callwall.readers.activity import EFFECTS, Activity, Connect, Doubt, Risk, RiskName, Sql, Use, UseKind
+from callwall.readers.arguments import Arguments, named_strings
+from callwall.readers.languages import Source, read_program
+from callwall.readers.marks import ANY, DEEP, GLOBS, STAR, START, UNKNOWN, joined_path
+from callwall.readers.names import fold
+from callwall.readers.patches import is_patch
+from callwall.readers.paths import marked_path
+
+MAX_PROGRAMS = 256
+MAX_VALUES = 10_000
+_MOST_CHOICES = 64
+_USES: dict[str, UseKind] = {"reads": "read", "writes": "write", "deletes": "delete", "lists": "load"}
+_FORMATS = {"uri": "connects", "url": "connects", "iri": "connects", "hostname": "connects", "email": "recipients"}
+_OPENED = {
+    **dict.fromkeys((*LANGUAGE_KEYS, "cwd"), tuple(EFFECTS)),
+    **dict.fromkeys(("searches", "filters"), ("reads",)),
+    "patch": ("writes", "deletes"),
+    "deletes": ("writes", "deletes"),
+    "sql": ("queries",),
+    "sends": ("links",),
+}
+_fold = lru_cache(maxsize=4096)(fold)
+
+
+class Value(NamedTuple):
+    key: str  # of a description
+    steps: Steps
+    value: Any
+    guessed: bool = False
+    sure: bool = True  # if not, it may well be no program, so only what is plain to see in it counts
+
+
+class Program(NamedTuple):
+    language: str
+    source: Source
+    activity: Activity
+    sure: bool
+
+
+class Effects:
+    """Each part is worked out when it is first asked for."""
+
+    def __init__(self, tool: Tool, arguments: Arguments, schema: Any = None, powershell: bool = False) -> None:
+        """With `powershell`, that is the agent's real shell, whatever its tool is called."""
+        self.tool = tool.for_call(arguments.value or {})
+        self.values: list[Value] = []
+        self.doubts: dict[str, Doubt] = {}  # for each kind of effect, why some may be missing
+        self.formats: dict[str, str] = {}  # what the schema said, where a guess rests on it
+        self.text = arguments.joined
+        self._powershell = powershell
+        if arguments.value is None:
+            keys = {key for key, _ in self.tool.fields} or _OPENED.keys() | {"recipients"}
+            self._doubt(f"the arguments of `{tool.name}` cannot be read", "write them out as a plain object", *keys)
+            return
+        for key, steps in self.tool.fields:
+            self.values += [Value(key, at, value) for at, value in self._select(arguments.value, steps, key)]
+        named = {value.steps for value in self.values}
+        self._guess(arguments.value, (), named, schema.get("properties") if isinstance(schema, dict) else None)
+        if len(self.values) > MAX_VALUES:
+            keys = {value.key for value in self.values[MAX_VALUES:]}
+            self._doubt(f"the call is over the limit of {MAX_VALUES:,} values", "split it into several", *keys)
+            del self.values[MAX_VALUES:]
+
+    @property
+    def guessed(self) -> bool:
+        return not self.tool.sources or any(value.guessed for value in self.values)
+
+    @cached_property
+    def programs(self) -> list[Program]:
+        programs: list[Program] = []
+        for given in (value for value in self.values if value.key in LANGUAGE_KEYS):
+            for language, source in self._sources(given):
+                if len(programs) == MAX_PROGRAMS:
+                    self._doubt(f"the call is over the limit of {MAX_PROGRAMS} programs", "split it up", "shell")
+                    return programs
+                programs.append(Program(language, source, read_program(language, source, self.cwd), given.sure))
+        return programs
+
+    @cached_property
+    def cwd(self) -> str:
+        """Where the call runs, as a marked path."""
+        directories = {text for text in self._texts("cwd") if text}
+        if not directories:
+            return START
+        return UNKNOWN if len(directories) > 1 else joined_path(START, marked_path(min(directories)))
+
+    @cached_property
+    def named(self) -> list[Use]:
+        """The paths that arguments name, outside any program."""
+        uses = []
+        for key, kind in _USES.items():
+            for path in self._paths(key):
+                uses.append(Use(f"{path}/{DEEP}", kind, False) if kind == "delete" else Use(path, kind))
+        uses += [Use(marked_path(url)) for url in self._texts("connects") if url[:5].lower() == "file:"]
+        filters = [choice for text in self._texts("filters") for choice in _filter_choices(text)]
+        directories = self._paths("searches") or [self.cwd] * bool(filters)
+        uses += [Use(f"{directory}/{DEEP}") for directory in self._paths("searches")]
+        return uses + [Use(joined_path(each, path)) for each in directories[:_MOST_CHOICES] for path in filters]
+
+    @cached_property
+    def handled(self) -> list[str]:
+        """Paths of which it cannot be guessed whether they are read or changed. Rules take them as read."""
+        return self._paths("handles")
+
+    @cached_property
+    def activity(self) -> Activity:
+        """All that the call does, but for whom it sends what."""
+        whole = Activity(uses=[*self.named, *map(Use, self.handled)])
+        whole.queries = [Sql(text) for text in self._texts("sql") if text.strip()]
+        sent = self._texts("sends")
+        for text in self._texts("connects"):
+            places = links_in(text) if " " in text.strip() else []
+            whole.connects += [Connect(place, bool(sent), tuple(sent)) for place in places or [text] if place.strip()]
+        risks = self.tool.description.risks
+        if risks is None and not self.tool.sources and self.tool.traits.risk:
+            risks = (self.tool.traits.risk,)
+        whole.risks = [Risk(cast(RiskName, name), f"`{self.tool.name}`") for name in risks or ()]
+        for program in self.programs:
+            part = program.activity
+            whole.commands += part.commands if program.sure else [each for each in part.commands if each.program]
+            whole.uses += part.uses if program.sure or not part.doubts else []
+            whole.risks += part.risks if program.sure else [risk for risk in part.risks if risk.certain]
+            whole.connects += part.connects
+            whole.queries += part.queries
+            whole.calls += part.calls
+            for doubt in part.doubts if program.sure else ():
+                self.doubts = dict.fromkeys(doubt.opens, doubt) | self.doubts
+        return whole
+
+    @cached_property
+    def recipients(self) -> list[str]:
+        return list(dict.fromkeys(each for text in self._texts("recipients") for each in split_recipients(text)))
+
+    @cached_property
+    def links(self) -> list[str]:
+        """Those in the arguments that are sent, and in what a program posts."""
+        posted = [text for connect in self.activity.connects for text in connect.texts]
+        texts = dict.fromkeys((*self._texts("sends"), *posted))
+        return list(dict.fromkeys(link for text in texts for link in links_in(text)))
+
+    def of(self, kind: str) -> list[Any]:
+        """The effects at `effects.KIND`. `doubt_on` says whether there may be more."""
+        if kind in ("recipients", "links"):
+            return self.recipients if kind == "recipients" else self.links
+        if kind in ("reads", "writes", "deletes"):
+            kinds = ("write", "delete") if kind == "writes" else (_USES[kind],)
+            return [use for use in self.activity.uses if use.kind in kinds]
+        found: list[Any] = getattr(self.activity, kind)
+        return found
+
+    def doubt_on(self, kind: str) -> Doubt | None:
+        self.of(kind)  # doubts are met while the values are read
+        return self.doubts.get(kind)
+
+    @property
+    def saves_or_runs(self) -> bool:
+        """Whether a mask would quietly change a program, or what is saved."""
+        from callwall.readers.sql import read_sql
+
+        if self.tool.is_shell or self.tool.traits.edits:
+            return True
+        if any(value.key in (*LANGUAGE_KEYS, "writes") and value.sure for value in self.values):
+            return True
+        return any((query := read_sql(text)) is None or query.kinds != {"read"} for text in self._texts("sql"))
+
+    def _doubt(self, what: str, advice: str, *keys: str) -> None:
+        for kind in {kind for key in keys for kind in _OPENED.get(key, (key,))}:
+            self.doubts.setdefault(kind, Doubt(what, advice))
+
+    def _misshapen(self, key: str, steps: Steps) -> None:
+        name = next((step for step in reversed(steps) if isinstance(step, str)), "arguments")
+        self._doubt(f"`{name[:60]}` does not have the form that the tool's description gives it", "send text", key)
+
+    def _select(self, value: Any, steps: Steps, key: str, at: Steps = ()) -> Iterator[tuple[Steps, Any]]:
+        """Names match in every spelling that a lenient tool would take for them."""
+        if value is None:
+            return
+        if not steps:
+            yield at, value
+        elif isinstance(step := steps[0], str) and isinstance(value, dict):
+            for name in value:
+                if name == step or (len(name) < 256 and _fold(name) == _fold(step)):
+                    yield from self._select(value[name], steps[1:], key, (*at, name))
+        elif not isinstance(step, str) and isinstance(value, list | tuple):
+            for index, item in enumerate(value):
+                if step in (None, index):
+                    yield from self._select(item, steps[1:], key, (*at, index))
+        elif step is None:
+            yield from self._select(value, steps[1:], key, at)
+        else:
+            self._misshapen(key, at)
+
+    def _guess(self, value: Any, at: Steps, named: set[Steps], properties: Any = None, name: str = "") -> None:
+        traits = self.tool.traits
+        if at in named:
+            return
+        if isinstance(value, dict):
+            for key, item in value.items():
+                unnamed = not at and (key,) not in named
+                if (
+                    unnamed
+                    and isinstance(item, str | list | tuple)
+                    and (program := guess_program(traits, key, item, value))
+                ):
+                    self.values.append(Value(program[0], (key,), _with_args(item, key, value), True, program[1]))
+                    continue
+                count = len(self.values)
+                self._guess(item, (*at, key), named, name=key)
+                if count == len(self.values) and unnamed and isinstance(properties, dict):
+                    self._guess_by_format(key, item, properties.get(key))
+            # A `description` or a `note` leaves only if the call has somewhere to send it.
+            if not at and not (traits.sends or any(each.key in ("recipients", "connects") for each in self.values)):
+                self.values = [each for each in self.values if not (each.guessed and each.key == "sends")]
+        elif isinstance(value, list | tuple):
+            for index, item in enumerate(value):
+                self._guess(item, (*at, index), named, name=name)
+        elif isinstance(value, str) and value:
+            self.values += [Value(key, at, value, True) for key in guess_keys(traits, name, value)]
+
+    def _guess_by_format(self, name: str, value: Any, schema: Any) -> None:
+        schema = schema.get("items", schema) if isinstance(schema, dict) else None
+        form = schema.get("format") if isinstance(schema, dict) else None
+        key = _FORMATS.get(form) if isinstance(form, str) else None
+        if key and value is not None and not (key == "recipients" and self.tool.traits.looks_up):
+            self.formats[name] = str(form)
+            self.values.append(Value(key, (name,), value, True))
+
+    def _sources(self, given: Value) -> Iterator[tuple[str, Source]]:
+        value, language = given.value, given.key
+        if isinstance(value, list | tuple) and all(isinstance(word, str | int | float) for word in value):
+            words = tuple(map(str, value))
+            # A list of words is an argv. If its first has a space, the tool may take it for a list of scripts.
+            several = language != "shell" or given.steps[-1:] == ("commands",)
+            sources: list[Source] = [] if several or not words else [words]
+            sources += words if several or (words and len(words[0].split(None, 1)) > 1) else ()
+        elif isinstance(value, str):
+            sources = [value]
+        else:
+            return self._misshapen(language, given.steps) if given.sure else None
+        for source in sources:
+            text = source if isinstance(source, str) else ""
+            if language == "shell" and is_patch(text):
+                yield "patch", source
+            yield "powershell" if language == "shell" and text and self._powershell else language, source
+
+    def _texts(self, key: str) -> list[str]:
+        texts = []
+        for given in self.values:
+            if given.key != key:
+                continue
+            for item in _items(given.value):
+                if isinstance(item, str) or (key in ("recipients", "connects") and type(item) is int):
+                    texts.append(str(item))
+                elif key == "sends":
+                    texts += (text for _, text in named_strings(item))
+                elif key == "recipients" and (found := [text for _, text in named_strings(item) if "@" in text]):
+                    texts += found
+                elif item is not None:
+                    self._misshapen(key, given.steps)
+        return texts
+
+    def _paths(self, key: str) -> list[str]:
+        return [joined_path(self.cwd, marked_path(text)) for text in self._texts(key) if text]
+
+
+def _items(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _items(item)
+    else:
+        yield value
+
+
+def _with_args(value: Any, name: str, arguments: dict[str, Any]) -> Any:
+    """`{"command": "rm", "args": ["-r", "x"]}` is one command."""
+    rest = arguments.get("args")
+    return [value, *rest] if name == "command" and isinstance(value, str) and isinstance(rest, list) else value
+
+
+def _filter_choices(text: str) -> list[str]:
+    """The marked paths that a search's glob stands for. Search tools do not hide names that start with a dot."""
+    pending, globs = [text], list[str]()
+    while pending:
+        glob = pending.pop()
+        if len(pending) + len(globs) > _MOST_CHOICES or len(glob) > 4096:
+            return [UNKNOWN]
+        if choice := re.search(r"\{([^{}]*)\}", glob):
+            pending += [glob[: choice.start()] + part + glob[choice.end() :] for part in choice[1].split(",")]
+        else:
+            globs += [glob, *re.split(r"[,\s]+", glob)]
+    paths = (marked_path(glob).translate(GLOBS) for glob in dict.fromkeys(globs) if glob and glob[0] != "!")
+    # A filter that takes every name is no more than the search itself.
+    return [re.sub(f"(?<![^/]){STAR}(?=[^/{STAR}])", ANY, path) for path in paths if path.strip(f"{STAR}/")]
