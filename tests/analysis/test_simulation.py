@@ -2,6 +2,7 @@ import asyncio
 
 from callwall.analysis.replay.simulation import Simulator
 from callwall.enforcement.approvals.review import decide_hold
+from callwall.enforcement.charges import Cost
 from callwall.enforcement.client.keys import ModelRequest
 from callwall.engine.call import MICROCENTS, Call
 from callwall.guards.finding import fault
@@ -87,7 +88,7 @@ def test_model_requests_are_replayed_with_their_tools_and_their_real_cost(store)
             offer = await gate.reserve(
                 ModelRequest(request, [Call("a", stage="inbound"), Call("b", stage="inbound")], b"")
             )
-            await gate.settle(offer, 10 * MICROCENTS)
+            await gate.settle(offer, Cost(10 * MICROCENTS))
 
     asyncio.run(requests())
     assert simulated(store, []).changes == []

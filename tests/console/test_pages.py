@@ -13,6 +13,7 @@ from callwall.admin.policies import policies, rules
 from callwall.admin.registry import pins, servers, skills
 from callwall.admin.registry import upstreams as registry
 from callwall.console.rule_form import RuleForm
+from callwall.enforcement.charges import Cost
 from callwall.enforcement.client.keys import AgentKeys, ModelRequest
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import MICROCENTS, Call
@@ -311,7 +312,7 @@ async def test_every_kind_of_event_has_a_page(workspace):
         request = Call(stage="inbound", run_id="chat", cost=5 * MICROCENTS)
         offer = await gate.reserve(ModelRequest(request, [Call(tool, stage="inbound")], tool.encode()))
         if offer.decision.goes_ahead:
-            await gate.settle(offer, 2 * MICROCENTS, {"model": "small"})
+            await gate.settle(offer, Cost(2 * MICROCENTS, {"model": "small"}))
     for call in (
         Call(stage="egress", destination="api.example.com:443"),
         Call("a", "{oops"),

@@ -1,6 +1,7 @@
 import asyncio
 
 from callwall.enforcement.approvals.review import decide_hold, read_hold
+from callwall.enforcement.charges import Cost
 from callwall.enforcement.client.keys import ModelRequest
 from callwall.engine.call import Call
 from callwall.guards.finding import fault
@@ -63,8 +64,8 @@ async def test_spend_is_reserved_and_then_settled(store):
     offers = await asyncio.gather(*(offer(client, *["read"] * (number % 2), cents=40) for number in range(4)))
     offers.sort(key=lambda made: made.decision.verdict)
     assert verdicts(made for made in offers) == ["allow", "allow", "deny", "deny"]
-    await client.settle(offers[0], 5 * CENT, {"model": "m"})
-    await client.settle(offers[1], 45 * CENT)
+    await client.settle(offers[0], Cost(5 * CENT, {"model": "m"}))
+    await client.settle(offers[1], Cost(45 * CENT))
     assert verdicts([(await offer(client, cents=cents)) for cents in (51, 50)]) == ["deny", "allow"]
     assert read_runs(store, WORKSPACE, "r")[0].cost == 100 * CENT
 
@@ -112,7 +113,7 @@ async def test_an_open_ended_request_takes_exactly_the_room_that_is_left(store):
     waiting = asyncio.create_task(offer(client, cents=60))
     await asyncio.sleep(0.1)
     assert not waiting.done() and len(events(store)) == 2
-    await client.settle(open_ended, 10 * CENT)
+    await client.settle(open_ended, Cost(10 * CENT))
     assert (await waiting).cost == 60 * CENT
 
 

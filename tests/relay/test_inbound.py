@@ -151,3 +151,16 @@ def test_a_suspended_agent_gets_nothing(agent, provider):
     for path in (PATHS["chat"], "/v1/embeddings"):
         assert "is suspended" in bot.post(path, HISTORY).json()["error"]["message"]
     assert provider.received == []
+
+
+def test_hosted_multi_agent_is_judged_when_offered_and_its_calls_are_left_alone(agent, provider):
+    request, rule = (
+        {"model": "m", "input": "Hi", "multi_agent": {"enabled": True}},
+        {"tool": "multi_agent", "verdict": "deny"},
+    )
+    assert "`multi_agent`" in agent(default_verdict="deny").post("/v1/responses", request).json()["error"]["message"]
+    assert agent(rule, on_inbound_deny="strip").post("/v1/responses", request).ok
+    assert [received.json for received in provider.received] == [{"model": "m", "input": "Hi"}]
+    items = [{"type": "multi_agent_call", "call_id": "a"}, {"type": "multi_agent_call_output", "call_id": "a"}]
+    provider.script(items)
+    assert agent(allowed_tools=["multi_agent"]).post("/v1/responses", request).json()["output"] == items

@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from callwall.relay.providers import Provider, Providers
-from callwall.relay.spend import Meter, input_tokens
+from callwall.relay.spend.meter import Meter
+from callwall.relay.spend.prices import prices_of
+from callwall.relay.spend.tokens import UNKNOWN, likely_tokens, most_tokens
 from callwall.shared_state.providers import BUILT_IN
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS, Use, streamed, whole
@@ -25,10 +26,9 @@ def cap(cents):
 
 
 def cents(api, body, model="gpt-4o", **request):
-    cost, details = Meter(DIALECTS[api], {"model": model, **request}, b"x " * 2000, None, "").used(
-        relayed(api, body).reply.reader
-    )
-    return cost / 1e6, details["estimated"]
+    meter = Meter(DIALECTS[api], {"model": model, **request}, b"x " * 2000, None, "")
+    cost = meter.used(relayed(api, body).reply.reader)
+    return cost.amount / 1e6, cost.details["estimated"]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -44,6 +44,61 @@ def test_cached_tokens_and_service_tiers_have_their_own_prices():
     assert cents("anthropic", body)[0] == 3
     body = whole("chat", "Hi", tokens=(100_000, 10_000))
     assert cents("chat", body, service_tier="priority")[0] > CENTS["chat"]
+
+
+def test_costs_agree_with_the_price_librarys_own_sums():
+    from genai_prices import Usage, calc_price
+    from genai_prices.data_snapshot import get_snapshot
+
+    rng, checked = random.Random(1), 0
+    for provider in get_snapshot().providers:
+        for model in provider.models if provider.id in BUILT_IN or provider.id == "google" else ():
+            read = rng.choice([1000, 200_000, 200_001, 900_000])
+            counts = {"input_tokens": read, "cache_read_tokens": read // 3, "cache_write_tokens": read // 4}
+            counts |= {"cache_write_1h_tokens": read // 5, "output_tokens": 5000, "output_reasoning_tokens": 2000}
+            origin = BUILT_IN.get(provider.id, BUILT_IN["gemini"])
+            if (prices := prices_of(model.id, origin)).known and model.is_match(model.id):
+                theirs = calc_price(Usage(**counts), model.id, provider_id=provider.id).total_price
+                assert prices.cost(counts) == pytest.approx(float(theirs) * 1e8, abs=1), model.id
+                checked += 1
+    assert checked > 100
+
+
+def with_fields(api, usage=(), **fields):
+    reply = json.loads(whole(api, "Hi", tokens=(1000, 100))) | fields
+    return json.dumps(reply | ({"usage": reply["usage"] | usage} if usage else {})).encode()
+
+
+def test_what_is_billed_beside_the_totals_is_counted():
+    own = {"type": "message", "input_tokens": 1000, "output_tokens": 100}
+    compaction = {"type": "compaction", "input_tokens": 180_000, "output_tokens": 3500}
+    advice = {"type": "advisor_message", "model": "claude-opus-4-5", "input_tokens": 100_000, "output_tokens": 2000}
+    for others, expected in (([compaction], 59.7), ([advice], 55.45), ([own | {"type": "fallback_message"}], 0.9)):
+        assert cents("anthropic", with_fields("anthropic", {"iterations": [own, *others]}))[0] == expected
+    hosted = [{"type": "web_search_call"}] * 10 + [{"type": "code_interpreter_call", "container_id": "c"}] * 2
+    assert cents("responses", with_fields("responses", output=hosted))[0] == 13.35
+    grounded = [{"finishReason": "STOP", "groundingMetadata": {"webSearchQueries": ["a", "b"]}}]
+    assert cents("gemini", with_fields("gemini", candidates=grounded))[0] == 3.725
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_the_replys_service_tier_sets_the_price(api):
+    assert cents(api, with_fields(api, service_tier="priority"))[0] == 0.595
+    assert cents(api, with_fields(api, service_tier="default"), service_tier="priority")[0] == 0.35
+
+
+def test_the_bound_on_tokens_goes_by_the_kind_of_each_part():
+    def most(part):
+        request = {"messages": [{"content": [part]}]}
+        return most_tokens(request, len(json.dumps(request)), "gpt-4o").tokens
+
+    data = "A" * 1_000_000
+    assert 10_000 < most({"type": "image_url", "image_url": {"url": "data:," + data}}) < 11_000
+    assert 10_000 < most({"type": "tool_result", "content": [{"type": "image", "source": {"data": data}}]}) < 11_000
+    assert 10_000 < most({"inlineData": {"mimeType": "image/png", "data": data}}) < 11_000
+    assert most({"type": "text", "text": data}) > len(data) and most({"type": "item_reference", "id": "a"}) > UNKNOWN
+    assert most({"type": "tool_use", "input": {"type": "file"}}) < 100
+    assert most({"type": "tool_use", "input": {"type": "image", "data": data}}) > len(data)
 
 
 def test_an_unknown_model_is_priced_as_a_large_one():
@@ -67,9 +122,9 @@ def test_counts_that_contradict_each_other_are_still_priced():
 
 def test_an_image_is_not_counted_as_text():
     image = base64.b64encode(random.Random(1).randbytes(1_500_000))
-    assert input_tokens(b'{"data": "%b"}' % image) < 10_000
+    assert likely_tokens(b'{"data": "%b"}' % image) < 10_000
     for text in ("word " * 80_000, "語" * 130_000):
-        assert input_tokens(json.dumps(text).encode()) > 90_000 < input_tokens(text.encode())
+        assert likely_tokens(json.dumps(text).encode()) > 90_000 < likely_tokens(text.encode())
 
 
 def test_every_recorded_reply_with_usage_is_priced_from_it():
@@ -77,7 +132,7 @@ def test_every_recorded_reply_with_usage_is_priced_from_it():
         found = json.loads(path.read_text())
         api = found["api"].removeprefix("openai-")
         reader = relayed(api, found["body"].encode()).reply.reader
-        details = Meter(DIALECTS[api], {}, b"", None, "").used(reader)[1]
+        details = Meter(DIALECTS[api], {}, b"", None, "").used(reader).details
         stated = [reader.usage.get(key, 0) for key in ("prompt_tokens", "input_tokens", "promptTokenCount")]
         assert details["input_tokens"] >= max(stated), path.name
 
@@ -86,8 +141,6 @@ def test_every_recorded_reply_with_usage_is_priced_from_it():
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_cap_stops_a_run_that_offers_no_tools(agent, provider, api, stream):
     bot, provider.tokens = agent(cap(40)), (100_000, 10_000)
-    agent().converse(api, stream=stream).turn()  # shows whether usage comes unasked
-    provider.received.clear()
     conversation = bot.converse(api, stream=stream, tools=(), headers={"X-Callwall-Run": "one"})
     turns = 1 if CENTS[api] > 40 else 2
     for _ in range(turns):
@@ -111,14 +164,6 @@ def test_parallel_requests_cannot_overrun_a_cap(agent, provider):
     assert bot.spent() == 30
 
 
-def test_parallel_requests_without_a_limit_spend_what_they_would_in_turn(agent, provider):
-    bot, provider.tokens = agent(cap(15)), (0, 10_000)
-    with ThreadPoolExecutor(8) as pool:
-        answers = list(pool.map(lambda _: bot.post(CHAT, {"model": "gpt-4o", "messages": []}), range(8)))
-    assert sorted(answer.status_code for answer in answers) == [200] * 2 + [400] * 6
-    assert bot.spent() == 20
-
-
 @pytest.mark.parametrize("scope", [{}, {"tool": "search"}])
 def test_cheap_requests_wait_for_room_under_a_small_cap_and_none_is_refused(agent, provider, scope):
     bot = agent(cap(2) | scope)
@@ -135,26 +180,6 @@ def test_far_from_a_cap_or_under_a_shadowed_one_no_request_waits(agent, provider
     provider.script(*[Raw([lambda: together.wait(20), whole("chat", "Hi")])] * 8)
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(lambda _: bot.post(CHAT, {"model": "gpt-4o", "messages": []}).ok, range(8)))
-
-
-def test_a_stream_that_states_its_usage_unasked_is_left_alone_under_a_cap(agent, provider):
-    bot, body = agent(cap(99)), streamed("chat", "Hi", tokens=(5, 5))
-    provider.script(Raw([body]), Raw([body]))
-    request = {"model": "gpt-4o-mini", "messages": [], "stream": True}
-    assert [bot.post(CHAT, request).content for _ in range(2)] == [body, body]
-    assert [received.json for received in provider.received] == [request, request]
-
-
-def test_usage_is_asked_for_once_it_was_missing_and_is_kept_from_the_client(agent, provider):
-    bot, request = agent(cap(99)), {"model": "gpt-4-turbo", "messages": [], "stream": True}
-    assert "usage" not in bot.post(CHAT, request).text + bot.post(CHAT, request).text
-    assert "usage" in bot.post(CHAT, {**request, "stream_options": {"include_usage": True}}).text
-    agent().post(CHAT, request)
-    assert ["stream_options" in received.json for received in provider.received] == [False, True, True, False]
-
-
-def test_openai_itself_is_asked_for_usage_from_the_start():
-    assert Providers({}).withholds_usage(Provider("openai", BUILT_IN["openai"], None), "gpt-4o")
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ def test_a_held_reply_is_kept_for_every_worker_and_released_once(workers, write)
     provider.script(Raw([body]))
 
     def repeat(_):
-        return ask(workers, write.__name__, stream=write is streamed, max_tokens=10)
+        return ask(
+            workers, write.__name__, stream=write is streamed, max_tokens=10, stream_options={"include_usage": True}
+        )
 
     [approval_id] = {re.search(r"apr_\w+", repeat(number).text)[0] for number in range(8)}
     assert len(provider.received) == 1

@@ -2,6 +2,7 @@
 
 import json
 
+from callwall.enforcement.charges import Bookkeeper
 from callwall.enforcement.client.keys import KeyClient
 from callwall.enforcement.service import DecisionService
 from callwall.engine.policy import Policy
@@ -37,7 +38,7 @@ class PolicyClient(KeyClient):
     """All of a key's client, under a given policy and with no key."""
 
     def __init__(self, service, policy, agent=None):
-        super().__init__(service, "")
+        super().__init__(service, "", Bookkeeper(service.store))
         self._read_caller = lambda: service.local_caller(policy, agent, LocalInstallation())
 
 

@@ -1,8 +1,8 @@
 """A model request's cost: reserved when the request is let through, and settled once it is known.
 
-A request that states an output limit reserves what that limit would cost. One that states none is *open-ended*: it
-needs room for a short answer, and takes that of a long one, or all that is left. Since most of this comes back, a
-request that finds no room may wait for those in flight.
+A request reserves the most that it can cost. One that leaves this open takes what is left under its caps, if that is
+less, and the relay then limits it to that. Since most of this comes back, a request that finds too little room may
+wait for those in flight.
 """
 
 from collections.abc import Sequence
@@ -12,19 +12,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from callwall.enforcement.caller import CallerContext
+from callwall.enforcement.charges import LEASE_SECONDS, Account, Charge, open_bill
 from callwall.enforcement.commit.batch import Batch
 from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.enforcement.operations import DecideCall
 from callwall.enforcement.outcome import Outcome
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
-from callwall.engine.history import Entry, Increment
 from callwall.ids import SECOND
 from callwall.store import Store
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable, loggable_name
 
-_IN_FLIGHT = 300 * SECOND  # nobody waits for an older reservation
+_IN_FLIGHT = 3600 * SECOND  # nobody waits for an older reservation
 
 
 class ModelRequest(Struct, frozen=True):
@@ -32,6 +32,9 @@ class ModelRequest(Struct, frozen=True):
     tools: Sequence[Call]
     body: bytes  # what an approval of it is bound to
     most: int = 0  # the most to reserve, if that is more
+    enough: int = 0  # rather than take less, it waits for the requests in flight
+    if_lost: int = 0  # what it counts for if its worker dies
+    loose: bool = False  # much of even the least is likely to come back
 
 
 class Reservation(Outcome, kw_only=True):
@@ -67,18 +70,28 @@ class ReserveRequest(DecideCall):
         return RequestEvaluation(caller.live.policy, call, self._request.tools, caller.offered, caller.with_skill)
 
     def apply(self, batch: Batch) -> Any:
-        open_ended = self._most > self._request.call.cost
+        open_ended = self._request.loose or self._most > self._request.call.cost
         series = self.caller.live.policy.spend_series(self.evaluation.call) if self.limited else ()
         no_room = self.limited and not self._fit(batch)
-        if no_room and self._may_wait and batch.history.in_flight(series, batch.at, open_ended=not open_ended):
+        short = no_room or (self.limited and self.evaluation.call.cost < self._request.enough)
+        if short and self._may_wait and batch.history.in_flight(series, batch.at, open_ended=not open_ended):
             return None
         outcome = super().apply(batch)
         if not isinstance(outcome, Outcome):
             return outcome
         if self.limited and outcome.decision.goes_ahead:
             batch.history.open_reservation(outcome.event_id, series, open_ended, batch.at + _IN_FLIGHT)
+            cost, lease = self.evaluation.call.cost, batch.at + LEASE_SECONDS * SECOND
+            account, if_lost = self.account(outcome.event_id), min(self._request.if_lost, cost)
+            open_bill(self.store, batch.tx, account, batch.at, counted=cost, lease_until=lease, if_lost=if_lost)
         fields = (getattr(outcome, name) for name in Outcome.__struct_fields__)
         return Reservation(*fields, decisions=self.evaluation.decisions, operation=self)
+
+    def account(self, event_id: str) -> Account:
+        call, workspace = self.evaluation.call, self.caller.configuration.workspace
+        agent, run = loggable_name(call.agent or call.claimed_agent or ""), loggable_name(call.run_id or "")
+        series = self.caller.live.policy.spend_series(call)
+        return Account(workspace, event_id, call.key, agent, run, call.claimed_agent is not None, series)
 
     def _fit(self, batch: Batch) -> bool:
         """Lowers the cost until every cap has room for it. False if one has none even for the least."""
@@ -115,30 +128,11 @@ class ReserveRequest(DecideCall):
         return event
 
 
-class Settlement:
-    """Corrects the spend that a request reserved, once its real cost is known."""
+class Settlement(Struct, gc=False):
+    """A charge, as a job for the group commit."""
 
-    def __init__(self, reservation: Reservation, cost: int, details: dict[str, Any] | None, at: int) -> None:
-        self._reservation, operation = reservation, reservation.operation
-        self.caller, call = operation.caller, operation.evaluation.call
-        self._series = self.caller.live.policy.spend_series(call)
-        self._event = Event(
-            at,
-            "spend",
-            call.key,
-            loggable_name(call.agent or call.claimed_agent or ""),
-            loggable_name(call.run_id or ""),
-            cost=max(cost, 0) - reservation.cost,
-            claimed=call.claimed_agent is not None,
-            details=loggable(
-                {**(details or {}), "request_event_id": reservation.event_id}, operation.store.digest_value
-            ),
-        )
+    caller: CallerContext
+    charge: Charge
 
     def apply(self, batch: Batch) -> None:
-        batch.chain.append(self._event)
-        if self._reservation.operation.limited:
-            batch.history.close_reservation(self._reservation.event_id)
-        if self._event.cost:
-            for series in self._series:
-                batch.history.add(Increment(series, self._event.cost), Entry(batch.chain.seq, batch.at))
+        self.charge.write(batch.store, batch.chain, batch.history, batch.at)

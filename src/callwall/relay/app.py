@@ -31,7 +31,7 @@ class Relay:
             firewall = await agent_client(self._agent_keys, agent_key(request))
             exchange = RelayedRequest(request, route, firewall, self._providers, writer)
             await exchange.read_request()
-            if not await run_until(request.disconnected, exchange.run(), _UNWATCHED_SECONDS):
+            if not await run_until(exchange.until_abandoned, exchange.run(), _UNWATCHED_SECONDS):
                 raise ClientLeft
         except ClientLeft:
             raise

@@ -12,6 +12,7 @@ from callwall.relay.fields import Json, Uninspectable, count_at, text_at
 from callwall.web.sse import KEEP_ALIVE
 
 MAX_CALLS = 4096
+UNLIMITED_USES = 2  # an allowance, for a hosted tool whose uses the API cannot limit
 # The list that holds a tool's entry, or the object that has it as a key. None: the tool cannot be taken out.
 Home = list[Any] | Json | None
 
@@ -90,6 +91,9 @@ class Reader(ABC, Generic[AnyCall]):
         self.model = ""
         self.usage: Json = {}
         self.usage_final = False
+        self.tier: str | None = None  # the service tier, where the reply states it apart from its usage
+        self.fees: dict[str, int] = {}  # uses of hosted tools that are billed and are not in the usage
+        self.id = self.turn = ""  # the reply's own id, and that of the history which the provider keeps of it
         self.written = 0  # characters that the model has produced, for when no usage comes
 
     def read_whole(self, reply: Json) -> None:
@@ -129,7 +133,9 @@ class Reader(ABC, Generic[AnyCall]):
         self.calls.append(call)
         return call
 
-    def note_usage(self, model: Any, usage: Any, *, final: bool = True) -> None:
+    def note_usage(self, model: Any, usage: Any, tier: Any = None, *, final: bool = True) -> None:
+        if tier and type(tier) is str:
+            self.tier = tier[:32]
         if model and type(model) is str:
             self.model = model
         if usage and type(usage) is dict:
@@ -146,6 +152,9 @@ class Dialect(ABC):
     keep_alive: ClassVar[bytes] = KEEP_ALIVE
     named_events: ClassVar[bool] = False
     array_streams: ClassVar[bool] = False
+    caches_on_request: ClassVar[bool] = False  # only a request that asks for it is billed for writing to the cache
+    rereads: ClassVar[bool] = False  # each use of a hosted tool bills the whole input again
+    one_use_limit: ClassVar[bool] = False  # one limit covers the uses of all hosted tools
 
     @abstractmethod
     def offered(self, request: Json) -> list[Offered]: ...
@@ -165,6 +174,25 @@ class Dialect(ABC):
     def output_limit(self, request: Json) -> tuple[int, int]:
         """The most tokens that one answer may have (0 if the request does not say), and how many answers."""
         return count_at(request, *self.output_limits), count_at(request, "n") or 1
+
+    def limit_output(self, request: Json, tokens: int) -> None:
+        request[self.output_limits[0]] = tokens
+
+    def use_limit(self, request: Json, tool: Offered) -> int:
+        """How often a hosted tool is reckoned to be used, or 0 if `limit_uses` is to say."""
+        return UNLIMITED_USES
+
+    def limit_uses(self, request: Json, uses: int) -> bool:
+        """Limits the hosted tools that have no limit. Whether the request was changed."""
+        return False
+
+    def passes(self, request: Json, input_tokens: int) -> int:
+        """How often the provider may run a model over the input, hosted tools aside."""
+        return 1
+
+    def stored_context(self, request: Json) -> str | None:
+        """The id of the input, kept by the provider, that is billed with this request."""
+        return self.earlier_turn(request)
 
     def session(self, request: Json) -> str | None:
         """The conversation's id, if the client sends one."""

@@ -13,6 +13,7 @@ from callwall.guards.finding import fault
 from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json
 from callwall.relay.dialect import Offered, ToolCall
 from callwall.relay.fields import Json, Uninspectable
+from callwall.relay.spend.ceiling import Quote
 
 MAX_TOOLS = 20_000
 _WRAPPERS = ("parallel", "multi_tool_use.parallel")
@@ -39,9 +40,10 @@ class Judge:
                 call.aliases += firewall.policy.restricted_tools(tool.server, tool.switched_off)
             self._tools.append(call)
 
-    async def reserve(self, body: bytes, least: int, most: int) -> Reservation:
+    async def reserve(self, body: bytes, quote: Quote) -> Reservation:
         """Also sets `stripped`: the tools to take out of the request if it goes ahead."""
-        request = ModelRequest(replace(self._caller, cost=least), self._tools, body, most)
+        call = replace(self._caller, cost=quote.least)
+        request = ModelRequest(call, self._tools, body, quote.most, quote.enough, quote.if_lost, quote.loose)
         reservation = await self._firewall.reserve(request)
         self._note_denials(reservation.decisions)
         return reservation

@@ -15,7 +15,7 @@ from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
 from callwall.web.reach import PublicResolver, why_not_public
 
-_MAX_MODELS = 4096
+_MAX_HABITS = 4096
 _VERSION_AT_END = re.compile(r"/v1(beta|alpha)?$")
 
 
@@ -29,6 +29,15 @@ class Provider(Struct, frozen=True):
         # People paste a provider's base URL with its version, which the request's path has too.
         base = _VERSION_AT_END.sub("", self.base) if path.startswith("/v1") else self.base
         return URL(f"{base}{path}?{query}" if query else base + path, encoded=True)
+
+
+class Habits(dict[tuple[str, str, str], str]):
+    """What replies have shown of each upstream's models: the service tier that they get, and the keys they refuse."""
+
+    def note(self, key: tuple[str, str, str], value: str) -> None:
+        if len(self) >= _MAX_HABITS:
+            self.clear()
+        self[key] = value
 
 
 class Providers:
@@ -45,16 +54,7 @@ class Providers:
         }
         self._workspaces: dict[str, tuple[int, dict[str, Provider]]] = {}
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
-        self._without_usage: set[tuple[str, str]] = set()
-
-    def withholds_usage(self, provider: Provider, model: str) -> bool:
-        """Whether streams state usage only on request. Many vendors state it unasked, and some refuse to be asked."""
-        return provider.base in BUILT_IN.values() or (provider.base, model) in self._without_usage
-
-    def note_no_usage(self, provider: Provider, model: str) -> None:
-        if len(self._without_usage) >= _MAX_MODELS:
-            self._without_usage.clear()
-        self._without_usage.add((provider.base, model))
+        self.habits = Habits()
 
     async def find(self, firewall: KeyClient, name: str) -> Provider:
         """As of the client's epoch."""

@@ -1,11 +1,9 @@
 """One request through the relay: the inbound stage, the provider, the response stage, and the bill."""
 
 import asyncio
-from collections.abc import Awaitable
 from contextlib import suppress
-from typing import Any
 
-from aiohttp import ClientResponse, ConnectionTimeoutError
+from aiohttp import ClientError, ClientResponse, SocketTimeoutError
 from msgspec.structs import replace
 
 from callwall.enforcement.client import Unavailable, Wait
@@ -13,7 +11,7 @@ from callwall.enforcement.client.keys import KeyClient, Reservation
 from callwall.engine.call import MAX_NAME, Call
 from callwall.guards.finding import fault
 from callwall.readers.json_text import canonical_json, write_json
-from callwall.relay.dialect import Offered, Problem
+from callwall.relay.dialect import Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
 from callwall.relay.fields import Uninspectable, parse_object
 from callwall.relay.headers import outbound, require_plain_text, returned, session_id
@@ -21,11 +19,14 @@ from callwall.relay.judging import Judge, why_blocked
 from callwall.relay.providers import Provider, Providers
 from callwall.relay.response import RelayedResponse
 from callwall.relay.routes import Route
-from callwall.relay.spend import Meter
+from callwall.relay.spend.bill import Bill
+from callwall.relay.spend.ceiling import Quote
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 from callwall.web.asgi import HttpError, Request
 
+READ_ON_SECONDS = 15
+_ERROR_BYTES = 8192
 _PARSED_ON_THE_LOOP = 4 * 1024 * 1024
 _REFUSED = (
     "The firewall does not relay this route or upgrade, because it could not inspect the tool calls in it."
@@ -42,11 +43,8 @@ class RelayedRequest:
         self._dialect = route.dialect
         self._caller = request.fill(Call(stage="inbound"))
         self._take_run(session_id(request))
-        self._meter: Meter | None = None
-        self._unsettled: Reservation | None = None
+        self._bill: Bill | None = None
         self._delivery: RelayedResponse | None = None
-        self._unseen = False  # the provider may go on writing, and billing, when the relay no longer reads
-        self._in_background = False
         self._hide_usage = False
         self._calls_unruled = False
         self._paid_turn: str | None = None
@@ -60,7 +58,8 @@ class RelayedRequest:
         if self._route.kind == "refused":
             raise HttpError(403, UNINSPECTABLE, _REFUSED)
         self._body = await self._request.body()
-        if self._route.kind != "harmless" and self._request.header(b"content-encoding") not in (None, "identity"):
+        is_read = self._route.kind != "harmless" or self._route.bills
+        if is_read and self._request.header(b"content-encoding") not in (None, "identity"):
             raise HttpError(415, UNINSPECTABLE, "The firewall takes no compressed requests.")
 
     async def log_refusal(self, problem: Problem) -> None:
@@ -84,52 +83,69 @@ class RelayedRequest:
         if epoch != firewall.epoch:
             await firewall.current_epoch()
         provider = await self._providers.find(firewall, self._route.upstream)
+        bill = self._bill = Bill(firewall, self._route, provider, self._providers.habits)
         try:
-            await self._relay(provider, has_held_replies)
+            await self._relay(provider, bill, has_held_replies)
         finally:
-            self._settle()
             reply = self._delivery.reply if self._delivery else None
-            without_usage = reply and reply.streamed and reply.ended and not reply.reader.usage
-            if without_usage and self._meter and self._meter.has_price():
-                self._providers.note_no_usage(provider, self._meter.model)
-            self._calls_unruled = bool(reply and reply.calls())
+            bill.settle(reply)
+            self._calls_unruled = bool(reply and reply.calls()) and not self._writer.abandoned
             self._delivery = None  # it refers back to this, and large bodies should not wait for the collector
 
-    async def _relay(self, provider: Provider, has_held_replies: bool) -> None:
-        if self._route.kind in ("harmless", "retrieve"):
+    async def until_abandoned(self) -> None:
+        """Returns once the client has left, or a little later: only the reply's end tells a cap the real cost."""
+        await self._request.disconnected()
+        self._writer.abandoned = True
+        reply = self._delivery.reply if self._delivery else None
+        if self._bill and self._bill.reads_on and self._bill.running and not (reply and reply.ended):
+            await asyncio.sleep(READ_ON_SECONDS)
+
+    async def _relay(self, provider: Provider, bill: Bill, has_held_replies: bool) -> None:
+        judge, body = Judge(self._firewall, self._caller, ()), self._body
+        if self._route.kind in ("generate", "offer"):
+            judge, prepared = await self._prepare(bill, has_held_replies)
+            if prepared is None:
+                return None
+            body = prepared
+        elif self._route.bills:
+            bill.open(await self._admit(judge, await bill.quote(None, body, ())), None)
+        else:
             told = {"route": f"{self._request.scope['method']} {self._request.scope['path']}"}
             if barred := await self._firewall.stop_if_barred(replace(self._caller, arguments=told)):
                 raise blocked(barred.decision.reason)
-            judge, body = Judge(self._firewall, self._caller, ()), self._body
-        else:
-            judge, prepared = await self._prepare(provider, has_held_replies)
-            if prepared is None:
-                return
-            body = prepared
+        while True:
+            self._hide_usage = "stream_options" in bill.added
+            # Leaving this block before the body's end closes the connection, which is what stops the model.
+            async with await self._send(provider, bill, body) as response:
+                start = b""
+                if response.status in (400, 422) and bill.may_retry:
+                    start = await _start_of_error(response)
+                    if bill.relent(request := parse_object(body), start):
+                        body = write_json(request)
+                        continue
+                return await self._answer(response, judge, bill, start)
+
+    async def _send(self, provider: Provider, bill: Bill, body: bytes) -> ClientResponse:
         headers, query = outbound(self._request, self._route, provider)
-        self.dispatched = True
+        self.dispatched = bill.running = True
         method, url = self._request.scope["method"], provider.url(self._route.path, query)
         session = self._providers.session(provider)
         try:
             response = await session.request(method, url, data=body or None, headers=headers, allow_redirects=False)
-        except (asyncio.CancelledError, TimeoutError) as error:
-            self._unseen = not isinstance(error, ConnectionTimeoutError)
+        except ClientError as error:
+            # A provider that fell silent may be at work; one that was not reached, or hung up, is not.
+            bill.running = isinstance(error, SocketTimeoutError)
             raise
-        # Leaving this block before the body's end closes the connection, which is what stops the model.
-        async with response:
-            await self._answer(response, judge)
+        bill.running = response.status < 300
+        return response
 
-    async def _prepare(self, provider: Provider, has_held_replies: bool) -> tuple[Judge, bytes | None]:
+    async def _prepare(self, bill: Bill, has_held_replies: bool) -> tuple[Judge, bytes | None]:
         """The body to send, or None if a held reply has answered. The parsed request is not kept: it is large."""
         large = len(self._body) > _PARSED_ON_THE_LOOP
         request = await asyncio.to_thread(parse_object, self._body) if large else parse_object(self._body)
         dialect, firewall = self._dialect, self._firewall
         self._take_run(dialect.session(request))
-        judge = Judge(firewall, self._caller, dialect.offered(request))
-        if self._route.kind == "generate":
-            self._meter = meter = Meter(dialect, request, self._body, self._route.model, provider.base)
-            if firewall.policy.caps_spend and self._providers.withholds_usage(provider, meter.model):
-                self._hide_usage = dialect.ask_for_usage(request)
+        judge = Judge(firewall, self._caller, offered := dialect.offered(request))
         if has_held_replies and (earlier := await asyncio.to_thread(self._find_held_reply)):
             judge.recall_request()
             self.dispatched = True
@@ -137,46 +153,55 @@ class RelayedRequest:
             return judge, None
         turn = dialect.earlier_turn(request)
         owed = await firewall.read_async(kept.find_results, firewall.store, firewall.key_id, turn) if turn else []
-        if stripped := await self._admit(judge):
-            dialect.strip(request, stripped)
-        changed = dialect.mend_history(request, owed) or self._hide_usage
+        if firewall.policy.caps_spend and any(tool.provider_run for tool in offered):
+            judge.recall_request()  # nothing is reserved for a hosted tool that will be taken out
+            doomed = set(map(id, judge.stripped))
+            offered = [tool for tool in offered if id(tool) not in doomed]
+        reservation = await self._admit(judge, await bill.quote(request, self._body, offered))
+        changed = bill.open(reservation, request)
+        if judge.stripped:
+            dialect.strip(request, judge.stripped)
+        changed |= dialect.mend_history(request, owed)
         # Many requests may follow one response, but a conversation takes each result once.
         self._paid_turn = turn if owed and request.get("conversation") else None
-        self._in_background = bool(request.get("background"))
-        return judge, write_json(request) if changed or stripped else self._body
+        return judge, write_json(request) if changed or judge.stripped else self._body
 
-    async def _admit(self, judge: Judge) -> list[Offered]:
-        """The tools to strip. Raises Problem unless the request goes ahead."""
-        least, most = self._meter.reservation() if self._meter and self._firewall.policy.caps_spend else (0, 0)
+    async def _admit(self, judge: Judge, quote: Quote) -> Reservation:
+        """Raises Problem unless the request goes ahead."""
 
         async def attempt() -> list[Reservation]:
-            return [await judge.reserve(self._body, least, most)]
+            return [await judge.reserve(self._body, quote)]
 
         [reservation] = await self._firewall.until_reviewed(attempt, Wait(tick=self._writer.while_held))
         self._request.scope["callwall.outcome"] = reservation
         if not reservation.decision.goes_ahead:
-            raise held(reservation) if reservation.decision.held else blocked(why_blocked(reservation))
-        self._unsettled = reservation
-        return judge.stripped
+            hint = quote.hint if reservation.decision.cause == "cap" else ""
+            raise held(reservation) if reservation.decision.held else blocked(why_blocked(reservation) + hint)
+        return reservation
 
-    async def _answer(self, response: ClientResponse, judge: Judge) -> None:
+    async def _answer(self, response: ClientResponse, judge: Judge, bill: Bill, start: bytes) -> None:
+        """`start` has been read of the body already."""
         writer, content = self._writer, response.content
         if 300 <= response.status < 400:
             raise Uninspectable("it is a redirect, which would take the client past the firewall")
         writer.status, writer.headers = response.status, returned(response)
         if response.status >= 400 or self._route.kind in ("harmless", "offer"):
-            while (chunk := await content.readany()) and not content.at_eof():
+            chunk = start or await content.readany()
+            while chunk and not content.at_eof():
+                bill.watch(chunk)
                 await writer.write(chunk)
-            if billing := self._bill():
+                chunk = await content.readany()
+            bill.watch(chunk)
+            if billing := bill.settle(None):
                 await billing
             return await writer.write(chunk, last=True)
-        self._unseen = True
         require_plain_text(response)
         if self._paid_turn:
             await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, self._paid_turn, [])
         return await self._new_delivery(judge).run(content.readany, content.at_eof)
 
     def _new_delivery(self, judge: Judge) -> RelayedResponse:
+        assert self._bill
         parts = self._firewall, judge, self._writer, self._dialect
         self._delivery = RelayedResponse(*parts, self._digest, self._bill, self._hide_usage)
         return self._delivery
@@ -191,23 +216,9 @@ class RelayedRequest:
     def _find_held_reply(self) -> kept.HeldReply | None:
         return kept.find_reply(self._firewall.store, self._firewall.key_id, self._digest())
 
-    def _settle(self) -> "asyncio.Future[Any] | None":
-        reservation, self._unsettled = self._unsettled, None
-        if reservation is None or self._meter is None:
-            return None
-        reply = self._delivery.reply if self._delivery else None
-        if reply and (reply.reader.usage_final or ((reply.streamed or reply.ended) and not self._in_background)):
-            cost, details = self._meter.used(reply.reader)
-        elif self._unseen:
-            cost, details = self._meter.unseen()
-        elif reservation.cost:
-            cost, details = 0, {"refunded": True}
-        else:
-            return None
-        return self._firewall.settle(reservation, cost, details)
 
-    def _bill(self) -> Awaitable[Any] | None:
-        """Queues the cost. Under a cap, the client's next request must find it, on whatever worker: wait for it."""
-        committed = self._settle()
-        # Shielded, or a client that leaves would take its bill with it.
-        return asyncio.shield(committed) if committed and self._firewall.policy.caps_spend else None
+async def _start_of_error(response: ClientResponse) -> bytes:
+    try:
+        return await response.content.readexactly(_ERROR_BYTES)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial

@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
-from typing import Any
 
 from aiohttp import ClientError
 
@@ -18,6 +17,7 @@ from callwall.relay.errors import held
 from callwall.relay.fields import Json, Uninspectable
 from callwall.relay.judging import Judge
 from callwall.relay.reply import Reply, StreamedReply, open_reply
+from callwall.relay.spend.bill import Bill
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 
@@ -35,7 +35,7 @@ class RelayedResponse:
     _writer: ResponseWriter
     _dialect: Dialect
     _request_digest: Callable[[], str]
-    _bill: Callable[[], Awaitable[Any] | None]  # called once the provider has said all, before the client can know
+    _bill: Bill  # settled once the provider has said all, before the client can know that
     _hide_usage: bool
     _transcript: kept.Transcript = field(default_factory=kept.Transcript)
     _kept_id: str | None = None
@@ -67,7 +67,7 @@ class RelayedResponse:
             if last:
                 reply.close()
             ready = await self._drain(reply, source)
-            if reply.ended and (billing := self._bill()):
+            if reply.ended and (billing := self._bill.settle(reply)):
                 await billing
             if last:
                 return await self._writer.write(ready, last=True)
@@ -105,7 +105,9 @@ class RelayedResponse:
         """False if the ruling is put off until the reply has ended. Raises Problem if it is still held then."""
         firewall = self._firewall
         if reply.ended:
-            self._bill()  # queued now, it is committed with the calls or before them
+            self._bill.settle(reply)  # queued now, it is committed with the calls or before them
+        if self._writer.abandoned:
+            return True  # nothing is delivered, so no approval or limit is used
         may_postpone = isinstance(reply, StreamedReply) and not reply.ended
 
         async def attempt() -> list[Outcome]:

@@ -14,18 +14,20 @@ _HELD_QUIET_SECONDS = 0.9
 
 
 class ResponseWriter:
-    __slots__ = ("_dialect", "_finished", "_last_sent", "_request", "_send", "begun", "headers", "status", "stream")
-
     def __init__(self, request: Request, send: Send, dialect: Dialect) -> None:
         self._request, self._send, self._dialect = request, send, dialect
         self.status = 200
         self.headers: list[tuple[bytes, bytes]] = []
         self.stream: StreamedReply | None = None
         self.begun = self._finished = False
+        self.abandoned = False  # the client has left, and nothing more is sent
         self._last_sent = time.monotonic()
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
         """Returns once the connection can take more."""
+        if self.abandoned:
+            self.begun = True
+            return
         whole = last and not self.begun
         if not self.begun and not whole:
             await self._send({"type": "http.response.start", "status": self.status, "headers": self.headers})
@@ -47,7 +49,7 @@ class ResponseWriter:
         return held is None or not (draining and draining.is_set())
 
     async def fail(self, problem: Problem) -> None:
-        if self._finished:
+        if self._finished or self.abandoned:
             return
         if self.stream and (self.begun or problem.approval_id):
             await self.write(self.stream.failure(problem), last=True)

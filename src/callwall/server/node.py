@@ -97,6 +97,7 @@ class Node:
         stack.push_async_callback(background.cancel)
         background.spawn(self.service.run_jobs())
         background.spawn(watch_anomalies(self.service.store))
+        background.spawn(self.keys.books.run())
         background.spawn(self._each_second())
         if self.options.policy:
             background.spawn(follow_policy_file(self.service.store, self.options.policy))

@@ -177,7 +177,7 @@ class Simulator:
         self._newly_passed += (False, True) in moves
 
     def _settle(self, event: Event) -> None:
-        for series in self._spend_series.pop((event.details or {}).get("request_event_id", ""), ()):
+        for series in self._spend_series.get((event.details or {}).get("request_event_id", ""), ()):
             self._corrections.add(Increment(series, event.cost), Entry(event.seq, event.at))
 
     def _gap(self, event: Event, call: Call, decision: Decision) -> tuple[Loss, str | None, str | None] | None:

@@ -8,8 +8,10 @@ from weakref import WeakValueDictionary
 
 from callwall.enforcement.budget import ModelRequest, Reservation, ReserveRequest, Settlement
 from callwall.enforcement.caller import CallerContext
+from callwall.enforcement.charges import Bookkeeper, Charge, Cost, account_awaiting, stored_tokens
 from callwall.enforcement.client import pauses
 from callwall.enforcement.client.local import LocalClient, is_large
+from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.enforcement.operations import DecideTogether
 from callwall.enforcement.outcome import KeyRevoked, Outcome
@@ -17,10 +19,11 @@ from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.ids import AGENT_KEY
+from callwall.store.log.redaction import loggable
 
-__all__ = ["AgentKeys", "KeyClient", "ModelRequest", "Reservation"]
+__all__ = ["AgentKeys", "Cost", "KeyClient", "ModelRequest", "Reservation"]
 
-BUDGET_WAIT_SECONDS = 30
+BUDGET_WAIT_SECONDS = 240  # coding agents give up on a silent request after five minutes
 _MAX_CLIENTS = 10_000
 _MANY_TOOLS, _MANY_CALLS = 512, 32
 
@@ -28,8 +31,8 @@ _MANY_TOOLS, _MANY_CALLS = 512, 32
 class KeyClient(LocalClient):
     """If its key is revoked, it raises KeyRevoked."""
 
-    def __init__(self, service: DecisionService, token: str) -> None:
-        self.service, self._token = service, token
+    def __init__(self, service: DecisionService, token: str, books: Bookkeeper) -> None:
+        self.service, self._token, self._books = service, token, books
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
         self.revoked = False
 
@@ -77,32 +80,56 @@ class KeyClient(LocalClient):
             return await commit
         committing = asyncio.ensure_future(commit)
         try:
-            return await asyncio.shield(committing)
+            made = await asyncio.shield(committing)
         except asyncio.CancelledError:
             committing.add_done_callback(self._refund)  # the client has left, but a commit cannot be called back
             raise
+        if made and made.cost:
+            self._books.in_flight.add(made.event_id)
+        return made
 
     def _refund(self, committed: "asyncio.Future[Reservation | None]") -> None:
         if not committed.cancelled() and not committed.exception() and (made := committed.result()) and made.cost:
-            self.settle(made, 0, {"refunded": True})
+            self.settle(made, Cost(0, {"refunded": True}))
 
-    def settle(
-        self, reservation: Reservation, cost: int, details: dict[str, Any] | None = None
-    ) -> "asyncio.Future[Any]":
-        """Queues the request's real cost, once. If the store is down, the reservation stands."""
-        settlement = Settlement(reservation, cost, details, self.service.clock())
-        return self.service.loop_commits().submit(settlement, bounded=False)
+    def settle(self, reservation: Reservation, cost: Cost) -> "asyncio.Future[Any]":
+        """Queues the request's real cost, once."""
+        operation = reservation.operation
+        counted = None if operation.limited else reservation.cost
+        return self._charge(Charge(operation.account(reservation.event_id), cost, self.service.clock(), counted))
+
+    async def correct(self, reply: str, cost: Cost) -> None:
+        """For a background response that has ended. Only the first correction counts."""
+        if account := await self.read_async(account_awaiting, self.store, reply):
+            await asyncio.shield(self._charge(Charge(account, cost, self.service.clock(), None)))
+
+    async def stored_tokens(self, context: str) -> int | None:
+        """The size that a `Cost` gave for it."""
+        return await self.read_async(stored_tokens, self.store, context)
+
+    def _charge(self, charge: Charge) -> "asyncio.Future[Any]":
+        def written(commit: "asyncio.Future[Any]") -> None:
+            self._books.in_flight.discard(charge.account.event_id)
+            if isinstance(error := commit.result(), Exception):
+                self._books.put_aside(charge, refusal_for(error))
+
+        charge.cost.amount = max(charge.cost.amount, 0)
+        charge.cost.details = loggable(charge.cost.details, self.store.digest_value)
+        committed = self.service.loop_commits().submit(Settlement(self.caller, charge), bounded=False)
+        committed.add_done_callback(written)
+        return committed
 
 
 class AgentKeys:
     def __init__(self, service: DecisionService) -> None:
         self.service = service
+        self.books = Bookkeeper(service.store)
         self._clients: dict[str, KeyClient] = {}
 
     def authenticate(self, token: str) -> KeyClient | None:
         client = self._clients.get(token)
         if client is None and token.startswith(AGENT_KEY):
-            client = KeyClient(self.service, token)
+            client = KeyClient(self.service, token, self.books)
             try:
                 client.refresh()
             except KeyRevoked:

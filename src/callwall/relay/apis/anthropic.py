@@ -19,6 +19,7 @@ from callwall.relay.dialect import (
 from callwall.relay.fields import (
     Json,
     Uninspectable,
+    count_at,
     index_at,
     object_at,
     objects_at,
@@ -31,6 +32,8 @@ from callwall.relay.fields import (
 _TOOL_KEYS = frozenset({"tools", "mcp_servers", "messages", "name", "type"})
 # A built-in that is not listed here counts as the provider's, which is the stricter reading.
 _CLIENT_RUN = frozenset({"", "custom", "bash", "text_editor", "computer", "memory", "browser", "wait"})
+_COUNTABLE = frozenset({"web_search", "web_fetch", "advisor"})  # these take `max_uses`
+_COMPACTS_FROM = 150_000
 _VERSION = re.compile(r"(_toolset)?(_[0-9]{8})?$")
 _SESSION = re.compile(r'(?:_session_|"session_id":\s*")([\w-]+)')
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
@@ -175,7 +178,7 @@ class Anthropic(Dialect):
     prices = ("anthropic", "default")
     output_limits = ("max_tokens",)
     keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
-    named_events = True
+    named_events = caches_on_request = rereads = True
 
     def offered(self, request: Json) -> list[Offered]:
         require_spelling(request, _TOOL_KEYS)
@@ -221,6 +224,31 @@ class Anthropic(Dialect):
         if not tools:
             request.pop("tools", None)
             request.pop("tool_choice", None)
+
+    def use_limit(self, request: Json, tool: Offered) -> int:
+        is_countable = not _COUNTABLE.isdisjoint(tool.aliases) and tool.home is request.get("tools")
+        return count_at(tool.entry, "max_uses") if is_countable else super().use_limit(request, tool)
+
+    def limit_uses(self, request: Json, uses: int) -> bool:
+        for tool in objects_at(request, "tools"):
+            if _VERSION.sub("", text_at(tool, "type"), count=1) in _COUNTABLE and not count_at(tool, "max_uses"):
+                tool["max_uses"] = uses
+        return True
+
+    def passes(self, request: Json, input_tokens: int) -> int:
+        edits = objects_at(object_at(request, "context_management"), "edits")
+        compacts = any(
+            text_at(edit, "type").startswith("compact")
+            and input_tokens >= (count_at(object_at(edit, "trigger"), "value") or _COMPACTS_FROM)
+            for edit in edits
+        )
+        fallbacks = request.get("fallbacks")
+        others = len(fallbacks) if type(fallbacks) is list else bool(fallbacks)
+        return 1 + (compacts or bool(request.get("compaction"))) + others
+
+    def stored_context(self, request: Json) -> str | None:
+        thread = object_at(request, "thread")
+        return "thread" if thread and thread.get("type") != "create" else None  # its size is never known
 
     def session(self, request: Json) -> str | None:
         user = object_at(request, "metadata").get("user_id")

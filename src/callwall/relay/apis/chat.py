@@ -1,5 +1,6 @@
 """OpenAI Chat Completions, with the liberties that compatible vendors take."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ from callwall.relay.fields import (
 _TOOL_KEYS = frozenset({"tools", "functions", "web_search_options", "type", "function", "custom", "name"})
 _PAYLOAD_KEYS = {"function": "arguments", "custom": "input"}
 _CALL_ENDINGS = ("tool_calls", "function_call")
+_OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt|o[0-9])")
 _LEGACY = -1  # the slot of `function_call`, which has no index
 
 
@@ -82,9 +84,10 @@ class ChatReader(Reader[ChatCall]):
     def __init__(self) -> None:
         super().__init__()
         self._choices: dict[int, _Choice] = {}
+        self._has_stopped = False
 
     def read_whole(self, reply: Json) -> None:
-        self.note_usage(reply.get("model"), reply.get("usage"))
+        self.note_usage(reply.get("model"), reply.get("usage"), reply.get("service_tier"))
         for position, choice in enumerate(objects_at(reply, "choices")):
             if _fragments(object_at(choice, "delta")):
                 raise Uninspectable("a whole reply has pieces of a streamed call")
@@ -96,8 +99,6 @@ class ChatReader(Reader[ChatCall]):
                 self._extend(self._start(state, slot, kind), entry, name, piece)
 
     def read(self, event: Json, name: bytes | None) -> Role:
-        if event.get("usage") or not self.model:
-            self.note_usage(event.get("model"), event.get("usage"))
         role = Role.OTHER
         for choice in objects_at(event, "choices"):
             if "message" in choice and _fragments(object_at(choice, "message")):
@@ -111,9 +112,12 @@ class ChatReader(Reader[ChatCall]):
                 for slot, fragment in _fragments(delta):
                     self._join(state, slot, fragment)
                     role = Role.CALL
-            if state.open and choice.get("finish_reason"):
-                state.open = False
-                self.open -= 1
+            if choice.get("finish_reason"):
+                self.open -= state.open
+                state.open, self._has_stopped = False, True
+        if event.get("usage") or not self.model:
+            final = self._has_stopped or not event.get("choices")  # some servers state the usage so far in each event
+            self.note_usage(event.get("model"), event.get("usage"), event.get("service_tier"), final=final)
         return Role.FAILURE if role is not Role.CALL and event.get("error") else role
 
     def _read_text(self, state: _Choice, message: Json) -> bool:
@@ -289,6 +293,10 @@ class Chat(Dialect):
             if not request.get(key):
                 for unused in (key, *dependants):
                     request.pop(unused, None)
+
+    def limit_output(self, request: Json, tokens: int) -> None:
+        # OpenAI's reasoning models refuse the older key, and some other vendors know no other.
+        request["max_completion_tokens" if _OPENAI_MODEL.match(str(request.get("model"))) else "max_tokens"] = tokens
 
     def ask_for_usage(self, request: Json) -> bool:
         options = object_at(request, "stream_options")

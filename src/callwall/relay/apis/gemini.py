@@ -120,6 +120,9 @@ class GeminiReader(Reader[GeminiCall]):
                     self.written += len(text)
                     state.has_text |= not part.get("thought")
                     role = Role.TEXT if role is Role.OTHER else role
+            if queries := object_at(candidate, "groundingMetadata").get("webSearchQueries"):
+                by_prompt = str(event.get("modelVersion")).startswith(("gemini-1", "gemini-2"))  # later, by query
+                self.fees["web_searches"] = 1 if by_prompt or type(queries) is not list else len(queries)
             if candidate.get(_key(candidate, "finishReason")):
                 finished = True
                 self._set_arriving(state, None)
@@ -240,6 +243,14 @@ class Gemini(Dialect):
     def output_limit(self, request: Json) -> tuple[int, int]:
         settings = object_at(request, _key(request, "generationConfig"))
         return count_at(settings, *self.output_limits), count_at(settings, _key(settings, "candidateCount")) or 1
+
+    def limit_output(self, request: Json, tokens: int) -> None:
+        key = _key(request, "generationConfig")
+        settings = {name: value for name, value in object_at(request, key).items() if name not in self.output_limits}
+        request[key] = {**settings, "maxOutputTokens": tokens}
+
+    def stored_context(self, request: Json) -> str | None:
+        return text_at(request, _key(request, "cachedContent")) or None
 
     def error(self, problem: Problem) -> Json:
         status = _STATUSES.get(problem.status, "FAILED_PRECONDITION")

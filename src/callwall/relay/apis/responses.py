@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from callwall.relay.apis.responses_items import NOTICE_PREFIX, function_names, is_client_call, runs_in_container
 from callwall.relay.apis.responses_reply import ResponsesReader
 from callwall.relay.dialect import Dialect, Offered, Problem, hosted_server, hosted_tool
-from callwall.relay.fields import Json, object_at, objects_at, require_spelling, schema_at, text_at, texts_at
+from callwall.relay.fields import Json, count_at, object_at, objects_at, require_spelling, schema_at, text_at, texts_at
 
-_TOOL_KEYS = frozenset({"tools", "input", "prompt", "type", "name"})
+_TOOL_KEYS = frozenset({"tools", "input", "prompt", "multi_agent", "type", "name"})
 _CLIENT_RUN = frozenset({"local_shell", "apply_patch", "computer", "computer_use", "computer_use_preview"})
+_SUBAGENTS = 3  # at a time, unless the request says
 _VARIANT = re.compile(r"(_use)?(_preview)?(_[0-9]{4}_[0-9]{2}_[0-9]{2})?$")
 
 
@@ -17,7 +18,7 @@ class Responses(Dialect):
     reader = ResponsesReader
     prices = ("openai", "responses")
     output_limits = ("max_output_tokens",)
-    named_events = True
+    named_events = one_use_limit = True
 
     def offered(self, request: Json) -> list[Offered]:
         require_spelling(request, _TOOL_KEYS)
@@ -29,6 +30,8 @@ class Responses(Dialect):
                 for tool in tools:
                     name, schema = text_at(tool, "name"), schema_at(tool, "input_schema")
                     found.append(hosted_tool(label, name, schema, tools, tool, label in asking))
+        if object_at(request, "multi_agent").get("enabled"):
+            found.append(Offered("multi_agent", None, request, "multi_agent", provider_run=True))
         if request.get("prompt"):
             found.append(Offered("stored_prompt", provider_run=True))
         return found
@@ -57,6 +60,19 @@ class Responses(Dialect):
         if not left:
             for key in ("tools", "tool_choice", "parallel_tool_calls"):
                 request.pop(key, None)
+
+    def use_limit(self, request: Json, tool: Offered) -> int:
+        return count_at(request, "max_tool_calls")
+
+    def limit_uses(self, request: Json, uses: int) -> bool:
+        request["max_tool_calls"] = uses
+        return True
+
+    def passes(self, request: Json, input_tokens: int) -> int:
+        edits = objects_at(request, "context_management")
+        compacts = any(input_tokens >= count_at(edit, "compact_threshold") for edit in edits)
+        team = object_at(request, "multi_agent")
+        return 1 + compacts + (count_at(team, "max_concurrent_subagents") or _SUBAGENTS) * bool(team.get("enabled"))
 
     def session(self, request: Json) -> str | None:
         return _conversation(request) or super().session(request)

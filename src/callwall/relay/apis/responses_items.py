@@ -1,5 +1,6 @@
 """The items of OpenAI Responses that are calls: what each is called, where its arguments are, how it is answered."""
 
+from collections import Counter
 from typing import Any
 
 from callwall.readers.json_text import write_json
@@ -15,10 +16,17 @@ _PROVIDER_RUN = frozenset(
         "file_search_call",
         "image_generation_call",
         "mcp_call",
+        "multi_agent_call",
         "web_search_call",
         "x_search_call",
     }
 )
+_FEES = {
+    "web_search_call": "web_searches",
+    "x_search_call": "web_searches",
+    "file_search_call": "storage_searches",
+    "image_generation_call": "images",
+}
 _PAYLOAD_KEYS = {
     "function_call": "arguments",
     "mcp_approval_request": "arguments",
@@ -44,6 +52,16 @@ def is_client_call(item: Json) -> bool:
     if kind in ("tool_search_call", "video_read_call", "video_metadata_call"):
         return item.get("execution") != "server"
     return kind == "mcp_approval_request" or (kind.endswith("_call") and kind not in _PROVIDER_RUN)
+
+
+def hosted_fees(output: list[Json]) -> dict[str, int]:
+    """What the provider bills beside tokens. A container is billed once, however often it is used."""
+    fees = Counter(_FEES[kind] for item in output if (kind := text_at(item, "type")) in _FEES)
+    containers = {str(item.get("container_id")) for item in output if item.get("type") == "code_interpreter_call"}
+    containers |= {
+        str(item["environment"]) for item in output if item.get("type") == "shell_call" and runs_in_container(item)
+    }
+    return {**fees, "containers": len(containers)}
 
 
 def runs_in_container(shell: Json) -> bool:

@@ -10,6 +10,7 @@ from callwall.relay.apis.responses_items import (
     NOTICE_PREFIX,
     call_arguments,
     call_names,
+    hosted_fees,
     is_client_call,
     notice_item,
     result_item,
@@ -104,8 +105,8 @@ class ResponsesReader(Reader[ResponsesCall]):
         self._hosted_shells: set[int | None] = set()
         self._schemas: dict[str, Json | None] = {}
         self._to_write: set[ResponsesCall] = set()
+        self._hosted_items: list[Json] = []
         self._sequence = -1
-        self._id = self._turn = ""
 
     def read_whole(self, reply: Json) -> None:
         self._read_response(reply, final=True)
@@ -157,6 +158,8 @@ class ResponsesReader(Reader[ResponsesCall]):
             self._indexes.add(index)
             if item.get("type") == "shell_call":
                 self._hosted_shells.add(index)
+            if final and text_at(item, "type").endswith("_call"):  # some servers end a stream with no output
+                self._hosted_items.append({key: item.get(key) for key in ("type", "container_id", "environment")})
             self._learn_schemas(item)
             return Role.OTHER
         if call is None or _identity(call.item) != _identity(item) or (call.finished and not final):
@@ -176,11 +179,14 @@ class ResponsesReader(Reader[ResponsesCall]):
         return call
 
     def _read_response(self, response: Json, *, final: bool) -> bool:
-        self.note_usage(response.get("model"), response.get("usage"))
-        self._id = self._id or text_at(response, "id")
+        is_over = response.get("status") not in ("queued", "in_progress")
+        self.note_usage(response.get("model"), response.get("usage"), response.get("service_tier"), final=is_over)
+        if final:
+            self.fees = hosted_fees(objects_at(response, "output") or self._hosted_items)
+        self.id = self.id or text_at(response, "id")
         conversation = response.get("conversation")
         if response.get("store") is not False:
-            self._turn = text_at(conversation if type(conversation) is dict else response, "id")
+            self.turn = text_at(conversation if type(conversation) is dict else response, "id")
         copies = list(self._copies(response))
         for _, item, call in copies:
             self._note_copy(call or self._start(item, None), item, final=final)
@@ -265,9 +271,9 @@ class ResponsesReader(Reader[ResponsesCall]):
 
     def after_error(self, problem: Problem) -> Json | None:
         # Codex skips the error event, and reports this one.
-        response = {"id": self._id, "object": "response", "status": "failed", "output": [], "error": problem.as_json()}
+        response = {"id": self.id, "object": "response", "status": "failed", "output": [], "error": problem.as_json()}
         return {"type": "response.failed", "response": response}
 
     def unanswered(self, held: Sequence[ResponsesCall] = ()) -> tuple[str, list[Json]]:
         withheld = {call: call.notice for call in self.calls if call.notice} | dict.fromkeys(held, _HELD)
-        return self._turn, [result_item(call.item, text) for call, text in withheld.items()]
+        return self.turn, [result_item(call.item, text) for call, text in withheld.items()]

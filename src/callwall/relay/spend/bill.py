@@ -1,0 +1,172 @@
+"""One request's bill, from its quote to its settlement. This is all that the relay's flow knows of spend."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Sequence
+from typing import Any
+
+from callwall.enforcement.client.keys import Cost, KeyClient, Reservation
+from callwall.readers.json_text import write_json
+from callwall.relay.dialect import Offered
+from callwall.relay.fields import Json
+from callwall.relay.providers import Habits, Provider
+from callwall.relay.reply import Reply
+from callwall.relay.routes import Route
+from callwall.relay.spend.ceiling import SHORT_OUTPUT_TOKENS, Ceiling, Quote
+from callwall.relay.spend.media import MediaMeter
+from callwall.relay.spend.meter import Meter
+from callwall.relay.spend.prices import prices_of
+from callwall.relay.spend.tokens import UNKNOWN
+
+_DISPENSABLE = ("stream_options", "max_tool_calls")  # the relay's additions that some compatible servers refuse
+_ABOUT_THE_LIMIT = re.compile(rb"max\w{0,12}[ _]?(tokens|context|length)", re.IGNORECASE)
+_MAX_RETRIES = 6
+
+
+class Bill:
+    def __init__(self, firewall: KeyClient, route: Route, provider: Provider, habits: Habits) -> None:
+        self._firewall, self._route, self._origin, self._habits = firewall, route, provider.base, habits
+        self._meter: Meter | None = None
+        self._ceiling: Ceiling | None = None
+        self._media: MediaMeter | None = None
+        self._reservation: Reservation | None = None
+        self._capped = self._background = self._in_conversation = False
+        self._correction: asyncio.Future[None] | None = None
+        self._retries = 0
+        self.added: list[str] = []  # the keys of `_DISPENSABLE` that the relay has put in the request
+        self.reads_on = False  # if the client leaves, the reply's usage is worth waiting for
+        self.running = False  # the provider has the request, and has not refused it
+
+    def _digest(self, stored_id: str) -> str:
+        return self._firewall.store.digest("stored", write_json([self._firewall.workspace, self._origin, stored_id]))
+
+    async def quote(self, request: Json | None, body: bytes, tools: Sequence[Offered]) -> Quote:
+        route, dialect, firewall = self._route, self._route.dialect, self._firewall
+        capped = firewall.policy.caps_spend
+        if route.bills != "model" or request is None:
+            self._media = await asyncio.to_thread(MediaMeter, route, body, self._origin, request)
+            return (
+                Quote(self._media.most, if_lost=self._media.most, loose=True)
+                if capped and route.bills != "items"
+                else Quote()
+            )
+        self._meter = meter = Meter(dialect, request, body, route.model, self._origin)
+        self._background, self._in_conversation = bool(request.get("background")), "conversation" in request
+        if not capped:
+            return Quote()
+        # A project may have a dearer tier as its default, which only a reply tells.
+        tier = self._habits.get((self._origin, meter.model, "tier"), "")
+        services = (meter.service, (("service_tier", tier),)) if tier else (meter.service,)
+        prices = max(
+            (prices_of(meter.model, self._origin, one) for one in services),
+            key=lambda one: one.dearest(0, "output_tokens"),
+        )
+        if turn := dialect.stored_context(request):
+            known = await firewall.stored_tokens(self._digest(turn))
+            meter.stored = min(UNKNOWN if known is None else known, prices.window)
+        self._ceiling = Ceiling(meter, dialect, request, body, tools, prices)
+        self.reads_on = (
+            firewall.policy.enforces_caps and not self._background and not any(tool.provider_run for tool in tools)
+        )
+        return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
+
+    def open(self, reservation: Reservation, request: Json | None) -> bool:
+        """The request goes ahead. Whether it had to be changed, to keep within its reservation or to state usage."""
+        self._reservation, self._capped = reservation, reservation.operation.limited
+        if request is None or not self._ceiling or not self._meter:
+            return False
+        before = {key: request.get(key) for key in _DISPENSABLE}
+        changed = self._route.dialect.ask_for_usage(request)
+        if self._capped and not self._route.path.endswith("/compact"):
+            changed |= self._ceiling.impose(request, reservation.cost)
+        for key, given in before.items():
+            if request.get(key) != given:
+                if given is None and (self._origin, self._meter.model, key) in self._habits:
+                    del request[key]
+                else:
+                    self.added.append(key)
+        return changed
+
+    @property
+    def may_retry(self) -> bool:
+        return self._retries < _MAX_RETRIES and bool(self.added or (self._ceiling and self._ceiling.imposed))
+
+    def relent(self, request: Json, error: bytes) -> bool:
+        """If the provider has refused what the relay added, asks for less. An output limit is never dropped."""
+        assert self._ceiling and self._meter
+        self._retries += 1
+        for key in self.added:
+            if key.encode() in error:
+                self.added.remove(key)
+                self._habits.note((self._origin, self._meter.model, key), "refused")
+                del request[key]
+                return True
+        limit = self._ceiling.imposed
+        if limit <= SHORT_OUTPUT_TOKENS or not _ABOUT_THE_LIMIT.search(error):
+            return False
+        # The error usually names the model's own limit, or its window.
+        named = [n for n in map(int, re.findall(rb"\b[0-9]{4,6}\b", error)) if n < limit and self._retries == 1]
+        self._ceiling.limit_output(request, max(named, default=limit // 2))
+        return True
+
+    def watch(self, chunk: bytes) -> None:
+        if self._media:
+            self._media.watch(chunk)
+
+    def settle(self, reply: Reply | None) -> Awaitable[Any] | None:
+        """Queues the cost, once. Under a cap, the client's next request must find it: wait for what is returned."""
+        if self._route.kind == "retrieve":
+            return self._correct(reply) if reply and reply.reader.usage_final else None
+        reservation, self._reservation = self._reservation, None
+        if reservation is None or not (self.running or reservation.cost):
+            return None
+        if not self.running:
+            cost = Cost(0, {"refunded": True})
+        else:
+            cost = self._media_cost(self._media) if self._media else self._model_cost(reservation, reply)
+        committed = self._firewall.settle(reservation, cost)
+        # Shielded, or a client that leaves would take its bill with it.
+        return asyncio.shield(committed) if self._firewall.policy.caps_spend else None
+
+    def _media_cost(self, media: MediaMeter) -> Cost:
+        cost = Cost(0) if self._route.bills == "items" else media.used()
+        if grown := re.search(r"/conversations/([^/]+)/items", self._route.path):
+            cost.context = self._digest(grown[1]), UNKNOWN  # until the next reply states its size
+        elif self._route.kind == "offer" and (stored_id := media.stored_id()):
+            cost.context = self._digest(stored_id), media.tokens
+        return cost
+
+    def _model_cost(self, reservation: Reservation, reply: Reply | None) -> Cost:
+        meter, reader = self._meter, reply.reader if reply else None
+        assert meter
+        ceiling = self._ceiling if self._capped else None
+        finished = bool(reply and (reply.reader.usage_final or (reply.ended and not self._background)))
+        if reply and (finished or (reply.streamed and not ceiling and not self._background)):
+            cost = meter.used(reply.reader)
+        else:
+            cost = ceiling.unseen(reservation.cost, reader) if ceiling else meter.unseen()
+        if ceiling and ceiling.imposed:
+            cost.details["output_limit"] = ceiling.imposed
+        if reader and not finished and reader.id and self._background:
+            cost.reply = self._digest(reader.id)
+        if reader and self._ceiling:
+            if reader.tier and dict(meter.service).get("service_tier", "auto") == "auto":
+                self._habits.note((self._origin, meter.model, "tier"), reader.tier)
+            self._note_size(cost, reader.turn, known=finished)
+        elif reader and self._in_conversation:
+            self._note_size(cost, reader.turn, known=False)  # a size from when there was a cap is out of date
+        return cost
+
+    def _note_size(self, cost: Cost, turn: str, *, known: bool) -> None:
+        if turn:
+            size = cost.details["input_tokens"] + cost.details["output_tokens"]
+            cost.context = self._digest(turn), size if known else UNKNOWN
+
+    def _correct(self, reply: Reply) -> Awaitable[None]:
+        """A reply that was fetched: if it was made in the background, its estimate gives way to its usage."""
+        if self._correction is None:
+            reader = reply.reader
+            cost = Meter(self._route.dialect, {}, b"", reader.model, self._origin).used(reader)
+            self._note_size(cost, reader.turn if reader.turn == reader.id else "", known=True)
+            self._correction = asyncio.ensure_future(self._firewall.correct(self._digest(reader.id), cost))
+        return asyncio.shield(self._correction)
