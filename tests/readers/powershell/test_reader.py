@@ -18,6 +18,8 @@ CASES = {
     "Remove-Item -Recurse -Force C:\\Users\\ada\\work": "delete C:/Users/ada/work/**",
     "ri \u2013r -fo -LiteralPath:\u2018a\u2019": "delete a/**",
     "R`emove-I''tem a -WhatIf:$false; del b -WhatIf": "delete a",
+    "${c:\\a} = ${c:\\b}; ls | ft Name": "write c:/a | read c:/b",
+    "$r = @(); foreach ($n in 'a') { $r += @{P = $n} }; $r | % { gc $_.P }": "read a",
     "rm -rf a": "delete a/**",
     "$p = @{Path = 'a'; Recurse = $true}; Remove-Item @p": "delete a/**",
     "gci src -r -Filter *.pyc | Remove-Item": "+delete src/**/*.pyc",

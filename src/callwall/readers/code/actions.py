@@ -96,11 +96,11 @@ def _started(call: Invocation, source: Value) -> None:
     """`source` is a script, or an argv list."""
     scope, directory = call.run.scope, call.get(None, "cwd")
     scope = scope if directory is None else scope.moved(text(directory))
-    fed = call.get(None, "input")
+    fed = UNKNOWN if call.get(None, "stdin") == Ref("subprocess.PIPE") else call.get(None, "input")
     if any(each is DOWNLOAD for each in (source if isinstance(source, list) else [source])[:3:2]):
         _runs_download(scope, call)
-    if isinstance(source, list) and isinstance(fed, str) and source:
-        scope.read("shell", f"{' '.join(map(quoted, words(source)))} <<< {quoted(fed)}")
+    if isinstance(source, list) and fed is not None and source:
+        scope.read("shell", f"{' '.join(map(quoted, words(source)))} <<< {quoted(text(fed))}")
     else:
         scope.read("shell", words(source) if isinstance(source, list) else text(source))
 

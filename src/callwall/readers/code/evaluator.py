@@ -38,7 +38,7 @@ from callwall.readers.work import Unreadable
 MAX_NESTING = 120
 
 _TOO_DEEP = Doubt(f"the program is nested deeper than the limit of {MAX_NESTING} levels", "write it with less nesting")
-_SUFFIX_TEST = re.compile(r"""(not |!)?(\w+)\.ends[wW]ith\(["'](\.[\w.]+)["']\)""")
+_SUFFIX_TEST = re.compile(r"""(not |!)?(\w+)(?:(?:\.name)?\.ends[wW]ith\(|\.suffix ?(!?)==? ?)["'](\.[\w.]+)["']\)?""")
 
 
 class Function(Struct, eq=False):
@@ -133,9 +133,20 @@ class Evaluator(State, ABC):
                 each[key] = value if each is owner and self.is_certain(each) else either([each[key], value])
             elif isinstance(each, list):
                 each[:] = [Many(either([element(each), value, UNKNOWN]))]
-            elif isinstance(each, Ref) and isinstance(key, str):
+            elif isinstance(each, Ref) and each.name.endswith("prototype"):
+                self.hand_on(each)
+            elif not isinstance(each, Ref):
+                self.hand_on(value)
+            elif isinstance(key, str):
                 name = f"{each.name}.{key}"
                 self.settings[name] = value if self.is_certain(each) else either([self.named(name), value])
+
+    def hand_on(self, value: Value) -> None:
+        """It goes where it is not followed."""
+        self.call(UNKNOWN, [value])
+
+    def on_throw_statement(self, node: Node) -> None:
+        self.hand_on(self.last(node))
 
     def unpack(self, patterns: list[Node], value: Value, bind: Callable[[Node, Value], None]) -> None:
         for at, pattern in enumerate(patterns):
@@ -179,20 +190,17 @@ class Evaluator(State, ABC):
 
     def narrow(self, test: Node | None, *, holds: bool = True) -> dict[tuple[Frame, str], tuple[Value, Value]]:
         """After `name.endswith(".py")`, a name from a directory's listing is no longer any name."""
-        written = source_of(test) if test and test.end_byte - test.start_byte < 80 else ""
-        found = _SUFFIX_TEST.fullmatch(written[1:-1] if written.startswith("(") else written)
-        frame = found and bool(found[1]) != holds and self.frame.holder(found[2])
-        if not (found and frame and text(wide := frame.values[found[2]]).endswith(ANY)):
+        name, suffix = _suffix_tested(test, holds)
+        frame = self.frame.holder(name)
+        if not (frame and text(wide := frame.values[name]).endswith(ANY)):
             return {}
-        frame.values[found[2]] = wide[:-1] + STAR + found[3]
-        return {(frame, found[2]): (wide, frame.values[found[2]])}
+        frame.values[name] = wide[:-1] + STAR + suffix
+        return {(frame, name): (wide, frame.values[name])}
 
     def passing(self, item: Value, test: Value) -> Value:
         """What is known of an item that `filter` has kept."""
-        if not (isinstance(test, Function) and text(item).endswith(ANY)):
-            return item
-        found = _SUFFIX_TEST.fullmatch(field_text(test.node, "body")[:80])
-        return item[:-1] + STAR + found[3] if found and not found[1] else item
+        suffix = isinstance(test, Function) and _suffix_tested(test.node.child_by_field_name("body"), True)[1]
+        return item[:-1] + STAR + suffix if suffix and text(item).endswith(ANY) else item
 
     def on_while_statement(self, node: Node) -> None:
         self.repeat(partial(self.last, node))
@@ -290,6 +298,18 @@ class Evaluator(State, ABC):
         returned, self._returned = self._returned, outer
         function.running.pop()
         return either(returned or [None]) if body and body.type in ("block", "statement_block") else value
+
+
+def _suffix_tested(test: Node | None, holds: bool) -> tuple[str, str]:
+    """The variable and the ending that it must have, given whether the test holds."""
+    if not test or test.end_byte - test.start_byte > 200:
+        return "", ""
+    if test.type == "parenthesized_expression" or field_text(test, "operator") in (
+        ("and", "&&") if holds else ("or", "||")
+    ):
+        return max((_suffix_tested(part, holds) for part in parts(test)), default=("", ""))
+    found = _SUFFIX_TEST.fullmatch(source_of(test))
+    return (found[2], found[4]) if found and (bool(found[1]) != bool(found[3])) != holds else ("", "")
 
 
 def parts(node: Node) -> list[Node]:

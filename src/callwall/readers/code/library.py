@@ -17,6 +17,7 @@ from callwall.readers.code.values import (
     Value,
     combinations,
     either,
+    element,
     options,
     single,
     text,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from callwall.readers.code.evaluator import Evaluator
 
 _VERBS = "{get,post,put,patch,delete,head,options,request,stream}"
+_SHOWING = ("print", "console", "text", "isinstance", "type", "repr", "dir", "hasattr", "help", "inspect")
 _OTHER_NAMES = spread({
     "posix nt": "os",
     "posixpath ntpath": "os.path",
@@ -169,13 +171,33 @@ def _compute(call: Invocation, given: list[Value]) -> Value:
 def _hand_on(call: Invocation, passed: Value) -> Value:
     """Code that is not followed may call what it is given, change it, and give back any part of it."""
     results = [passed]
-    for each in (each for value in (*call.given, *call.keywords.values()) for each in options(single(value))):
+    if call.name.partition(".")[0] in _SHOWING:
+        return passed
+    for each in _leaves([*call.given, *call.keywords.values()], call.run):
         if call.run.can_call(each):
             results.append(call.run.call_back(each, passed))
         elif each is DOWNLOAD:
             results[0] = DOWNLOAD
+        elif isinstance(each, Ref) and (each.name in ("tools", "globalThis") or each.name.endswith(".prototype")):
+            call.run.base.doubt(f"what becomes of `{each.name}` cannot be followed", "call each function by its name")
         elif isinstance(each, Ref) and each.name in LIBRARIES and call.name.startswith(("Object.", "Proxy", "vars")):
             results.append(Ref(f"{each.name}.{UNKNOWN}"))
         elif isinstance(each, dict) and call.name.startswith(("Object.def", "Object.set", "Reflect.", "setattr")):
             call.run.put(each, UNKNOWN, UNKNOWN)
+        elif isinstance(each, list) and ".prototype." in call.name:
+            each[:] = [Many(either([element(each), UNKNOWN]))]
     return either(result for result in results if result is not None and (text(result) != NAME))
+
+
+def _leaves(values: list[Value], run: "Evaluator") -> list[Value]:
+    """The values, and all that they hold. An object's own methods are not called by handing it on."""
+    found, seen = [], set[int]()
+    while values:
+        run.budget.spend(1 + len(values) // 16)
+        layer = [each for value in values if not isinstance(value, str) for each in options(single(value))]
+        layer = [each for each in layer if id(each) not in seen]
+        found += layer
+        seen.update(map(id, layer))
+        values = [part for each in layer if isinstance(each, list) for part in each]
+        values += [part for each in layer if isinstance(each, dict) for part in each.values() if isinstance(part, Ref)]
+    return found

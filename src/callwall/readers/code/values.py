@@ -107,9 +107,8 @@ def concatenated(parts: Iterable[Value], budget: WorkBudget) -> Value:
         texts = list(map(text, form))
         size = sum(map(len, texts))
         budget.spend(1 + len(texts) // 8, min(size, MAX_TEXT))
-        forms.append(
-            DOWNLOAD if any(part is DOWNLOAD for part in form) else "".join(texts) if size < MAX_TEXT else UNKNOWN
-        )
+        fetched = next((part for part in form if part != ""), None) is DOWNLOAD
+        forms.append(DOWNLOAD if fetched else "".join(texts) if size < MAX_TEXT else UNKNOWN)
     return either(forms)
 
 

@@ -73,7 +73,15 @@ _TABLE = {
     "Write-Output echo write": "inputobject |",
     "Out-String": "|",
     "Get-Date": "date |",
-}
+    **dict.fromkeys(
+        (
+            "Format-Table ft", "Format-List fl", "Format-Wide fw", "Measure-Object measure", "Group-Object group",
+            "Compare-Object compare diff", "Get-Member gm", "Get-Unique gu", "Get-Variable gv", "Get-Service gsv",
+            "Get-ItemProperty gp", "Import-Module ipmo", "Out-Host oh", "Start-Sleep sleep", "Clear-Host cls clear",
+        ),
+        "|",
+    ),
+}  # fmt: skip
 # Every other parameter takes a value.
 _SWITCHES = """
 ad af ah allmatches allowinsecureredirect allowunencryptedauthentication append ar as asbytestream asplaintext
@@ -90,7 +98,7 @@ _OTHER_NAMES = {"literalpath": "path", "pspath": "path", "lp": "path", "type": "
 _OTHER_NAMES |= {"args": "argumentlist", "processname": "name", "url": "uri", "fullname": "path"}
 # On Linux and macOS these are programs, and scripts for Windows often use them as such.
 ALSO_PROGRAMS = frozenset(
-    ("rm", "rmdir", "cp", "mv", "cat", "ls", "mkdir", "kill", "tee", "sort", "ps", "curl", "wget")
+    ("rm", "rmdir", "cp", "mv", "cat", "ls", "mkdir", "kill", "tee", "sort", "ps", "curl", "diff", "wget")
 )
 # The first that matches a cmdlet's whole name, in lower case.
 _RISKS: tuple[tuple[str, RiskName | None], ...] = (

@@ -15,6 +15,7 @@ from callwall.readers.code.values import (
     concatenated,
     either,
     is_fixed,
+    options,
     single,
     text,
     variants,
@@ -104,6 +105,8 @@ class Reader(State):
     def _variable(self, name: str) -> Value:
         if frame := self.frame.holder(name):
             return frame.values[name]
+        if re.match(r"[a-z]:", name):  # `${C:\a}` is that file's content
+            use_path(self.scope, name, "read")
         if name in ("pwd", "psscriptroot"):
             return either(self.scope.directories)
         return ENVIRONMENT.get(name[4:], UNKNOWN) if name.startswith("env:") else _AUTOMATIC.get(name, UNKNOWN)
@@ -114,7 +117,9 @@ class Reader(State):
         self._assign(target, dotnet.operated(self, node.text, self.value(target), value) if node.text else value)
 
     def _assign(self, target: Node, value: Value) -> None:
-        if target.kind == "variable":
+        if target.kind == "variable" and re.match("[A-Za-z]:", target.text):
+            use_path(self.scope, target.text, "write")
+        elif target.kind == "variable":
             outer = re.match("(?i)global:|script:|env:", target.text)
             self.set(_name(target), single(value), self.globals if outer else None)
         elif target.kind in ("cast", "array"):
@@ -321,6 +326,8 @@ def _is_command(node: Node) -> bool:
 
 
 def _unrolled(value: Value) -> list[Value]:
+    if not isinstance(value, list) and any(isinstance(each, list) for each in options(value)):
+        return [Many(single(item)) for each in options(value) for item in _unrolled(each)]
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
