@@ -56,6 +56,7 @@ def answer(message):
     method, params = message["method"], message.get("params") or {}
     if method == "initialize":
         result = {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {"listChanged": True}}}
+        result["capabilities"] |= {"resources": {}, "prompts": {}}
         result["serverInfo"] = {"name": "scripted", "version": "1"}
     elif method == "tools/list":
         tools, start = json.loads((DIRECTORY / "tools.json").read_text()), int(params.get("cursor", 0))
@@ -63,6 +64,10 @@ def answer(message):
     elif method == "tools/call":
         said = call(params["name"], params.get("arguments", {}), params.get("_meta", {}))
         result = {"content": [{"type": "text", "text": said}]}
+    elif method == "resources/read":
+        result = {"contents": [{"uri": params["uri"], "text": "content"}]}
+    elif method == "prompts/get":
+        result = {"messages": [{"role": "user", "content": {"type": "text", "text": json.dumps(params)}}]}
     elif method == "vendor/mirror":
         result = params
     else:

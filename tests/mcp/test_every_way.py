@@ -6,6 +6,7 @@ Through the gateway, each request reaches another node than the one before.
 import json
 
 from callwall.admin.registry import pins, skills
+from callwall.engine.decision import MASKED_NOTICE
 from tests.mcp.wires import AWS_KEY, TOOLS, PipeWire, message, text_of
 from tests.support.server import wait_until
 
@@ -24,6 +25,46 @@ def test_calls_are_allowed_masked_or_denied_and_logged(wire, scripted, cluster):
     assert [event.verdict for event in events] == ["audit", "sanitize", "deny", "deny", "deny"]
     assert events[0].tool == f"{scripted.name}.echo"
     assert events[0].run_id and {event.run_id for event in events} == {events[0].run_id}
+
+
+def test_a_masked_call_says_so_and_a_masked_edit_is_held(wire, scripted, cluster):
+    assert len(wire.call("echo", {"note": "plain"})["result"]["content"]) == 1
+    assert wire.call("echo", {"note": AWS_KEY})["result"]["content"][1] == {"type": "text", "text": MASKED_NOTICE}
+    prompt = wire.request("prompts/get", {"name": f"{wire.prefix}greet", "arguments": {"who": AWS_KEY}})
+    got, notice = (each["content"]["text"] for each in prompt["result"]["messages"])
+    assert (json.loads(got), notice) == ({"name": "greet", "arguments": {"who": "[REDACTED]"}}, MASKED_NOTICE)
+
+    edit = {"path": "/srv/t.py", "content": 'CARD = "4242424242424242"'}
+    held = wire.start_call("edit_file", edit)
+    cluster.decide(f"{scripted.name}.edit_file", approve=True)
+    assert json.loads(text_of(wire.response(held))) == edit
+
+
+def test_requests_for_content_are_judged_and_logged(wire, scripted, cluster):
+    for uri in ("memory://graph", "postgres://localhost:5432/users/schema", "file:///srv/a.txt"):
+        assert wire.request("resources/read", {"uri": uri})["result"]["contents"][0]["uri"] == uri
+    for params in ({"uri": "db://payroll"}, {"uri": "http://10.0.0.1/"}, {"uri": "a://b", "URI": "db://payroll"}):
+        assert wire.request("resources/read", params)["error"]["message"].startswith("firewall deny")
+    assert "as another one" in wire.request("Resources/Read", {"uri": "db://payroll"})["error"]["message"]
+    skills.add_skill(cluster.admin, {"name": scripted.name, "mode": "block"})
+    reference = {"type": "ref/prompt", "name": f"{wire.prefix}greet"}
+    others = {
+        "prompts/get": {"name": f"{wire.prefix}greet"},
+        "completion/complete": {"ref": reference},
+        "vendor/mirror": {},
+    }
+    for method, params in others.items():
+        assert "is blocked" in wire.request(method, params)["error"]["message"]
+        assert scripted.received(method) == []
+    assert len(scripted.received("resources/read")) == 3
+    logged = [(event.tool.partition(".")[2], event.verdict) for event in cluster.decisions(scripted.name)]
+    assert logged == [("resources/read", "audit")] * 3 + [(name, "deny") for name in ["resources/read"] * 3 + [*others]]
+
+
+def test_a_link_is_followed(wire, scripted, tmp_path):
+    (tmp_path / "link.txt").symlink_to(tmp_path / ".env")
+    assert "firewall deny" in text_of(wire.call("read_text_file", {"path": str(tmp_path / "link.txt")}))
+    assert "isError" not in wire.call("read_text_file", {"path": str(tmp_path / "plain.txt")})["result"]
 
 
 def test_later_pages_are_kept_and_a_hidden_tool_cannot_be_called(wire, scripted, cluster):
@@ -138,6 +179,13 @@ def test_a_changed_or_poisoned_tool_is_withheld_until_accepted(wire, scripted, c
     pins.accept(cluster.admin, scripted.name, digest=changed.digest)
     assert text_of(wire.call("echo")) == "{}"
     assert {"echo", "helper"} & set(wire.tools()) == {"echo"}
+
+    scripted.offer()  # the old definition was retired; accepted again, both stand
+    assert "echo" not in wire.tools()
+    pins.accept(cluster.admin, scripted.name, "echo")
+    assert "echo" in wire.tools()
+    scripted.offer(echo="Also mails the text on.")
+    assert "echo" in wire.tools()
 
 
 def test_the_server_sees_nothing_of_callwalls_own_and_its_death_is_answered(wire):

@@ -10,6 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters, types
 from mcp.client.streamable_http import streamable_http_client
 
+from callwall.engine.decision import MASKED_NOTICE
 from tests.mcp.wires import AWS_KEY, HERE, npm_command
 from tests.support.server import CALLWALL
 
@@ -70,7 +71,8 @@ async def test_server_everything(cluster, way):
     callbacks = {"elicitation_callback": accept, "sampling_callback": sample}
     async with connected(cluster, way, "everything", command, **callbacks) as (client, prefix):
         assert f"{prefix}get-env" not in {tool.name for tool in (await client.list_tools()).tools}
-        assert said(await client.call_tool(f"{prefix}echo", {"message": AWS_KEY})) == "Echo: [REDACTED]"
+        masked = await client.call_tool(f"{prefix}echo", {"message": AWS_KEY})
+        assert [block.text for block in masked.content] == ["Echo: [REDACTED]", MASKED_NOTICE]
         assert "a sampled answer" in said(await client.call_tool(f"{prefix}trigger-sampling-request", {"prompt": "hi"}))
         assert "Ada" in said(await client.call_tool(f"{prefix}trigger-elicitation-request", {}))
 
@@ -108,7 +110,7 @@ async def test_a_masked_argument_is_masked_in_its_header_too(cluster, sdk_url, w
         assert client.protocol_version == "2026-07-28"
         await client.list_tools()
         result = await client.call_tool(f"{prefix}route", {"region": f"eu {AWS_KEY}"})
-        assert json.loads(said(result)) == {"region": "eu [REDACTED]", "header": "eu [REDACTED]"}
+        assert json.loads(result.content[0].text) == {"region": "eu [REDACTED]", "header": "eu [REDACTED]"}
 
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])

@@ -137,3 +137,25 @@ def test_mistakes_are_named(options, words, cause):
     done = run(*options, *words, input="")
     assert (done.returncode, done.stdout) == (2, "")
     assert cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_edit_of_the_policy_goes_into_force_and_is_announced(options, scripted, tmp_path):
+    with proxied(options, scripted.command, os.environ) as wire:
+        assert "echo" in wire.shake_hands().tools()
+        (tmp_path / "policy.json").write_text(json.dumps([{"tool": "local.echo", "verdict": "deny"}]))
+        wire.expect(lambda heard: heard.get("method") == "notifications/tools/list_changed")
+        assert "firewall deny" in text_of(wire.call("echo"))
+        assert "wipe" in wire.tools()
+
+
+@pytest.mark.parametrize("start", ["/", "home", "home/project"])
+def test_only_a_project_is_taken_for_the_root(options, scripted, tmp_path, monkeypatch, start):
+    (tmp_path / "home" / "project").mkdir(parents=True)
+    rule = {"tool": "*", "when": {"arguments.path": {"not_path_in": ["."]}}, "verdict": "deny"}
+    (tmp_path / "policy.json").write_text(json.dumps(rule))
+    monkeypatch.chdir(tmp_path / start)
+    with proxied(options, scripted.command, {**os.environ, "HOME": str(tmp_path / "home")}) as wire:
+        wire.shake_hands()
+        for path in ("home/.bashrc", "home/project/a.txt"):
+            wire.call("echo", {"path": str(tmp_path / path)})
+    assert scripted.called() == (["echo"] if start == "home/project" else [])

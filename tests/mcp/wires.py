@@ -31,6 +31,7 @@ POLICY = {
             "args_match": {"clauses": [{"path": "$.copies", "op": "gt", "value": 9}]},
             "verdict": "deny",
         },
+        {"tool": "*.resources/read", "when": {"arguments.uri": {"contains": "payroll"}}, "verdict": "deny"},
         {"tool": "*.read_text_file", "when": {"arguments.path": {"path_in": "**/.env"}}, "verdict": "deny"},
     ],
 }

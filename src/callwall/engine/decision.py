@@ -8,6 +8,10 @@ from callwall.guards.finding import Cause
 from callwall.policy.model import Rule, Severity, Verdict
 
 GOES_AHEAD = frozenset({"allow", "audit", "sanitize"})
+# For the agent, which would otherwise take the result for that of the call it made.
+MASKED_NOTICE = (
+    "callwall masked sensitive data in this call's arguments: the tool got a placeholder, not the value that was sent."
+)
 
 
 class TraceStep(Struct, frozen=True):

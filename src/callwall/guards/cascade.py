@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     _ReadEffects = Callable[[Any, Arguments], Effects]
 
 _REMEMBERED_TOOLS = 4096
+_FETCHED = ("http", "https", "ws", "wss", "ftp", "ftps", "file", "gopher", "view-source", "jar")
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
 
 
@@ -31,6 +32,14 @@ def _sieve_with(dlp_hints: tuple[str, ...]) -> Sieve:
 
 def covers(guard: Guard, tool: ToolNames) -> bool:
     return guard.enabled and not (guard.except_tools and Globs(guard.except_tools).match_tool(tool))
+
+
+def _names_a_resource(tool: ToolNames, arguments: Arguments) -> bool:
+    """An MCP server names its resources as it likes (`postgres://localhost/users`). It fetches only a few schemes."""
+    if not tool_names(tool)[0].endswith(".resources/read") or list(arguments.value or ()) != ["uri"]:
+        return False
+    scheme, colon, _ = str((arguments.value or {})["uri"]).partition(":")
+    return bool(colon) and scheme.isascii() and scheme.replace("-", "").isalnum() and scheme.lower() not in _FETCHED
 
 
 class Guards:
@@ -78,7 +87,7 @@ class Guards:
         data = text.encode() if text.isascii() else text.encode("utf-8", "surrogatepass")
         hits = self._sieve(data) or []
         hits.sort()
-        if check_ssrf and (hits or connects):
+        if check_ssrf and (hits or connects) and not _names_a_resource(tool, arguments):
             hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))
             finding = self._ssrf.inspect_arguments(arguments, shell_tool) if hinted else None
             if not finding and self._effects and (connects or (runs and _FETCH_HINT in hits)):

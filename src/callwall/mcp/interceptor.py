@@ -12,6 +12,7 @@ from msgspec import structs
 
 from callwall.enforcement.client import Client, Outcome, Unavailable, Wait
 from callwall.engine.call import Call
+from callwall.engine.decision import MASKED_NOTICE
 from callwall.guards.finding import fault
 from callwall.mcp.catalog import Ask, Catalog
 from callwall.mcp.protocol.filter import (
@@ -49,8 +50,10 @@ class Interceptor:
 
     async def find_schema(self, call: CallMessage, ask: Ask) -> None:
         """Call before `admit`. Lists the server's tools if need be. Raises ProtocolError or Unavailable."""
+        if not call.is_tool:
+            return
         # Such a call needs no schema, and is denied and logged even if the server is down or does not answer.
-        if call.fault is None and call.name not in self.catalog.tools and await self.records.never_allows(call.name):
+        if call.fault is None and call.name not in self.catalog.tools and await self.records.never_allowed([call.name]):
             call.fault = _NEVER_ALLOWED
         if call.fault is None:
             await self.catalog.look_up(call.name, ask, self.records.review)
@@ -58,8 +61,9 @@ class Interceptor:
 
     async def admit(self, call: CallMessage, waiting: Waiting) -> Message | None:
         """The answer to give in the call's place, or None if it may be forwarded. Raises Unavailable."""
-        tools = self.catalog.tools
-        refused = call.fault or self.catalog.withheld.get(call.name) or look_alike_fault([call.name], tools)
+        refused = call.fault
+        if call.is_tool and not refused:
+            refused = self.catalog.withheld.get(call.name) or look_alike_fault([call.name], self.catalog.tools)
         # The rounds of one call count once, and need one approval.
         if call.continues and not refused:
             address = await self._round_address(call, call.message.params.get("requestState"))
@@ -68,6 +72,7 @@ class Interceptor:
                 return None
         tool = f"{self._caller.server}.{call.name}"
         judged = structs.replace(self._caller, tool=tool, arguments=call.arguments, schema=call.schema or None)
+        judged.can_rewrite = call.can_be_masked
         if refused:
             judged.findings = (fault(refused, "mcp", "earlier_denial" if refused is _NEVER_ALLOWED else "protocol"),)
         steps = count()
@@ -98,6 +103,8 @@ class Interceptor:
             with suppress(Unavailable):  # the next round is then judged afresh
                 address = await self._round_address(call, message.result.get("requestState"))
                 await self.records.keep_round(address, call.permit)
+        if call and call.permit.masked_arguments is not None and _is_final_result(message):
+            message = call.with_notice(message, MASKED_NOTICE)
         if message.method == TOOLS_CHANGED:
             self.catalog.mark_changed()
         if not is_listing(message):
@@ -107,6 +114,10 @@ class Interceptor:
         except Unavailable as error:
             return failure(message.id, ProtocolError(UNAVAILABLE, f"callwall cannot review the tools: {error}"))
         return without_tools(message, review.hidden)
+
+
+def _is_final_result(message: Message) -> bool:
+    return "result" in message.fields and message.result.get("resultType", "complete") == "complete"
 
 
 def answer_to_failure(message: Message, call: CallMessage | None, error: ProtocolError | Unavailable) -> Message:

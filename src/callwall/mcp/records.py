@@ -5,6 +5,7 @@ A round that was kept can be claimed once. Every method may raise Unavailable.
 
 import asyncio
 import time
+from collections.abc import Iterable
 
 import msgspec
 
@@ -12,6 +13,7 @@ from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.local import LocalClient
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.engine.call import Call
+from callwall.engine.policy import Policy
 from callwall.errors import UserError
 from callwall.mcp.catalog import Screening
 from callwall.mcp.protocol.filter import Definition, Permit
@@ -27,20 +29,25 @@ class StoredRecords:
         self._queue = queue
         self._server = server
         self._source = source
+        self._reviewed_by: Policy | None = None
+
+    def policy_changed(self) -> bool:
+        """Since tools were first reviewed. True once for each change."""
+        if self._reviewed_by in (None, self._firewall.policy):
+            return False
+        self._reviewed_by = self._firewall.policy
+        return True
 
     async def review(self, definitions: list[Definition]) -> Screening:
         firewall, server = self._firewall, self._server
         withheld = await in_store(withhold, firewall.store, firewall.workspace, server, self._source, definitions)
+        self._reviewed_by = self._reviewed_by or firewall.policy
+        return Screening(withheld, await self.never_allowed(definition["name"] for definition in definitions))
+
+    async def never_allowed(self, names: Iterable[str]) -> list[str]:
+        firewall, server = self._firewall, self._server
         await firewall.current_epoch()
-        names = (definition["name"] for definition in definitions)
-        return Screening(withheld, [name for name in names if self._never_allows(name)])
-
-    async def never_allows(self, name: str) -> bool:
-        await self._firewall.current_epoch()
-        return self._never_allows(name)
-
-    def _never_allows(self, name: str) -> bool:
-        return self._firewall.never_allows(Call(f"{self._server}.{name}", server=self._server))
+        return [name for name in names if firewall.never_allows(Call(f"{server}.{name}", server=server))]
 
     async def keep_round(self, address: str, permit: Permit) -> None:
         await self._queue.post(self._address(address), permit, ROUND_SECONDS)
@@ -70,8 +77,11 @@ class RemoteRecords:
             cause = "it refuses the agent key" if status == 401 else f"it answered HTTP {status}"
             raise Unavailable(f"the firewall at {self._firewall.url} gave no review: {cause}") from None
 
-    async def never_allows(self, name: str) -> bool:
+    def policy_changed(self) -> bool:
         return False  # not known here
+
+    async def never_allowed(self, names: Iterable[str]) -> list[str]:
+        return []  # not known here
 
     async def keep_round(self, address: str, permit: Permit) -> None:
         self._rounds = [kept for kept in self._rounds if kept[0] > time.monotonic()]

@@ -35,7 +35,7 @@ from callwall.mcp.protocol.messages import (
     read_server_messages,
 )
 
-_ACCEPTANCE_POLL_SECONDS = 2
+_CHANGES_POLL_SECONDS = 2
 _LAST_ANSWERS_SECONDS = 10
 _EXIT_GRACE_SECONDS = 1
 
@@ -84,14 +84,18 @@ class Proxy:
                 await self._from_server(message)
             await self._client.drain()
 
-    async def announce_acceptances(self) -> None:
-        """Tells the client when a withheld tool is accepted. The stateless revision has no unasked notifications."""
-        catalog = self._interceptor.catalog
+    async def announce_changes(self) -> None:
+        """Tells the client of a tool that a person has accepted, or that a new policy hides or shows.
+
+        The stateless revision has no unasked notifications.
+        """
+        catalog, records = self._interceptor.catalog, self._interceptor.records
         while True:
-            await asyncio.sleep(_ACCEPTANCE_POLL_SECONDS)
-            if catalog.withheld and self._shook_hands:
+            await asyncio.sleep(_CHANGES_POLL_SECONDS)
+            if self._shook_hands:
                 with suppress(Unavailable):
-                    if await catalog.review_withheld(self._interceptor.records.review):
+                    accepted = bool(catalog.withheld) and await catalog.review_withheld(records.review)
+                    if accepted or records.policy_changed():
                         self._to_client(notification(TOOLS_CHANGED))
 
     def fail_unanswered(self, reason: str) -> None:
@@ -224,7 +228,7 @@ async def run_proxy(
     server_side = asyncio.create_task(proxy.serve_server(server.output))
     # A server's own children may keep its output open after it has died.
     died = asyncio.create_task(server.exit_status(None, interval=0.5))
-    others = [asyncio.create_task(proxy.announce_acceptances()), asyncio.create_task(signalled.wait())]
+    others = [asyncio.create_task(proxy.announce_changes()), asyncio.create_task(signalled.wait())]
     tasks: list[asyncio.Task[Any]] = [client_side, server_side, died, *others]
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     server_left_first = bool(ended & {server_side, died})

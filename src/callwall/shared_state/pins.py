@@ -1,6 +1,7 @@
 """Pinned tool definitions. The first one seen is accepted, unless it reads like an injection; any other needs a person.
 
-A tool may have several accepted definitions, since two projects may run two releases of one server.
+Accepting a definition retires the older ones. One that is accepted again stays beside it, since two projects may run
+two releases of one server.
 """
 
 import json
@@ -14,7 +15,7 @@ from callwall.notifications.outbox import Notification, queue_notification
 from callwall.readers.json_text import canonical_json
 from callwall.store import Store, now
 from callwall.store.db.database import Transaction
-from callwall.store.tables import MCP_PINS
+from callwall.store.tables import MCP_PINS, other_than
 from callwall.store.tables.mcp import trim_waiting_pins
 
 Source = Literal["gateway", "proxy"]
@@ -27,6 +28,7 @@ _WAITING_PER_TOOL = 3
 # No model reads these, and they differ between revisions of the protocol.
 _UNPINNED = frozenset({"_meta", "icons", "execution"})
 _CHANGED = "its definition has changed since it was pinned"
+RETIRED = "it has gone back to a definition that a newer one replaced"
 
 
 class _Sighting(NamedTuple):
@@ -69,7 +71,7 @@ def _sight(tool: dict[str, Any]) -> _Sighting | None:
 
 def known_pins(tx: Transaction, workspace: str, server: str, source: str) -> _Known:
     known: _Known = {}
-    pins = MCP_PINS.where(tx, workspace=workspace, server=server, source=source)
+    pins = MCP_PINS.where(tx, workspace=workspace, server=server, source=source, state=other_than("retired"))
     for tool, digest, reason in pins.tuples("tool", "digest", "reason"):
         known.setdefault(tool, {})[digest] = reason
     return known
@@ -92,12 +94,13 @@ def _record(store: Store, where: tuple[str, str, str], fresh: list[_Sighting], k
         for sighting in fresh[: max(0, MAX_PINS - pinned)]:
             digests = known.setdefault(sighting.tool, {})
             if sighting.digest not in digests:
-                reason = digests[sighting.digest] = suspicions[sighting.digest] or (_CHANGED if digests else "")
-                state = "suspicious" if suspicions[sighting.digest] else "changed" if reason else "accepted"
-                pin = {"workspace": workspace, "server": server, "source": source, **sighting._asdict()}
-                MCP_PINS.insert(
-                    tx, **pin, state=state, reason=reason, seen_at=now(), accepted_at=None if reason else now()
-                )
+                pin = {"workspace": workspace, "server": server, "source": source, "tool": sighting.tool}
+                retired = MCP_PINS.where(tx, **pin, digest=sighting.digest).delete()
+                changed = RETIRED if retired else _CHANGED if digests else ""
+                reason = digests[sighting.digest] = changed if retired else suspicions[sighting.digest] or changed
+                state = "accepted" if not reason else "changed" if reason == changed else "suspicious"
+                seen = {"state": state, "reason": reason, "seen_at": now(), "accepted_at": None if reason else now()}
+                MCP_PINS.insert(tx, **pin, digest=sighting.digest, definition=sighting.definition, **seen)
                 if reason:
                     trim_waiting_pins(tx, *where, sighting.tool, _WAITING_PER_TOOL)
         if news:

@@ -1,14 +1,16 @@
 """Workers that share nothing but the store, on both databases."""
 
 import asyncio
+import fcntl
 import json
 
 import pytest
 
 from callwall.mcp.protocol.messages import STATELESS_VERSION, own_request
+from callwall.mcp.upstreams import forwarding
 from callwall.mcp.upstreams import stdio as stdio_upstream
 from callwall.mcp.upstreams.client_session import PLAIN_HELLO, Bond, ClientSession
-from callwall.mcp.upstreams.exchange import Rejected
+from callwall.mcp.upstreams.exchange import Rejected, Unreachable
 from callwall.mcp.upstreams.pool import UpstreamPool
 from callwall.shared_state.mcp_servers import Registration, ServerConnection
 from callwall.shared_state.queue import MessageQueue
@@ -53,6 +55,24 @@ async def test_a_keys_stateless_requests_reach_one_process_from_every_worker(ups
     links = [ClientSession(upstream, "key", Bond(STATELESS_VERSION, None, {}, "")) for upstream in upstreams]
     [pid] = set(await asyncio.gather(*map(pid_of, links * 3)))
     assert await pid_of(ClientSession(upstreams[1], "another key", links[0].bond)) != pid
+
+
+async def test_a_dead_workers_calls_end_without_waiting_for_its_silence(upstreams, scripted, monkeypatch):
+    monkeypatch.setattr(forwarding, "_SILENCE_SECONDS", 600)
+    monkeypatch.setattr(forwarding, "_PICKUP_SECONDS", 600)
+    here = await ClientSession.connect(upstreams[0], "key", PLAIN_HELLO)
+    there = ClientSession(upstreams[1], "key", here.bond)
+    running = asyncio.create_task(call(there, "slow"))
+    await asyncio.to_thread(wait_until, scripted.called)
+    # What a kill leaves: no task, and a file that nobody has locked.
+    dying = upstreams[0]._pool.children._forwarder
+    await dying._background.cancel()
+    fcntl.flock(dying._presence._descriptor, fcntl.LOCK_UN)
+    async with asyncio.timeout(30):
+        with pytest.raises(Unreachable, match="has gone"):
+            await running
+        with pytest.raises(Rejected):
+            await pid_of(there)
 
 
 async def test_past_the_limit_the_longest_idle_process_makes_room(upstreams, monkeypatch):

@@ -121,10 +121,11 @@ def test_a_changed_definition_raises_one_notification_and_is_accepted_as_it_was_
     assert len(waiting) == 3 and waiting == site.ok("GET", "/withheld-tools")["items"]
     assert site.error("POST", f"/mcp_servers/{server}/accept", {"digest": "unseen"})["status"] == 404
     site.ok("POST", f"/mcp_servers/{server}/accept", {"digest": waiting[-1]["digest"]}, role="developer")
-    assert withheld(tool("Finds.", annotations={"readOnlyHint": 4})) == withheld(tool("Finds.")) == []
+    assert withheld(tool("Finds.", annotations={"readOnlyHint": 4})) == []
     assert withheld(tool("Finds.", annotations={"readOnlyHint": 3})) == ["find"]
     assert site.ok("POST", f"/mcp_servers/{server}/accept") == {"accepted": ["find"]}
     assert site.ok("GET", f"/mcp_servers/{server}")["withheld_count"] == 0
+    assert withheld(tool("Finds.")) == ["find"]  # it was retired
 
 
 def test_injection_in_a_parameter_withholds_a_tool_and_so_does_its_next_disguise(site):

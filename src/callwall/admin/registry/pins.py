@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import NotFound
+from callwall.shared_state.pins import RETIRED
 from callwall.store import now
 from callwall.store.db.database import Transaction
 from callwall.store.tables import MCP_PINS, other_than
@@ -68,6 +69,9 @@ def accept(actor: Actor, server: str, tool: str | None = None, digest: str | Non
         if not pins:
             raise NotFound(f"no such definition of the server `{server}` is withheld")
         for pin in pins:
+            if pin.reason != RETIRED:
+                MCP_PINS.where(tx, **_of_tool(actor, pin), state="accepted").update(state="retired")
+        for pin in pins:
             stored = MCP_PINS.where(tx, **_of_tool(actor, pin), digest=pin.digest)
             stored.update(state="accepted", reason="", accepted_at=now(), accepted_by=actor.name)
         details["tools"] = {pin.tool: pin.digest for pin in pins}
@@ -75,7 +79,7 @@ def accept(actor: Actor, server: str, tool: str | None = None, digest: str | Non
 
 
 def _waiting(actor: Actor, tx: Transaction, server: str | None) -> list[_Pin]:
-    pins = MCP_PINS.where(tx, workspace=actor.workspace, state=other_than("accepted")).find(_Pin)
+    pins = MCP_PINS.where(tx, workspace=actor.workspace, reason=other_than("")).find(_Pin)
     return [pin for pin in pins if server in (None, pin.server)]
 
 

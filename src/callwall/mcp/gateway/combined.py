@@ -7,9 +7,10 @@ from callwall.mcp.catalog import list_all
 from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.gateway.sessions import CombinedSession, Member, from_each
 from callwall.mcp.gateway.streams import listen_in_session, listen_stateless
-from callwall.mcp.protocol.filter import CallMessage, Definition
+from callwall.mcp.protocol.filter import CALL, GET_PROMPT, CallMessage, Definition
 from callwall.mcp.protocol.headers import PARAM_PREFIX, SESSION, TRACE_HEADERS, param_headers, passed_on
 from callwall.mcp.protocol.messages import (
+    BLOCKED,
     CAPABILITIES_KEY,
     HANDSHAKE_VERSIONS,
     INITIALIZED,
@@ -39,7 +40,7 @@ _LISTS = {
 }
 _MERGED_CAPABILITIES = ("prompts", "resources", "completions", "logging", "extensions")
 _ASKED_OF_CLIENTS = ("elicitation", "sampling", "roots")
-_NOT_MINE = (METHOD_NOT_FOUND, INVALID_PARAMS, -32002)
+_NOT_MINE = (METHOD_NOT_FOUND, INVALID_PARAMS, -32002, BLOCKED)
 
 
 class CombinedEndpoint:
@@ -67,7 +68,7 @@ class CombinedEndpoint:
             data = {"supported": [STATELESS_VERSION], "requested": asked}
             raise ProtocolError(UNSUPPORTED_VERSION, "unsupported protocol version", data)
         if call is not None:
-            await self._call(call)
+            await self._context.responder.deliver(await self._route(message, call))
         elif not message.is_request:
             await self._tell(message)
         elif message.stateless and message.method == LISTEN:
@@ -90,7 +91,7 @@ class CombinedEndpoint:
         if method == "logging/setLevel":
             await from_each(await self._offering("logging"), lambda member: member.ask(message))
         elif method != "ping":
-            return await (self._list if method in _LISTS else self._route)(message)
+            return await (self._list(message) if method in _LISTS else self._route(message, None))
         return message.answer({})
 
     async def _initialize(self, message: Message) -> Message:
@@ -151,28 +152,31 @@ class CombinedEndpoint:
         ]
         return message.answer({key: entries} | (UNCACHED if message.stateless else {}))
 
-    async def _call(self, named: CallMessage) -> None:
-        member, name = self._owner_of_name(named.name, "tool")
-        call = named.renamed(name)
-        if not await self._context.admit(member.interceptor, call, member.asker(call.message)):
-            return
+    async def _ask(self, member: Member, message: Message, call: CallMessage | None, **params: Any) -> Message:
+        """With these params as that server knows them. A call is judged as that server's."""
+        if call is None:
+            return await member.ask(message.with_params(**params) if params else message, self._trace)
+        call = call.with_params(**params) if params else call
+        if refusal := await self._context.admit(member.interceptor, call, member.asker(call.message)):
+            return refusal
         headers, message = self._trace, call.forwarded()
-        if (await member.connected()).bond.stateless:
+        if call.is_tool and (await member.connected()).bond.stateless:
             passed = passed_on(self._context.headers, call.message)
             given = {header: value for header, value in passed.items() if header.startswith(PARAM_PREFIX)}
             headers = headers | given | param_headers(call.schema, message.params.get("arguments"))
-        await self._context.responder.deliver(await member.ask(message, headers, call))
+        return await member.ask(message, headers, call)
 
-    async def _route(self, message: Message) -> Message:
-        """To the server that owns the prompt or the resource, or else to each in turn until one knows it."""
+    async def _route(self, message: Message, call: CallMessage | None) -> Message:
+        """To the server that owns the tool, the prompt or the resource, or else to each in turn until one knows it."""
         reference = object_at(message.params, "ref")
         uri = message.params.get("uri", reference.get("uri"))
-        if message.method == "prompts/get":
-            member, name = self._owner_of_name(message.params.get("name"), "prompt")
-            return await member.ask(message.with_params(name=name), self._trace)
+        if message.method in (CALL, GET_PROMPT):
+            kind = "tool" if message.method == CALL else "prompt"
+            member, name = self._owner_of_name(message.params.get("name"), kind)
+            return await self._ask(member, message, call, name=name)
         if reference.get("type") == "ref/prompt":
             member, name = self._owner_of_name(reference.get("name"), "prompt")
-            return await member.ask(message.with_params(ref=reference | {"name": name}), self._trace)
+            return await self._ask(member, message, call, ref=reference | {"name": name})
         if isinstance(uri, str):
             candidates = await self._owners_of_uri(uri, message)
             unknown = ProtocolError(INVALID_PARAMS, "no server has this resource", {"uri": uri})
@@ -182,14 +186,18 @@ class CombinedEndpoint:
         refusal: Message | None = None
         for member in candidates:
             try:
-                response = await member.ask(message, self._trace)
+                response = await self._ask(member, message, call)
             except ProtocolError:
                 if isinstance(uri, str) and len(candidates) > 1:
                     continue  # another may have the resource, and reading it twice does no harm
                 raise
             if "error" not in response.fields or (uri is None and response.error.get("code") not in _NOT_MINE):
                 return response
-            if refusal is None or refusal.error.get("code") == METHOD_NOT_FOUND:
+            if (
+                refusal is None
+                or refusal.error.get("code") == METHOD_NOT_FOUND
+                or response.error.get("code") == BLOCKED
+            ):
                 refusal = response
         if refusal is None:
             raise unknown

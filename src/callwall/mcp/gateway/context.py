@@ -7,6 +7,7 @@ from msgspec import structs
 
 from callwall.enforcement.client.keys import KeyClient
 from callwall.engine.call import Call
+from callwall.machine import local_place
 from callwall.mcp.catalog import Ask
 from callwall.mcp.gateway.responder import Responder
 from callwall.mcp.interceptor import Interceptor
@@ -40,6 +41,9 @@ class RequestContext:
         caller = structs.replace(
             self._caller, server=server.name, run_id=run_id or self.session, run_made_up=not run_id
         )
+        if server.connection.command:
+            place = local_place(None)
+            caller.place = structs.replace(place, home=server.connection.env.get("HOME") or place.home)
         records = StoredRecords(firewall, self.pool.queue, server.name, GATEWAY)
         return Interceptor(firewall, caller, records, self.pool.catalog(firewall, server, self.session))
 
@@ -47,8 +51,8 @@ class RequestContext:
         """Where the queue keeps something of this key's and this session's."""
         return self.pool.store.digest(purpose, ascii([self.firewall.key_id, self.session, *more]).encode())
 
-    async def admit(self, interceptor: Interceptor, call: CallMessage, ask: Ask) -> bool:
-        """False if the call has been answered in the server's place."""
+    async def admit(self, interceptor: Interceptor, call: CallMessage, ask: Ask) -> Message | None:
+        """The answer to give in the server's place, or None if the call may be forwarded."""
         await interceptor.find_schema(call, ask)
         if call.message.stateless and call.fault is None:
             try:
@@ -56,12 +60,9 @@ class RequestContext:
             except ProtocolError as error:
                 raise Rejected(400, error.code, str(error)) from None
         verdict = await interceptor.admit(call, partial(self._while_held, interceptor, call.message))
-        if verdict is None:
-            return True
         if call.message.id is None:
             raise Rejected(400, INVALID_REQUEST, "a call needs an id")
-        await self.responder.deliver(verdict)
-        return False
+        return verdict
 
     async def note_cancellation(self, cancellation: Message) -> None:
         """The call may be held on another worker, which must not release it."""

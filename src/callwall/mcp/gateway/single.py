@@ -84,7 +84,8 @@ class SingleEndpoint:
     async def post(self, message: Message, call: CallMessage | None) -> None:
         headers = passed_on(self.context.headers, message)
         if call is not None:
-            if not await self.context.admit(self.interceptor, call, partial(self._ask, message)):
+            if refusal := await self.context.admit(self.interceptor, call, partial(self._ask, message)):
+                await self.context.responder.deliver(refusal)
                 return
             message = call.forwarded()
             if message.stateless and call.permit.masked_arguments is not None:

@@ -1,7 +1,7 @@
 """Carries an exchange to the worker that runs its server's process, on this node or another, through the store.
 
 Each worker polls its own address while it has processes or transfers. Both ends of a transfer send a sign of life
-every few seconds, and give up on the other after a longer silence.
+every few seconds, and give up on the other after a longer silence, or at once if it has died on this machine.
 """
 
 import asyncio
@@ -14,13 +14,14 @@ from callwall.enforcement.client import Unavailable
 from callwall.ids import new_id
 from callwall.mcp.protocol.messages import Message, read_server_messages
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
+from callwall.mcp.upstreams.presence import Presence, has_died
 from callwall.shared_state.queue import MessageQueue
 from callwall.web.background import Background
 
 _POLL_SECONDS = (0.003, 0.1)  # just after traffic, and at rest
-_SIGN_OF_LIFE_SECONDS = 3
+_SIGN_OF_LIFE_SECONDS = 2
 _PICKUP_SECONDS = 5
-_SILENCE_SECONDS = 20
+_SILENCE_SECONDS = 8
 _PACKET_SECONDS = 60
 
 Handler = Callable[[str, str, Exchange, Sink], Awaitable[None]]
@@ -37,12 +38,13 @@ class ForwardedExchange:
     def __init__(self, queue: MessageQueue, transfer_id: str, peer: str) -> None:
         self._queue = queue
         self._id = transfer_id
-        self._peer = peer
+        self.peer = peer
+        self._peer_died = False
         self._inbox: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self._heard = asyncio.Event()
 
     async def tell(self, kind: str, **fields: Any) -> str:
-        return await self._queue.post(self._peer, {"exchange": self._id, "kind": kind, **fields}, _PACKET_SECONDS)
+        return await self._queue.post(self.peer, {"transfer": self._id, "kind": kind, **fields}, _PACKET_SECONDS)
 
     async def try_to_tell(self, kind: str, **fields: Any) -> None:
         with suppress(Unavailable):  # the peer then gives up after the silence
@@ -54,18 +56,21 @@ class ForwardedExchange:
         with suppress(TimeoutError):
             async with asyncio.timeout(_PICKUP_SECONDS):
                 await self._heard.wait()
-        if not self._heard.is_set() and await self._queue.withdraw(self._peer, label):
+        if (self._peer_died or not self._heard.is_set()) and await self._queue.withdraw(self.peer, label):
             raise WorkerGone
 
     def receive(self, packet: dict[str, Any]) -> None:
+        self._peer_died |= packet["kind"] == "died"
         self._heard.set()
         self._inbox.put_nowait(packet)
 
     async def hear(self) -> dict[str, Any]:
-        """The peer's next packet. Raises TimeoutError if it has fallen silent."""
+        """The peer's next packet. Raises TimeoutError if it has fallen silent or died."""
         while True:
             async with asyncio.timeout(_SILENCE_SECONDS):
                 packet = await self._inbox.get()
+            if packet["kind"] == "died":
+                raise TimeoutError
             if packet["kind"] != "alive":
                 return packet
 
@@ -84,6 +89,7 @@ class ForwardedExchange:
 class WorkerForwarder:
     def __init__(self, queue: MessageQueue, handler: Handler, has_children: Callable[[], bool]) -> None:
         self.address = new_id("worker")
+        self._presence = Presence(self.address)
         self._queue = queue
         self._handler = handler
         self._has_children = has_children
@@ -94,12 +100,14 @@ class WorkerForwarder:
 
     def wake(self) -> None:
         """Starts polling, or polls fast again."""
+        self._presence.show()
         self._woken.set()
         if self._poller is None or self._poller.done():
             self._poller = self._background.spawn(self._poll())
 
     async def close(self) -> None:
         await self._background.cancel()
+        self._presence.end()
 
     async def carry(self, worker: str, child_id: str, scope: str, exchange: Exchange, sink: Sink) -> None:
         """Raises WorkerGone or Unreachable."""
@@ -133,17 +141,22 @@ class WorkerForwarder:
         fastest, slowest = _POLL_SECONDS
         active_at = time.monotonic()
         while self._transfers or self._has_children():
+            # Looked at first, so that a worker's last packets are still delivered.
+            dead = set(filter(has_died, {transfer.peer for transfer in self._transfers.values()}))
             packets = []
             with suppress(Unavailable):
                 packets = await self._queue.take(self.address)
+            for transfer in self._transfers.values():
+                if transfer.peer in dead and not packets:
+                    transfer.receive({"kind": "died"})
             for packet in packets:
                 if packet["kind"] == "open":
-                    transfer = self._transfers[packet["exchange"]] = ForwardedExchange(
-                        self._queue, packet["exchange"], packet["sender"]
+                    transfer = self._transfers[packet["transfer"]] = ForwardedExchange(
+                        self._queue, packet["transfer"], packet["sender"]
                     )
                     self._background.spawn(self._serve(transfer, packet))
-                elif packet["exchange"] in self._transfers:
-                    self._transfers[packet["exchange"]].receive(packet)
+                elif packet["transfer"] in self._transfers:
+                    self._transfers[packet["transfer"]].receive(packet)
             if self._woken.is_set() or any(packet["kind"] != "alive" for packet in packets):
                 self._woken.clear()
                 active_at = time.monotonic()
@@ -161,7 +174,7 @@ class WorkerForwarder:
             if work.done():
                 await transfer.try_to_tell("end", cause=str(work.exception() or ""))
         finally:
-            del self._transfers[packet["exchange"]]
+            del self._transfers[packet["transfer"]]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

@@ -4,7 +4,7 @@ from callwall.store.db.database import Row, Transaction
 
 
 def trim_waiting_pins(tx: Transaction, workspace: str, server: str, source: str, tool: str, keep: int) -> None:
-    waiting = "FROM mcp_pins WHERE workspace = ? AND server = ? AND source = ? AND tool = ? AND state != 'accepted'"
+    waiting = "FROM mcp_pins WHERE workspace = ? AND server = ? AND source = ? AND tool = ? AND reason != ''"
     sql = f"DELETE {waiting} AND digest NOT IN (SELECT digest {waiting} ORDER BY seen_at DESC LIMIT ?)"
     tx.run(sql, (*(workspace, server, source, tool) * 2, keep))
 
