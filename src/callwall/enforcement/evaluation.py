@@ -16,7 +16,7 @@ from callwall.engine.decision import Decision
 from callwall.engine.history import Counted, Entry, History, Increment, NoHistory, Pair
 from callwall.engine.policy import Policy
 from callwall.readers.json_text import canonical_json
-from callwall.readers.place import DIRECTORIES
+from callwall.readers.place import STATED
 
 PAIR_MICROSECONDS = 3600 * 1_000_000
 _NO_HISTORY = NoHistory()
@@ -120,7 +120,7 @@ def _scopes(call: Call) -> list[str]:
     that its entry point made up says nothing.
     """
     agent, run = call.agent or call.claimed_agent, call.run_id
-    context = {name: value for name, value in (call.context or {}).items() if name not in DIRECTORIES}
+    context = {name: value for name, value in (call.context or {}).items() if name not in STATED}
     agents: list[str | None] = [agent]
     runs: list[str | bool | None] = [run, True]  # True stands for any run
     if call.stage == "mcp":

@@ -12,7 +12,7 @@ from callwall.errors import UserError
 from callwall.guards.finding import Finding
 from callwall.policy.globs import ToolNames, split_tool, tool_names
 from callwall.policy.model import Stage
-from callwall.readers.place import DIRECTORIES, Links, Place
+from callwall.readers.place import STATED, Links, Place
 
 if TYPE_CHECKING:
     from callwall.guards.self_protection import Installation
@@ -92,9 +92,9 @@ def normalise(call: Call, reads_paths: bool) -> Call:
 
 
 def place_of(call: Call) -> Place:
-    """The context has the last word on each directory."""
+    """The context has the last word on each directory, and on the shell."""
     context = call.context or {}
-    stated = {name: text for name in DIRECTORIES if isinstance(text := context.get(name), str) and text}
+    stated = {name: text for name in STATED if isinstance(text := context.get(name), str) and text}
     place = replace(call.place or Place(), **stated)
     return place if place.root else replace(place, root=place.cwd)
 

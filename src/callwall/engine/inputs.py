@@ -34,10 +34,10 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
         for name, form in _masked(formats, assessment).items():
             properties[name] = {**properties.get(name, {}), "format": form}
     if call.place and isinstance(links := call.place.resolve_links, Links) and links.answers:
-        inputs["place"] = {
-            name: at for name, at in call.place.directories().items() if name not in (call.context or {})
-        }
+        inputs["place"] = {name: at for name, at in call.place.stated().items() if name not in (call.context or {})}
         inputs["links"] = _masked([[path, real] for path, real in links.answers.items() if real != path], assessment)
+    elif call.place and call.place.shell and "shell" not in (call.context or {}):
+        inputs["place"] = call.place.stated()
     return inputs
 
 
@@ -64,6 +64,7 @@ def with_inputs(call: Call, inputs: dict[str, Any]) -> Call:
         return call
     call.schema = recorded.schema
     call.findings = tuple(Finding(*found[:4], enforced=found[4]) for found in recorded.findings)
-    if recorded.links is not None:
-        call.place = Place(**recorded.place, resolve_links=KnownLinks(dict(recorded.links)))
+    if recorded.place or recorded.links is not None:
+        links = None if recorded.links is None else KnownLinks(dict(recorded.links))
+        call.place = Place(**recorded.place, resolve_links=links)
     return call

@@ -140,6 +140,13 @@ AGENTS = {
 }
 
 
+def shell_of(caller: str, tool: str, platform: str) -> str | None:
+    """On Windows the agents run PowerShell under their shell tool's usual name. Claude Code's `Bash` is Git's bash."""
+    if platform != "win32":
+        return None
+    return "bash" if caller == "claude-code" or tool == "bash" else "powershell"
+
+
 def caller_of(name: str, payload: Json) -> str:
     """Cursor and Copilot also run the hooks in Claude Code's settings, and each needs its own kind of answer."""
     if name == "claude-code" and ("cursor_version" in payload or payload.get("hook_event_name") == "preToolUse"):

@@ -1,14 +1,17 @@
 """From an agent's request to a call, and from the outcome to an answer."""
 
 import os
+import sys
 from contextlib import closing, suppress
+
+from msgspec.structs import replace
 
 from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.engine.call import Call, read_call
 from callwall.errors import UserError
 from callwall.guards.finding import fault
-from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json
+from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, shell_of
 from callwall.hooks.usage import HookOptions
 from callwall.machine import local_place
 from callwall.policy.model import Document
@@ -75,8 +78,9 @@ def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:
     directory = SHIPPED[request.tool].directory_in(arguments)
     cwd = os.path.join(start, os.path.expanduser(directory))
     place = local_place(os.path.normpath(cwd), _root(roots, start, arguments))
+    place = replace(place, shell=shell_of(caller, request.tool, sys.platform))
     fields = {"tool": request.tool, "agent": caller, "run_id": request.session, "call_id": request.call_id}
-    context = place.directories() | ({"agent_cwd": os.path.normpath(start)} if directory else {})
+    context = place.stated() | ({"agent_cwd": os.path.normpath(start)} if directory else {})
     call = read_call({**fields, "arguments": arguments, "context": context})
     call.place, call.can_ask = place, request.can_ask and on_hold == "ask"
     # Gemini CLI merges a rewrite into the original, where a renamed argument would stay under its old name too.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-DIRECTORIES = ("cwd", "root", "home", "tmpdir")
+STATED = ("cwd", "root", "home", "tmpdir", "shell")  # what a context may say of a place
 
 
 class Place(Struct, frozen=True):
@@ -13,9 +13,10 @@ class Place(Struct, frozen=True):
     home: str | None = None
     resolve_links: Callable[[str], str] | None = None  # the only way in which judging sees a disk
     tmpdir: str | None = None
+    shell: str | None = None  # what runs a shell tool's text, whatever the tool is called
 
-    def directories(self) -> dict[str, str]:
-        return {name: directory for name in DIRECTORIES if (directory := getattr(self, name))}
+    def stated(self) -> dict[str, str]:
+        return {name: text for name in STATED if (text := getattr(self, name))}
 
 
 class Links:

@@ -88,7 +88,7 @@ class RemoteClient(Client):
             findings.append(fault(str(error), cause="refused"))
         extras = Extras(None, call.can_ask, call.can_rewrite, call.can_rename, call.run_made_up)
         if call.place:
-            extras.place = WirePlace(**call.place.directories(), links={} if call.place.resolve_links else None)
+            extras.place = WirePlace(**call.place.stated(), links={} if call.place.resolve_links else None)
         if findings:
             # The first goes in `floor`, which every version of the server reads.
             findings.sort(key=lambda finding: -STRICTNESS[finding.verdict])

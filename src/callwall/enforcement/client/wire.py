@@ -40,6 +40,7 @@ class WirePlace(Struct, omit_defaults=True):
     root: str | None = None
     home: str | None = None
     tmpdir: str | None = None
+    shell: str | None = None
     links: dict[str, str] | None = None
 
 
@@ -57,7 +58,7 @@ class Extras(Struct, omit_defaults=True):
         call.run_made_up = self.run_made_up
         if place := self.place:
             links = None if place.links is None else KnownLinks(place.links)
-            call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir)
+            call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir, place.shell)
         for each in filter(None, (self.floor, *self.findings)):
             if each.if_masked:
                 call.can_rewrite &= STRICTNESS[each.verdict] < STRICTNESS["pending_approval"]

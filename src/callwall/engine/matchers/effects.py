@@ -11,7 +11,7 @@ from callwall.engine.call import Call, place_of, start_of
 from callwall.engine.matchers.check import Check, Fact
 from callwall.engine.matchers.operators import sql_facts
 from callwall.policy.model import EFFECT_OPERATORS, Condition
-from callwall.readers.activity import Doubt, Use, path_doubt, shown
+from callwall.readers.activity import Doubt, Use, path_doubt, program_name, shown
 from callwall.readers.arguments import Arguments
 from callwall.readers.marks import START
 
@@ -43,9 +43,10 @@ def effects_of(tools: Tools, call: Call, arguments: Arguments) -> Effects:
 
 def _in_powershell(call: Call, tool: str) -> bool:
     """On Windows, agents keep their tool's name and run PowerShell; Claude Code's `Bash` is Git's bash there."""
-    if isinstance(stated := (call.context or {}).get("shell"), str):
-        return stated.lower() in _POWERSHELLS
-    cwd = place_of(call).cwd or ""
+    place = place_of(call)
+    if place.shell:
+        return program_name(place.shell) in _POWERSHELLS
+    cwd = place.cwd or ""
     is_bash = tool == "bash" or (tool == "Bash" and call.agent not in ("codex", "copilot"))
     return cwd[1:3] in (":\\", ":/") and not is_bash
 
