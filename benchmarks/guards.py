@@ -15,6 +15,7 @@ from benchmarks.harness import Row
 from callwall.guards.cascade import Guards
 from callwall.policy.model import Document
 from callwall.readers.arguments import Arguments
+from callwall.readers.languages import read_program
 from callwall.readers.secrets import mask_for_log
 from callwall.readers.sql import read_sql
 
@@ -32,6 +33,11 @@ QUERY = (
     "SELECT c.name, SUM(o.total) AS spent FROM customers c JOIN orders o ON o.customer_id = c.id "
     "WHERE o.status = 'paid' GROUP BY c.name ORDER BY spent DESC LIMIT 10"
 )
+LINES = {
+    "python": "import subprocess; subprocess.run(['pytest', '-q'])",
+    "javascript": "text(await tools.exec_command({cmd: 'ls -la'}))",
+    "powershell": "Get-ChildItem | Where-Object { $_.Length -gt 1 }",
+}
 SENTENCES = (
     "Le garçon a reçu sa commande, mais l’écran était déjà fêlé à l’arrivée.",
     "Die Straße zum Lager ist wegen größerer Schäden bis März gesperrt.",
@@ -94,6 +100,7 @@ def measure() -> list[Row]:
         ("guards, the same with a public URL", inspecting({**CALL, "url": "https://api.example.org/v1/a"}), 5000, 15),
         ("masking a clean call for the log", partial(mask_for_log, CALL), 5000, 4),
         ("reading a query with a join", partial(read_sql, QUERY), 50, 1000),
+        *((f"reading a line of {name}", partial(read_program, name, line), 50, 1000) for name, line in LINES.items()),
     ):
         micros = seconds(work, repeats) * 1e6
         rows.append(Row(name, f"{micros:.1f} µs", f"{limit} µs", micros <= limit))

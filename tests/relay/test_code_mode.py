@@ -4,13 +4,14 @@ import json
 
 import pytest
 
+from callwall import Policy
 from tests.support.model_provider import Raw
 from tests.support.model_wire import sse
 
 RULES = [
+    {"label": "refunds", "tool": "shop.refund", "when": {"arguments.amount": {"gt": 500}}, "verdict": "deny"},
     {"label": "keys", "when": {"effects.reads": {"path_in": ["**/.env"]}}, "verdict": "deny"},
     {"label": "pushes", "tool": "exec_command", "when": {"arguments.cmd": {"runs": ["git push"]}}, "verdict": "deny"},
-    {"label": "refunds", "tool": "shop.refund", "when": {"arguments.amount": {"gt": 500}}, "verdict": "deny"},
     {"label": "outside", "when": {"effects.writes": {"not_path_in": ["."]}}, "verdict": "deny"},
 ]
 PATCH = "*** Begin Patch\n*** Add File: %s\n+x\n*** End Patch"
@@ -53,3 +54,18 @@ def test_rules_apply_to_the_calls_inside_a_script(agent, provider, stream):
         turn = codex.converse("responses", stream=stream).turn()
         assert [call.arguments["input"] for call in turn.calls] == ([] if rule else [script]), script
     assert [event.rule or None for event in codex.events(tool="exec")] == list(SCRIPTS.values())
+
+
+@pytest.mark.parametrize("script", ["tools[load('t')]({amount: 900})", "eval(load('s'))", "tools.a({"])
+def test_a_script_that_hides_its_calls_is_held_if_any_call_could_be_stopped(script):
+    def judged(rules, **settings):
+        return Policy.from_dict({"rules": rules, **settings}).evaluate("exec", {"input": script})
+
+    assert judged([RULES[0]]).verdict == "pending_approval" and "refunds" not in judged([RULES[0]]).reason
+    assert judged([], allowed_tools=["exec"]).verdict == "pending_approval"
+    assert judged([{**RULES[0], "shadow": True}]).goes_ahead
+
+
+def test_one_unknown_command_is_no_doubt_about_other_tools():
+    script = "tools.exec_command({cmd: `ls ${load('d')}`})"
+    assert Policy.from_dict([RULES[0]]).evaluate("exec", {"input": script}).goes_ahead

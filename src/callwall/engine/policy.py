@@ -16,6 +16,7 @@ from callwall.engine.misreadings import Misreadings, misspelling
 from callwall.engine.rules import CompiledRule, Occasion
 from callwall.engine.schema import Conversion
 from callwall.guards.cascade import Guards
+from callwall.guards.finding import Finding
 from callwall.guards.suspects import may_endanger
 from callwall.policy.globs import Globs, ToolNames, split_tool
 from callwall.policy.model import CALL_STAGES, Document, Stage
@@ -193,7 +194,12 @@ class Policy:
 
     def _assess_inner(self, assessment: Assessment, nested: bool) -> None:
         """Each call that the code makes to another tool, as if it were made directly."""
-        made = self._effects(assessment.call, assessment.arguments).activity.calls
+        effects = self._effects(assessment.call, assessment.arguments)
+        made, scripts = effects.activity.calls, [each for each in effects.programs if each.language == "javascript"]
+        # A call that cannot be seen could be to any tool, so no rule that names one may be lost.
+        unseen = next(filter(None, (each.activity.doubt_on("calls") for each in scripts if each.sure)), None)
+        if unseen and self._may_stop_a_call():
+            assessment.findings = [*assessment.findings, Finding("pending_approval", str(unseen), "refused")]
         if not made:
             return
         if nested or len(made) > MAX_INNER_CALLS:
@@ -216,6 +222,11 @@ class Policy:
             earlier = marks[mark.series].amount if mark.series in marks else 0
             marks[mark.series] = mark._replace(amount=min(mark.amount + earlier, MAX_AMOUNT))
         assessment.marks = list(marks.values())
+
+    def _may_stop_a_call(self) -> bool:
+        document = self.document
+        restricts = any(rule.restricts and not rule.shadow and rule.verdict != "cap_cost" for rule in document.rules)
+        return restricts or document.allowed_tools is not None or document.default_verdict not in ("allow", "audit")
 
     def _prepare_stage(self, assessment: Assessment) -> None:
         call = assessment.call

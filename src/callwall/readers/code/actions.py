@@ -253,7 +253,9 @@ def call_tool(call: Invocation) -> Value:
         key, language = _PROGRAM_TOOLS.get(tool, ("", ""))
         if key in fields:  # what is known of the program still counts
             scope = call.run.scope.moved(text(fields["workdir"])) if fields.get("workdir") else call.run.scope
+            known = len(scope.activity.doubts)
             scope.read(language, text(fields[key]))
+            del scope.activity.doubts[known:]  # they are that call's, whose arguments are in doubt already
     made = tool, repr(arguments)
     call.run.budget.spend(20, len(made[1]))
     if not (call.run.revisiting and made in call.run.tools_called):
