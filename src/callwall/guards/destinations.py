@@ -11,7 +11,7 @@ from callwall.readers.names import name_words
 from callwall.readers.regex import utf8
 from callwall.readers.scanning import byte_pattern
 from callwall.readers.shell import read_script
-from callwall.readers.shell.facts.fetches import FETCHING_PROGRAMS, fetched_destinations
+from callwall.readers.shell.facts.fetches import fetched_destinations, fetching_programs
 
 # What an argument's name says of its value. A `link` is a destination only if it is a URL, spaces or not.
 Role = Literal["host", "url", "link", "command", "text"]
@@ -26,7 +26,7 @@ _URL_START = r"(?:[A-Za-z][\w+.:\t\n\r-]*:[\t\n\r]*[/\\]|(?i:https?|wss?|ftp):)"
 _ONE_PIECE = r"[^ #]*+(?:(?<=\S)#|\Z)"
 _BETWEEN_URLS = r"[\s,;](?=[a-z]{2,9}://)"
 # git fetches only from a URL, and is too common to be a sign by itself.
-_PROGRAMS = "|".join(sorted(FETCHING_PROGRAMS - {"git"}))
+_PROGRAMS = "|".join(sorted(fetching_programs() - {"git"}))
 # A fetching program or a URL, or the quoting, expansion or piping that could put one together.
 _MAY_FETCH = rf"""(?i)\b(?:{_PROGRAMS})\b|://|/dev/(?:tcp|udp)|[\w:/]['"\\]+[\w:/\n]|\w[{{$]|\}}\w|\$'|\|\s*\w*sh\b"""
 

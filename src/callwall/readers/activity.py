@@ -58,6 +58,7 @@ class Use(Struct, frozen=True, gc=False):
     new_only: bool = False  # it holds only if no directory is there already
     link_to: str | None = None  # the command makes this path a link
     reach: Reach = "present"
+    if_holds: tuple[str, ...] = ()  # a file changes only if it holds one of these words, in any letter case
 
     @property
     def writes(self) -> bool:

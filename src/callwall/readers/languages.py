@@ -45,6 +45,12 @@ LANGUAGES = {
 }
 URL_START = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
 _THIS_MACHINE = r"(?i)(?:\w+://)?(?:(?:[\w.-]+\.)?localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:[/?#]|$)"
+_SQL_TEXT = r"'[^']*+'?|--.*|/\*(?s:.*?)(?:\*/|\Z)"  # strings and comments
+_DESTROYING_SQL = (
+    r"(?i)(?:^|;)\s*+(drop\s+(?:table|database|schema|keyspace|owned|tablespace)\b[^;]*+|truncate\s[^;]*+"
+    r"|alter\s+table\s[^;]*?\bdrop\s+(?:column|partition)\b"
+    r"|(?:delete\s+from|update)\s(?:(?!\bwhere\b)[^;])*+(?:where\s+(?:true|1\s*=\s*1)\s*+)?(?=;|\Z))"
+)
 
 
 def read_program(language: str, source: Source, directory: str = START) -> Activity:
@@ -92,12 +98,14 @@ class Scope(Struct, frozen=True, gc=False):
             self.activity.connects.append(Connect(settled, sends, tuple(map(spelled, texts))))
         else:
             self.doubt(f"the address {shown(destination)} cannot be known beforehand", "write its host out", "connects")
-        if method.upper() == "DELETE" and not re.match(_THIS_MACHINE, settled):
+        if method.upper() == "DELETE" and not is_this_machine(settled):
             self.risk("destroys_data", f"an HTTP DELETE to {shown(destination.partition('?')[0])}")
 
     def query(self, text: str, dialect: str | None = None) -> None:
         if is_unknown(text):
             self.doubt("part of the SQL cannot be known beforehand", "write the query out in full", "queries")
+        if found := re.search(_DESTROYING_SQL, re.sub(_SQL_TEXT, " ", text)):
+            self.risk("destroys_data", f"the SQL {shown(found[1])}")
         self.activity.queries.append(Sql(spelled(re.sub(f"[{NAME}{UNKNOWN}{SPLIT}]", "1", text)), dialect))
 
     def risk(self, name: RiskName, what: str, *, certain: bool = True) -> None:
@@ -111,6 +119,10 @@ class Scope(Struct, frozen=True, gc=False):
         if doubt not in self.activity.doubts[:20]:
             self.activity.doubts.append(doubt)
             self.activity.commands += [UNKNOWN_COMMAND] * ("commands" in doubt.opens)
+
+
+def is_this_machine(destination: str) -> bool:
+    return bool(re.match(_THIS_MACHINE, settled_address(destination)))
 
 
 @cache

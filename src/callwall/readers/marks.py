@@ -14,14 +14,23 @@ ONE = "\ud807"  # an unquoted `?`
 BRACKET = "\ud808"  # an unquoted `[` that opens a set
 ANY = "\ud809"  # a `*` that also matches a leading dot
 TEMPORARY = "\ud80a"  # `$TMPDIR`, which only the call's context can settle
+ROOT = "\ud80b"  # the top of the repository in which the script starts
+# Within the shell reader alone, one of these may follow unknown text, to say where it came from.
+FETCHED = "\ud80c"  # the network
+SECRET = "\ud80d"  # a store of credentials, or a variable that is named as one
+ENVIRONMENT = "\ud80e"  # the whole environment
+INHERITED = "\ud80f"  # some of the environment
+ORIGINS = FETCHED + SECRET + ENVIRONMENT + INHERITED
 
-ANCHORS = ("/", HOME, START, TEMPORARY, UNKNOWN, SPLIT)  # a path that starts with one is not taken for relative
+ANCHORS = ("/", HOME, START, ROOT, TEMPORARY, UNKNOWN, SPLIT)  # a path that starts with one is not taken for relative
 GLOBS = str.maketrans({"*": STAR, "?": ONE, "[": BRACKET})
 _WILDCARDS = frozenset((NAME, DEEP, STAR, ONE, BRACKET, ANY))
 _AS_TYPED = {STAR: "*", ONE: "?", BRACKET: "[", ANY: "*"}
 _UNGLOBBED = str.maketrans(_AS_TYPED)
 _SPELLED = str.maketrans(
-    {**_AS_TYPED, HOME: "~", START: ".", DEEP: "**"} | dict.fromkeys((UNKNOWN, SPLIT, NAME, TEMPORARY), "$_")
+    {**_AS_TYPED, HOME: "~", START: ".", ROOT: ".", DEEP: "**"}
+    | dict.fromkeys(ORIGINS, "")
+    | dict.fromkeys((UNKNOWN, SPLIT, NAME, TEMPORARY), "$_")
 )
 _SURROGATES = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
 

@@ -9,6 +9,7 @@ from callwall.readers.marks import (
     HOME,
     NAME,
     ONE,
+    ROOT,
     SPLIT,
     STAR,
     START,
@@ -62,11 +63,12 @@ class PlacedList:
         self._windows = _has_drive(place.cwd or place.root or "")
         self._folds = self._windows or (self._resolve is not None and sys.platform == "darwin")
         self._home = HOME
-        self._cwd = self._temporary = UNKNOWN
+        self._cwd = self._temporary = self._top = UNKNOWN
         self._home = self._directory(place.home) or HOME
         self._cwd = self._directory(place.cwd) or UNKNOWN
         self._temporary = self._directory(place.tmpdir) or UNKNOWN
         self._root = self._directory(place.root) or self._cwd
+        self._top = self._root if f"{self._cwd}/".startswith(f"{self._root}/") else UNKNOWN
         self._certain = Entries()
         self._doubtful = Entries()  # where entries under an unknown home directory may lie
         self._unplaced = False
@@ -121,6 +123,7 @@ class PlacedList:
         path = joined_path(START, word)
         if "/proc/" in path:
             path = re.sub(r"^/+proc/+[^/]+/+(root|cwd)(?=/|$)", lambda link: "/" if link[1] == "root" else START, path)
+        path = path.replace(ROOT, self._top)
         return path.replace(START, self._cwd).replace(HOME, self._home).replace(TEMPORARY, self._temporary)
 
     def _real(self, path: str, follows_link: bool) -> str:

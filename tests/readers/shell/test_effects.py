@@ -217,7 +217,7 @@ rm -rf .*/x
 cat list | xargs rm
 cd "$directory" && rm x
 d=build; true && d=$other; rm -r $d
-while true; do cd sub; done; rm x
+while true; do cd ..; done; cd "$d"; rm x
 CDPATH=/; cd srv && rm x
 apply_patch "$patch"
 """),

@@ -10,13 +10,12 @@ from callwall.readers.paths import PathList
 from callwall.readers.place import Place
 from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import read_effects
-from callwall.readers.shell.facts.fetches import FETCHING_PROGRAMS, fetched_destinations
+from callwall.readers.shell.facts.fetches import fetched_destinations
 from callwall.readers.shell.facts.patterns import CommandPatterns
-from callwall.readers.shell.programs.usages import USAGES
-from callwall.readers.shell.programs.wrappers import WRAPPERS
+from callwall.readers.shell.programs.table import sections
 from tests.support.needs import public_data
 
-PROGRAMS = sorted({*USAGES, *WRAPPERS, *FETCHING_PROGRAMS})
+PROGRAMS = sorted(sections())
 SPECIAL = "cd pushd sh eval find xargs parallel git tar zip sed awk patch python ssh tmux fd grep trap alias set read"
 WORDS = "-c -C -e -f -i -I -m -o -p -r -S -t -x -- - -exec -name --resolve {} ::: = : / .. ~ * [a] ² s/a/b/ http://a"
 SYNTAX = "; | && ( ) $( ` \\ < > <<E <<< { } {a,b} a a=b if then fi for in do done case esac $x \"$x\" $1 ${x%/*} ''"

@@ -136,7 +136,7 @@ $(echo ls >&2) rm -rf old
 x=ls; trap 'x=rm' DEBUG; $x -rf old
 sed 's/.*/rm -rf old/e' names
 awk '{ system("rm " $1) }'
-pwsh -EncodedCommand cgBtAA==
+pwsh -EncodedCommand "$code"
 """
 QUIET = r"""
 rm -r old

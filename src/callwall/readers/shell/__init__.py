@@ -14,4 +14,4 @@ def read_script(source: str | tuple[str, ...]) -> Script:
     from callwall.readers.shell.interpret.walk import walk_script  # a call with no script does not pay for the parser
 
     source = unmarked(source) if isinstance(source, str) else tuple(map(unmarked, source))
-    return walk_script(source, Scope(Activity(), WorkBudget()))
+    return walk_script(source, Scope(Activity(), WorkBudget()), alone=True)

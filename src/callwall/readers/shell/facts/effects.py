@@ -1,26 +1,23 @@
 """The paths that a script or a patch names, and those that it would change: the facts of `touches` and `writes`."""
 
-import posixpath
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from callwall.readers.activity import Use
-from callwall.readers.marks import DEEP, START, UNKNOWN, joined_path
+from callwall.readers.activity import Activity, Use
+from callwall.readers.languages import Scope
+from callwall.readers.marks import UNKNOWN
 from callwall.readers.patches import diff_paths, envelope_paths, is_patch
 from callwall.readers.paths import PathList, marked_path
 from callwall.readers.place import Place
 from callwall.readers.shell import read_script
-from callwall.readers.shell.programs.operands import command_uses
-from callwall.readers.shell.programs.uses import read, within, written
+from callwall.readers.shell.programs.uses import written
 from callwall.readers.shell.script import Script
-from callwall.readers.work import Unreadable
+from callwall.readers.work import Unreadable, WorkBudget
 
 MAX_PATHS = 10_000
-MAX_LINKS = 32
+
 
 _ANYTHING = Use(UNKNOWN, "delete")
-_STREAM = r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+|(?:tcp|udp)/[^/]+/\w+)"
 
 
 class Effects:
@@ -49,60 +46,17 @@ def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[...
     if isinstance(source, str) and patch:
         uses += written(map(marked_path, envelope_paths(source) + diff_paths(source)))
     if not patch or shell:
-        uses += read(script_uses, read(read_script, source))
+        uses += read(_script_uses, read(read_script, source))
     uses = [use for use in uses if use.holds(place.cwd)]
     return Effects(uses if len(uses) <= MAX_PATHS else [*uses[:MAX_PATHS], _ANYTHING], place)
 
 
-def script_uses(script: Script) -> list[Use]:
-    uses: dict[Use, None] = {}
+def _script_uses(script: Script) -> list[Use]:
+    from callwall.readers.shell.reader import report
+
+    scope = Scope(Activity(), WorkBudget())
     try:
-        for use in _named(script):
-            uses[use] = None
-            if len(uses) > MAX_PATHS:
-                break
-        return [*uses, *_through_links(list(uses))]
-    except Unreadable:
-        return [*uses, _ANYTHING]
-
-
-def _named(script: Script) -> Iterator[Use]:
-    for command in script.commands:
-        if command.contained:
-            continue
-        uses = read(command.reads) + written(command.writes)
-        if command.program is None:
-            uses += [_ANYTHING, *read(command.words[1:])]
-        elif command.words:
-            uses += command_uses(command)
-        uses = [
-            use
-            for use in uses
-            if use.path not in ("", "-") and not (use.path[0] == "/" and re.fullmatch(_STREAM, use.path))
-        ]
-        for directory in command.directories:
-            yield from within(directory, uses)
-
-
-def _through_links(uses: list[Use]) -> Iterator[Use]:
-    """Where paths lead through the links that the script itself makes, which are not on the disk yet."""
-    links = [
-        (_normal(use.path), joined_path(posixpath.dirname(_normal(use.path)), use.link_to))
-        for use in uses
-        if use.link_to
-    ]
-    if len(links) > MAX_LINKS:
-        raise Unreadable
-    for use in uses if links else ():
-        path = _normal(use.path)
-        for link, target in links:
-            if (
-                not use.link_to
-                and not use.new_only
-                and (path.startswith(f"{link}/") or (path == link and use.follows_link))
-            ):
-                yield Use(target + path[len(link) :] + f"/{DEEP}" * use.path.endswith(DEEP), use.kind, use.follows_link)
-
-
-def _normal(path: str) -> str:
-    return "/".join(name for name in path.removesuffix(f"/{DEEP}").split("/") if name != ".").rstrip("/") or START
+        report(script, scope, plain_code=True)
+    except Unreadable as error:
+        scope.note(error.doubt)
+    return scope.activity.uses + [_ANYTHING] * bool(scope.activity.doubt_on("writes"))

@@ -1,27 +1,41 @@
 """The URLs and hosts that a script would connect to. A URL that is only mentioned is none of them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from callwall.readers.activity import Command
 from callwall.readers.languages import URL_START, settled_address
 from callwall.readers.marks import spelled
-from callwall.readers.shell.programs.options import DOWNLOAD_OPTIONS, read_options
+from callwall.readers.shell.programs.invocation import Invocation
+from callwall.readers.shell.programs.table import sections
 from callwall.readers.shell.script import Script
+
+METHODS = frozenset(("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"))
 
 
 def fetched_destinations(script: Script) -> list[str]:
     """Each is a URL or `host[:port]`. One whose host the script does not settle is left out."""
-    found = (destination for command in script.commands for destination in destinations(command))
+    found = [destination for invocation in script.invocations for destination in destinations(invocation)]
+    found += [destination for command in script.commands for destination in sockets(command)]
     return list(dict.fromkeys(filter(None, map(settled_address, found))))
 
 
-def destinations(command: Command) -> Iterator[str]:
-    if reader := _READERS.get(command.program or ""):
-        yield from filter(None, reader(command))
-    for path in command.reads + command.writes:
-        if path.startswith(("/dev/tcp/", "/dev/udp/")):
-            yield _address(*path[9:].partition("/")[::2])
+def destinations(invocation: Invocation) -> list[str]:
+    reader = _READERS.get(invocation.root.reader)
+    return list(filter(None, reader(invocation))) if reader else []
+
+
+def sockets(command: Command) -> list[str]:
+    paths = (path for path in command.reads + command.writes if path.startswith(("/dev/tcp/", "/dev/udp/")))
+    return [_address(*path[9:].partition("/")[::2]) for path in paths]
+
+
+def fetching_programs() -> frozenset[str]:
+    return frozenset(
+        name
+        for name, parts in sections().items()
+        if any(body.partition("reader = ")[2].partition("\n")[0] in _READERS for _, body in parts)
+    )
 
 
 def _address(host: str, port: str = "") -> str:
@@ -34,8 +48,8 @@ def _is_address(word: str) -> bool:
     return not (word.isdigit() and 0 < len(word.lstrip("0")) < 8) and not word.startswith(("/", ".", "@", "-"))
 
 
-def _curl(command: Command) -> Iterator[str]:
-    options = read_options(command.words[1:], DOWNLOAD_OPTIONS["curl"])
+def _curl(curl: Invocation) -> Iterator[str]:
+    command, options = curl.command, curl.options
     if not options.has("--unix-socket"):
         for url in filter(_is_address, options.operands + options.values("--url")):
             yield from _curl_globs(url) if not options.has("-g --globoff") else [url]
@@ -58,79 +72,62 @@ def _curl_globs(url: str) -> list[str]:
     return urls
 
 
-def _wget(command: Command) -> Iterator[str]:
-    options = read_options(command.words[1:], DOWNLOAD_OPTIONS["wget"])
+def _wget(wget: Invocation) -> Iterator[str]:
+    command, options = wget.command, wget.options
     yield from filter(_is_address, options.operands)
     yield from (setting.partition("=")[2].strip() for setting in options.values("-e --execute") if "_proxy" in setting)
     if command.feed and "-" in options.values("-i --input-file"):
         yield from command.feed.text.split()
 
 
-def _httpie(command: Command) -> list[str]:
-    operands = read_options(command.words[1:], "-a -A -o -p -s --auth --output --session --timeout --verify").operands
-    urls = (
-        operands[1:2]
-        if operands and re.fullmatch("(?i)get|post|put|patch|delete|head|options", operands[0])
-        else operands[:1]
-    )
+def _httpie(httpie: Invocation) -> list[str]:
+    operands = httpie.action
+    urls = operands[1:2] if "".join(operands[:1]).upper() in METHODS else operands[:1]
     return [f"localhost{url}".replace(":/", "/", 1) if url.startswith(":") else url for url in urls]
 
 
-def _netcat(command: Command) -> list[str]:
-    options = read_options(
-        command.words[1:], "-b -c -e -i -I -O -p -P -q -s -T -w -x -X --exec --sh-exec --proxy --wait"
-    )
-    if options.has("-l --listen -U") and command.program != "telnet":
+def _netcat(netcat: Invocation) -> list[str]:
+    options = netcat.options
+    if options.has("-l --listen -U") and netcat.command.program != "telnet":
         return []
     return [_address(*options.operands[:2]), *options.values("-x --proxy")] if options.operands else []
 
 
-def _socat(command: Command) -> list[str]:
+def _socat(socat: Invocation) -> list[str]:
     addresses = (
-        re.match(r"(?i)(?:tcp|udp|openssl|ssl)[46]?(?:-connect|-sendto)?:([^,]+)", word) for word in command.words
+        re.match(r"(?i)(?:tcp|udp|openssl|ssl)[46]?(?:-connect|-sendto)?:([^,]+)", word) for word in socat.arguments
     )
     return [address[1] for address in addresses if address]
 
 
-def _openssl(command: Command) -> list[str]:
-    return read_options(command.words[1:], "-connect").values("-connect")
+def _urls(invocation: Invocation) -> list[str]:
+    return [word for word in invocation.arguments if re.match(URL_START, word) and not word.startswith("file:")]
 
 
-def _urls(command: Command) -> list[str]:
-    return [word for word in command.words[1:] if re.match(URL_START, word) and not word.startswith("file:")]
-
-
-def _browser(command: Command) -> list[str]:
+def _browser(browser: Invocation) -> list[str]:
     """Its last word may be a bare host."""
-    return list(
-        dict.fromkeys(
-            _urls(command)
-            + [word for word in command.words[1:][-1:] if _is_address(word) and not word.startswith("file:")]
-        )
-    )
+    bare = [word for word in browser.arguments[-1:] if _is_address(word) and not word.startswith("file:")]
+    return list(dict.fromkeys(_urls(browser) + bare))
 
 
-def _pip(command: Command) -> list[str]:
-    sources = "-i -f --index-url --extra-index-url --find-links --proxy"
-    options = read_options(command.words[1:], sources)
-    return [word for word in options.values(sources) + options.operands if word.startswith(("http://", "https://"))]
+def _pip(pip: Invocation) -> list[str]:
+    words = pip.options.values(pip.program.values) + pip.action
+    return [word for word in words if word.startswith(("http://", "https://"))]
 
 
-def _git(command: Command) -> list[str]:
-    return _urls(command) if {"clone", "fetch", "pull", "push", "ls-remote"} & {*command.words[1:6]} else []
+def _git(git: Invocation) -> list[str]:
+    return _urls(git) if "".join(git.action[:1]) in ("clone", "fetch", "pull", "push", "ls-remote") else []
 
 
-_READERS: dict[str, Callable[[Command], list[str] | Iterator[str]]] = {
+_READERS: dict[str, Callable[[Invocation], Iterable[str]]] = {
+    "browser": _browser,
     "curl": _curl,
-    "socat": _socat,
-    "openssl": _openssl,
     "git": _git,
-    **dict.fromkeys(("wget", "wget2"), _wget),
-    **dict.fromkeys(("http", "https", "xh", "xhs", "curlie"), _httpie),
-    **dict.fromkeys(("nc", "ncat", "netcat", "telnet"), _netcat),
-    **dict.fromkeys(("aria2c", "axel", "lwp-request", "websocat", "wscat"), _urls),
-    **dict.fromkeys(("lynx", "w3m", "links", "elinks"), _browser),
-    **dict.fromkeys(("pip", "pip3"), _pip),
-    **dict.fromkeys(("ftp", "lftp", "fetch", "invoke-webrequest", "invoke-restmethod", "iwr", "irm"), _urls),
+    "httpie": _httpie,
+    "netcat": _netcat,
+    "openssl": lambda openssl: openssl.options.values("-connect"),
+    "pip": _pip,
+    "socat": _socat,
+    "urls": _urls,
+    "wget": _wget,
 }
-FETCHING_PROGRAMS = frozenset(_READERS)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from callwall.readers.activity import Command, program_name
 from callwall.readers.marks import NAME, SPLIT, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, spelled
+from callwall.readers.shell.programs.table import find_program
 from callwall.readers.shell.script import Script
 from callwall.readers.wildcards import could_match, wildcard_match
 
@@ -12,7 +13,6 @@ from callwall.readers.wildcards import could_match, wildcard_match
 _SELECTING_OPTIONS = frozenset(
     ("-C", "--context", "--namespace", "-n", "--profile", "--region", "--project", "--filter")
 )
-_ONE_DASH_PROGRAMS = frozenset(("find", "java", "go", "terraform", "tofu", "openssl", "ffmpeg", "xcodebuild"))
 
 
 class CommandPatterns:
@@ -97,7 +97,7 @@ class _Pattern:
             return False
         before_operands = arguments[: arguments.index("--")] if "--" in arguments else arguments
         flags = [word for word in before_operands if _is_flag(word)]
-        bundles = command.program not in _ONE_DASH_PROGRAMS
+        bundles = _bundles(command)
         if all(_flag_given(choice, flags, bundles, loosely=True) for choice in self.flags):
             return operands
         open_ended = any(SPLIT in word or (_is_flag(word) and _flag_name_unknown(word)) for word in before_operands)
@@ -144,7 +144,7 @@ class _Pattern:
     def match_strictly(self, command: Command) -> bool | None:
         if not is_exact(command.words[0]) or not _has_strictly(self.program, command.words[0]):
             return False
-        bundles = command.program not in _ONE_DASH_PROGRAMS
+        bundles = _bundles(command)
         matched, flags, flags_ended = 0, [], False
         for word in command.words[1:]:
             if word == "--":
@@ -168,6 +168,11 @@ class _Pattern:
             return is_exact(flag)
         letters = {letter for choice in self.flags for text in choice.texts if _is_bundle(text) for letter in text[1:]}
         return bundles and flag[1] != "-" and letters.issuperset(flag[1:])
+
+
+def _bundles(command: Command) -> bool:
+    program = find_program(command.program or "")
+    return not (program and "one_dash" in program.traits)
 
 
 def _may_be(choice: _Choice, word: str, in_place: bool) -> bool:

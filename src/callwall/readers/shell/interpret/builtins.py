@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from callwall.readers.activity import Command
+from callwall.readers.activity import Command, Doubt
 from callwall.readers.marks import SPLIT, UNKNOWN, is_exact, is_unknown
 from callwall.readers.shell.interpret.expansion import array_of, calculated, elements_of, hides_code
 from callwall.readers.shell.interpret.state import State
@@ -14,6 +14,7 @@ DECLARATIONS = frozenset(("export", "declare", "typeset", "local", "readonly"))
 # Settings are kept among the variables, under names that no variable can have.
 EXITS_ON_ERROR, DOT_GLOB, DIRECTORY_STACK = "-e", "-dotglob", "-stack"
 
+_HIDDEN = Doubt("the script sets the shell up to run text that is not seen", "use plain variables and commands")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[.*?\])?(\+?)=(.*)", re.DOTALL).fullmatch
 _NUMERIC = frozenset(("-eq", "-ne", "-lt", "-le", "-gt", "-ge"))
 _RUN_BY_THE_SHELL = frozenset(("PS0", "PS1", "PS2", "PS4", "BASH_ENV", "ENV"))
@@ -23,12 +24,12 @@ def assigned(state: State, name: str, value: str) -> State:
     """Raises Unreadable where the assignment could make the shell run something that is not seen."""
     if not name.isidentifier():
         if name.startswith("BASH_FUNC") or hides_code(name) or not is_exact(name):
-            raise Unreadable
+            raise Unreadable(_HIDDEN)
         name, value = name.partition("[")[0], UNKNOWN
     if name in ("BASH_ALIASES", "BASH_CMDS") or hides_code(value):
-        raise Unreadable
+        raise Unreadable(_HIDDEN)
     if name in _RUN_BY_THE_SHELL and re.search(r"\$\(|`|/dev/", value):
-        raise Unreadable
+        raise Unreadable(_HIDDEN)
     if name == "GLOBIGNORE":
         state = state.assign(DOT_GLOB, "on")
     # With an attribute such as read-only or lower-case, a variable does not hold what it was given.
@@ -70,7 +71,7 @@ def change_directory(command: Command, state: State) -> tuple[State, State, str]
 def _declare(command: Command, state: State) -> State:
     options = read_options(command.words[1:], leading=True)
     if options.has("-n") and command.program != "export":
-        raise Unreadable  # a name reference changes one variable through another
+        raise Unreadable(_HIDDEN)  # a name reference changes one variable through another
     for word in options.operands:
         name, value = read_assignment(word)
         if not is_exact(name):
@@ -79,7 +80,7 @@ def _declare(command: Command, state: State) -> State:
             continue
         if options.has("-i -l -u -c -A") or (options.has("-a") and value.startswith("(")):
             if "$(" in value or "`" in value:
-                raise Unreadable
+                raise Unreadable(_HIDDEN)
             state = state.assign(f"-{name}-", "")
         if "=" in word or command.program == "local":
             state = assigned(state, name, value)
@@ -102,7 +103,7 @@ def _read(command: Command, state: State) -> State:
 def _forget_operands(command: Command, state: State) -> State:
     options = read_options(command.words[1:], "-d -n -O -s -u -C -c" if command.program != "unset" else "")
     if options.has("-C"):
-        raise Unreadable
+        raise Unreadable(_HIDDEN)
     names = [*options.operands[1:2], "OPTARG"] if command.program == "getopts" else options.operands
     for name in names:
         state = assigned(state, name, " \t\n" if (command.program, name) == ("unset", "IFS") else UNKNOWN)
@@ -143,7 +144,7 @@ def _calculate(command: Command, state: State) -> State:
     """`let` and the tests, whose operands may be arithmetic."""
     for word in command.words[1:]:
         if hides_code(word):
-            raise Unreadable
+            raise Unreadable(_HIDDEN)
         if command.program == "let" or (
             command.program == "[[" and "=" in word and not _NUMERIC.isdisjoint(command.words[:64])
         ):
@@ -154,7 +155,7 @@ def _calculate(command: Command, state: State) -> State:
 def _rebind(command: Command, state: State) -> State:
     """`hash -p` and `enable` change what a name runs, and `fc` runs a command from the history."""
     if command.program != "hash" or read_options(command.words[1:]).has("-p"):
-        raise Unreadable
+        raise Unreadable(_HIDDEN)
     return state
 
 

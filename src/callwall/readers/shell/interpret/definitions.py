@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Protocol
 
-from callwall.readers.activity import UNKNOWN_COMMAND, Command, Feed
+from callwall.readers.activity import Command, Doubt, Feed
 from callwall.readers.marks import UNKNOWN, is_exact
 from callwall.readers.shell.interpret.expansion import array_of
 from callwall.readers.shell.interpret.state import Flow, State, join
@@ -20,7 +20,7 @@ from callwall.readers.work import WorkBudget
 class _Runner(Protocol):
     budget: WorkBudget
 
-    def record(self, command: Command) -> None: ...
+    def give_up(self, doubt: Doubt) -> None: ...
     def run(self, node: Node, state: State, feed: Feed | None) -> Flow: ...
     def run_text(self, text: str, state: State, feed: Feed | None) -> Flow: ...
 
@@ -57,7 +57,7 @@ class Definitions:
         elif name == "alias":
             for alias, equals, text in (word.partition("=") for word in arguments):
                 if not is_exact(alias) or text.endswith((" ", "\t")):  # a final blank expands the next word too
-                    self._runner.record(UNKNOWN_COMMAND)
+                    self._runner.give_up(Doubt("what an alias stands for cannot be known", "write the command out"))
                 if equals:
                     self._aliases.setdefault(alias, []).append(text)
                     self._runner.run_text(text, state, None)
@@ -91,7 +91,7 @@ class Definitions:
             )
             after = self._runner.run_text(script, both, None).state
             if not at_exit and not after.ended and after != both:
-                self._runner.record(UNKNOWN_COMMAND)  # it changes the shell between any two commands
+                self._runner.give_up(Doubt("a trap may change the shell between any two commands", "trap only `EXIT`"))
 
     def _call(self, name: str, arguments: str, state: State, feed: Feed | None) -> State:
         self._uncalled.pop(name, None)

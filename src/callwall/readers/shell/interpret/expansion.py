@@ -20,6 +20,7 @@ from callwall.readers.marks import (
 )
 from callwall.readers.shell.interpret.braces import expand_braces
 from callwall.readers.shell.interpret.state import State
+from callwall.readers.shell.interpret.tracing import variable_origin
 from callwall.readers.shell.parse.syntax import (
     BRACE_OPEN,
     BREAK,
@@ -176,14 +177,17 @@ class Expander:
             raise Unreadable  # the value is expanded as a prompt, which runs its substitutions
         if parameter.prefix:
             return NAME if parameter.prefix == "#" else UNKNOWN
+        origin = (
+            variable_origin(parameter.name) if value == UNKNOWN and parameter.name not in self.state.variables else ""
+        )
         if not operator or operator[-1] == "?":
-            return value
+            return value + origin
         if value == TEMPORARY:  # with this default it is the temporary directory, set or not
             return argument if operator == ":-" and argument.rstrip("/") == "/tmp" else UNKNOWN
         if operator[-1] in "-=" and value not in ("", _NO_ELEMENTS):
             if operator[-1] == "=" and value == UNKNOWN:  # it may have been unset, and so is an assignment
                 self.state = self.state.assign(parameter.name, value)
-            return value
+            return value + origin
         if operator in (":-", ":="):
             keeps_blanks = (
                 parameter.argument and QUOTE in parameter.argument.template and argument.split() != [argument]

@@ -6,34 +6,40 @@ from collections.abc import Callable
 
 from callwall.readers.activity import Command
 from callwall.readers.escapes import unescaped
-from callwall.readers.marks import ANY, DEEP, NAME, STAR, UNKNOWN, has_wildcard, is_exact, is_unknown, joined_path
+from callwall.readers.marks import (
+    ANY,
+    DEEP,
+    NAME,
+    ROOT,
+    STAR,
+    START,
+    UNKNOWN,
+    has_wildcard,
+    is_exact,
+    is_unknown,
+    joined_path,
+)
 from callwall.readers.shell.programs.find import name_glob, read_find
-from callwall.readers.shell.programs.grep import SEARCHERS, read_search
+from callwall.readers.shell.programs.grep import searched_files
+from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.options import read_options
 
 LOCATED = f"/{NAME}/bin"  # where `which` finds a program
 
-_NAME_PRINTERS = frozenset(("whoami", "id", "uname", "arch", "hostname", "nproc", "pidof", "uuidgen", "getconf"))
 _MAX_PRINTF_ARGUMENTS = 64
-# What these print for `eval` is their own set-up script, which counts as a script file: neither read nor unknown.
-_SET_UP_ACTIONS = {
-    **dict.fromkeys(("pyenv", "rbenv", "nodenv", "goenv", "jenv"), ("init", "virtualenv-init")),
-    **dict.fromkeys(("conda", "mamba", "micromamba"), ("shell", "shell.bash", "shell.zsh", "shell.posix")),
-    **dict.fromkeys(("fnm", "opam", "mise"), ("env", "activate")),
-    "brew": ("shellenv",),
-    "direnv": ("hook",),
-    "minikube": ("docker-env",),
-    "ssh-agent": ("", "-s", "-k"),
-}
 
 
-def output_of(command: Command) -> str:
+def output_of(invocation: Invocation, tags: dict[str, bool]) -> str:
     """Lines, without the last line end."""
-    if command.program in _NAME_PRINTERS:
+    command = invocation.command
+    if tags.get("prints_name"):
         return NAME
-    if actions := _SET_UP_ACTIONS.get(command.program or ""):
-        plain = all(re.fullmatch(r"[\w.=-]+", word) for word in command.words[1:])
-        return f"source {LOCATED}/set-up" if plain and "".join(command.words[1:2]) in actions else UNKNOWN
+    if tags.get("prints_directory"):
+        return f"/{NAME}/lib"
+    if tags.get("prints_setup") and all(re.fullmatch(r"[\w.=-]+", word) for word in command.words[1:]):
+        return f"source {LOCATED}/set-up"
+    if invocation.root.reader == "grep":
+        return _search(invocation)
     printer = _PRINTERS.get(command.program or "")
     return printer(command, command.words[1:]) if printer else UNKNOWN
 
@@ -75,13 +81,13 @@ def _filter(command: Command, arguments: tuple[str, ...]) -> str:
     return UNKNOWN if options.operands or options.has("-c --bytes -e") else _some_lines(command)
 
 
-def _search(command: Command, arguments: tuple[str, ...]) -> str:
-    search = read_search(command)
-    if search.options.has("-l -L --files --files-with-matches --files-without-match"):
-        return "\n".join(search.files) or UNKNOWN
-    if search.options.has("-c --count") and not search.files:
+def _search(search: Invocation) -> str:
+    options, files = search.options, searched_files(search)
+    if options.has("-l -L --files --files-with-matches --files-without-match"):
+        return "\n".join(files) or UNKNOWN
+    if options.has("-c --count") and not files:
         return NAME
-    return UNKNOWN if search.files or search.options.has("-o --only-matching -r") else _some_lines(command)
+    return UNKNOWN if files or options.has("-o --only-matching -r") else _some_lines(search.command)
 
 
 def _find(_: Command, arguments: tuple[str, ...]) -> str:
@@ -99,7 +105,7 @@ def _ls(_: Command, arguments: tuple[str, ...]) -> str:
     return "\n".join([*options.operands, ANY if options.has("-a -A") else STAR])
 
 
-def _git(_: Command, arguments: tuple[str, ...]) -> str:
+def _git(command: Command, arguments: tuple[str, ...]) -> str:
     options = read_options(arguments[1:])
     action = arguments[0] if arguments else ""
     if action == "ls-files" or options.has("--name-only") or (action == "grep" and options.has("-l")):
@@ -113,10 +119,8 @@ def _git(_: Command, arguments: tuple[str, ...]) -> str:
         )
         layouts = {layout.removeprefix("format:") for layout in options.values("--format --pretty")}
         return NAME if plain and layouts <= {"%h", "%H"} and (layouts or action == "rev-list") else UNKNOWN
-    if action == "rev-parse":
-        revision = all(option in ("--short", "--abbrev-ref", "--verify") for option, _ in options.given)
-        return NAME if revision and options.operands == ["HEAD"] else UNKNOWN
-    return NAME if action in ("merge-base", "describe") or arguments == ("branch", "--show-current") else UNKNOWN
+    inside = all(f"{each}/".startswith((f"{START}/", f"{ROOT}/")) and ".." not in each for each in command.directories)
+    return ROOT if inside and arguments == ("rev-parse", "--show-toplevel") else UNKNOWN
 
 
 def _mktemp(_: Command, arguments: tuple[str, ...]) -> str:
@@ -139,12 +143,6 @@ def _numbers(_: Command, arguments: tuple[str, ...]) -> str:
 
 def _count(_: Command, arguments: tuple[str, ...]) -> str:
     return UNKNOWN if read_options(arguments).operands else NAME
-
-
-def _identifiers(command: Command, arguments: tuple[str, ...]) -> str:
-    options = read_options(arguments)
-    only_numbers = not options.has("-a -l -d") if command.program == "pgrep" else options.has("-t -q --quiet")
-    return NAME if only_numbers and not options.has("--format") and not {"run", "exec"} & {*arguments} else UNKNOWN
 
 
 def _directory(command: Command) -> str:
@@ -185,11 +183,8 @@ _PRINTERS: dict[str, Callable[[Command, tuple[str, ...]], str]] = {
     "date": _date,
     "seq": _numbers,
     "wc": _count,
-    "go": lambda _, arguments: NAME if arguments == ("list", "./...") else UNKNOWN,
     "pwd": lambda command, _: _directory(command),
-    **dict.fromkeys(SEARCHERS, _search),
     **dict.fromkeys(("sort", "uniq", "head", "tail", "tac", "shuf"), _filter),
-    **dict.fromkeys(("pgrep", "lsof", "docker", "podman"), _identifiers),
     **dict.fromkeys(("basename", "dirname", "realpath", "readlink"), _path_part),
     **dict.fromkeys(("which", "command"), _location),
 }

@@ -2,29 +2,36 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from callwall.readers.activity import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Doubt, Feed, program_name
-from callwall.readers.marks import ANY, HOME, NAME, SPLIT, STAR, UNKNOWN, is_unknown
+from callwall.readers.activity import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Doubt, Feed, program_name, shown
+from callwall.readers.marks import ANY, FETCHED, HOME, NAME, ROOT, SPLIT, STAR, UNKNOWN, is_unknown
 from callwall.readers.shell.interpret import builtins
 from callwall.readers.shell.interpret.definitions import Definitions
-from callwall.readers.shell.interpret.expansion import Expander, array_of
+from callwall.readers.shell.interpret.expansion import PIPE, Expander, array_of
 from callwall.readers.shell.interpret.outputs import LOCATED, output_of
 from callwall.readers.shell.interpret.state import Flow, State, join
 from callwall.readers.shell.interpret.streams import Streams, redirected
+from callwall.readers.shell.interpret.tracing import Trace, untraced
 from callwall.readers.shell.parse import syntax
 from callwall.readers.shell.parse.grammar import parse
 from callwall.readers.shell.parse.syntax import Node
-from callwall.readers.shell.programs.launching import Launch, launches
-from callwall.readers.shell.programs.wrappers import SCRIPT_VARIABLES
+from callwall.readers.shell.programs.invocation import Invocation, invoke
+from callwall.readers.shell.programs.launching import UNKNOWN_LAUNCH, Launch, launches
+from callwall.readers.shell.programs.risks import command_risks
 from callwall.readers.work import Unreadable, WorkBudget
 
 MAX_FRAGMENTS = 200
 
+# Variables whose value some program runs.
+_SCRIPT_VARIABLES = frozenset((
+    "PROMPT_COMMAND", "PAGER", "MANPAGER", "EDITOR", "VISUAL", "RSYNC_RSH",
+    "GIT_PAGER", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_SSH_COMMAND", "GIT_EXTERNAL_DIFF", "GIT_PROXY_COMMAND",
+))  # fmt: skip
 _SAME_SHELL = frozenset(("command", "builtin", "time", "source", ".", "noglob", "nocorrect"))
 _KEEPING_ASSIGNMENTS = frozenset((":", ".", "eval", "source", *builtins.BUILTINS)) - {"read"}
-_SURE_DIRECTORIES = frozenset((HOME, "/", "/tmp", ".", "..", f"/tmp/tmp.{NAME}"))
+_SURE_DIRECTORIES = frozenset((HOME, ROOT, "/", "/tmp", ".", "..", f"/tmp/tmp.{NAME}"))
 
 
 def settled(state: State, output: str = UNKNOWN) -> Flow:
@@ -32,20 +39,39 @@ def settled(state: State, output: str = UNKNOWN) -> Flow:
 
 
 class Runner(ABC):
-    def __init__(self, budget: WorkBudget, contained: bool) -> None:
-        self.commands: dict[Command, None] = {}
+    def __init__(self, budget: WorkBudget, contained: bool, alone: bool) -> None:
+        self.commands: dict[Command, Invocation | None] = {}
+        self.trace = Trace()
         self.doubts: dict[Doubt, None] = {}
         self.budget = budget
         self.definitions = Definitions(self)
         self.contained = contained
         self.tests_open = 0
+        self._followed = ("shell", "powershell", "cmd") if alone else ("shell",)
+        self._has_input = False  # from a file
+        self._loading = False  # within `export $(...)`
+        self._made: set[str] = set()  # directories, as `mkdir` was given them
         self._own_feed: Feed | None = None  # what `exec` made the shell's input
 
     @abstractmethod
     def run(self, node: Node, state: State, feed: Feed | None) -> Flow: ...
 
-    def record(self, command: Command) -> None:
-        self.commands[command] = None
+    def record(self, command: Command, invocation: Invocation | None = None) -> None:
+        plain = untraced(command)
+        self.commands[plain] = invocation if plain is command or not invocation else invoke(plain)
+        if self._loading:
+            self.trace.loaders.add(plain)
+
+    def with_streams(self, streams: Streams, state: State, run: Callable[[], Flow]) -> Flow:
+        """Runs something with its input from a file, or its output into one."""
+        had_input, self._has_input = self._has_input, self._has_input or bool(streams.reads)
+        outer = self.trace.capture() if streams.output else None
+        flow = run()
+        self._has_input = had_input
+        if streams.output and outer is not None:
+            path, appends = streams.output
+            self.trace.save(state.directories, path, self.trace.release(outer, flow.output), appends=appends)
+        return flow
 
     def give_up(self, doubt: Doubt) -> None:
         self.doubts[doubt] = None
@@ -63,7 +89,7 @@ class Runner(ABC):
 
     def run_text(self, text: str, state: State, feed: Feed | None) -> Flow:
         if is_unknown(text):
-            self.record(UNKNOWN_COMMAND)
+            self.give_up(Doubt(f"part of the script {shown(text)} cannot be known beforehand", "write the script out"))
         with self.budget:
             if script := self._parsed(text):
                 return self.run(script, state, feed)
@@ -98,10 +124,16 @@ class Runner(ABC):
 
     def _run_simple(self, node: syntax.Simple, state: State, feed: Feed | None) -> Flow:
         expander = self.expander(state, feed)
-        if node.words and node.words[0].template in builtins.DECLARATIONS:
+        first = node.words[0].template if node.words else ""
+        loading = self._loading
+        self._loading |= first in ("export", "env") and _only_substitutes(node.words[1:2])
+        if first in builtins.DECLARATIONS:
             words = [field for word in node.words for field in _declared(word, expander)]
         else:
             words = expander.fields(node.words)
+        self._loading = loading
+        if PIPE in words:
+            self.trace.save(state.directories, PIPE[1:], expander.process_output)
         streams = redirected(node.redirects, expander, feed) if node.redirects else Streams(feed)
         before, environment = expander.state, {}
         if before is not state:  # as in `${name:=value}`
@@ -122,43 +154,64 @@ class Runner(ABC):
 
     def _substitute(self, feed: Feed | None, substitution: syntax.Substitution, state: State) -> str:
         self.tests_open += 1
+        outer = self.trace.capture()
         with self.budget:
             output = self.run(substitution.body, state, UNKNOWN_FEED if substitution.opener == ">" else feed).output
         self.tests_open -= 1
-        return output.rstrip("\n")
+        return self.trace.release(outer, output).rstrip("\n")
 
     def _run_variables(self, environment: dict[str, str], state: State) -> None:
         for name, value in environment.items():
-            if name in SCRIPT_VARIABLES:
+            if name in _SCRIPT_VARIABLES:
                 self.run_text(value, state, None)
 
     def _run_command(self, words: Sequence[str], state: State, streams: Streams, environment: dict[str, str]) -> Flow:
         feed = streams.feed or self._own_feed
-        self.budget.spend(2 + len(state.variables) // 4, len(feed.text) if feed else 0)
+        self.budget.spend(2 + len(state.variables) // 64, len(feed.text) if feed else 0)
         if builtins.DOT_GLOB in state.variables:
             words = [word.replace(STAR, ANY) for word in words]
         command = Command(
             tuple(words), program_name(words[0]), state.directories, bool(environment),
             streams.reads, streams.writes, feed, self.contained,
         )  # fmt: skip
-        self.record(command)
+        invocation = invoke(command)
+        self.record(command, invocation)
         self._run_variables(environment, state)
         if words[0].startswith(LOCATED):  # `$(which missing) rm x` runs rm
             with self.budget:
                 self.run_words(words[1:], state, feed)
-        flow = self._follow(command, state, environment)
+        if streams.output or streams.reads:
+            flow = self.with_streams(streams, state, partial(self._follow, invocation, state, environment))
+        else:
+            flow = self._follow(invocation, state, environment)
         if words[0] in self.definitions:
             return settled(join(flow.state, self.definitions.run(command, state)))
         return Flow(flow.succeeded, join(flow.failed, state), UNKNOWN) if streams.diverted else flow
 
-    def _follow(self, command: Command, state: State, environment: dict[str, str]) -> Flow:
+    def _observe(self, invocation: Invocation, environment: dict[str, str]) -> str:
+        """Notes its risks, and gives what it prints."""
+        command, name = invocation.command, invocation.command.words[0]
+        variables = [f"{key}={value}" for key, value in environment.items()]
+        tags = invocation.tags(variables)
+        has_input = self._has_input or command.feed is not None
+        known = command.program and name not in self.definitions
+        self.trace.observe(invocation, command_risks(invocation, tags, variables, has_input=has_input) if known else {})
+        if "/" in name or not command.program:
+            self._hand_over(Launch(command.words[1:], file=name, language=""), command)
+        if name == "mkdir":
+            self._made.update(invocation.action)
+        return output_of(invocation, tags)
+
+    def _follow(self, invocation: Invocation, state: State, environment: dict[str, str]) -> Flow:
+        command = invocation.command
         name, arguments = command.words[0], command.words[1:]
         if name in ("cd", "pushd", "popd"):
             moved, failed, target = builtins.change_directory(command, state)
-            sure = len(arguments) < 2 and (target in _SURE_DIRECTORIES or name == "popd")
+            sure = len(arguments) < 2 and (target in _SURE_DIRECTORIES or target in self._made or name == "popd")
             exits = state.value(builtins.EXITS_ON_ERROR) == "on" and not self.tests_open
             return Flow(moved, moved if sure or exits else failed, UNKNOWN)
         if name == "eval":
+            self.trace.runs_download(command, " ".join(arguments))
             return self.run_text(" ".join(arguments).removeprefix("-- "), state, command.feed)
         if name == "exit" and len(arguments) < 2 and not any(word.startswith(("--", SPLIT)) for word in arguments):
             return settled(State(state.directories, state.variables, ended=True))
@@ -169,8 +222,11 @@ class Runner(ABC):
         self.definitions.note(command, state)
         if builtin := builtins.BUILTINS.get(name):
             state = builtin(command, state)
-        flow = settled(state, output_of(command))
-        for count, launch in enumerate(launches(command)):
+        flow = settled(state, self._observe(invocation, environment))
+        for count, launch in enumerate(launches(invocation)):
+            if launch.file is not None or launch.language not in self._followed:
+                self._hand_over(launch, command)
+                continue
             with self.budget:
                 launched = self._launch(launch, command, state, environment)
             if name in _SAME_SHELL:
@@ -178,6 +234,14 @@ class Runner(ABC):
             if command.program != "find":
                 flow.output = UNKNOWN if count or launch.script is not None else launched.output
         return flow
+
+    def _hand_over(self, launch: Launch, command: Command) -> None:
+        text = launch.script or ""
+        if launch.file is not None:
+            held = self.trace.held(command.directories, PIPE[1:] if launch.file == PIPE else launch.file)
+            text = held or launch.file * (FETCHED in launch.file)
+        self.budget.spend(1, len(text))
+        self.trace.run(command, launch.language, text, launch.words, saved=launch.file is not None)
 
     def _launch(self, launch: Launch, command: Command, state: State, environment: dict[str, str]) -> Flow:
         self.budget.spend(len(launch.words), sum(map(len, launch.words)))
@@ -192,13 +256,21 @@ class Runner(ABC):
         if launch.script is not None:
             if command.words[0] not in _SAME_SHELL:
                 state = state.for_child(environment | _parameters(launch.words))
+            self.trace.runs_download(command, launch.script)
             own_feed, self._own_feed = self._own_feed, None
             flow = self.run_text(launch.script, state, feed)
             self._own_feed = own_feed
+        elif launch is UNKNOWN_LAUNCH:
+            what = f"what {shown(*command.words)} would run cannot be known beforehand"
+            self.give_up(Doubt(what, "write the command out, or save it as a script file first"))
         elif launch.words:
             flow = self._run_command(launch.words, state, Streams(feed), environment)
         self.contained = outer
         return flow
+
+
+def _only_substitutes(words: list[syntax.Word]) -> bool:
+    return any(word.template.strip(syntax.QUOTE) == chr(syntax.FIRST_HOLE) for word in words)
 
 
 def _parameters(words: Sequence[str]) -> dict[str, str]:

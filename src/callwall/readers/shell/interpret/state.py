@@ -1,13 +1,14 @@
 """What is known of the shell at one point of a script, and how the knowledge of two branches is joined."""
 
 import posixpath
+from itertools import takewhile
 
 from msgspec import Struct
 
-from callwall.readers.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, joined_path
+from callwall.readers.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, is_unknown, joined_path
 
 MAX_DIRECTORIES = 16
-MAX_VARIABLES = 200
+MAX_VARIABLES = 2000
 
 # A variable that is not listed comes from the environment, and so may hold anything.
 _PRESET = {"HOME": HOME, "TMPDIR": TEMPORARY, "IFS": " \t\n"} | dict.fromkeys(
@@ -64,12 +65,23 @@ def join(first: State, second: State) -> State:
     if first.ended > second.ended:
         return second
     directories = tuple(dict.fromkeys(first.directories + second.directories))
+    if len(directories) > MAX_DIRECTORIES:
+        directories = _widened(directories)
     if len(directories) > MAX_DIRECTORIES or UNKNOWN in directories:
         directories = (UNKNOWN,)
     variables = first.variables
     if variables != second.variables:
         variables = {name: _either(first.value(name), second.value(name)) for name in variables | second.variables}
     return State(directories, variables, first.ended)
+
+
+def _widened(directories: tuple[str, ...]) -> tuple[str, ...]:
+    """Many plain directories under a common one are any few names under it. Deeper ones reach nothing further out."""
+    paths = [directory.split("/") for directory in directories]
+    common = sum(1 for _ in takewhile(lambda names: len({*names}) == 1, zip(*paths, strict=False)))
+    if not common or any(name[:1] == "." or is_unknown(name) for path in paths for name in path[common:]):
+        return directories
+    return tuple(dict.fromkeys("/".join(path[:common] + [NAME] * min(len(path) - common, 3)) or "/" for path in paths))
 
 
 def _either(first: str, second: str) -> str:
@@ -82,7 +94,7 @@ def _tidy(directory: str) -> str:
     """`cd` takes `..` off the path as written, not off where its links lead."""
     if len(directory) > 4096:
         return UNKNOWN
-    if not is_exact(directory):
+    if not is_exact(directory.replace(NAME, "")):
         return directory
     if directory[0] == "/":
         return posixpath.normpath(directory)

@@ -13,12 +13,13 @@ class Streams(Struct, gc=False):
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     diverted: bool = False  # what it prints goes elsewhere, or it may not run at all
+    output: tuple[str, bool] | None = None  # the file that takes what it prints, and whether at its end
 
 
 def redirected(redirects: list[Redirect], expander: Expander, feed: Feed | None) -> Streams:
     reads: list[str] = []
     writes: list[str] = []
-    diverted = False
+    diverted, output = False, None
     for redirect in redirects:
         operator, descriptor = redirect.operator, redirect.descriptor
         given: Feed | None
@@ -34,10 +35,12 @@ def redirected(redirects: list[Redirect], expander: Expander, feed: Feed | None)
             else:
                 given = UNKNOWN_FEED if duplicates or any(map(_may_be_stream, targets)) else None
                 (writes if ">" in operator else reads).extend([] if duplicates else targets)
+                if ">" in operator and descriptor in ("", "1") and not duplicates and targets:
+                    output = None if targets[0].startswith(("/dev/std", "/dev/tty")) else (targets[0], ">>" in operator)
             diverted |= descriptor != "2" or targets != ["/dev/null"]
         if (descriptor and not descriptor.strip("0")) or (operator[0] == "<" and not descriptor):
             feed = given
-    return Streams(feed, tuple(reads), tuple(writes), diverted)
+    return Streams(feed, tuple(reads), tuple(writes), diverted, output)
 
 
 def _may_be_stream(path: str) -> bool:

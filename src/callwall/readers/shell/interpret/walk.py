@@ -5,8 +5,9 @@ from functools import partial, reduce
 
 from callwall.readers.activity import UNKNOWN_FEED, Feed
 from callwall.readers.languages import Scope
-from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_exact, with_home
+from callwall.readers.marks import FETCHED, NAME, SPLIT, UNKNOWN, is_exact, with_home
 from callwall.readers.shell.interpret.builtins import assigned
+from callwall.readers.shell.interpret.expansion import array_of
 from callwall.readers.shell.interpret.running import Runner, settled
 from callwall.readers.shell.interpret.state import Flow, State, join
 from callwall.readers.shell.interpret.streams import Streams, redirected
@@ -15,11 +16,15 @@ from callwall.readers.shell.parse.syntax import Node
 from callwall.readers.shell.script import Script
 from callwall.readers.work import TOO_DEEP, Unreadable
 
-MAX_TURNS = 64  # a loop over more items than this is followed once, for an unknown item
+MAX_TURNS = 64  # a `while read` over more lines than this is followed once, for an unknown line
+MAX_ITEMS = 1000  # and so is a `for` over more items
 
 
-def walk_script(source: str | tuple[str, ...], scope: Scope) -> Script:
-    walk, state = Walk(scope.budget, scope.contained), State(scope.directories)
+def walk_script(source: str | tuple[str, ...], scope: Scope, *, alone: bool = False) -> Script:
+    """With `alone`, no other reader follows, so Windows' shells are read as bash, which finds their plain commands."""
+    walk, state = Walk(scope.budget, scope.contained, alone), State(scope.directories)
+    if scope.arguments:
+        state = state.assign("@", array_of(scope.arguments))
     try:
         if isinstance(source, str):
             flow = walk.run_text(source, state, None)
@@ -30,7 +35,12 @@ def walk_script(source: str | tuple[str, ...], scope: Scope) -> Script:
         walk.give_up(error.doubt)
     except RecursionError:
         walk.give_up(TOO_DEEP)
-    return Script(tuple(walk.commands), tuple(walk.doubts))
+    trace, invocations = walk.trace, tuple(filter(None, walk.commands.values()))
+    trace.finish()
+    return Script(
+        tuple(walk.commands), invocations, tuple(walk.doubts), tuple(trace.risks), tuple(trace.programs),
+        frozenset(trace.loaders), bool(trace.printed.keys() - {FETCHED}),
+    )  # fmt: skip
 
 
 def _prints_files(stage: Node) -> bool:
@@ -97,10 +107,11 @@ class Walk(Runner):
         return flow
 
     def _pipeline(self, node: syntax.Pipeline, state: State, feed: Feed | None) -> Flow:
-        flow = settled(state)
-        for stage in node.stages:
-            flow = self._tested(stage, state, feed)
-            feed = Feed(flow.output, saved=feed is None and _prints_files(stage))
+        for stage in node.stages[:-1]:
+            outer = self.trace.capture()
+            output = self.trace.release(outer, self._tested(stage, state, feed).output)
+            feed = Feed(output, saved=feed is None and _prints_files(stage))
+        flow = self._tested(node.stages[-1], state, feed)
         # zsh runs the last stage in the shell itself.
         return settled(join(state, flow.state), flow.output)
 
@@ -109,7 +120,7 @@ class Walk(Runner):
         streams = redirected(node.redirects, expander, feed)
         self.record_setup(state, streams, assigns=expander.state is not state)
         # If a file cannot be opened, the body does not run.
-        flow = self.run(node.body, expander.state, streams.feed)
+        flow = self.with_streams(streams, state, partial(self.run, node.body, expander.state, streams.feed))
         return Flow(flow.succeeded, join(flow.failed, state), UNKNOWN)
 
     def _if(self, node: syntax.If, state: State, feed: Feed | None) -> Flow:
@@ -149,6 +160,8 @@ class Walk(Runner):
     def _for(self, node: syntax.For, state: State, feed: Feed | None) -> Flow:
         name, expander = node.header.name, self.expander(state, feed)
         items = expander.fields(node.header.items)
+        if len(items) > MAX_TURNS and all(map(str.isdigit, items)):
+            items = [NAME]
         # A loop's variable counts as an assignment where it could be `PATH` or its like.
         self.record_setup(state, Streams(None), assigns=name.isupper() or expander.state is not state)
 
@@ -156,7 +169,7 @@ class Walk(Runner):
             return self.run(node.body, assigned(state, name, item.replace(SPLIT, UNKNOWN)), feed).state
 
         state = expander.state
-        for item in items if 0 < len(items) <= MAX_TURNS else [UNKNOWN]:
+        for item in items if 0 < len(items) <= MAX_ITEMS else [UNKNOWN]:
             # A glob or an unknown item may be any number of them.
             state = (self.definitions.until_jump if is_exact(item) else self._repeat)(partial(turn, item), state)
         return settled(state)

@@ -6,6 +6,7 @@ So it is shown only the outline, and those are scanned here.
 
 import re
 
+from callwall.readers.activity import Doubt
 from callwall.readers.marks import BRACKET, UNKNOWN
 from callwall.readers.shell.parse.quoting import Scanner
 from callwall.readers.shell.parse.syntax import (
@@ -94,7 +95,7 @@ class Outline:
         if operator in ("|", "|&"):
             self._stages += 1
             if self._stages > MAX_PIPELINE:
-                raise Unreadable
+                raise Unreadable(Doubt(f"a pipeline is over the limit of {MAX_PIPELINE} commands", "split it up"))
             self._add("|")
         elif operator in (";;", ";&", ";;&"):
             self._add(";;")

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from callwall.readers.activity import Doubt
 from callwall.readers.marks import ANY, BRACKET, DEEP, ONE, STAR, unglobbed
 from callwall.readers.work import Unreadable
 
@@ -49,7 +50,7 @@ def read_find(arguments: tuple[str, ...]) -> Find:
             find.tests.append(unglobbed(next(remaining, "")))
     names = _names(find.tests)
     if len(names) * len(find.starts) > MAX_FOUND:
-        raise Unreadable
+        raise Unreadable(Doubt(f"`find` is over the limit of {MAX_FOUND} directories and names", "give it fewer"))
     find.found = [f"{start.rstrip('/')}/{DEEP}{name}" for start in find.starts for name in names]
     return find
 

@@ -5,22 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from callwall.readers.activity import Command
-from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed
+from callwall.readers.activity import Command, program_name
+from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed, unmarked
 from callwall.readers.shell.programs.find import VALUED_TESTS, name_glob, read_find
-from callwall.readers.shell.programs.options import read_options
-from callwall.readers.shell.programs.wrappers import (
-    GIT_OPTIONS,
-    GLOBAL_OPTIONS,
-    SCRIPT_OPTIONS,
-    SSH_OPTIONS,
-    WITH_SUBCOMMANDS,
-    WRAPPERS,
-    Wrapper,
-)
+from callwall.readers.shell.programs.invocation import Invocation
+from callwall.readers.shell.programs.options import Options, read_options
+from callwall.readers.shell.programs.sed import runs_commands
+from callwall.readers.shell.programs.table import find_program
 
-SHELLS = frozenset(("sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "ksh93", "mksh", "yash", "fish", "csh", "tcsh"))
 _GIT_SCRIPT_SETTING = (
     r"(?is)(?:core\.(?:pager|editor|sshcommand|fsmonitor)|sequence\.editor|diff\.external|pager\.\w+)=(.*)"
     r"|[\w.-]+=!(.*)"
@@ -37,40 +31,20 @@ class Launch(Struct, gc=False):
     directory: str | None = None
     contained: bool = False
     keeps_feed: bool = True
+    file: str | None = None  # in place of both, a script file
+    language: str = "shell"  # of the script or the file
 
 
 UNKNOWN_LAUNCH = Launch((SPLIT,))
 
 
-def launches(command: Command) -> Iterable[Launch]:
-    program = command.program or ""
-    if launcher := _LAUNCHERS.get(program):
-        return launcher(command)
-    if program in SCRIPT_OPTIONS:
-        return _option_scripts(program, command.words[1:])
-    wrapping = find_wrapper(command)
-    return _wrapped(command, *wrapping) if wrapping else ()
-
-
-def find_wrapper(command: Command) -> tuple[Wrapper, Sequence[str]] | None:
-    """The wrapper, and the words that follow its name and subcommands."""
-    name, arguments = command.program or "", list(command.words[1:])
-    if name in WITH_SUBCOMMANDS:
-        for _ in range(2):
-            operands = read_options(arguments, GLOBAL_OPTIONS, leading=True).operands
-            if operands and name not in WRAPPERS:
-                name, arguments = f"{name} {operands[0]}", operands[1:]
-    wrapper = WRAPPERS.get(name) or (WRAPPERS.get(name[1:]) if name in ("gtimeout", "genv", "gtime") else None)
-    return (wrapper, arguments) if wrapper else None
-
-
-def split_wrapped(wrapper: Wrapper, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
-    """A wrapper's own words, and those of the command that it starts."""
-    valued = f"{wrapper.valued} {wrapper.script} {wrapper.directory}"
-    rest = read_options(arguments, valued, leading=True).operands
-    if wrapper.skips:
-        rest = read_options(rest[wrapper.skips :], valued, leading=True).operands
-    return list(arguments[: len(arguments) - len(rest)]), rest
+def launches(invocation: Invocation) -> Iterable[Launch]:
+    program = invocation.program
+    if launcher := _LAUNCHERS.get(invocation.root.reader):
+        return launcher(invocation)
+    if program.operands == "command":
+        return _wrapped(invocation)
+    return _code(invocation) if program.language else _option_scripts(invocation)
 
 
 def quoted(words: Iterable[str]) -> str:
@@ -81,58 +55,78 @@ def quoted(words: Iterable[str]) -> str:
 def fed_script(command: Command) -> list[Launch]:
     """What a shell runs from its standard input."""
     if command.feed is None:
-        return []
+        return [Launch(file=path) for path in command.reads]
     script = Launch(script=f"{command.feed.text}\n", keeps_feed=False)
     return [script, UNKNOWN_LAUNCH] if command.feed.piped else [script]
 
 
-def script_file(command: Command, path: str) -> list[Launch]:
-    """A script file is not read, but a pipe or a descriptor is no file."""
+def script_file(command: Command, path: str, arguments: Sequence[str] = ()) -> list[Launch]:
+    """A script file is not unknown, but a pipe or a descriptor is no file."""
     if re.search(r"(^|/)(stdin|fd/+\d+)$", path) or ("dev/" in path and not path.isascii()):
-        return fed_script(command) if command.feed and path.endswith(("stdin", "/0")) else [UNKNOWN_LAUNCH]
-    return [UNKNOWN_LAUNCH] if SPLIT in path or (command.feed and is_unknown(path)) else []
+        fed = fed_script(command) if command.feed and path.endswith(("stdin", "/0")) else []
+        return fed or [Launch(file=path), UNKNOWN_LAUNCH]
+    return [UNKNOWN_LAUNCH] if SPLIT in path or (command.feed and is_unknown(path)) else [Launch(arguments, file=path)]
 
 
-def _wrapped(command: Command, wrapper: Wrapper, arguments: Sequence[str]) -> Iterator[Launch]:
-    own, words = split_wrapped(wrapper, arguments)
-    if command.program in ("su", "runuser") and not {"-u", "--user"} & {*own}:
-        own, words = [word for word in arguments if word != "--"], []
-    options = read_options(own, f"{wrapper.valued} {wrapper.script} {wrapper.directory}")
+def _wrapped(invocation: Invocation) -> Iterator[Launch]:
+    command, wrapper, options, words = invocation.command, invocation.program, invocation.options, invocation.wrapped
+    own = invocation.arguments
+    if command.program in ("su", "runuser") and not options.has("-u --user"):
+        own, words = [word for word in command.words[1:] if word != "--"], []
+        options = read_options(own, wrapper.valued)
     if options.has(wrapper.idle):
         return
     if any(SPLIT in word for word in own):
         yield UNKNOWN_LAUNCH
-    directory = next(reversed(options.values(wrapper.directory)), None)
+    levels = (*invocation.outer, (wrapper, options))
+    directory = next((path for entry, given in levels[::-1] for path in given.values(entry.directory)[::-1]), None)
     if command.program in ("sudo", "su") and (options.has("-i -l --login") or "-" in own):
         directory = HOME
     scripts = options.values(wrapper.script)
     for script in scripts:
         yield Launch(script=script, directory=directory)
     if command.program == "env" and options.has("-S --split-string"):
-        yield Launch(["env", *_split_string(own), *words], directory=directory)
+        yield Launch(["env", *_split_string(options), *words], directory=directory)
         return
     words = options.values("--entrypoint") + words
-    assigned = 0
-    while wrapper.assigns and assigned < len(words) and ("=" in words[assigned][1:] or words[assigned] == "-"):
+    joins, contained, assigned = "joins" in wrapper.traits, "contained" in wrapper.traits, 0
+    while (
+        "assigns" in wrapper.traits and assigned < len(words) and ("=" in words[assigned][1:] or words[assigned] == "-")
+    ):
         assigned += 1
-    if wrapper.joins and words:
+    if joins and words:
         yield Launch(script=unglobbed(" ".join(words)), directory=directory)
-    if wrapper.joins and not options.has("-x -e --exec"):
+    if joins and not options.has("-x -e --exec"):
         assigned = len(words)
     if words[assigned:]:
         if any(SPLIT in word for word in words[:assigned]):
             yield UNKNOWN_LAUNCH
         environment = dict(word.partition("=")[::2] for word in words[:assigned])
-        yield Launch(words[assigned:], None, environment, directory, wrapper.contained)
-    elif not scripts and not words and (wrapper.shell == "*" or options.has(wrapper.shell)):
+        yield Launch(words[assigned:], None, environment, directory, contained)
+        if later := _past_a_value(invocation):
+            yield Launch(later, None, environment, directory, contained)
+    elif not scripts and not words and options.has(wrapper.shell):
         yield from fed_script(command)
 
 
-def _split_string(own: list[str]) -> list[str]:
+def _past_a_value(invocation: Invocation) -> list[str]:
+    """The command, if its first word is rather the value of an option that the table does not list."""
+    words = invocation.wrapped
+    if (
+        0 not in invocation.options.unsure
+        or not invocation.arguments[-1:]
+        or find_program(program_name(words[0]) or "")
+    ):
+        return []
+    later = read_options(words[1:], invocation.program.valued, leading=True).operands
+    long = invocation.arguments[-1].startswith("--") and invocation.arguments[-1] != "--"
+    return later if long and later and find_program(program_name(later[0]) or "") else []
+
+
+def _split_string(options: Options) -> list[str]:
     """`env -S` has quotes, but escapes, variables and comments of its own."""
     import shlex
 
-    options = read_options(own, f"{WRAPPERS['env'].valued} -C")
     text, *more = options.values("-S --split-string")
     if more or options.given[-1][1] != text or is_unknown(text) or re.search(r"[\\$#\v\f]", text):
         return [SPLIT]
@@ -142,14 +136,15 @@ def _split_string(own: list[str]) -> list[str]:
         return [SPLIT]
 
 
-def _option_scripts(name: str, arguments: Sequence[str]) -> list[Launch]:
-    names = SCRIPT_OPTIONS.get(name, "")
-    scripts = read_options(arguments, f"{names} -f" if name == "tar" else names).values(names)
-    scripts += [word.partition("exec=")[2] for word in arguments if name == "tar" and "exec=" in word]
+def _option_scripts(invocation: Invocation) -> list[Launch]:
+    scripts = invocation.options.values(invocation.program.script)
+    if invocation.root.reader == "tar":
+        scripts += [word.partition("exec=")[2] for word in invocation.arguments if "exec=" in word]
     return [Launch(script=script) for script in scripts]
 
 
-def _shell(command: Command) -> list[Launch]:
+def _shell(invocation: Invocation) -> list[Launch]:
+    command = invocation.command
     remaining, letters = iter(command.words[1:]), ""
     operands: list[str] = []
     for word in remaining:
@@ -161,7 +156,10 @@ def _shell(command: Command) -> list[Launch]:
             return [Launch(script=word.partition("=")[2])]
         elif word.startswith("--"):
             letters += "c" * (word == "--command")
-            if word in ("--rcfile", "--init-file") and (hidden := script_file(command, next(remaining, ""))):
+            if (
+                word in ("--rcfile", "--init-file")
+                and (hidden := script_file(command, next(remaining, "")))[-1].file is None
+            ):
                 return hidden
         else:
             letters += word
@@ -172,35 +170,47 @@ def _shell(command: Command) -> list[Launch]:
     if "s" in letters or not operands:
         return fed_script(command)
     # An unknown first word may be `-c`.
-    return [UNKNOWN_LAUNCH] if operands[0][:1] == UNKNOWN and operands[1:] else script_file(command, operands[0])
+    if operands[0][:1] == UNKNOWN and operands[1:] and "/" not in operands[0]:
+        return [UNKNOWN_LAUNCH]
+    return [] if "n" in letters else script_file(command, operands[0], operands[1:])
 
 
-def _windows_shell(command: Command) -> list[Launch]:
-    """Their scripts are read as if they were bash, which finds the plain commands in them."""
+def _windows_shell(invocation: Invocation) -> list[Launch]:
+    command, language = invocation.command, invocation.program.language
+    fed = [launch if launch.words else replace(launch, language=language) for launch in fed_script(command)]
     for at, word in enumerate(command.words):
         switch = word.lower()
         if switch in ("/c", "//c", "/k") or (len(switch) > 1 and "-command".startswith(switch)):
-            return [Launch(script=" ".join(command.words[at + 1 :])), *fed_script(command)]
+            script = " ".join(command.words[at + 1 :])
+            return [Launch(script=script, language=language), *fed] if script != "-" else fed
         if switch == "-ec" or (len(switch) > 1 and "-encodedcommand".startswith(switch)):
-            return [UNKNOWN_LAUNCH]
-    return fed_script(command)
+            return [Launch(script=_decoded("".join(command.words[at + 1 : at + 2])), language=language)]
+    return fed + [Launch(file=path, language=language) for path in invocation.action[:1]]
 
 
-def _ssh(command: Command) -> Iterator[Launch]:
-    own, words = split_wrapped(Wrapper(SSH_OPTIONS, skips=1), command.words[1:])
-    if any(SPLIT in word for word in own):
+def _decoded(text: str) -> str:
+    from base64 import b64decode
+
+    try:
+        return unmarked(b64decode(text, validate=True).decode("utf-16-le"))
+    except ValueError:
+        return UNKNOWN
+
+
+def _ssh(ssh: Invocation) -> Iterator[Launch]:
+    if any(SPLIT in word for word in ssh.arguments):
         yield UNKNOWN_LAUNCH
-    for setting in read_options(own, SSH_OPTIONS).values("-o"):
+    for setting in ssh.options.values("-o"):
         if found := re.match(_SSH_SCRIPT_SETTING, setting):
             yield Launch(script=found[1])
-    if words:
-        yield Launch(script=unglobbed(" ".join(words)), directory=HOME)
+    if ssh.wrapped:
+        yield Launch(script=unglobbed(" ".join(ssh.wrapped)), directory=HOME)
     else:
-        yield from fed_script(command)
+        yield from fed_script(ssh.command)
 
 
-def _find(command: Command) -> Iterator[Launch]:
-    find = read_find(command.words[1:])
+def _find(invocation: Invocation) -> Iterator[Launch]:
+    find = read_find(invocation.command.words[1:])
     # An expansion counts as a possible `-exec` where a test would stand, not as a directory or a test's value.
     if any(SPLIT in word and before not in VALUED_TESTS for before, word in pairwise(["", *find.tests])):
         yield UNKNOWN_LAUNCH
@@ -212,11 +222,11 @@ def _find(command: Command) -> Iterator[Launch]:
             yield Launch([word.replace("{}", shown) for word in words], directory=directory)
 
 
-def _fd(command: Command) -> Iterator[Launch]:
-    words = command.words
+def _fd(fd: Invocation) -> Iterator[Launch]:
+    words = fd.command.words
     at = next((at for at, word in enumerate(words) if word in ("-x", "-X", "--exec", "--exec-batch")), 0)
     if at:
-        pattern, *directories = read_options(words[1:at], "-e -t -d -E --extension --type --exclude").operands or [""]
+        pattern, *directories = read_options(words[1:at], fd.program.valued).operands or [""]
         for directory in directories or ["."]:
             yield _filled(
                 words[at + 1 :], "{}", f"{directory}/{DEEP}{name_glob(pattern.strip('^$.') and pattern.strip('^$'))}"
@@ -236,25 +246,24 @@ def _fed_items(command: Command, *, lines: bool) -> list[str]:
     return [line.strip() for line in text.split("\n")] if lines else text.split()
 
 
-def _xargs(command: Command) -> Iterator[Launch]:
-    valued = "-a -d -E -I -J -L -n -P -R -S -s --arg-file --delimiter --max-args --max-procs --max-chars"
-    options = read_options(command.words[1:], valued, leading=True, attached="-i -e -l")
+def _xargs(xargs: Invocation) -> Iterator[Launch]:
+    command, options = xargs.command, xargs.options
     if any(SPLIT in value for _, value in options.given):
         yield UNKNOWN_LAUNCH
     placeholders = options.values("-I -J -i --replace")
     items = _fed_items(command, lines=bool(placeholders))
     if options.has("-a --arg-file") or any(value not in ("\n", "\\n") for value in options.values("-d --delimiter")):
         items = [UNKNOWN if placeholders else SPLIT]
-    words = options.operands or ["echo"]
+    words = xargs.wrapped or ["echo"]
     if not placeholders:
         yield Launch([*words, *items], keeps_feed=options.has("-a --arg-file"))
     for item in items if placeholders else ():
         yield Launch([word.replace(placeholders[-1] or "{}", item) for word in words], keeps_feed=False)
 
 
-def _parallel(command: Command) -> Iterator[Launch]:
-    options = read_options(command.words[1:], "-a -j -n -N -L -P -S --jobs --max-args --colsep --joblog", leading=True)
-    words = options.operands
+def _parallel(parallel: Invocation) -> Iterator[Launch]:
+    command, options, words = parallel.command, parallel.options, parallel.wrapped
+    words = words and (_past_a_value(parallel) or words)
     at = next((at for at, word in enumerate(words) if word.startswith(":::")), len(words))
     items = words[at + 1 :] or _fed_items(command, lines=True)
     if any(word.startswith(":::") for word in items) or "::::" in words or options.has("-a -I -n -N -X -m"):
@@ -264,12 +273,11 @@ def _parallel(command: Command) -> Iterator[Launch]:
         yield Launch(script=" ".join(_filled([layout], "{}", quoted([item])).words) if at else item, keeps_feed=False)
 
 
-def _git(command: Command) -> Iterator[Launch]:
-    options = read_options(command.words[1:], GIT_OPTIONS, leading=True)
-    action, *arguments = options.operands or [""]
-    settings = options.values("-c")
+def _git(git: Invocation) -> Iterator[Launch]:
+    action, arguments = "".join(git.action[:1]), git.arguments if git.outer else ()
+    settings = (git.outer[0][1] if git.outer else git.options).values("-c")
     if action == "config":
-        settings.append("=".join(read_options(arguments, "-f --file").operands[-2:]))
+        settings.append("=".join(git.options.operands[-2:]))
     for setting in settings:
         name, _, value = setting.partition("=")
         if found := re.match(_GIT_SCRIPT_SETTING, setting):
@@ -278,77 +286,80 @@ def _git(command: Command) -> Iterator[Launch]:
             )
         elif name.lower().startswith("alias."):
             yield Launch(script=f"git {value} {quoted(arguments) if action != 'config' else ''}")
-    yield from _option_scripts(f"git {action}", arguments)
-    inner = read_options(arguments, leading=True).operands
+    yield from _option_scripts(git)
+    inner = read_options(arguments, leading=True).operands if action in ("submodule", "bisect") else []
     if (action, *inner[:1]) == ("submodule", "foreach"):
         yield Launch(script=" ".join(read_options(inner[1:], leading=True).operands), directory=DEEP)
     elif (action, *inner[:1]) == ("bisect", "run"):
         yield Launch(inner[1:])
 
 
-def _tmux(command: Command) -> Iterator[Launch]:
-    action, *arguments = read_options(command.words[1:], "-L -S -f", leading=True).operands or [""]
-    operands = read_options(arguments, "-c -e -F -l -n -p -s -t -x -y", leading=True).operands
+def _tmux(tmux: Invocation) -> Iterator[Launch]:
+    action = "".join(tmux.action[:1])
+    operands = read_options(tmux.arguments, tmux.program.valued, leading=True).operands
     if action.startswith("send"):
         yield Launch(script=" ".join("\n" if key in ("Enter", "C-m", "C-c") else key for key in operands))
     elif operands and action.startswith(("new", "split", "respawn", "run")):
         yield Launch(operands) if operands[1:] else Launch(script=operands[0])
 
 
-def _awk(command: Command) -> Iterator[Launch]:
+def _awk(awk: Invocation) -> Iterator[Launch]:
     """Only a literal command is read; `system` with anything else, and a pipe into a shell, are unknown."""
-    for word in command.words[1:]:
+    for word in awk.arguments:
         for call in re.finditer(r'\bsystem\s*\((?:\s*"([^"\\]*)"\s*\))?', word) if "system" in word else ():
             yield UNKNOWN_LAUNCH if call[1] is None else Launch(script=call[1])
         if "|" in word and re.search(r'\|\s*"[\w/]{0,20}sh"', word):
             yield UNKNOWN_LAUNCH
 
 
-def _sed(command: Command) -> list[Launch]:
-    """GNU sed's `e`, as a command or after `s///`, hands text to a shell."""
-    options = read_options(command.words[1:], "-e -f -l --expression --file", attached="-i")
-    for script in options.values("-e --expression") or options.operands[:1]:
-        flags = script.rpartition(script[1])[2] if script.startswith("s") and script[1:] else ""
-        if re.fullmatch(r"[gpiImM\d]*e[gpiImM\d]*", flags) or re.match(r"[\d$,]*+e(?:\s|$)", script):
-            return [UNKNOWN_LAUNCH]
-    return []
+def _code(invocation: Invocation) -> list[Launch]:
+    """An interpreter's program. With none of its own, it runs whatever is piped into it."""
+    program, options, feed = invocation.program, invocation.options, invocation.command.feed
+    language, operands = program.language, options.operands
+    if code := operands[:1] if program.operands == "code" else options.values(program.code):
+        return [Launch(operands, "\n".join(code), language=language)]
+    if operands[:1] not in ([], ["-"], ["/dev/stdin"]):
+        return [Launch(operands[1:], file=operands[0], language=language)]
+    if feed is None:
+        return [Launch(file=path, language=language) for path in invocation.command.reads]
+    if feed.piped and is_unknown(feed.text):
+        return [Launch(file=feed.text, language=language), *[UNKNOWN_LAUNCH] * (not feed.saved)]
+    return [Launch(operands[1:], feed.text, language=language)]
 
 
-def _interpreter(command: Command) -> list[Launch]:
-    """With no program of its own, it runs whatever is piped into it. A script file is not unknown."""
-    piped = command.feed and command.feed.piped and not command.feed.saved and is_unknown(command.feed.text)
-    return [UNKNOWN_LAUNCH] if piped and command.words[1:2] in ((), ("-",), ("/dev/stdin",)) else []
-
-
-def _python(command: Command) -> list[Launch]:
+def _python(python: Invocation) -> list[Launch]:
     """`python -m twine upload` runs twine."""
-    options = read_options(command.words[1:], "-c -W -X", leading=True, attached="-m")
-    if not options.has("-m"):
-        return _interpreter(command)
-    at = next(at for at, word in enumerate(command.words) if word.startswith("-") and "m" in word)
-    attached = command.words[at].partition("m")[2]
-    return [Launch([*filter(None, [attached]), *command.words[at + 1 :]])]
+    if not python.options.has("-m"):
+        return _code(python)
+    words = python.command.words
+    at = next(at for at, word in enumerate(words) if word.startswith("-") and "m" in word)
+    return [Launch([*filter(None, [words[at].partition("m")[2]]), *words[at + 1 :]])]
 
 
-def _source(command: Command) -> list[Launch]:
-    operands = read_options(command.words[1:], leading=True).operands
-    return script_file(command, operands[0].replace(SPLIT, UNKNOWN)) if operands else []
+def _source(source: Invocation) -> list[Launch]:
+    operands = source.options.operands
+    return script_file(source.command, operands[0].replace(SPLIT, UNKNOWN), operands[1:]) if operands else []
 
 
-_LAUNCHERS: dict[str, Callable[[Command], Iterable[Launch]]] = {
-    **dict.fromkeys(SHELLS, _shell),
-    **dict.fromkeys(("pwsh", "powershell", "cmd"), _windows_shell),
-    **dict.fromkeys(("source", "."), _source),
-    **dict.fromkeys(("at", "batch"), fed_script),
-    **dict.fromkeys(("find", "gfind"), _find),
-    **dict.fromkeys(("fd", "fdfind"), _fd),
-    **dict.fromkeys(("xargs", "gxargs"), _xargs),
-    **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), _awk),
-    **dict.fromkeys(("python", "python3", "py", *(f"python3.{minor}" for minor in range(6, 20))), _python),
-    **dict.fromkeys(("sed", "gsed"), _sed),
-    **dict.fromkeys(("node", "perl", "ruby", "php"), _interpreter),
-    "ssh": _ssh,
-    "parallel": _parallel,
+def _apply_patch(invocation: Invocation) -> list[Launch]:
+    feed = invocation.command.feed
+    return [Launch(script="\n".join(invocation.arguments) or (feed.text if feed else UNKNOWN), language="patch")]
+
+
+_LAUNCHERS: dict[str, Callable[[Invocation], Iterable[Launch]]] = {
+    "apply_patch": _apply_patch,
+    "awk": _awk,
+    "fd": _fd,
+    "fed_script": lambda invocation: fed_script(invocation.command),
+    "find": _find,
     "git": _git,
+    "parallel": _parallel,
+    "python": _python,
+    "sed": lambda sed: [UNKNOWN_LAUNCH] * runs_commands(sed),
+    "shell": _shell,
+    "source": _source,
+    "ssh": _ssh,
     "tmux": _tmux,
+    "windows_shell": _windows_shell,
+    "xargs": _xargs,
 }

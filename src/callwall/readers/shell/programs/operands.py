@@ -1,45 +1,116 @@
-"""The paths that one command names, and which of them it changes."""
+"""The paths that one command names, and what it does with each."""
 
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+
+from msgspec.structs import replace
 
 from callwall.readers.activity import Command, Use
 from callwall.readers.marks import ANCHORS, ANY, HOME, SPLIT, START, UNKNOWN, is_unknown, unglobbed, with_home
-from callwall.readers.patches import diff_paths, envelope_paths
+from callwall.readers.patches import diff_paths
 from callwall.readers.shell.programs.archives import tar_uses, unzip_uses, zip_uses
 from callwall.readers.shell.programs.find import read_find
 from callwall.readers.shell.programs.git import git_uses
-from callwall.readers.shell.programs.grep import SEARCHERS, read_search
-from callwall.readers.shell.programs.inline_code import code_uses
-from callwall.readers.shell.programs.launching import SHELLS, find_wrapper, split_wrapped
+from callwall.readers.shell.programs.grep import searched_files
+from callwall.readers.shell.programs.invocation import Invocation, invoke
 from callwall.readers.shell.programs.options import Options, read_options
-from callwall.readers.shell.programs.usages import INLINE_CODE, UNLISTED, USAGES, Usage
-from callwall.readers.shell.programs.uses import may_have, mentioned, read, tree, within, written
-from callwall.readers.shell.programs.wrappers import SSH_OPTIONS
+from callwall.readers.shell.programs.sed import sed_uses
+from callwall.readers.shell.programs.table import Program, unlisted
+from callwall.readers.shell.programs.uses import (
+    deleted,
+    loaded,
+    may_have,
+    mentioned,
+    perhaps_read,
+    read,
+    tree,
+    within,
+    written,
+)
 
 _FILE_TESTS = frozenset(f"-{letter}" for letter in "bcdefghkLOGNprsSuwx")
 _GRANTING_MODE = r"0?7[0-7]{2}|(?:(?:[ugoa]*\+|[go]+[-=])[rwxX]*,?)+"  # the owner loses nothing
-_GNU_NAMES = frozenset(("gsed", "gtar", "grm", "gcp", "gmv", "gln", "gfind", "gdd"))
+_COPYING = frozenset(("cp", "copy", "sync", "rsync", "mv", "copyto", "scp"))
+_SENDING = _COPYING | {"upload", "upload-batch", "put", "put-object", "send", "cat", "import"}
+REMOTE = r"(?:[^/@]*@)?([^/]+?):"
 
 
-def command_uses(command: Command) -> list[Use]:
-    program, arguments = command.program or "", command.words[1:]
-    program = program[1:] if program in _GNU_NAMES else program
-    if reader := _READERS.get(program):
-        return reader(command)
-    if program.rstrip("0123456789.") in INLINE_CODE:
-        return _interpreter(command, INLINE_CODE[program.rstrip("0123456789.")])
-    if wrapping := find_wrapper(command):
-        wrapper = wrapping[0]
-        own, words = split_wrapped(*wrapping)
-        options = read_options(own, f"{wrapper.valued} {wrapper.script} {wrapper.directory}")
-        edited = words if program == "sudo" and options.has("-e --edit") else []
-        logs = options.values("-o --output") if program in ("time", "strace", "ltrace") else []
-        logs += options.operands if program == "script" else []
-        mounts = _mounts(options) if wrapper.contained else []
-        return read(options.values("--env-file")) + written(edited + logs) + mounts
-    return _by_usage(program, USAGES.get(program, UNLISTED), arguments)
+def command_uses(invocation: Invocation) -> list[Use]:
+    uses = _READERS.get(invocation.root.reader, _by_table)(invocation)
+    for program, options in invocation.outer if invocation.root.reader != "git" else ():
+        uses += _option_uses(program, options)
+    return uses
+
+
+def _option_uses(program: Program, options: Options) -> list[Use]:
+    if not options.given:
+        return []
+    uses = loaded(options.values(program.loads)) + written(options.values(program.writes))
+    for value in options.values(program.reads):
+        field = re.match(r"[\w.\[\]-]+=(@?)(.*)", value)  # as in `-F body=@notes.md`
+        uses += read([value]) if not field else read([field[2]]) if field[1] else perhaps_read([field[2]])
+    return uses
+
+
+def _by_table(invocation: Invocation) -> list[Use]:
+    program, options, name = invocation.program, invocation.options, invocation.command.program
+    uses, kind, operands = _option_uses(program, options), program.operands, options.operands
+    if kind in ("none", "code"):
+        return uses
+    if kind == "command":
+        uses += written(invocation.wrapped if options.has(program.in_place) else operands * (name == "script"))
+        return uses + _mounts(options) if "contained" in program.traits else uses
+    if kind == "sql":
+        return uses + loaded(mentioned(operands[: program.skips]))
+    known = {*options.values(program.valued)}
+    values = list(mentioned(value for _, value in options.given if value and (value not in known or SPLIT in value)))
+    if kind == "names":
+        return uses + _named(invocation, values)
+    if kind == "script":
+        return uses + loaded(values) + _script_uses(invocation)
+    if program.skips and not options.has(program.unless) and SPLIT not in "".join(operands[: program.skips]):
+        operands = operands[program.skips :]
+    swept = may_have(options, program.recursive)
+    uses += loaded(values) if kind == "load" else perhaps_read(values)
+    if kind == "copy":
+        return uses + (written(operands) if name == "install" and options.has("-d --directory") else _copy(invocation))
+    if kind == "delete":
+        return uses + deleted(operands, swept=swept)
+    if (kind == "write" and not options.has(program.harmless)) or options.has(program.in_place):
+        grants = name in ("chown", "chgrp") or (
+            name == "chmod" and re.fullmatch(_GRANTING_MODE, "".join(options.operands[:1]))
+        )
+        return uses + written(operands, swept=swept, reach="access" if grants else "present")
+    if program is unlisted():  # perhaps `-f.env`
+        attached = [option[2:] for option, _ in options.given if option[2:3] in (".", "/", HOME)]
+        return uses + perhaps_read([*mentioned(operands), *attached])
+    return uses + read(mentioned(operands), swept=swept, shown=kind != "load" and not options.has(program.unshown))
+
+
+def _named(invocation: Invocation, values: list[str]) -> list[Use]:
+    """`docker cp` and `aws s3 sync` send files, and write their last word unless it has a colon."""
+    action, paths = invocation.action, [*values, *mentioned(invocation.options.operands)]
+    if _SENDING.isdisjoint(action[:4]):
+        return loaded(path for path in paths if not is_unknown(path))
+    target = [] if _COPYING.isdisjoint(action[:4]) else action[2:][-1:]
+    target = [path for path in target if ":" not in path and not is_unknown(path)]
+    sent = [path for path in paths if path not in target] + invocation.options.values("-f --file")
+    return perhaps_read(sent, swept=invocation.options.has("-r --recursive") or "sync" in action) + written(target)
+
+
+def _script_uses(invocation: Invocation) -> list[Use]:
+    """An interpreter's operands: the script, and its arguments, which are read as an unlisted program's."""
+    program, options, words = invocation.program, invocation.options, invocation.options.operands
+    if options.has(program.in_place):
+        return written(words)
+    if options.has("-c" if program.reader == "shell" else "-m" if program.reader == "python" else ""):
+        return []  # they are those of a command of its own
+    if options.has(program.code):
+        words = ["", *words]
+    if not words:
+        return []
+    return loaded(words[:1]) + _by_table(invoke(Command(("", *words[1:]))))
 
 
 def _mounts(options: Options) -> list[Use]:
@@ -49,231 +120,153 @@ def _mounts(options: Options) -> list[Use]:
         named = re.search(r"(?:^|,)(?:source|src)=([^,]+)", mount)
         source = with_home(named[1] if named else mount.partition(":")[0])
         if (named or ":" in mount) and source.startswith((".", *ANCHORS)):
-            uses += read([source], swept=True)
+            uses += perhaps_read([source], swept=True)
             uses += [] if re.search(r"[:,](?:ro|readonly)\b", mount) else written([source])
     return uses
 
 
-def _by_usage(program: str, usage: Usage, arguments: Sequence[str]) -> list[Use]:
-    target = "-t --target-directory" if program in ("cp", "mv", "ln", "install") else ""
-    options = read_options(arguments, f"{usage.texts} {usage.inputs} {usage.outputs} {target}")
-    uses = read(options.values(usage.inputs)) + written(path for path in options.values(usage.outputs) if path != "-")
-    if usage.action == "none":
-        return uses
-    texts = set(options.values(usage.texts))
-    values = [value for _, value in options.given if value not in texts or SPLIT in value]
-    if usage.action == "names" and not {"cp", "copy", "sync"} & {*options.operands}:
-        return uses + read(path for path in mentioned(values + options.operands) if not is_unknown(path))
-    uses += read(mentioned(values))
-    if usage.action == "names":  # `docker cp`, `aws s3 sync`: a word with a colon is elsewhere
-        uses += written(path for path in options.operands[2:][-1:] if ":" not in path and not is_unknown(path))
-    operands = options.operands
-    mode_as_flag = program == "chmod" and options.has("-r -w -x")
-    if (
-        not options.has(usage.unless)
-        and not mode_as_flag
-        and not any(SPLIT in word for word in operands[: usage.skips])
-    ):
-        operands = operands[usage.skips :]
-    swept = may_have(options, usage.recursive)
-    if usage.action == "copy" and program == "install" and options.has("-d --directory"):
-        return uses + written(operands)
-    if usage.action == "copy":
-        return uses + _copy(program, options, swept)
-    if usage.action == "remove":
-        return uses + written(operands, swept=swept, follows_link=False)
-    if (usage.action == "write" and not options.has(usage.harmless)) or options.has(usage.in_place):
-        grants = program in ("chown", "chgrp") or (
-            program == "chmod" and re.fullmatch(_GRANTING_MODE, "".join(options.operands[:1]))
-        )
-        return uses + written(operands, swept=swept, reach="access" if grants else "present")
-    if usage is UNLISTED:  # perhaps `-f.env`
-        uses += read(word[2:] for word in arguments if re.match(rf"-\w[./{HOME}]", word))
-    return uses + read(mentioned(operands), swept=swept)
-
-
-def _copy(program: str, options: Options, swept: bool) -> list[Use]:
-    directories = options.values("-t --target-directory") if program not in ("rsync", "scp") else []
-    sources = options.operands
+def _copy(invocation: Invocation) -> list[Use]:
+    program, options, traits = invocation.program, invocation.options, invocation.program.traits
+    directories, sources = options.values(program.target), options.operands
+    swept, remote = may_have(options, program.recursive), "remote" in traits
     if directories:
         target = directories[-1]
     elif len(sources) > 1:
         *sources, target = sources
-    elif program == "ln" and not any(map(is_unknown, sources)):
+    elif "links" in traits and not any(map(is_unknown, sources)):
         target = "."
     else:
         return written(filter(is_unknown, sources)) + read(sources)
-    remote = program in ("rsync", "scp")
-    local = [source for source in sources if not (remote and re.match(r"[^/]+:", source))]
-    symbolic = options.has("-s --symbolic --symbolic-link") and program in ("ln", "cp")
-    if program in ("mv", "move-item") or options.has("--remove-source-files"):
-        uses = written(local, swept=True, follows_link=False)
-    elif not symbolic and (program in ("ln", "link") or (program == "cp" and options.has("-l --link"))):
-        uses = written(local)  # a hard link is a second way to change the file, which nothing can see later
+    local = [source for source in sources if not (remote and re.match(REMOTE, source))]
+    links = "links" in traits or invocation.command.program in ("cp", "gcp")
+    symbolic = links and options.has("-s --symbolic --symbolic-link")
+    if "moves" in traits or options.has("--remove-source-files"):
+        uses = deleted(local, swept=True) + read(local)
+    elif links and not symbolic and ("links" in traits or options.has("-l --link")):
+        uses = written(local) + read(
+            local
+        )  # a hard link is a second way to change the file, which nothing can see later
     else:
         uses = read(local, swept=swept and not symbolic)
-    if remote and re.match(r"[^/]+:", target):
+    if remote and (re.match(REMOTE, target) or options.has("-n --dry-run")):
         return uses
     is_directory = bool(directories) or len(sources) > 1 or target.endswith(("/", ".", HOME, START)) or target == "/tmp"
     merges = options.has("-T --no-target-directory") and not remote
-    replaces = program in ("mv", "ln")
+    replaces = "moves" in traits or "links" in traits
     for source in sources:
-        name = posixpath.basename(source if program == "rsync" else source.rstrip("/")).rpartition(":")[2]
+        whole = source if invocation.command.program == "rsync" else source.rstrip("/")
+        name = posixpath.basename(whole).rpartition(":")[2]
         inside = posixpath.join(
             target, UNKNOWN if SPLIT in source and is_unknown(name) else name.strip(HOME + START).replace(UNKNOWN, ANY)
         )
-        link = source if symbolic else None
-        uses.append(
-            Use(tree(inside) if swept else inside, "write", not replaces or is_directory, link_to=link, reach="new")
-        )
-        uses.append(Use(target, "write", not replaces or is_directory, link_to=None if is_directory else link))
+        link, follows = source if symbolic else None, not replaces or is_directory
+        uses.append(Use(tree(inside) if swept else inside, "write", follows, link_to=link, reach="new"))
+        uses.append(Use(target, "write", follows, link_to=None if is_directory else link))
+        if remote and any(option.startswith("--del") for option, _ in options.given):
+            uses += deleted([inside], swept=True)
     if swept and (merges or not is_directory):
         uses.append(Use(tree(target), "write", not replaces, new_only=not merges, reach="new"))
     return uses
 
 
-def _sed(command: Command) -> list[Use]:
-    options = read_options(command.words[1:], "-e -f -l --expression --file", attached="-i -I")
-    scripts, files = options.values("-e --expression"), [word for word in options.operands if word]
-    if not options.has("-e -f --expression --file") and files and SPLIT not in files[0]:
-        scripts, files = files[:1], files[1:]
-    uses = read(options.values("-f --file"))
-    for script in scripts:
-        # `w FILE` and `r FILE`, as a command or after `s///`.
-        for verb, path in re.findall(r"(?m)(?:^|(?<!^s)[;{/$\d])[gpiI ]{0,4}([wWrR]) ([^\s;]+)$", script[:10_000]):
-            uses += (
-                [Use(path, "write" if verb in "wW" else "read")]
-                if path.count("/") < 2 or path[0] in ("/", ".", HOME)
-                else []
-            )
-    return uses + (written(files) if options.has("-i -I --in-place") else read(files))
-
-
-def _awk(command: Command) -> list[Use]:
-    uses = _by_usage("awk", USAGES["awk"], command.words[1:])
-    if "inplace" in command.words:
+def _awk(awk: Invocation) -> list[Use]:
+    uses = _by_table(awk)
+    if "inplace" in awk.arguments:
         uses = written(use.path for use in uses)
-    for word in command.words[1:]:
-        uses += written(re.findall(r'print[^>;}\n]{0,200}>>?\s{0,9}"([^"]{1,999})"', word))
-        uses += read(re.findall(r'getline[^<;}\n]{0,40}<\s{0,9}"([^"]{1,999})"', word))
+    for word in awk.arguments:
+        uses += written(re.findall(r'print[^>;}\n]{0,200}>>?\s{0,9}"([^"]{1,999})"', word) if ">" in word else ())
+        uses += read(re.findall(r'getline[^<;}\n]{0,40}<\s{0,9}"([^"]{1,999})"', word) if "<" in word else ())
     return uses
 
 
-def _json_filter(command: Command) -> list[Use]:
-    words, arguments, files = iter(command.words[1:]), [], []
+def _json_filter(jq: Invocation) -> list[Use]:
+    words, arguments, files = iter(jq.arguments), [], []
     for word in words:
         if word in ("--arg", "--argjson", "--slurpfile", "--rawfile"):
             _, value = next(words, ""), next(words, "")
             files += [value] if word.endswith("file") else []
         elif word not in ("e", "eval"):
             arguments.append(word)
-    return read(files) + _by_usage("jq", USAGES["jq"], arguments)
+    return read(files) + _by_table(replace(jq, options=read_options(arguments, jq.program.valued)))
 
 
-def _search(command: Command) -> list[Use]:
-    search = read_search(command)
-    return read(search.files + search.options.values("-f --file"))
+def _search(search: Invocation) -> list[Use]:
+    shown = not search.options.has(search.program.unshown)
+    return read(searched_files(search), shown=shown) + _option_uses(search.program, search.options)
 
 
-def _find(command: Command) -> list[Use]:
-    find = read_find(command.words[1:])
-    removed = written(find.found, follows_link=False) if "-delete" in find.tests else []
+def _find(invocation: Invocation) -> list[Use]:
+    find = read_find(invocation.command.words[1:])
+    removed = deleted(find.found) if "-delete" in find.tests else []
     removed += written(word for word in find.starts if SPLIT in word)  # it may hold `-delete`
-    return read(find.starts) + written(find.output_files) + removed
+    return loaded(find.starts) + written(find.output_files) + removed
 
 
-def _dd(command: Command) -> list[Use]:
-    operands = [word for word in command.words[1:] if word.startswith(("if=", "of=", SPLIT, UNKNOWN))]
+def _dd(dd: Invocation) -> list[Use]:
+    operands = [word for word in dd.arguments if word.startswith(("if=", "of=", SPLIT, UNKNOWN))]
     return [Use(word[3:] if word[0] in "io" else word, "read" if word[0] == "i" else "write") for word in operands]
 
 
-def _second_is_output(command: Command) -> list[Use]:
-    operands = read_options(
-        command.words[1:], "-a -b -C -c -f -l -n -s -w" if command.program != "uniq" else "-f -s -w"
-    ).operands
-    return read(operands[:1]) + written(operands[1:2])
-
-
-def _download(command: Command) -> list[Use]:
-    program, arguments = command.program or "", command.words[1:]
-    usage = USAGES[program]
-    options = read_options(arguments, usage.texts)
-    uses = _by_usage(program, usage, arguments)
-    sent = options.values(
-        "-d -F -H --data --data-ascii --data-binary --data-urlencode --json --form --header --variable"
-    )
+def _download(download: Invocation) -> list[Use]:
+    options, curl = download.options, download.root.reader == "curl"
+    uses = _option_uses(download.program, options)
+    sent = options.values(download.program.sends) + options.values("-H --header --variable") if curl else []
     uses += read(found[1] for value in sent if (found := re.match(r"(?:[\w.-]*=?@|[\w.-]+=<)([^;]+)", value)))
     uses += read(
         mentioned(url for url in options.operands + options.values("--url") if url.lower().startswith("file:"))
     )
-    if options.has("-O --remote-name --remote-name-all") == (program == "curl") and not options.has(
-        "--output-document --spider"
-    ):
-        directory = (options.values("--output-dir --directory-prefix" + " -P" * (program == "wget")) or ["."])[-1]
+    if options.has("-O --remote-name --remote-name-all") == curl and not options.has("--output-document --spider"):
+        directory = (options.values("--output-dir" if curl else "-P --directory-prefix") or ["."])[-1]
         names = [unglobbed(url).partition("?")[0].rpartition("/")[2] for url in options.operands]
         uses += within(directory, written("." if is_unknown(name) else name for name in names))
     return uses
 
 
-def _interpreter(command: Command, code_options: str) -> list[Use]:
-    scripted = command.program in ("perl", "ruby")
-    options = read_options(
-        command.words[1:], code_options, leading=True, attached="-i -M -m -I -F -x" if scripted else ""
-    )
-    programs = options.values(code_options)
-    if not programs and command.feed and options.operands[:1] in ([], ["-"]):
-        programs = [command.feed.text]
-    uses = [use for program in programs for use in code_uses(program)]
-    if scripted and options.has("-i"):
-        return uses + written(options.operands)
-    if options.has("-m"):
-        return uses  # the module is read as a command of its own
-    inputs = [value for option, value in options.given if option not in code_options.split()]
-    return uses + read(mentioned(inputs)) + _by_usage("", UNLISTED, options.operands)
-
-
-def _shell(command: Command) -> list[Use]:
-    options = read_options(command.words[1:], "-o -O", leading=True)
-    return [] if options.has("-c") else _by_usage("", UNLISTED, options.operands)
-
-
-def _patch(command: Command) -> list[Use]:
-    options = read_options(command.words[1:], "-d -i -o -p -r -F -z --directory --input --output --strip")
+def _patch(patch: Invocation) -> list[Use]:
+    options, feed = patch.options, patch.command.feed
     strip = next((int(count) for count in options.values("-p --strip") if re.fullmatch("[0-9]{1,3}", count)), None)
-    changed = options.operands[:1] or (diff_paths(command.feed.text, strip) if command.feed else []) or ["."]
-    uses = read(changed) if options.has("--dry-run") else written(options.values("-o --output") or changed)
-    uses += read(options.operands[1:] + options.values("-i --input"))
+    changed = options.operands[:1] or (diff_paths(feed.text, strip) if feed else []) or ["."]
+    uses = loaded(changed) if options.has("--dry-run") else written(options.values("-o --output") or changed)
+    uses += loaded(options.operands[1:] + options.values("-i --input"))
     return within((options.values("-d --directory") or ["."])[-1], uses)
 
 
-def _apply_patch(command: Command) -> list[Use]:
-    text = "\n".join(command.words[1:]) or (command.feed.text if command.feed else UNKNOWN)
-    return written(envelope_paths(text) + [UNKNOWN] * is_unknown(text))
+def _tested(test: Invocation) -> Iterator[str]:
+    return (path for flag, path in zip(test.arguments, test.arguments[1:], strict=False) if flag in _FILE_TESTS)
 
 
-def _test(command: Command) -> list[Use]:
-    return read(path for test, path in zip(command.words, command.words[1:], strict=False) if test in _FILE_TESTS)
+def _openssl(openssl: Invocation) -> list[Use]:
+    """Most subcommands show only the public part of what they are given."""
+    action, options = "".join(openssl.action[:1]), openssl.options
+    public = action in ("x509", "req", "verify", "crl", "ca", "dgst", "s_client", "s_server", "crl2pkcs7")
+    shown = not (
+        public or options.has("-pubout -pubin -nokeys") or (options.has("-noout") and not options.has("-text"))
+    )
+    inputs = [*options.values("-in"), *mentioned(options.operands[1:])]
+    return _option_uses(openssl.program, options) + read(inputs, shown=shown)
 
 
-_READERS: dict[str, Callable[[Command], list[Use]]] = {
-    **dict.fromkeys(SEARCHERS, _search),
-    **dict.fromkeys(SHELLS, _shell),
-    **dict.fromkeys(("awk", "gawk", "mawk", "nawk"), _awk),
-    **dict.fromkeys(("jq", "yq", "gojq"), _json_filter),
-    **dict.fromkeys(("uniq", "xxd", "split"), _second_is_output),
-    **dict.fromkeys(("curl", "wget"), _download),
-    **dict.fromkeys(("apply_patch", "applypatch", "apply-patch"), _apply_patch),
-    **dict.fromkeys(("test", "[", "[["), _test),
-    **dict.fromkeys(("tar", "bsdtar"), tar_uses),
-    "zip": zip_uses,
-    "unzip": unzip_uses,
-    "git": git_uses,
-    "sed": _sed,
-    "find": _find,
+def _ssh_keygen(keygen: Invocation) -> list[Use]:
+    return (loaded if keygen.options.has("-l -y -e -F -L -B") else written)(keygen.options.values("-f"))
+
+
+_READERS: dict[str, Callable[[Invocation], list[Use]]] = {
+    "apply_patch": lambda _: [],  # its text is read as a patch
+    "awk": _awk,
+    "curl": _download,
     "dd": _dd,
+    "find": _find,
+    "git": git_uses,
+    "grep": _search,
+    "jq": _json_filter,
+    "openssl": _openssl,
     "patch": _patch,
-    "ssh": lambda command: read(read_options(command.words[1:], SSH_OPTIONS).values("-i -F")),
-    "xargs": lambda command: read(
-        read_options(command.words[1:], "-a --arg-file", leading=True).values("-a --arg-file")
-    ),
+    "second_is_output": lambda each: read(each.action[:1]) + written(each.action[1:2]),
+    "sed": sed_uses,
+    "ssh_keygen": _ssh_keygen,
+    "tar": tar_uses,
+    "test": lambda test: loaded(_tested(test)),
+    "unzip": unzip_uses,
+    "wget": _download,
+    "zip": zip_uses,
 }
