@@ -1,10 +1,10 @@
 """Compares a policy's glob with a name, or with a word that holds the shell's own wildcards."""
 
-from callwall.readers.marks import ANY, BRACKET, DEEP, NAME, ONE, SPLIT, STAR, UNKNOWN
+from callwall.readers.marks import ANY, BRACKET, DEEP, NAME, ONE, ORIGINS, SPLIT, STAR, UNKNOWN
 
 MAX_WORD = 255  # a longer word with wildcards is not compared: it may match
 
-_RUNS = frozenset((STAR, ANY, NAME, DEEP, UNKNOWN, SPLIT))
+_RUNS = frozenset((STAR, ANY, NAME, DEEP, UNKNOWN, SPLIT, *ORIGINS))
 
 
 def wildcard_match(parts: list[str], name: str) -> bool:

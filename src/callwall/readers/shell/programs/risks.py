@@ -36,7 +36,9 @@ def command_risks(
     elif program.operands == "script" or "hosts" in program.traits:
         risks |= _hosted(invocation, variables)
     elif program.shell and options.has(program.shell):
-        if not (invocation.wrapped or options.has(program.idle) or options.has(program.script)):
+        words = invocation.command.words
+        starts = {"-c", "--command"} & {*words} if invocation.command.program == "su" else invocation.wrapped
+        if not (starts or options.has(program.idle) or options.has(program.script)):
             risks["opens_shell"] = options.operands != [] or not program.skips
     elif invocation.root.reader == "git" and discards_directory(invocation):
         risks["discards_work"] = True

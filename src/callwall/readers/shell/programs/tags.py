@@ -88,4 +88,6 @@ def _holds(choice: str, action: Sequence[str], options: Options, feed: str, vari
     if name[-1] == "*":
         return any(option.startswith(name[:-1]) for option, _ in options.given)
     values = options.values(name)
+    if equals and "" in values:  # the table does not say that it takes a value, so that stands among the operands
+        values += [word for at, word in enumerate(options.operands) if at in options.unsure]
     return any(_is(glob.lower(), value.lower()) for value in values) if equals else bool({*values} - {"false"})
