@@ -55,7 +55,7 @@ CASES = {
     "s = requests.Session(); s.delete(f'https://a.example/{n}')": "+risk destroys_data",
     "httpx.Client(base_url='https://a.example').get('v1')": "connect https://a.example/v1",
     "s = socket.socket(); s.connect(('a.example', 9)); os.dup2(s.fileno(), 0)": "+risk opens_shell",
-    "sqlite3.connect(':memory:').cursor().execute('DROP TABLE a')": "sql DROP TABLE a",
+    "sqlite3.connect(':memory:').cursor().execute('DROP VIEW a')": "sql DROP VIEW a",
     "os.remove('a')\nprint(": "+doubt",
 }
 
