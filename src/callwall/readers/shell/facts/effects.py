@@ -52,7 +52,7 @@ def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[...
 
 
 def _script_uses(script: Script) -> list[Use]:
-    from callwall.readers.shell.reader import report
+    from callwall.readers.shell.facts.report import report  # a call with no script does not pay for it
 
     scope = Scope(Activity(), WorkBudget())
     try:
