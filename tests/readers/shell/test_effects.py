@@ -12,8 +12,8 @@ SECRETS = PathList(["~/.ssh", "**/.env"])
 PROJECT = PathList([".", "/tmp"])
 
 
-def effects(source, place=HERE, tool=""):
-    return read_effects(source, place, Arguments({}).read, tool)
+def effects(source, place=HERE, shell=False):
+    return read_effects(source, place, Arguments({}).read, shell)
 
 
 def overall(facts):
@@ -334,8 +334,8 @@ def test_patches(source, fact):
 
 def test_a_shell_runs_what_looks_like_a_patch():
     source = "--- a/x\n+++ b/x\n@@ -1 +1 @@\n rm -rf /srv\n"
-    assert writes_outside(source, tool="apply_patch") is False
-    assert writes_outside(source, tool="Bash") is True
+    assert writes_outside(source, shell=False) is False
+    assert writes_outside(source, shell=True) is True
 
 
 def test_removing_a_link_leaves_its_target(tmp_path):
