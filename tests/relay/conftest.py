@@ -46,7 +46,7 @@ def relay_deployment(tmp_path_factory):
     home = tmp_path_factory.mktemp("relay") / "home"
     with scripted_provider() as provider:
         upstreams = [f"--upstream={name}={provider.url}" for name in ("openai", "anthropic", "gemini", "local")]
-        with serve(home, args=upstreams, env=PROVIDER_KEYS) as server:
+        with serve(home, args=[*upstreams, "--share-keys-with=trusted-tenant"], env=PROVIDER_KEYS) as server:
             with mock.patch.dict(os.environ, {"CALLWALL_HOME": str(home)}, clear=True):
                 store = open_store()
             yield server, provider, local_admin(store)

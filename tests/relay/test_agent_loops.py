@@ -1,5 +1,6 @@
 """Whole agent loops, through a real server, with each official SDK."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +8,7 @@ import pytest
 
 from callwall.admin.policies import rules
 from callwall.enforcement.approvals.review import decide_hold, list_holds
+from tests.support.billing import model_request
 from tests.support.model_clients import API_ERRORS
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS, Use, events
@@ -16,6 +18,8 @@ SEARCH, SHELL = Use("search", {"query": "café"}), Use("shell", {"command": "XXX
 REFUND = Use("refund", {"amount": 600, "order": "order-4711"})
 NO_SHELL = {"label": "no shell", "tool": "shell", "verdict": "deny"}
 BIG_REFUNDS = {"tool": "refund", "when": {"arguments.amount": {"gt": 500}}, "verdict": "pending_approval"}
+NO_EMAIL = {"tool": "search", "verdict": "sanitize", "sanitize": {"presets": ["email"]}}
+MAIL, MASKED = Use("search", {"query": "to ana@example.com"}), Use("search", {"query": "to [redacted:email]"})
 
 every_api = pytest.mark.parametrize("api", APIS)
 both_ways = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
@@ -194,10 +198,32 @@ def test_an_inbound_approval_releases_the_request_but_not_the_arguments(agent, p
 
 @every_api
 @both_ways
-def test_masked(agent, provider, api, stream):
-    bot = agent({"tool": "search", "verdict": "sanitize", "sanitize": {"presets": ["email"]}})
-    provider.script([Use("search", {"query": "mail to ana@example.com"})])
-    assert run_to_the_end(bot.converse(api, stream=stream))[0] == [Use("search", {"query": "mail to [redacted:email]"})]
+def test_masked_and_told(agent, provider, api, stream):
+    bot = agent(NO_EMAIL, NO_SHELL)
+    provider.script(["Looking.", SEARCH, MAIL], [MAIL, SHELL], ["All done."])
+    ran, told = run_to_the_end(bot.converse(api, stream=stream))
+    assert ran == [SEARCH, MASKED, MASKED] and told.count("`search` go on with a value masked") == 2
+    second, third = (received.json for received in provider.received[1:])
+    [history] = second.keys() & {"messages", "input", "contents"}
+    assert third[history][: len(second[history])] == second[history] and "a value masked" in str(second)
+
+
+@pytest.mark.parametrize(
+    ("api", "kind"), [("anthropic", "content_block_start"), ("responses", "response.output_item.added")]
+)
+def test_what_follows_a_masked_call_in_a_stream_keeps_its_order(agent, provider, api, kind):
+    provider.script([MAIL, "Between.", MAIL, "After."], [MAIL, "Between.", MAIL, "After."])
+    bot = agent(NO_EMAIL)
+    lines = bot.post(*model_request(api, stream=True)).text.splitlines()
+    starts = [event for line in lines if line.startswith("data:") and (event := json.loads(line[5:]))["type"] == kind]
+    assert [event.get("index", event.get("output_index")) for event in starts] == list(range(6))
+    assert bot.converse(api, stream=True).turn().calls == [MASKED, MASKED]
+
+
+def test_a_client_that_parses_the_text_as_json_is_told_of_a_mask_in_a_header(agent, provider):
+    provider.script([MAIL])
+    answer = agent(NO_EMAIL).post(*model_request("chat", response_format={"type": "json_object"}))
+    assert answer.json()["choices"][0]["message"]["content"] is None and answer.headers["x-callwall-masked"] == "1"
 
 
 @every_api

@@ -136,6 +136,8 @@ def test_a_workspace_has_its_own_credentials_and_cannot_draw_out_the_servers(age
     bot = agent()
     theirs = workspaces.create_workspace(bot.admin, "relay-tenant", "boss")
     secret = keys.add_key(theirs, "bot")[1]
+    refusal = bot.server.request("POST", "/v1/chat/completions", CHAT, secret)
+    assert (refusal.status_code, refusal.json()["error"]["code"]) == (401, "no_provider_key")
     registry.save_upstream(theirs, "openai", credential="tenant-key")
     bot.server.request("POST", "/v1/chat/completions", CHAT, secret)
     bot.post("/v1/chat/completions", CHAT)
@@ -144,6 +146,13 @@ def test_a_workspace_has_its_own_credentials_and_cannot_draw_out_the_servers(age
     registry.remove_upstream(bot.admin, "openai")
     sent = [received.headers.get("authorization") for received in provider.received]
     assert sent == ["Bearer tenant-key", "Bearer for-openai", None]
+
+
+def test_the_operator_can_share_the_servers_keys_with_a_workspace(agent, provider):
+    bot = agent()
+    secret = keys.add_key(workspaces.create_workspace(bot.admin, "trusted-tenant", "chief"), "bot")[1]
+    assert bot.server.request("POST", "/v1/chat/completions", CHAT, secret).ok
+    assert provider.received[0].headers["authorization"] == "Bearer for-openai"
 
 
 def test_a_missing_provider_key_is_named_before_anything_is_sent():

@@ -38,12 +38,14 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
     callback=_upstreams,
     help="Where the relay sends a provider's requests. Repeatable.",
 )
+@click.option("--share-keys-with", multiple=True, metavar="WORKSPACE", help="It may spend the server's provider keys.")
 @click.option("--egress-port", type=_PORT, help="Also run the egress proxy, on this port.")
 @click.option("--public-url", envvar="CALLWALL_PUBLIC_URL", help="Where people reach the console, if not the above.")
 @click.option("--tls-cert", "tls_certificate", type=_FILE, help="Serve HTTPS with this PEM certificate chain.")
 @click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
 @click.option("--trusted-proxy", "trusted_proxies", multiple=True, metavar="CIDR", help="Believe its X-Forwarded-*.")
 @click.option("--key-rate", type=_POSITIVE, help="Requests a second that a worker takes from one agent key.")
+@click.option("--in-flight-mb", type=click.IntRange(64), default=256, help="Of request bodies that a worker holds.")
 @click.option("--client-timeout", type=_POSITIVE, default=30, help="Seconds for a client to send its request.")
 @click.option("--drain", type=click.IntRange(1), default=30, help="Seconds for open requests to end at shutdown.")
 @click.option(

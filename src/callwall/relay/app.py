@@ -1,5 +1,7 @@
 """The relay as an ASGI handler."""
 
+from collections.abc import Collection
+
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.relay.errors import problem_of
 from callwall.relay.headers import agent_key
@@ -15,9 +17,9 @@ _UNWATCHED_SECONDS = 0.02  # so that the watching task is started while the mode
 
 
 class Relay:
-    def __init__(self, agent_keys: AgentKeys, upstreams: dict[str, str]) -> None:
+    def __init__(self, agent_keys: AgentKeys, upstreams: dict[str, str], share_keys_with: Collection[str]) -> None:
         self._agent_keys = agent_keys
-        self._providers = Providers(upstreams)
+        self._providers = Providers(upstreams, share_keys_with)
 
     async def close(self) -> None:
         await self._providers.close()

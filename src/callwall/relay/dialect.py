@@ -57,6 +57,8 @@ class ToolCall:
         self.maskable = True
         self.notice: str | None = None
         self.masked: Json | None = None
+        self.remark: str | None = None  # tells of the mask
+        self.preface = ""  # the remarks on the calls that are released with this one, if it is the first
         self.id: Any = None
         self.shown = self
 
@@ -88,6 +90,7 @@ class Reader(ABC, Generic[AnyCall]):
         self.open = 0  # how many calls, or groups of calls, are still arriving
         # Clients could read different calls from these bytes, so they get the relay's reading instead.
         self.irregular = False
+        self.prefaced: list[int] = []  # the positions before which a text has been put
         self.model = ""
         self.usage: Json = {}
         self.usage_final = False
@@ -118,6 +121,12 @@ class Reader(ABC, Generic[AnyCall]):
         """These calls are ruled on. Providers want a turn's calls last, next to their results, so notices go first."""
         for place, call in zip(calls, sorted(calls, key=lambda call: call.notice is None), strict=True):
             place.shown = call
+        if calls:
+            calls[0].preface = "\n\n".join(call.remark for call in calls if call.remark and not call.notice)
+
+    def moved(self, position: int) -> int:
+        """Where the client finds what the provider put there."""
+        return position + sum(place <= position for place in self.prefaced)
 
     def after_error(self, problem: Problem) -> Json | None:
         """The event that the provider would send after an error event, if any."""
@@ -149,6 +158,7 @@ class Dialect(ABC):
     reader: ClassVar[type[Reader[Any]]]
     prices: ClassVar[tuple[str, str]]  # the provider and the flavour under which genai-prices reads its usage
     output_limits: ClassVar[tuple[str, ...]]
+    json_formats: ClassVar[tuple[tuple[str, ...], ...]]  # where a request gives the format of the text
     keep_alive: ClassVar[bytes] = KEEP_ALIVE
     named_events: ClassVar[bool] = False
     array_streams: ClassVar[bool] = False
@@ -200,6 +210,10 @@ class Dialect(ABC):
         found = type(metadata) is dict and (metadata.get("session_id") or metadata.get("conversation_id"))
         return found if type(found) is str else None
 
+    def parses_text(self, request: Json) -> bool:
+        """Whether the client has asked for JSON, and so would fail on a remark."""
+        return any(_asks_for_json(request, *path) for path in self.json_formats)
+
     def ask_for_usage(self, request: Json) -> bool:
         """Whether the request had to be changed for its reply to state usage."""
         return False
@@ -226,6 +240,12 @@ class Dialect(ABC):
                 tool.home.pop(tool.entry, None)
         for home, entries in doomed.values():
             home[:] = [entry for entry in home if id(entry) not in entries]
+
+
+def _asks_for_json(value: Any, *path: str) -> bool:
+    for key in path:
+        value = value.get(key) if type(value) is dict else None
+    return type(value) is str and "json" in value
 
 
 def event_type(event: Json, name: bytes | None) -> str:

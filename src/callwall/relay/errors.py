@@ -11,6 +11,7 @@ from callwall.relay.reply import CutOff
 from callwall.shared_state import StoreError
 from callwall.web.agents import as_http_error
 from callwall.web.asgi import HttpError
+from callwall.web.in_flight import NoRoom
 
 UNINSPECTABLE = "firewall_uninspectable"
 
@@ -33,8 +34,8 @@ def held(outcome: Outcome) -> Problem:
 def problem_of(error: Exception, *, in_reply: bool) -> Problem:
     if isinstance(error, Problem):
         return error
-    if isinstance(error, Unavailable | StoreError):
-        error = as_http_error(error if isinstance(error, Unavailable) else Unavailable(str(error)))
+    if isinstance(error, Unavailable | NoRoom | StoreError):
+        error = as_http_error(Unavailable(str(error)) if isinstance(error, StoreError) else error)
     if isinstance(error, HttpError):
         return Problem(error.status, error.code, error.message)
     if isinstance(error, RecursionError):

@@ -71,6 +71,12 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
         parameters.append(parameter)
     if provider.credential and not has_own_key:
         headers.append(_credential_header(route, provider.credential))
+    elif not has_own_key and provider.key_withheld:
+        message = (
+            f"This workspace has no key for `{provider.name}`: store one in the console, or keep your own key and send"
+            " the agent key as X-Callwall-Key. The operator can share the server's with `serve --share-keys-with`."
+        )
+        raise HttpError(401, "no_provider_key", message)
     elif not has_own_key and provider.base in BUILT_IN.values():
         message = (
             f"The firewall has no key for `{provider.name}`: set {provider.name.upper()}_API_KEY for the server, store"

@@ -31,6 +31,7 @@ class Judge:
         self._tools: list[Call] = []
         self._denied: set[str] = set()
         self.stripped: list[Offered] = []
+        self.remarks = True  # whether the reply may gain a text on each masked call
         for tool in tools:
             _check_name(tool.name, *tool.aliases)
             self._schemas[tool.name] = tool.schema or self._schemas.get(tool.name)
@@ -68,6 +69,7 @@ class Judge:
             for call in group:
                 _apply(next(decided).decision, call)
             _rewrap(group[0], group[1:])
+            group[0].remark = "\n\n".join(call.remark for call in group if call.remark and self.remarks)
         return []
 
     def _as_call(self, call: ToolCall) -> Call:
@@ -114,6 +116,8 @@ def _apply(decision: Decision, call: ToolCall) -> None:
         )
     elif decision.masked:
         call.masked = decision.arguments
+        why = decision.public_reason or decision.reason
+        call.remark = f"[callwall] The firewall let the call to `{call.name}` go on with a value masked: {why}"
 
 
 def _unwrap(wrapper: ToolCall) -> list[ToolCall]:

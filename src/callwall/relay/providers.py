@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection
 
 import aiohttp
 from msgspec import Struct
@@ -10,7 +11,15 @@ from yarl import URL
 
 from callwall.enforcement.client.keys import KeyClient
 from callwall.errors import UserError
-from callwall.shared_state.providers import BUILT_IN, NAME, ProviderRow, registered_providers, url_fault
+from callwall.ids import DEFAULT_WORKSPACE
+from callwall.shared_state.providers import (
+    BUILT_IN,
+    NAME,
+    ProviderRow,
+    registered_providers,
+    url_fault,
+    workspace_names,
+)
 from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
 from callwall.web.reach import PublicResolver, why_not_public
@@ -24,6 +33,7 @@ class Provider(Struct, frozen=True):
     base: str  # normalised, with no slash at the end
     credential: str | None
     public_only: bool = False
+    key_withheld: bool = False  # the server has a key, which this workspace may not spend
 
     def url(self, path: str, query: str) -> URL:
         # People paste a provider's base URL with its version, which the request's path has too.
@@ -43,7 +53,7 @@ class Habits(dict[tuple[str, str, str], str]):
 class Providers:
     """The server's own upstreams, under each workspace's, and the connections to them."""
 
-    def __init__(self, given: dict[str, str]) -> None:
+    def __init__(self, given: dict[str, str], share_keys_with: Collection[str] = ()) -> None:
         for name, url in given.items():
             if not re.fullmatch(NAME, name):
                 raise UserError(f"the upstream's name `{name}` must be 1 to 64 letters, digits, `-` and `_`")
@@ -52,6 +62,7 @@ class Providers:
         self._own = {
             name: Provider(name, _base(url), _from_environment(name)) for name, url in (BUILT_IN | given).items()
         }
+        self._may_spend = {DEFAULT_WORKSPACE, *share_keys_with}
         self._workspaces: dict[str, tuple[int, dict[str, Provider]]] = {}
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
         self.habits = Habits()
@@ -62,14 +73,18 @@ class Providers:
         known = self._workspaces.get(workspace)
         if known is None or known[0] < epoch:
             registered = await firewall.read_async(registered_providers, firewall.store, workspace)
-            known = self._workspaces[workspace] = epoch, self._merged(registered)
+            names = await firewall.read_async(workspace_names, firewall.store, workspace)
+            known = self._workspaces[workspace] = epoch, self._merged(registered, bool(names & self._may_spend))
         if name not in known[1]:
             message = f"there is no upstream `{name}`; an admin registers one, or `serve --upstream NAME=URL` does"
             raise HttpError(404, "unknown_upstream", message)
         return known[1][name]
 
-    def _merged(self, registered: list[tuple[ProviderRow, str | None]]) -> dict[str, Provider]:
-        found = dict(self._own)
+    def _merged(self, registered: list[tuple[ProviderRow, str | None]], may_spend: bool) -> dict[str, Provider]:
+        found = {
+            name: own if may_spend or not own.credential else replace(own, credential=None, key_withheld=True)
+            for name, own in self._own.items()
+        }
         for row, credential in registered:
             name, url = row.name, row.url
             if url is None:

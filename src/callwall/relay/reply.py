@@ -34,6 +34,7 @@ class Reply(ABC):
         self.due = False
         self.ended = False  # the provider has said all that it had to say
         self.patient = False  # rule on all calls together, at the end
+        self.held = 0  # bytes that have come and are not yet passed on
         self._ruled = 0
         self._altered = False
 
@@ -71,7 +72,8 @@ class WholeReply(Reply):
 
     def feed(self, chunk: bytes) -> None:
         self._body += chunk
-        if len(self._body) > MAX_HELD_BYTES:
+        self.held += len(chunk)
+        if self.held > MAX_HELD_BYTES:
             raise Uninspectable(_TOO_LARGE)
 
     def close(self) -> None:
@@ -110,9 +112,11 @@ class StreamedReply(Reply):
         if self._failed:
             return
         try:
-            self._unread += self._framer.feed(chunk)
+            events = self._framer.feed(chunk)
         except EventTooLarge as error:
             raise Uninspectable(str(error)) from None
+        self._unread += events
+        self.held = len(chunk) + (self._waiting_bytes if events else self.held)
 
     def close(self) -> None:
         self._unread += self._framer.close()

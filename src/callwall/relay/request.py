@@ -58,6 +58,7 @@ class RelayedRequest:
         if self._route.kind == "refused":
             raise HttpError(403, UNINSPECTABLE, _REFUSED)
         self._body = await self._request.body()
+        self._writer.request_bytes = len(self._body)
         is_read = self._route.kind != "harmless" or self._route.bills
         if is_read and self._request.header(b"content-encoding") not in (None, "identity"):
             raise HttpError(415, UNINSPECTABLE, "The firewall takes no compressed requests.")
@@ -146,6 +147,7 @@ class RelayedRequest:
         dialect, firewall = self._dialect, self._firewall
         self._take_run(dialect.session(request))
         judge = Judge(firewall, self._caller, offered := dialect.offered(request))
+        judge.remarks = not dialect.parses_text(request)
         if has_held_replies and (earlier := await asyncio.to_thread(self._find_held_reply)):
             judge.recall_request()
             self.dispatched = True

@@ -63,6 +63,7 @@ class RelayedResponse:
         while True:
             reply.feed(chunk)
             self._transcript.add(chunk)
+            self._writer.hold(reply.held + self._transcript.held)
             last = not chunk or exhausted()
             if last:
                 reply.close()
@@ -122,6 +123,10 @@ class RelayedResponse:
                 reply.postpone()
                 return False
             raise held(waiting[0])
+        if not reply.streamed and (
+            masked := sum(call.masked is not None and not call.notice for call in reply.calls())
+        ):
+            self._writer.headers.append((b"x-callwall-masked", b"%d" % masked))
         if self._kept_id:
             await asyncio.to_thread(kept.erase_reply, firewall.store, self._kept_id)
         if self._kept_id or any(call.notice for call in reply.calls()):

@@ -8,6 +8,7 @@ from callwall.relay.dialect import Dialect, Problem
 from callwall.relay.errors import UNINSPECTABLE
 from callwall.relay.reply import StreamedReply
 from callwall.web.asgi import Request, Send, send_bytes, send_json
+from callwall.web.in_flight import SMALL_BYTES
 
 _QUIET_SECONDS = 10
 _HELD_QUIET_SECONDS = 0.9
@@ -17,6 +18,7 @@ class ResponseWriter:
     def __init__(self, request: Request, send: Send, dialect: Dialect) -> None:
         self._request, self._send, self._dialect = request, send, dialect
         self.status = 200
+        self.request_bytes = 0
         self.headers: list[tuple[bytes, bytes]] = []
         self.stream: StreamedReply | None = None
         self.begun = self._finished = False
@@ -36,6 +38,11 @@ class ResponseWriter:
             await send_bytes(self._send, self.status, data, self.headers)
         else:
             await self._send({"type": "http.response.body", "body": data, "more_body": not last})
+
+    def hold(self, size: int) -> None:
+        """Counts that much of the reply among the bytes in flight. Raises NoRoom."""
+        if size > SMALL_BYTES:
+            self._request.hold(self.request_bytes + size, for_reply=True)
 
     async def keep_alive(self, quiet_seconds: float = _QUIET_SECONDS) -> None:
         """Clients give up on a silent stream, and a long call may be held back for minutes."""

@@ -29,6 +29,7 @@ from callwall.web.asgi import (
     send_error,
     send_json,
 )
+from callwall.web.in_flight import InFlight, NoRoom
 
 _APPROVAL = re.compile(rf"{AGENT_API}/approvals/[^/]+(/callback)?")
 _READY_SECONDS = 2
@@ -39,6 +40,7 @@ class App:
     def __init__(self, node: Node) -> None:
         self._node, self._options = node, node.options
         self._rates = KeyRates(node.keys, node.options.key_rate) if node.options.key_rate else None
+        self._in_flight = InFlight(node.options.in_flight_mb * 2**20)
         api = DecisionApi(node.keys)
         self._exact = {
             f"{AGENT_API}/evaluate": ("evaluate", _only("POST", api.evaluate)),
@@ -54,9 +56,9 @@ class App:
         if scope["type"] == "lifespan":
             return self._node.lifespan(scope, receive, send)
         route, handler = self._exact.get(scope["path"]) or self._route(scope["path"])
-        scope["callwall.draining"] = self._node.draining
+        scope["callwall.draining"], scope["callwall.in_flight"] = self._node.draining, self._in_flight
         serving = self._serve(route, handler, scope, receive, send)
-        return self._node.tracing.trace(scope, route, serving, _decided) if self._node.tracing else serving
+        return self._node.tracing.trace(scope, route, serving) if self._node.tracing else serving
 
     def _route(self, path: str) -> tuple[str, Handler]:
         if path.startswith(RELAYED):
@@ -90,13 +92,17 @@ class App:
             await send_error(noting_status, _answer_to(error))
         finally:
             connection.answering -= 1
-            scope["callwall.status"] = status
+            if "callwall.held" in scope:
+                self._in_flight.release(scope.pop("callwall.held"))
+            scope["callwall.status"], scope["callwall.decided"] = status, _take_decided(scope)
             seconds = time.perf_counter() - started
             self._node.metrics.count_request(route, status, seconds)
             if self._options.access_log:
                 # No query: keys and sign-in tokens travel there.
                 fields = {"method": scope["method"], "path": scope["path"], "status": status}
-                _log.info("request", extra={"fields": fields | {"ms": round(seconds * 1000, 2)} | _decided(scope)})
+                _log.info(
+                    "request", extra={"fields": fields | {"ms": round(seconds * 1000, 2)} | scope["callwall.decided"]}
+                )
 
     async def _mcp(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -133,6 +139,8 @@ def _only(method: str, respond: Callable[[Request, Send], Awaitable[None]]) -> H
 def _answer_to(error: Exception) -> HttpError:
     if isinstance(error, HttpError):
         return error
+    if isinstance(error, NoRoom):
+        return as_http_error(error)
     if isinstance(error, Unavailable | StoreError):
         return as_http_error(error if isinstance(error, Unavailable) else Unavailable(str(error)))
     if isinstance(error, UserError):
@@ -141,6 +149,7 @@ def _answer_to(error: Exception) -> HttpError:
     return HttpError(500, "internal_error", "the firewall failed, so the call must not run; its log has the cause")
 
 
-def _decided(scope: Scope) -> dict[str, str]:
-    outcome = scope.get("callwall.outcome")
+def _take_decided(scope: Scope) -> dict[str, str]:
+    """An idle connection keeps its last scope, and an outcome holds the whole request."""
+    outcome = scope.pop("callwall.outcome", None)
     return {"verdict": outcome.decision.verdict, "event_id": outcome.event_id} if outcome else {}

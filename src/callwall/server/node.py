@@ -37,7 +37,7 @@ class Node:
         self.metrics = Metrics()
         self.service.on_commit = self.metrics.count_events
         self.keys = AgentKeys(self.service)
-        self.relay = Relay(self.keys, options.upstreams)
+        self.relay = Relay(self.keys, options.upstreams, options.share_keys_with)
         self.gateway = Gateway(self.keys)
         self.management = cast("Handler", build_app(self.service, self.site, pages))
         self.draining = asyncio.Event()

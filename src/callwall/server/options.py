@@ -11,12 +11,14 @@ class ServerOptions(Struct, frozen=True, kw_only=True):
     workers: int = 1
     policy: str | None = None
     upstreams: dict[str, str] = field(default_factory=dict)
+    share_keys_with: tuple[str, ...] = ()
     egress_port: int | None = None
     public_url: str | None = None
     tls_certificate: str | None = None
     tls_key: str | None = None
     trusted_proxies: tuple[str, ...] = ()
     key_rate: float | None = None
+    in_flight_mb: int = 256
     client_timeout: float = 30
     drain: float = 30
     log_format: Literal["text", "json"] = "text"

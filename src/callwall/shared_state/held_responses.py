@@ -31,6 +31,10 @@ class Transcript:
         if self._size <= MAX_TRANSCRIPT_BYTES:
             self._loose += chunk
 
+    @property
+    def held(self) -> int:
+        return len(self._loose) + len(self._packed)
+
     def compact(self, above: int = _BLOCK) -> None:
         if len(self._loose) > above:
             self._packed += gzip.compress(self._loose, 1, mtime=0)

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from msgspec import Struct
 
 from callwall.store import Store
-from callwall.store.tables import UPSTREAMS
+from callwall.store.tables import UPSTREAMS, WORKSPACES
 from callwall.web.reach import is_http_url
 
 BUILT_IN = {
@@ -33,6 +33,12 @@ def registered_providers(store: Store, workspace: str) -> list[tuple[ProviderRow
     with store.read() as tx:
         rows = UPSTREAMS.where(tx, workspace=workspace).find(ProviderRow)
     return [(row, (sealed := row.credential_encrypted) and store.decrypt(sealed, CREDENTIAL).decode()) for row in rows]
+
+
+def workspace_names(store: Store, workspace: str) -> set[str]:
+    """Its id and its name."""
+    with store.read() as tx:
+        return {workspace, WORKSPACES.where(tx, id=workspace).scalar("name")}
 
 
 def url_fault(url: str) -> str | None:

@@ -3,6 +3,7 @@
 from callwall.enforcement.client import KeyRevoked, Overloaded, Unavailable
 from callwall.enforcement.client.keys import AgentKeys, KeyClient
 from callwall.web.asgi import HttpError
+from callwall.web.in_flight import NoRoom
 
 _CHALLENGE = [(b"www-authenticate", b"Bearer")]
 _RETRY_SOON = [(b"retry-after", b"1")]
@@ -19,8 +20,8 @@ async def agent_client(keys: AgentKeys, key: str | None) -> KeyClient:
     return firewall
 
 
-def as_http_error(error: Unavailable) -> HttpError:
+def as_http_error(error: Unavailable | NoRoom) -> HttpError:
     if isinstance(error, KeyRevoked):
         return HttpError(401, "unauthorized", str(error), _CHALLENGE)
-    code = "overloaded" if isinstance(error, Overloaded) else "firewall_unavailable"
+    code = "overloaded" if isinstance(error, Overloaded | NoRoom) else "firewall_unavailable"
     return HttpError(503, code, str(error), _RETRY_SOON)

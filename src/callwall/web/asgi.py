@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 
 from callwall.engine.call import MAX_NAME, Call
 from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json, write_json
+from callwall.web.in_flight import SMALL_BYTES
 
 Scope = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[MutableMapping[str, Any]]]
@@ -54,15 +55,26 @@ class Request:
         """Raises HttpError 413 as soon as the limit is known to be passed. The server itself cuts off slow clients."""
         size = int(self.headers.get(b"content-length", 0))
         received, parts = 0, []
+        if SMALL_BYTES < size <= limit:
+            await self.scope["callwall.in_flight"].wait_for(size)
+            self.scope["callwall.held"] = size
         while size <= limit and received <= limit:
             message = await self.receive()
             if message["type"] == "http.disconnect":
                 raise ClientLeft
             parts.append(message["body"])
             received += len(message["body"])
+            if received > size:
+                self.hold(received)
             if not message.get("more_body") and received <= limit:
                 return b"".join(parts)
         raise HttpError(413, "body_too_large", f"the request body is over the limit of {limit / 2**20:g} MB")
+
+    def hold(self, size: int, *, for_reply: bool = False) -> None:
+        """Counts that many bytes in all for this request, until it ends. Raises NoRoom."""
+        if size > SMALL_BYTES and (more := size - self.scope.get("callwall.held", 0)) > 0:
+            self.scope["callwall.in_flight"].take(more, for_reply=for_reply)
+            self.scope["callwall.held"] = size
 
     async def disconnected(self) -> None:
         """Returns when the client has left. Only for use once the body is read."""

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from callwall.relay.apis.responses_items import REMARK_PREFIX, notice_item
 from callwall.relay.fields import Uninspectable
 from tests.support.model_clients import read_with_sdk
 from tests.support.model_wire import Use, events, sse, streamed, whole
@@ -188,3 +189,10 @@ def test_a_notice_goes_back_to_the_provider_as_plain_text():
     assert notice == {"type": "message", "role": "assistant", "content": NOTICE}
     assert call["name"] == "search" and "id" not in call
     assert not RESPONSES.mend_history(request, [])
+
+
+def test_the_remark_on_a_mask_does_not_part_a_call_from_its_reasoning():
+    reasoning, call = {"type": "reasoning", "id": "rs_1"}, {"type": "function_call", "id": "fc_1", "call_id": "c"}
+    request = {"input": [reasoning, notice_item(REMARK_PREFIX + "1", "Masked."), dict(call)]}
+    assert RESPONSES.mend_history(request, [])
+    assert request["input"] == [{"type": "message", "role": "assistant", "content": "Masked."}, reasoning, call]

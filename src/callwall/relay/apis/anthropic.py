@@ -57,18 +57,23 @@ class AnthropicCall(ToolCall):
 
     def events(self, index: int) -> list[Json]:
         """Clients differ on whether they read the input from a block's start, so it goes in a delta."""
-        start: Json
         if self.notice is not None:
-            start, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": self.notice}
-        else:
-            arguments = self.arguments if self.masked is None else self.masked
-            text = arguments if type(arguments) is str else write_json(arguments).decode()
-            start, delta = {**self.block, "input": {}}, {"type": "input_json_delta", "partial_json": text}
-        return [
-            {"type": "content_block_start", "index": index, "content_block": start},
-            {"type": "content_block_delta", "index": index, "delta": delta},
-            {"type": "content_block_stop", "index": index},
-        ]
+            return _text_events(index, self.notice)
+        arguments = self.arguments if self.masked is None else self.masked
+        text = arguments if type(arguments) is str else write_json(arguments).decode()
+        return _block_events(index, {**self.block, "input": {}}, {"type": "input_json_delta", "partial_json": text})
+
+
+def _text_events(index: int, text: str) -> list[Json]:
+    return _block_events(index, {"type": "text", "text": ""}, {"type": "text_delta", "text": text})
+
+
+def _block_events(index: int, start: Json, delta: Json) -> list[Json]:
+    return [
+        {"type": "content_block_start", "index": index, "content_block": start},
+        {"type": "content_block_delta", "index": index, "delta": delta},
+        {"type": "content_block_stop", "index": index},
+    ]
 
 
 class AnthropicReader(Reader[AnthropicCall]):
@@ -151,19 +156,28 @@ class AnthropicReader(Reader[AnthropicCall]):
         self._arriving.clear()
         self.open = 0
 
+    def arrange(self, calls: Sequence[AnthropicCall]) -> None:
+        super().arrange(calls)
+        self.prefaced += [call.position for call in calls if call.preface]
+
     def rewrite_whole(self, reply: Json) -> None:
         content = objects_at(reply, "content")
-        for call in self.calls:
+        for call in reversed(self.calls):
             if call.position < len(content):
-                content[call.position] = call.shown.whole_block()
+                preface = [{"type": "text", "text": call.preface}] if call.preface else []
+                content[call.position : call.position + 1] = [*preface, call.shown.whole_block()]
         self._correct_ending(reply)
 
     def rewrite(self, event: Json, role: Role | AnthropicCall) -> list[Json] | None:
         if isinstance(role, AnthropicCall):
-            return role.shown.events(role.position) if "content_block" in event else []
+            index = self.moved(role.position)
+            preface = _text_events(index - 1, role.preface) if role.preface else []
+            return [*preface, *role.shown.events(index)] if "content_block" in event else []
         if role is Role.CALL:
             self.rewrite_whole(event["message"])
             return [event]
+        if self.prefaced and type(event.get("index")) is int:
+            return [{**event, "index": self.moved(event["index"])}]
         return [event] if self._correct_ending(object_at(event, "delta")) else None
 
     def _correct_ending(self, message: Json) -> bool:
@@ -176,6 +190,7 @@ class AnthropicReader(Reader[AnthropicCall]):
 class Anthropic(Dialect):
     reader = AnthropicReader
     prices = ("anthropic", "default")
+    json_formats = (("output_config", "format", "type"), ("output_format", "type"))
     output_limits = ("max_tokens",)
     keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
     named_events = caches_on_request = rereads = True

@@ -76,7 +76,7 @@ class _Choice:
         return [call for call in self.calls if call.notice is None]
 
     def notices(self) -> str:
-        notices = [call.notice for call in self.calls if call.notice]
+        notices = [text for call in self.calls if (text := call.notice or call.remark)]
         return "\n\n".join(["", *notices] if notices and self.has_text else notices)
 
 
@@ -267,6 +267,7 @@ def _correct_ending(state: _Choice, choice: Json) -> bool:
 class Chat(Dialect):
     reader = ChatReader
     prices = ("openai", "chat")
+    json_formats = (("response_format", "type"),)
     output_limits = ("max_completion_tokens", "max_tokens")
 
     def offered(self, request: Json) -> list[Offered]:

@@ -198,7 +198,7 @@ class GeminiReader(Reader[GeminiCall]):
 def _parts(state: _Candidate) -> list[Json]:
     """All of a candidate's calls, whole, where the first of them stood."""
     calls, state.unwritten = state.unwritten, []
-    notices = [call.notice for call in calls if call.notice]
+    notices = [told for call in calls if (told := call.notice or call.remark)]
     text = [{"text": "\n\n".join(["", *notices] if state.has_text else notices)}] if notices else []
     kept = [call.whole_part() for call in calls if call.notice is None]
     # Only the first of parallel calls is signed, and the provider wants the signature back on the first.
@@ -210,6 +210,7 @@ def _parts(state: _Candidate) -> list[Json]:
 class Gemini(Dialect):
     reader = GeminiReader
     prices = ("google", "default")
+    json_formats = (("generationConfig", "responseMimeType"), ("generation_config", "response_mime_type"))
     output_limits = ("maxOutputTokens", "max_output_tokens")
     keep_alive = b"\n\n"  # the SDK would try to parse a comment
     array_streams = True

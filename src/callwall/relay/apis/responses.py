@@ -3,7 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from callwall.relay.apis.responses_items import NOTICE_PREFIX, function_names, is_client_call, runs_in_container
+from callwall.relay.apis.responses_items import (
+    NOTICE_PREFIX,
+    REMARK_PREFIX,
+    function_names,
+    is_client_call,
+    runs_in_container,
+)
 from callwall.relay.apis.responses_reply import ResponsesReader
 from callwall.relay.dialect import Dialect, Offered, Problem, hosted_server, hosted_tool
 from callwall.relay.fields import Json, count_at, object_at, objects_at, require_spelling, schema_at, text_at, texts_at
@@ -17,6 +23,7 @@ _VARIANT = re.compile(r"(_use)?(_preview)?(_[0-9]{4}_[0-9]{2}_[0-9]{2})?$")
 class Responses(Dialect):
     reader = ResponsesReader
     prices = ("openai", "responses")
+    json_formats = (("text", "format", "type"),)
     output_limits = ("max_output_tokens",)
     named_events = one_use_limit = True
 
@@ -165,13 +172,18 @@ def _without_notice_ids(items: list[Json]) -> list[Json]:
     fixed: list[Json] = []
     in_blocked_turn = False
     for item in items:
+        if text_at(item, "id").startswith(REMARK_PREFIX):
+            # Its calls ran, so their reasoning stays, and next to them.
+            place = len(fixed)
+            while place and _is_reasoning(fixed[place - 1]):
+                place -= 1
+            fixed[place:place] = _as_plain_message(item)
+            continue
         if _is_notice(item):
-            while fixed and (fixed[-1].get("type") == "reasoning" or text_at(fixed[-1], "id").startswith("rs_")):
+            while fixed and _is_reasoning(fixed[-1]):
                 fixed.pop()
             in_blocked_turn = True
-            if item.get("content"):
-                text = item["content"] if type(item["content"]) is str else _text_of(item)
-                fixed.append({"type": "message", "role": "assistant", "content": text})
+            fixed += _as_plain_message(item)
             continue
         in_blocked_turn = in_blocked_turn and is_client_call(item)
         if in_blocked_turn and item["type"] in ("function_call", "custom_tool_call"):
@@ -180,5 +192,12 @@ def _without_notice_ids(items: list[Json]) -> list[Json]:
     return fixed
 
 
-def _text_of(message: Json) -> str:
-    return "".join(text_at(part, "text") for part in objects_at(message, "content"))
+def _is_reasoning(item: Json) -> bool:
+    return item.get("type") == "reasoning" or text_at(item, "id").startswith("rs_")
+
+
+def _as_plain_message(notice: Json) -> list[Json]:
+    text = notice.get("content")
+    if type(text) is not str:
+        text = "".join(text_at(part, "text") for part in objects_at(notice, "content"))
+    return [{"type": "message", "role": "assistant", "content": text}] if text else []

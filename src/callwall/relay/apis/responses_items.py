@@ -8,6 +8,7 @@ from callwall.relay.dialect import custom_input, hosted_aliases
 from callwall.relay.fields import Json, object_at, text_at
 
 NOTICE_PREFIX = "msg_callwall_"
+REMARK_PREFIX = NOTICE_PREFIX + "masked_"
 
 _PROVIDER_RUN = frozenset(
     {

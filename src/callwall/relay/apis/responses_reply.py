@@ -8,6 +8,7 @@ from typing import Any
 from callwall.readers.json_text import write_json
 from callwall.relay.apis.responses_items import (
     NOTICE_PREFIX,
+    REMARK_PREFIX,
     call_arguments,
     call_names,
     hosted_fees,
@@ -50,37 +51,44 @@ class ResponsesCall(ToolCall):
             for draft in self.drafts
         )
 
+    def told(self, prefix: str, text: str) -> Json:
+        identity = write_json([self.item.get("id"), self.item.get("call_id"), self.index])
+        return notice_item(prefix + hashlib.sha256(identity).hexdigest()[:32], text)
+
     def whole_item(self) -> Json:
         if self.notice is not None:
-            identity = write_json([self.item.get("id"), self.item.get("call_id"), self.index])
-            return notice_item(NOTICE_PREFIX + hashlib.sha256(identity).hexdigest()[:32], self.notice)
+            return self.told(NOTICE_PREFIX, self.notice)
         return self.item if self.masked is None else with_arguments(self.item, self.masked)
 
-    def events(self, index: int | None) -> list[Json]:
-        item = self.whole_item()
-        place = {"item_id": item.get("id"), "output_index": index}
-        draft, middle = item, []
-        if self.notice is not None:
-            [part] = item["content"]
-            place["content_index"] = 0
-            draft = {**item, "status": "in_progress", "content": []}
-            middle = [
-                {"type": "response.content_part.added", **place, "part": {**part, "text": ""}},
-                {"type": "response.output_text.delta", **place, "delta": self.notice, "logprobs": []},
-                {"type": "response.output_text.done", **place, "text": self.notice, "logprobs": []},
-                {"type": "response.content_part.done", **place, "part": part},
-            ]
-        elif (key := streamed_key(item)) and type(item.get(key)) is str:
-            draft = {**item, "status": "in_progress", key: ""}
-            middle = [
-                {"type": f"{_PIECES[item['type']]}.delta", **place, "delta": item[key]},
-                {"type": f"{_PIECES[item['type']]}.done", **place, "name": item.get("name"), key: item[key]},
-            ]
-        return [
-            {"type": "response.output_item.added", "output_index": index, "item": draft},
-            *middle,
-            {"type": "response.output_item.done", "output_index": index, "item": item},
+    def in_its_place(self) -> list[Json]:
+        preface = [self.told(REMARK_PREFIX, self.preface)] if self.preface else []
+        return [*preface, self.shown.whole_item()]
+
+
+def _item_events(item: Json, index: int) -> list[Json]:
+    place = {"item_id": item.get("id"), "output_index": index}
+    draft, middle = item, []
+    if item["type"] == "message":
+        [part] = item["content"]
+        place["content_index"] = 0
+        draft = {**item, "status": "in_progress", "content": []}
+        middle = [
+            {"type": "response.content_part.added", **place, "part": {**part, "text": ""}},
+            {"type": "response.output_text.delta", **place, "delta": part["text"], "logprobs": []},
+            {"type": "response.output_text.done", **place, "text": part["text"], "logprobs": []},
+            {"type": "response.content_part.done", **place, "part": part},
         ]
+    elif (key := streamed_key(item)) and type(item.get(key)) is str:
+        draft = {**item, "status": "in_progress", key: ""}
+        middle = [
+            {"type": f"{_PIECES[item['type']]}.delta", **place, "delta": item[key]},
+            {"type": f"{_PIECES[item['type']]}.done", **place, "name": item.get("name"), key: item[key]},
+        ]
+    return [
+        {"type": "response.output_item.added", "output_index": index, "item": draft},
+        *middle,
+        {"type": "response.output_item.done", "output_index": index, "item": item},
+    ]
 
 
 def _begins(draft: Any, final: Any) -> bool:
@@ -245,21 +253,26 @@ class ResponsesReader(Reader[ResponsesCall]):
         for whole in (True, False):
             super().arrange([call for call in calls if (call.index is None) == whole])
         self._to_write.update(calls)
+        self.prefaced += [call.index for call in calls if call.preface and call.index is not None]
 
     def rewrite_whole(self, reply: Json) -> None:
-        for position, _, call in self._copies(reply):
+        for position, _, call in reversed(list(self._copies(reply))):
             if call is not None:
-                reply["output"][position] = call.shown.whole_item()
+                reply["output"][position : position + 1] = call.in_its_place()
 
     def rewrite(self, event: Json, role: Role | ResponsesCall) -> list[Json] | None:
         events = [event]
         if isinstance(role, ResponsesCall):
-            events = role.shown.events(role.index) if role in self._to_write else []
+            items = role.in_its_place() if role in self._to_write else []
+            first = self.moved(role.index or 0) + 1 - len(items)
+            events = [one for index, item in enumerate(items, first) for one in _item_events(item, index)]
             self._to_write.discard(role)
         elif "response" in event:
             self.rewrite_whole(object_at(event, "response"))
         elif role is Role.CALL:
             events = []
+        elif type(event.get("output_index")) is int:
+            event["output_index"] = self.moved(event["output_index"])
         number = event.get("sequence_number")
         if type(number) is int:
             if self._sequence < 0:
