@@ -11,7 +11,7 @@ import pytest
 import requests
 
 from callwall import Policy
-from callwall.egress import forwarding
+from callwall.egress import forwarding, reviews
 from callwall.egress import proxy as proxy_module
 from callwall.egress.proxy import connect_to_any
 from callwall.enforcement.client.embedded import EmbeddedClient
@@ -225,6 +225,24 @@ async def test_a_tunnel_carries_early_bytes_and_outlives_a_half_close(proxy, net
         writer.write_eof()
         assert (await reader.read()).endswith(b"\r\n\r\n300000")
         writer.close()
+
+
+async def test_a_new_policy_closes_the_tunnels_that_it_denies_and_no_other(network, monkeypatch):
+    monkeypatch.setattr(reviews, "POLL_SECONDS", 0.01)
+    client = gate()
+    network.names["kept.example"] = network.names["shop.example"]
+    async with proxy_for(client, network) as proxy, asyncio.timeout(30):
+        tunnels = [await asyncio.open_connection("127.0.0.1", proxy.port) for _ in range(2)]
+        for host, (reader, writer) in zip(("kept", "shop"), tunnels, strict=True):
+            writer.write(request(f"{host}.example:80", "CONNECT"))
+            assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
+        client.use(Policy.from_dict({"verdict": "deny", "egress": {"deny": ["shop.example"]}}).document)
+        assert await tunnels[1][0].read() == b""
+        tunnels[0][1].write(b"GET / HTTP/1.0\r\n\r\n")
+        assert b" 200 " in await tunnels[0][0].readline()
+        for _, writer in tunnels:
+            writer.close()
+    assert [event.verdict for event in logged()] == ["audit", "audit", "audit", "deny"]
 
 
 async def test_silent_connections_are_closed(proxy, monkeypatch):

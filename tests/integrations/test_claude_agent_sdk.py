@@ -1,5 +1,6 @@
 import json
 
+from callwall.engine.decision import MASKED_NOTICE
 from tests.support.claude_code import ClaudeCode
 from tests.support.claude_sdk import run_sdk
 from tests.support.credentials import card
@@ -30,6 +31,7 @@ def test_calls_are_denied_masked_and_put_to_the_programs_own_callback(tmp_path):
     assert [asked["amount"] for asked in run.output["asked"]] == [700, 600]
     assert [bool(result.get("is_error")) for result in run.tool_results] == [True, True, False, True, False]
     assert "rule `too much`" in json.dumps(run.tool_results[1])
+    assert MASKED_NOTICE in json.dumps(run.requests[-1]["messages"])
     assert verdicts() == ["deny", "deny", "sanitize", "pending_approval", "pending_approval"]
     assert {(event.agent, event.run_id) for event in logged()} == {("desk", "ticket-7")}
 

@@ -11,6 +11,7 @@ from langgraph.prebuilt import tools_condition
 from langgraph.types import Command
 
 from callwall import Firewall
+from callwall.engine.decision import MASKED_NOTICE
 from callwall.integrations.langchain import FirewallMiddleware, guarded_tool_node
 from tests.support.credentials import card
 from tests.support.frameworks import POLICY, logged, review, verdicts
@@ -71,6 +72,7 @@ def test_one_call_is_denied_and_one_masked_and_the_agent_goes_on(kind, invoke, f
     assert (denied.status, masked.status) == ("error", "success")
     assert denied.content.startswith("firewall deny: rule `too much`")
     assert ran == [(5, "card [REDACTED]")]
+    assert masked.content.endswith(MASKED_NOTICE)
     assert {event.run_id for event in logged()} == {"own-run"}
 
 

@@ -20,6 +20,7 @@ from openai.types.responses import ResponseCustomToolCall, ResponseFunctionShell
 from openai.types.responses.response_output_item import LocalShellCall
 
 from callwall import Firewall
+from callwall.engine.decision import MASKED_NOTICE
 from callwall.integrations.openai_agents import GuardedAgent, guard_tools
 from tests.support.credentials import card
 from tests.support.frameworks import logged, review, verdicts
@@ -73,7 +74,7 @@ def outputs(result):
 async def test_one_call_is_denied_and_one_masked_and_the_agent_goes_on(build, ran):
     denied, masked = outputs(await run(build([{"amount": "9000"}, {"amount": 5, "note": f"card {card()}"}])))
     assert denied.startswith("firewall deny: rule `too much`")
-    assert (masked, ran) == ("refunded", [(5, "card [REDACTED]")])
+    assert (masked, ran) == (f"refunded\n\n{MASKED_NOTICE}", [(5, "card [REDACTED]")])
     assert sorted(verdicts()) == ["deny", "sanitize"]
 
 
@@ -83,7 +84,7 @@ async def test_the_models_own_text_is_judged(build, ran):
 
 
 @pytest.mark.parametrize("approved", [True, False])
-async def test_a_hold_is_an_interruption_that_survives_being_saved(build, ran, approved):
+async def test_a_hold_is_an_interruption_that_survives_being_saved(build, firewall, ran, approved):
     agent = build([{"amount": 600}])
     paused = await run(agent)
     assert (len(paused.interruptions), verdicts(), ran) == (1, ["pending_approval"], [])
@@ -92,6 +93,7 @@ async def test_a_hold_is_an_interruption_that_survives_being_saved(build, ran, a
     outputs(await run(agent, state))
     assert ran == [(600, "")] * approved
     assert verdicts().count("allow") == approved
+    assert firewall.client.hold(logged()[0].approval_id).state == ("used" if approved else "rejected")
 
 
 async def test_always_approve_releases_no_hold(build, ran, firewall):
@@ -189,7 +191,7 @@ async def test_a_tool_without_guardrails_is_judged_at_its_executor(build_with, r
     denied, with_card, plain = outputs(await run(agent))
     assert denied.startswith("firewall deny") and plain == "ran"
     if kind == "custom":
-        assert (with_card, ran) == ("ran", ["pay [REDACTED]", "plain"])
+        assert (with_card, ran) == (f"ran\n\n{MASKED_NOTICE}", ["pay [REDACTED]", "plain"])
     else:  # a command or an edit is never run masked
         assert "cannot be rewritten safely" in with_card and ran == ["plain"]
 

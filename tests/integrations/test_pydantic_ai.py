@@ -4,6 +4,7 @@ from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ToolAp
 from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart, ToolReturnPart
 from pydantic_ai.models.function import FunctionModel
 
+from callwall.engine.decision import MASKED_NOTICE
 from callwall.integrations.pydantic_ai import FirewallCapability
 from tests.support.credentials import card
 from tests.support.frameworks import logged, review, verdicts
@@ -45,7 +46,9 @@ def returns(result):
 @pytest.mark.parametrize("style", ["parameters", "model", "same name"])
 async def test_one_call_is_denied_and_one_masked_and_the_agent_goes_on(firewall, ran, style):
     agent = build(firewall, ran, {"amount": "9000"}, {"amount": 5, "note": f"card {card()}"}, style=style)
-    denied, masked = returns(await agent.run("Go on."))
+    result = await agent.run("Go on.")
+    denied, masked = returns(result)
+    assert result.all_messages_json().decode().count(MASKED_NOTICE) == 1
     assert (denied.outcome, masked.outcome) == ("failed", "success")
     assert denied.content.startswith("firewall deny: rule `too much`")
     assert ran == [(5, "card [REDACTED]")]
@@ -61,6 +64,20 @@ async def test_a_hold_is_a_deferred_call(firewall, ran, approved):
     assert ran == [(600, "")] * approved
     assert verdicts().count("allow") == approved
     assert len({event.approval_id for event in logged()}) == 1
+    assert firewall.client.hold(logged()[0].approval_id).state == ("used" if approved else "rejected")
+
+
+async def test_an_output_function_is_judged(firewall, ran):
+    def refund(amount: float, note: str = ""):
+        ran.append((amount, note))
+        return "Done."
+
+    def model(messages, info):
+        arguments = {"amount": 9000} if len(messages) == 1 else {"amount": 5, "note": f"card {card()}"}
+        return ModelResponse([ToolCallPart(info.output_tools[0].name, arguments)])
+
+    await Agent(FunctionModel(model), output_type=refund, capabilities=[FirewallCapability(firewall)]).run("Go on.")
+    assert (verdicts(), ran) == (["deny", "sanitize"], [(5, "card [REDACTED]")])
 
 
 async def test_an_approval_does_not_lift_a_denial(firewall, ran):

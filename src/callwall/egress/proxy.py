@@ -10,6 +10,7 @@ import aiohappyeyeballs
 
 from callwall.egress.forwarding import BUFFER, Forwarder, Stream
 from callwall.egress.messages import MAX_HEAD, ProxyRequest, Refusal
+from callwall.egress.reviews import OpenConnections
 from callwall.enforcement.client import Client, KeyRevoked, Unavailable
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.readers.hosts import read_destination
@@ -47,14 +48,16 @@ class EgressProxy:
         """`authenticate` maps a proxy password to a client. A client's own headers come before `run_id` and `agent`."""
         self._authenticate, self._connect = authenticate, connect
         self._run_id, self._agent, self._on_refusal = run_id, agent, on_refusal
-        self._connections = Background()
+        self._connections, self._open = Background(), OpenConnections()
 
     async def start(self, listener: socket.socket) -> None:
         self.port: int = listener.getsockname()[1]
         self._server = await asyncio.start_server(self._accept, sock=listener, limit=BUFFER, backlog=1024)
+        self._reviewing = asyncio.create_task(self._open.keep_reviewing())
 
     async def close(self) -> None:
         self._server.close()
+        self._reviewing.cancel()
         await self._connections.cancel()
 
     def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
@@ -64,7 +67,7 @@ class EgressProxy:
         try:
             with suppress(OSError, asyncio.IncompleteReadError):  # one side has left, or was too slow
                 try:
-                    await self._forward((reader, writer), await self._read_request(reader))
+                    await self._admit((reader, writer), await self._read_request(reader))
                 except Refusal as refusal:
                     await self._refuse(reader, writer, refusal)
         finally:
@@ -85,17 +88,29 @@ class EgressProxy:
             raise Refusal(431, "headers_too_large", "the request's headers are over the limit of 64 KB")
         return ProxyRequest(head)
 
-    async def _forward(self, client: Stream, request: ProxyRequest) -> None:
-        call = self._call(request)
-        addresses = await self._judge(request.password(), call)
+    async def _admit(self, client: Stream, request: ProxyRequest) -> None:
+        call, password = self._call(request), request.password()
+        try:
+            firewall = await self._authenticate(password) if password else None
+            if firewall is None:
+                raise Refusal(407, "unauthorized", "send a valid agent key as the proxy password")
+            async with self._open.watching(firewall, call):
+                call.addresses = await self._judge(firewall, call)
+                await self._forward(client, request, call)
+        except KeyRevoked as error:
+            raise Refusal(407, "unauthorized", str(error)) from None
+        except Unavailable as error:
+            raise Refusal(503, "firewall_unavailable", str(error)) from None
+
+    async def _forward(self, client: Stream, request: ProxyRequest, call: Call) -> None:
         destination = read_destination(call.destination or "")
         if not destination or destination.port is None:
             raise Refusal(400, "bad_request", "the destination cannot be read")  # let through by shadow mode alone
-        if not addresses:
+        if not call.addresses:
             raise Refusal(502, "bad_gateway", "the destination's name does not resolve")
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                origin = await self._connect(addresses, destination.port)
+                origin = await self._connect(call.addresses, destination.port)
         except TimeoutError:
             raise Refusal(504, "gateway_timeout", f"`{destination}` did not answer in time") from None
         except OSError as error:
@@ -118,16 +133,8 @@ class EgressProxy:
         except InvalidCall as error:
             raise Refusal(400, "bad_request", str(error)) from None
 
-    async def _judge(self, password: str, call: Call) -> tuple[str, ...]:
-        try:
-            firewall = await self._authenticate(password) if password else None
-            if firewall is None:
-                raise Refusal(407, "unauthorized", "send a valid agent key as the proxy password")
-            outcome = await firewall.decide_async(call)
-        except KeyRevoked as error:
-            raise Refusal(407, "unauthorized", str(error)) from None
-        except Unavailable as error:
-            raise Refusal(503, "firewall_unavailable", str(error)) from None
+    async def _judge(self, firewall: Client, call: Call) -> tuple[str, ...]:
+        outcome = await firewall.decide_async(call)
         if not outcome.decision.goes_ahead and outcome.decision.cause != "unresolved":
             destination = read_destination(call.destination or "") or "this destination"
             message = f"the connection to `{destination}` is denied: {outcome.decision.reason}"

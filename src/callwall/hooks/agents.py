@@ -28,6 +28,7 @@ class Answer(Struct):
     decision: Literal["deny", "ask"] | None = None
     reason: str = ""
     arguments: Json | None = None  # to run the tool with instead
+    notice: str = ""  # says that it is run with those
 
 
 class Agent(Struct, frozen=True):
@@ -98,7 +99,11 @@ def _permission(answer: Answer, arguments_key: str) -> Json:
     fields: Json = {}
     if answer.decision:
         fields = {"permissionDecision": answer.decision, "permissionDecisionReason": answer.reason}
-    return fields if answer.arguments is None else {**fields, arguments_key: answer.arguments}
+    return (
+        fields
+        if answer.arguments is None
+        else {**fields, arguments_key: answer.arguments, "additionalContext": answer.notice}
+    )
 
 
 def _write_claude(answer: Answer) -> Json:
@@ -124,7 +129,8 @@ def _write_gemini(answer: Answer) -> Json:
         return {"decision": "deny", "reason": answer.reason}
     if answer.arguments is None:
         return {}
-    return {"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": answer.arguments}}
+    rewrite = {"hookEventName": "BeforeTool", "tool_input": answer.arguments}
+    return {"hookSpecificOutput": rewrite, "systemMessage": answer.notice}  # for the user: nothing reaches the model
 
 
 def _write_copilot(answer: Answer) -> Json:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.engine.call import Call, read_call
+from callwall.engine.decision import MASKED_NOTICE
 from callwall.errors import UserError
 from callwall.guards.finding import fault
 from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, shell_of
@@ -109,9 +110,9 @@ def answer_call(client: Client, call: Call, wait: float) -> Answer:
     decision = outcome.decision
     arguments = decision.arguments if decision.masked else None
     if decision.goes_ahead:
-        return Answer(arguments=arguments)
+        return Answer(arguments=arguments, notice=MASKED_NOTICE)
     if call.can_ask and decision.held:
-        return Answer("ask", f"callwall asks for approval: {decision.reason}", arguments)
+        return Answer("ask", f"callwall asks for approval: {decision.reason}", arguments, MASKED_NOTICE)
     advice = f" Also, {_MALFORMED.reason}." if call.findings and decision.cause != "protocol" else ""
     return Answer("deny", _refusal(outcome) + advice)
 

@@ -12,7 +12,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from callwall.engine.decision import Decision
+from callwall.engine.decision import MASKED_NOTICE, Decision
 from callwall.integrations.holds import OnHold, asks, record_answer, run_id
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.firewall import Firewall
@@ -43,7 +43,7 @@ class FirewallMiddleware(AgentMiddleware[Any, Any]):
                 decision = self._firewall.enforce(**call) if approved else _rejected(held, note)
         except Blocked as blocked:
             return _tool_error(request, blocked)
-        return handler(_masked(request, decision))
+        return _told(handler(_masked(request, decision)), request, decision)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
@@ -60,7 +60,7 @@ class FirewallMiddleware(AgentMiddleware[Any, Any]):
                 decision = await self._firewall.enforce_async(**call) if approved else _rejected(held, note)
         except Blocked as blocked:
             return _tool_error(request, blocked)
-        return await handler(_masked(request, decision))
+        return _told(await handler(_masked(request, decision)), request, decision)
 
     def _can_interrupt(self, request: ToolCallRequest) -> bool:
         """A graph with no thread has no checkpoint to resume from."""
@@ -138,3 +138,15 @@ def _masked(request: ToolCallRequest, decision: Decision) -> ToolCallRequest:
         return request
     arguments = with_masks(request.tool_call["args"], decision.arguments)
     return request.override(tool_call={**request.tool_call, "args": arguments})
+
+
+def _told(result: ToolResult, request: ToolCallRequest, decision: Decision) -> ToolResult:
+    """A `Command` carries the tool's message in its update."""
+    if decision.masked:
+        update = result.update if isinstance(result, Command) else [result]
+        messages = update.get("messages") if isinstance(update, dict) else update
+        for message in messages if isinstance(messages, list) else ():
+            if isinstance(message, ToolMessage) and message.tool_call_id == request.tool_call["id"]:
+                said, block = message.content, {"type": "text", "text": MASKED_NOTICE}
+                message.content = f"{said}\n\n{MASKED_NOTICE}" if isinstance(said, str) else [*said, block]
+    return result

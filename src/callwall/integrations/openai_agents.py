@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from agents import (
     Agent,
+    AgentBase,
     ApplyPatchOperation,
     ApplyPatchTool,
     ComputerTool,
@@ -27,13 +28,16 @@ from agents import (
     ToolGuardrailFunctionOutput,
     ToolInputGuardrail,
     ToolInputGuardrailData,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
 )
 from agents.tool import get_function_tool_origin
 from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval, evaluate_needs_approval_setting
 
-from callwall.engine.decision import Decision
-from callwall.integrations.holds import OnHold, asks, record_answer
+from callwall.engine.decision import MASKED_NOTICE, Decision
+from callwall.integrations.holds import OnHold, asks, note_asked, record_answer, record_rejections
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.firewall import Firewall
 from callwall.readers.json_text import read_json, write_json
@@ -72,6 +76,7 @@ class GuardedAgent(Agent[Context]):
     _copies: dict[tuple[int, Firewall, OnHold], tuple[Tool, Tool]] = field(default_factory=dict, repr=False)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Context]) -> list[Tool]:
+        await _close_rejected(self.firewall, run_context)
         return [self._guarded_copy(tool) for tool in await super().get_all_tools(run_context)]
 
     def _guarded_copy(self, tool: Tool) -> Tool:
@@ -84,6 +89,11 @@ class GuardedAgent(Agent[Context]):
         return self._copies[key][1]
 
 
+async def _close_rejected(firewall: Firewall, context: RunContextWrapper[Any]) -> None:
+    """The SDK skips a rejected call without a word, but lists the tools again before the model's next turn."""
+    await record_rejections(firewall, firewall.current_run[0], context.is_tool_approved, "OpenAI Agents")
+
+
 class _Rulings:
     """The SDK asks about a call at up to three points, and one judgement serves them all."""
 
@@ -93,7 +103,10 @@ class _Rulings:
         self._known: OrderedDict[tuple[str, bytes | str], tuple[float, Any, Ruling]] = OrderedDict()
 
     async def needs_approval(self, call_id: str, arguments: str) -> bool:
-        return self._asks and isinstance(await self.first(call_id, arguments), ApprovalPending)
+        if not (self._asks and isinstance(held := await self.first(call_id, arguments), ApprovalPending)):
+            return False
+        note_asked(self._firewall, self._firewall.current_run[0], self._approval_name, call_id, held)
+        return True
 
     async def first(self, call_id: str, arguments: str) -> Ruling:
         """Given at once, and kept for the call's later points."""
@@ -132,17 +145,22 @@ class _FunctionGuard:
     def __init__(self, firewall: Firewall, original: FunctionTool, asks: bool) -> None:
         origin = get_function_tool_origin(original)
         fields = {"schema": original.params_json_schema, "server": origin and origin.mcp_server_name}
-        self._original = original
+        self._firewall, self._original = firewall, original
         self._rulings = _Rulings(firewall, original.name, asks, original.qualified_name, **fields)
 
     def tool(self) -> FunctionTool:
         tool = copy.copy(self._original)
         guardrail: ToolInputGuardrail[Any] = ToolInputGuardrail(self._guardrail, "callwall")
         tool.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), guardrail]
-        tool.on_invoke_tool = self._invoke
+        tool.on_invoke_tool, tool.is_enabled = self._invoke, self._is_enabled
         if self._original.needs_approval is not True:
             tool.needs_approval = self._needs_approval
         return tool
+
+    async def _is_enabled(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+        await _close_rejected(self._firewall, context)
+        own = self._original.is_enabled
+        return bool(await _result(own(context, agent)) if callable(own) else own)
 
     async def _needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         text = json.dumps(arguments)
@@ -159,8 +177,9 @@ class _FunctionGuard:
         ruling = await self._rulings.last(context, context.tool_call_id, arguments)
         if isinstance(ruling, Blocked):
             return str(ruling)
-        forwarded = write_json(ruling.arguments).decode() if ruling.masked else arguments
-        return await self._original.on_invoke_tool(context, forwarded)
+        if not ruling.masked:
+            return await self._original.on_invoke_tool(context, arguments)
+        return _told(await self._original.on_invoke_tool(context, write_json(ruling.arguments).decode()))
 
 
 class _ExecutorGuard:
@@ -205,7 +224,8 @@ class _ExecutorGuard:
 
     async def _invoke(self, context: ToolContext[Any], text: str) -> Any:
         arguments = await self._admitted(context, context.tool_call_id, text)
-        return await _result(self._original.on_invoke_tool(context, arguments["input"]))
+        output = await _result(self._original.on_invoke_tool(context, arguments["input"]))
+        return output if arguments["input"] == text else _told(output)
 
     async def _edit(self, operation: ApplyPatchOperation) -> Any:
         arguments = await self._admitted(operation.ctx_wrapper, operation.call_id or "", operation)
@@ -238,6 +258,20 @@ def _arguments(request: Request) -> str:
     else:
         fields = {name: getattr(request, name) for name in ("type", "path", "diff", "move_to")}
     return json.dumps({name: value for name, value in fields.items() if value is not None})
+
+
+def _told(output: Any) -> Any:
+    """With the notice of a mask. The SDK gives the model any output but its own blocks as `str` spells it."""
+    blocks = list(output) if isinstance(output, list | tuple) else [output]
+    if blocks and all(map(_is_block, blocks)):
+        return [*blocks, ToolOutputText(text=MASKED_NOTICE)]
+    return f"{output}\n\n{MASKED_NOTICE}"
+
+
+def _is_block(output: Any) -> bool:
+    if isinstance(output, dict):
+        return output.get("type") in ("text", "image", "file")
+    return isinstance(output, ToolOutputText | ToolOutputImage | ToolOutputFileContent)
 
 
 async def _result(returned: Any) -> Any:

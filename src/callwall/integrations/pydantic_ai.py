@@ -1,15 +1,17 @@
 """Pydantic AI: a capability that judges each tool call once its arguments are validated."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, RunContext, ToolDefinition
+from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ToolCallPart
+from pydantic_ai.messages import ModelMessage, ToolCallPart, ToolReturn, ToolReturnPart
+from pydantic_ai.output import OutputContext
 
-from callwall.integrations.holds import OnHold, asks, record_answer, run_id
+from callwall.engine.decision import MASKED_NOTICE
+from callwall.integrations.holds import OnHold, asks, note_asked, record_answer, record_rejections, run_id
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.firewall import Firewall
 from callwall.library.python_values import as_json, with_masks
@@ -24,6 +26,7 @@ class FirewallCapability(AbstractCapability[Any]):
 
     def __post_init__(self) -> None:
         self._asks = asks(self.on_hold)
+        self._masked: set[tuple[str | None, str]] = set()  # the run and the id of each masked call under way
 
     def get_ordering(self) -> CapabilityOrdering:
         """Last, so that no other capability changes the arguments after they are judged."""
@@ -45,6 +48,7 @@ class FirewallCapability(AbstractCapability[Any]):
                 if not self._asks:
                     raise
                 if not ctx.tool_call_approved:
+                    note_asked(firewall, ctx.conversation_id, tool_def.name, call.tool_call_id, held)
                     raise ApprovalRequired({"approval_id": held.approval_id, "reason": held.reason}) from None
                 await asyncio.to_thread(record_answer, firewall, held, True, "Pydantic AI")
                 decision = await firewall.enforce_async(tool_def.name, arguments, **fields)
@@ -52,8 +56,48 @@ class FirewallCapability(AbstractCapability[Any]):
             raise ToolFailed(str(blocked)) from None
         if not decision.masked:
             return args
+        self._masked.add((ctx.run_id, call.tool_call_id))
         masked = with_masks(arguments, decision.arguments)
         return masked if parameter is None else {parameter: masked}
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
+    ) -> Any:
+        """Tells the model of a mask, beside the result. `before_tool_execute` runs inside the handler."""
+        key = ctx.run_id, call.tool_call_id
+        try:
+            result = await handler(args)
+            if key not in self._masked:
+                return result
+        finally:
+            self._masked.discard(key)
+        returned = result if isinstance(result, ToolReturn) else ToolReturn(result)
+        said = [returned.content] if isinstance(returned.content, str) else returned.content or []
+        return replace(returned, content=[*said, f"{tool_def.name}: {MASKED_NOTICE}"])
+
+    async def process_history(self, ctx: RunContext[Any], messages: list[ModelMessage]) -> list[ModelMessage]:
+        """A rejected call never comes back to a capability, but its denial is in the next request."""
+        parts = (part for message in messages[-1:] for part in message.parts if isinstance(part, ToolReturnPart))
+        answers = {(part.tool_name, part.tool_call_id): part.outcome != "denied" for part in parts}
+        await record_rejections(self.firewall, ctx.conversation_id, lambda *call: answers.get(call), "Pydantic AI")
+        return messages
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: OutputContext, output: Any) -> Any:
+        """An output function acts as a tool does. It cannot be deferred, so a hold waits for a reviewer in callwall."""
+        if not output_context.has_function:
+            return output
+        tool = output_context.tool_def
+        name = output_context.function_name or (tool.name if tool else "output")
+        properties = list(tool.parameters_json_schema.get("properties", ())) if tool else []
+        parameter = None if isinstance(as_json(output), dict) else properties[0] if len(properties) == 1 else "input"
+        arguments = output if parameter is None else {parameter: output}
+        try:
+            run = run_id(self.firewall, ctx.conversation_id)
+            decision = await self.firewall.enforce_async(name, arguments, run_id=run)
+        except Blocked as blocked:
+            raise ModelRetry(str(blocked)) from None
+        masked = with_masks(arguments, decision.arguments) if decision.masked else arguments
+        return masked if parameter is None else masked[parameter]
 
 
 def _sole_object(args: dict[str, Any], schema: dict[str, Any]) -> str | None:

@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import signal
 import socket
+import sys
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, cast
@@ -59,6 +60,8 @@ class Node:
             gc.collect()
             gc.freeze()
             gc.set_threshold(10_000)  # above what a batch of requests keeps alive, which is seldom garbage
+            # The loop waits this long for each thread that reads a large call, many times in one request.
+            sys.setswitchinterval(0.0005)
             await send({"type": "lifespan.startup.complete"})
             await receive()
         await send({"type": "lifespan.shutdown.complete"})

@@ -16,7 +16,9 @@ from callwall.enforcement.outcome import Overloaded
 from callwall.store.db.database import Busy, StoreError
 
 MAX_READING = 1024
-_READING_THREADS = 4
+# Reading is bound to one core however many threads there are. These are so that a call shares that core with the slow
+# ones ahead of it, instead of waiting for their end.
+_READING_THREADS = 64
 _ENOUGH_FOR_A_SYNC = 64
 _LOOP_TIMEOUT_SECONDS = 0.003
 _SLOW_DISK_SECONDS = 0.005

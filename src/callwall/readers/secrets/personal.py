@@ -100,6 +100,14 @@ def _names_an_id(name: str) -> bool:
     return last in _ID_WORDS or last == "tracking"
 
 
+def _follows_ids(candidate: Candidate) -> bool:
+    """In a list of numbers as long as a card, one in thirty passes for one. The two before it then do not."""
+    size = len(candidate.text)
+    listed = size > 12 and re.search(rb"\b(\d{%d})\W+(\d{%d})\W+\Z" % (size, size), candidate.before)
+    named = byte_pattern(_CARD_CUE).search(candidate.before + candidate.name.encode(errors="replace"))
+    return bool(listed and not named and _is_card(candidate.text) and not any(map(_is_card, listed.groups())))
+
+
 def _is_id(candidate: Candidate) -> object:
     """Digits that are part of a longer code, or a run without spaces that is named as an id or is in a URL's path."""
     digits, before = candidate.text, candidate.before
@@ -112,6 +120,8 @@ def _is_id(candidate: Candidate) -> object:
     if b" " in digits:
         return False
     if byte_pattern(_NUMBER_LABEL).search(before) and not byte_pattern(_CARD_CUE).search(before):
+        return True
+    if _follows_ids(candidate):
         return True
     label = before.rstrip(b"\\\"' :=#(")
     is_named = label != before and label[-1:].isalpha() and _names_an_id(label.decode("latin-1"))
