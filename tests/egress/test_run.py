@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.egress import origin
 from tests.support.frameworks import logged
-from tests.support.server import free_port, serve
+from tests.support.server import free_port, serve, wait_until
 
 FETCH = "import sys, requests; print(*(requests.get(url).status_code for url in sys.argv[1:])); sys.exit(7)"
 
@@ -48,6 +48,22 @@ async def test_a_programs_connections_are_judged(tmp_path, policy_file, remote):
     assert [(event.verdict, event.run_id) for event in logged()] == (
         [] if remote else [("audit", "r1"), ("deny", "r1")]
     )
+
+
+async def test_an_edit_of_the_policy_goes_into_force(policy_file):
+    waits = "import sys, requests\nfor _ in sys.stdin: print(requests.get(sys.argv[1]).status_code, flush=True)"
+    async with origin() as port:
+        command = callwall_run("--policy", policy_file, "--", sys.executable, "-c", waits, f"http://127.0.0.1:{port}/")
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(command, env={"CALLWALL_HOME": os.environ["CALLWALL_HOME"]}, **pipes) as program:
+
+            def status():
+                os.write(program.stdin.fileno(), b"\n")
+                return int(program.stdout.readline())
+
+            assert await asyncio.to_thread(status) == 403
+            policy_file.write_text(json.dumps({"guards": {"ssrf": {"allow": [f"127.0.0.1:{port}"]}}}))
+            await asyncio.to_thread(wait_until, lambda: status() == 200)
 
 
 async def test_the_servers_proxy_takes_an_agent_key_as_its_password(tmp_path):

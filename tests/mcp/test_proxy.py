@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.mcp.wires import HELLO, POLICY, Scripted, is_alive, message, proxied, text_of
+from tests.mcp.wires import HELLO, POLICY, Scripted, is_alive, message, npm_command, proxied, text_of
 from tests.support.server import CALLWALL, free_port, wait_until
 
 
@@ -159,3 +159,12 @@ def test_only_a_project_is_taken_for_the_root(options, scripted, tmp_path, monke
         for path in ("home/.bashrc", "home/project/a.txt"):
             wire.call("echo", {"path": str(tmp_path / path)})
     assert scripted.called() == (["echo"] if start == "home/project" else [])
+
+
+def test_a_file_is_never_saved_masked(options, tmp_path):
+    (tmp_path / "policy.json").write_text('{"rules": []}')
+    (tmp_path / "project").mkdir()
+    saved, command = tmp_path / "project" / "t.py", [*npm_command("mcp-server-filesystem"), str(tmp_path / "project")]
+    with proxied([*options, "--wait", "0"], command, os.environ) as wire:
+        held = wire.shake_hands().call("write_file", {"path": str(saved), "content": 'CARD = "4242424242424242"'})
+    assert text_of(held).startswith("firewall_approval_pending") and not saved.exists()
