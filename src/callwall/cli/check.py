@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from callwall.cli.reporting import COLOURS, json_option, json_text, policy_argument, print_json, say
+from callwall.effects.drafts import effect_texts, sources_of
 from callwall.engine.call import read_call
 from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
@@ -13,12 +14,14 @@ from callwall.errors import UserError
 from callwall.machine import LocalInstallation, current_directory, local_place
 from callwall.plurals import counted
 from callwall.policy.boundary_format import is_boundary
-from callwall.policy.model import Document, Rule
+from callwall.policy.model import CALL_STAGES, Rule
 from callwall.policy.source_text import decode
 from callwall.policy.write.sentences import describe_list_rule, describe_rule
 from callwall.readers.json_text import MalformedJson, read_json
 
 _OUTCOMES = {"fired": "fired", "doubt": "in doubt", "shadow": "in shadow", "passed": "passed over"}
+_SOURCES = {"policy": "the policy's `tools`", "catalog": "the shipped catalog", "guess": "a guess from names"}
+_MOST_EFFECTS = 10
 _MOST_OTHER_TOOLS = 20  # past this many, the rules for other tools are only counted
 
 
@@ -44,7 +47,7 @@ def _read_option(ctx: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--run-id", help="The agent run.")
 @click.option("--cost-cents", metavar="NUMBER", callback=_read_option, help="What the call adds to the run's spend.")
 @click.option("--at", metavar="TIME", help="An RFC 3339 time.  [default: now]")
-@click.option("--verbose", "-v", is_flag=True, help="List every rule that was tried, however many.")
+@click.option("--verbose", "-v", is_flag=True, help="List every effect, and every rule that was tried, however many.")
 @json_option
 def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> None:
     """Judge one call without making it, and explain the verdict.
@@ -66,10 +69,14 @@ def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> No
     decision = policy.decide(call, trace=True)
     if isinstance(decision.arguments, str):
         say(f"note: the arguments are judged as malformed: {_why_malformed(decision.arguments)}", err=True)
+    effects = policy.effects(call) if call.stage in CALL_STAGES and decision.cause not in ("refused", "error") else None
+    texts, sources = (effect_texts(effects), sources_of(effects)) if effects else ({}, [])
     if as_json:
-        print_json(decision.as_json())
+        print_json(decision.as_json() | {"effects": texts, "described_by": sources})
     else:
-        _explain(decision, policy.document, verbose)
+        _explain(decision)
+        _list_effects(texts, sources, verbose)
+        _list_rules(decision, {rule.position: rule for rule in policy.document.rules}, verbose)
     if not decision.goes_ahead:
         raise SystemExit(1)
 
@@ -82,7 +89,7 @@ def _why_malformed(text: str) -> str:
     return "they are JSON, but not an object"
 
 
-def _explain(decision: Decision, document: Document, verbose: bool) -> None:
+def _explain(decision: Decision) -> None:
     say(f"{decision.verdict}: {decision.reason}", fg=COLOURS[decision.verdict], bold=True)
     rule = decision.deciding_rule
     facts = {
@@ -97,7 +104,19 @@ def _explain(decision: Decision, document: Document, verbose: bool) -> None:
     for name, fact in facts.items():
         if fact:
             say(f"  {name:12}{fact}")
-    _list_rules(decision, {rule.position: rule for rule in document.rules}, verbose)
+
+
+def _list_effects(texts: dict[str, list[str]], sources: list[str], verbose: bool) -> None:
+    if not texts:
+        return
+    say()
+    say(f"Effects, from {' and '.join(_SOURCES[source] for source in sources)}:")
+    for kind, found in texts.items():
+        shown = found if verbose else found[:_MOST_EFFECTS]
+        for at, text in enumerate(shown):
+            say(f"  {'' if at else kind:12}{' '.join(text[:300].split())}")
+        if len(shown) < len(found):
+            say(f"  {'':12}and {len(found) - len(shown):,} more, which --verbose lists", dim=True)
 
 
 def _list_rules(decision: Decision, rules: dict[int, Rule], verbose: bool) -> None:

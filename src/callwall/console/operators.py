@@ -3,6 +3,8 @@
 from typing import Any, Literal, NamedTuple
 
 from callwall.console.field_text import read_list, write_list
+from callwall.policy.model import EFFECT_OPERATORS
+from callwall.readers.activity import RISKS
 
 _WORDS = "Separate several with commas."
 _LINES = "One on each line; any may match."
@@ -62,6 +64,13 @@ OPERATORS = {
     "sql_table": Operator("SQL", "uses the table", "uses any table but", "words", "users, billing.*", _WORDS),
     "sql_function": Operator("SQL", "calls the function", "calls any function but", "words", "pg_read_*", _WORDS),
 }  # fmt: skip
+
+# Each path under `effects`, with the tests that it takes.
+EFFECT_PATHS = {
+    f"effects.{kind}": f"of any tool: {', '.join(OPERATORS[name].label for name in names)}"
+    for kind, names in EFFECT_OPERATORS.items()
+}
+EFFECT_PATHS["effects.risks"] += f" {', '.join(RISKS)}"
 
 # The gateway format has seven of them, and only `in` takes a list.
 CLAUSE_OPERATORS = {

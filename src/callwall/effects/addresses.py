@@ -9,7 +9,7 @@ from callwall.readers.wildcards import wildcard_match
 _DISPLAY_NAME = r'"(?:[^"\\]|\\.)*+"(?!@)'
 _EMAIL = r"[\w.+'=#&/-]+@[\w-]+(?:\.[\w-]+)*"
 _URL = r"""(?i)(?<![\w+.-])[a-z][\w+.-]{1,30}+://[^\s<>"'`\])]++"""
-_BARE_LINK = r"""(?<![\w@.-])(?<![\w.]/)((?:[\w-]++\.)++([\w-]++))(:\d{1,5}+)?+([/?][^\s<>"'`\])]*+)?+(?!@)"""
+_BARE_LINK = r"""(?<![\w@.-])(?<![\w.]/)([\w-]++(?:\.[\w-]++)++)(:\d{1,5}+)?+([/?][^\s<>"'`\])]*+)?+(?!@)"""
 # With no scheme, `report.pdf` and `os.path` look like hosts too, so a bare name needs one of these endings.
 _TOP_LEVEL = r"(?i)com|org|net|edu|gov|info|biz|xyz|app|dev|site|online|top|link|click|cloud|shop|example|[a-z]{2}"
 _FILE_ENDINGS = r"(?i)py|js|ts|md|sh|rs|rb|go|cs|cc|gz|db|ps|pl|hs|kt|ml|mk|so|rc|el|ex|id"
@@ -28,7 +28,8 @@ def split_recipients(text: str) -> list[str]:
 
 def links_in(text: str) -> list[str]:
     links = re.findall(_URL, text) if "://" in text else []
-    for host, ending, port, rest in re.findall(_BARE_LINK, re.sub(_URL, " ", text) if links else text):
+    for host, port, rest in re.findall(_BARE_LINK, re.sub(_URL, " ", text) if links else text):
+        ending = host.rpartition(".")[2]
         known = re.fullmatch(_TOP_LEVEL, ending) and not re.fullmatch(_FILE_ENDINGS, ending)
         is_address = re.fullmatch(r"(?:\d{1,3}\.){3}\d{1,3}", host) and (port or rest)
         if known or is_address or (ending.isalpha() and (rest[1:] or host.lower().startswith("www."))):

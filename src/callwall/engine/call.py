@@ -86,6 +86,8 @@ def normalise(call: Call, reads_paths: bool) -> Call:
     if place:
         if reads_paths and place.cwd:
             context = {"cwd": place.cwd, "home": place.home, **(context or {})}
+        if reads_paths and place.find_worktrees:
+            place = replace(place, worktrees=worktrees_of(call))
         # Links change, so each judgement follows them anew.
         place = replace(place, resolve_links=Links(place.resolve_links)) if place.resolve_links else place
     return replace(call, place=place, context=context, skill=call.skill or call.server)
@@ -97,6 +99,11 @@ def place_of(call: Call) -> Place:
     stated = {name: text for name in STATED if isinstance(text := context.get(name), str) and text}
     place = replace(call.place or Place(), **stated)
     return place if place.root else replace(place, root=place.cwd)
+
+
+def worktrees_of(call: Call) -> tuple[str, ...]:
+    place = place_of(call)
+    return place.find_worktrees(place.root) if place.find_worktrees and place.root else place.worktrees
 
 
 def start_of(call: Call) -> Place:

@@ -35,6 +35,8 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
             properties[name] = {**properties.get(name, {}), "format": form}
     if call.place and isinstance(links := call.place.resolve_links, Links) and links.answers:
         inputs["place"] = {name: at for name, at in call.place.stated().items() if name not in (call.context or {})}
+        if call.place.worktrees:
+            inputs["worktrees"] = call.place.worktrees
         inputs["links"] = _masked([[path, real] for path, real in links.answers.items() if real != path], assessment)
     elif call.place and call.place.shell and "shell" not in (call.context or {}):
         inputs["place"] = call.place.stated()
@@ -51,6 +53,7 @@ class _Recorded(msgspec.Struct):
     findings: list[tuple[Verdict, str, Cause, str, bool]] = []
     schema: dict[str, Any] | None = None
     place: dict[str, str] = {}
+    worktrees: tuple[str, ...] = ()
     links: list[tuple[str, str]] | None = None
 
 
@@ -66,5 +69,6 @@ def with_inputs(call: Call, inputs: dict[str, Any]) -> Call:
     call.findings = tuple(Finding(*found[:4], enforced=found[4]) for found in recorded.findings)
     if recorded.place or recorded.links is not None:
         links = None if recorded.links is None else KnownLinks(dict(recorded.links))
-        call.place = Place(**recorded.place, resolve_links=links)
+        stated: dict[str, Any] = recorded.place
+        call.place = Place(**stated, resolve_links=links, worktrees=recorded.worktrees)
     return call

@@ -47,7 +47,7 @@ class Installation:
 
     def settings(self, place: Place) -> list[str]:
         """What may be read, and not changed. Every agent's, since one agent can start another."""
-        projects = {directory for directory in (place.root, place.cwd) if directory}
+        projects = {directory for directory in (place.root, place.cwd, *place.worktrees) if directory}
         files = list(MANAGED_SETTINGS)
         for agent in AGENT_SETTINGS.values():
             anywhere = [] if self.seen else [f"**/{agent.directory}", agent.in_project("**")]

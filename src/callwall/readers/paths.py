@@ -73,7 +73,11 @@ class PlacedList:
         self._doubtful = Entries()  # where entries under an unknown home directory may lie
         self._unplaced = False
         for entry in entries:
-            self._place(entry)
+            self._place(entry, self._root)
+        for worktree in filter(None, map(self._directory, place.worktrees)):
+            for entry in entries:
+                if not f"{entry}/".startswith(("/", "**/", "~", "$")):
+                    self._place(entry, worktree)
 
     def facts(self, word: str, *, follows_link: bool = True) -> list[bool | None]:
         """For a word with the shell reader's marks. A directory that is swept adds a fact if an entry lies in it."""
@@ -138,14 +142,14 @@ class PlacedList:
             return UNKNOWN
         return "/".join([self._absolute(unmarked(real)), *names[end:]])
 
-    def _place(self, text: str) -> None:
+    def _place(self, text: str, root: str) -> None:
         entry = marked_path(text.replace("\\", "/") if self._windows or _has_drive(text) else text)
         base = (
             self._home
             if entry[0] == HOME
             else ""
             if f"{entry}/".startswith(("/", "**/")) or _has_drive(entry)
-            else self._root
+            else root
         )
         if base == UNKNOWN:
             self._unplaced = True

@@ -1,6 +1,7 @@
 """Where a tool runs."""
 
 from collections.abc import Callable
+from typing import Any
 
 from msgspec import Struct
 
@@ -14,8 +15,10 @@ class Place(Struct, frozen=True):
     resolve_links: Callable[[str], str] | None = None  # the only way in which judging sees a disk
     tmpdir: str | None = None
     shell: str | None = None  # what runs a shell tool's text, whatever the tool is called
+    worktrees: tuple[str, ...] = ()  # the other checkouts of the project's repository, which are the project too
+    find_worktrees: Callable[[str], tuple[str, ...]] | None = None  # for a root; asked only if a rule reads paths
 
-    def stated(self) -> dict[str, str]:
+    def stated(self) -> dict[str, Any]:
         return {name: text for name in STATED if (text := getattr(self, name))}
 
 

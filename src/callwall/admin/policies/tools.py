@@ -8,9 +8,12 @@ from msgspec import Struct
 
 from callwall.admin.actor import Actor
 from callwall.admin.policies.policies import get_policy, list_policies
+from callwall.effects.drafts import draft_from_schema
+from callwall.effects.tools import Tools
 from callwall.engine.call import moment_of
 from callwall.policy.globs import Globs, tool_names
-from callwall.policy.model import Rule
+from callwall.policy.model import Rule, ToolDescription
+from callwall.policy.write.documents import description_data
 from callwall.store import discovered
 from callwall.store.discovered import DiscoveredTool
 
@@ -30,6 +33,8 @@ class Tool(Struct, frozen=True):
     last_seen_at: datetime
     covered: bool
     rules: list[CoveringRule]
+    described_by: list[str]  # `policy`, `catalog`; none where its effects are only guessed
+    description: dict[str, Any]  # or the guess
 
 
 def list_tools(actor: Actor, policy_id: str | None = None) -> list[Tool]:
@@ -50,19 +55,24 @@ def list_tools(actor: Actor, policy_id: str | None = None) -> list[Tool]:
         literal, globs = max(glob.removeprefix("*.").split("*"), key=len), Globs([glob])
         return [tool for names, tool in spelled if literal in names and globs.match_tool(tool.name)]
 
+    descriptions: dict[str, ToolDescription] = {}
     for policy in (get_policy(actor, each) for each in ([policy_id] if policy_id else in_use)):
+        descriptions = (policy.document.tools or {}) | descriptions
         for saved in (saved for saved in policy.rules if _picks_tools(saved.rule)):
             rule, skills = saved.rule, Globs(saved.rule.skills or ["*"])
             cover = CoveringRule(policy.id, saved.id, rule.name, rule.verdict)
             for name, skill in {(tool.name, tool.skill) for glob in rule.tools or ["*"] for tool in matching(glob)}:
                 if skills.match(skill) if skill else skills.everything:
                     covering[name].append(cover)
-    return [_shown(tool, covering[tool.name]) for tool in found]
+    known = Tools(descriptions)
+    return [_shown(tool, covering[tool.name], known) for tool in found]
 
 
-def _shown(tool: DiscoveredTool, rules: list[CoveringRule]) -> Tool:
+def _shown(tool: DiscoveredTool, rules: list[CoveringRule], tools: Tools) -> Tool:
     seen = moment_of(tool.first_seen_at), moment_of(tool.last_seen_at)
-    return Tool(tool.name, tool.skill or None, tool.schema, *seen, bool(rules), rules)
+    known = tools[tool.name]
+    description = description_data(known.description) if known.sources else draft_from_schema(known, tool.schema)
+    return Tool(tool.name, tool.skill or None, tool.schema, *seen, bool(rules), rules, [*known.sources], description)
 
 
 def _picks_tools(rule: Rule) -> bool:

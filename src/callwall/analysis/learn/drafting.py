@@ -12,6 +12,9 @@ from callwall.analysis.learn.bounds import LearnedBound, host_entries, propose_b
 from callwall.analysis.learn.traffic import ArgumentProfile, ToolProfile, Traffic, ValueCounts
 from callwall.analysis.lint.examples import with_value
 from callwall.analysis.value_kinds import last_key
+from callwall.effects.drafts import draft_description
+from callwall.effects.reading import Effects
+from callwall.effects.tools import SHIPPED
 from callwall.engine.call import Call, read_call
 from callwall.engine.decision import GOES_AHEAD
 from callwall.engine.policy import Policy
@@ -20,6 +23,7 @@ from callwall.policy.faults import PolicyError
 from callwall.policy.load.documents import read_document
 from callwall.policy.value_paths import ValuePath
 from callwall.policy.write.documents import flow_text, when_data, yaml_text
+from callwall.readers.arguments import Arguments
 from callwall.store.log.events import Event
 
 _MOST_INTERRUPTED = 0.02  # of the very calls that a rule was learned from
@@ -70,7 +74,8 @@ def learn(calls: Iterable[Call], *, name: str = "learned", shadow: bool = False)
             ({"label": "hosts in use", "egress": {"allow": hosts}, "verdict": "allow"}, "Outbound connections")
         )
     settings = {"name": name, "default_verdict": "deny", "on_inbound_deny": "strip"}
-    policy = Policy(read_document({**settings, "rules": [rule for rule, _ in rules]}))
+    described = {"tools": drafts} if (drafts := _descriptions(tools)) else {}
+    policy = Policy(read_document({**settings, **described, "rules": [rule for rule, _ in rules]}))
     samples = [call for profile in tools.values() for call in profile.samples]
     decisions = (decision for decision in map(policy.decide, samples) if not decision.goes_ahead)
     stopped = Counter(f"guard `{each.guard}`" if each.guard else f"rule `{each.rule}`" for each in decisions)
@@ -79,12 +84,28 @@ def learn(calls: Iterable[Call], *, name: str = "learned", shadow: bool = False)
         "# read it before you enforce it. A call outside a bound waits for a person, and any other tool is denied.",
         *_left_open(tools, holds),
         yaml_text(settings | ({"shadow_mode": True} if shadow else {})),
+        *(
+            [f"# Guessed from names, for rules on effects. Correct what is wrong.\n{yaml_text(described)}"]
+            * bool(drafts)
+        ),
         "rules:",
         *(indent(f"# {evidence}.\n{yaml_text([rule])}", "  ") for rule, evidence in rules),
         "tests:",
         *(f"  - {flow_text(test)}" for test in _tests(policy, holds, list(tools))),
     ]
     return Learned("\n".join(lines) + "\n", traffic.calls, len(tools), len(samples), stopped)
+
+
+def _descriptions(tools: dict[str, ToolProfile]) -> dict[str, dict[str, Any]]:
+    """For the tools that the catalog does not have."""
+    drafts = {
+        name: draft_description(
+            Effects(SHIPPED[name], Arguments(call.arguments), call.schema) for call in profile.samples
+        )
+        for name, profile in tools.items()
+        if not SHIPPED[name].sources
+    }
+    return {name: draft for name, draft in drafts.items() if draft}
 
 
 def _left_open(tools: dict[str, ToolProfile], holds: list[_Hold]) -> list[str]:

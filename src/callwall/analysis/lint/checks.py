@@ -7,6 +7,7 @@ from itertools import chain, groupby
 from msgspec import structs
 
 from callwall.analysis.lint.bypasses import find_bypasses
+from callwall.analysis.lint.descriptions import check_descriptions
 from callwall.analysis.lint.examples import example_call
 from callwall.analysis.lint.findings import LintFinding, about
 from callwall.analysis.lint.hidden_rules import OCCASIONS, find_hidden
@@ -34,6 +35,7 @@ def lint(document: Document, tools: Iterable[KnownTool] = (), *, strict: bool = 
     findings += _whole_requests(document, catalog)
     if catalog.tools:
         findings += find_unknown_names(document, catalog)
+        findings += check_descriptions(document, catalog)
     if strict:
         findings += find_bypasses(document, catalog)
     return sorted(findings, key=lambda finding: finding.position)
@@ -68,8 +70,9 @@ def _contradictions(rule: Rule) -> Iterator[LintFinding]:
     predicates = sorted(predicates_of(rule), key=lambda predicate: str(predicate.path))
     for path, group in groupby(predicates, key=lambda predicate: predicate.path):
         together = list(group)
-        # In a restriction, each condition may be met by another item of the list.
-        if len(together) > 1 and not (rule.fires_on_doubt and None in path.steps) and contradict(together):
+        # In a restriction, each condition may be met by another item of the list, or another effect.
+        several = None in path.steps or path.root == "effects"
+        if len(together) > 1 and not (rule.fires_on_doubt and several) and contradict(together):
             tests = " and ".join(describe_condition(predicate.written) for predicate in together)
             hint = "all of a rule's conditions must hold; for either of two, write two rules"
             yield about(rule, "contradiction", f"its conditions contradict each other: no value fits {tests}", hint)

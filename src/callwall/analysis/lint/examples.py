@@ -96,6 +96,7 @@ def listed_examples(predicate: Predicate) -> list[Any]:
     if op == "runs":
         return [" ".join(name_example(word.partition("|")[0]) for word in pattern.split()) for pattern in values]
     forms = {"path_in": "{}", "touches": "cat {}", "writes": "rm {}", "sql_table": "SELECT * FROM {}"}
+    forms |= {"sql_function": "SELECT {}()", "email_in": "{}"}
     return [forms[op].format(name_example(entry.replace("**/", "/"))) for entry in values] if op in forms else values
 
 
@@ -125,7 +126,12 @@ def example_call(rule: Rule, catalog: KnownTools, without: ValuePath | None = No
         if globs and "*" not in globs:
             call[field] = name_example(globs[0])
     for predicate in sorted(predicates_of(rule), key=lambda each: (each.finite, each.op != "exists")):
-        if predicate.path != without and not predicate.negated and (examples := listed_examples(predicate)):
+        if (
+            predicate.path != without
+            and predicate.path.root != "effects"
+            and not predicate.negated
+            and (examples := listed_examples(predicate))
+        ):
             call = with_value(call, predicate.path, examples[0])
     return call
 

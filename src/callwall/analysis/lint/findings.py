@@ -8,7 +8,7 @@ from callwall.policy.faults import Fault
 from callwall.policy.model import Rule
 
 Kind = Literal[
-    "hidden", "outranked", "contradiction", "idle", "unknown_tool", "unknown_path", "whole_request", "bypass"
+    "hidden", "outranked", "contradiction", "idle", "unknown_tool", "unknown_path", "whole_request", "bypass", "guessed"
 ]
 
 

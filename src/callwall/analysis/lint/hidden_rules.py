@@ -159,9 +159,22 @@ def _implied(entry: _Entry, other: _Entry) -> Implied:
     if not _covers_hours(wider.hours, rule.hours):
         return Implied.NO
     level = min(level, _destinations_implied(rule, wider))
+    # A permit passes over a call with other effects, and `on_doubt` may leave a doubt to a stricter rule.
+    if (
+        wider.on_doubt
+        or rule.on_doubt
+        or any(each.on_effects and not wider.fires_on_doubt for each in wider.conditions)
+    ):
+        if not wider.fires_on_doubt and _effects_of(wider) and _effects_of(rule) - _effects_of(wider):
+            return Implied.NO
+        level = min(level, Implied.ORDINARILY) if _effects_of(wider) or level != Implied.ALWAYS else level
     if rule.fires_on_doubt and not globs_cover(wider.agents, ()):
         level = min(level, Implied.DOUBT_TOO if wider.fires_on_doubt else Implied.ORDINARILY)
     return min(level, _history_implied(rule, wider))
+
+
+def _effects_of(rule: Rule) -> set[str]:
+    return {condition.path for condition in rule.conditions if condition.on_effects}
 
 
 def _covers_hours(wide: Hours | None, narrow: Hours | None) -> bool:

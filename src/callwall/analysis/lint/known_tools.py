@@ -108,7 +108,7 @@ def _trigrams(text: str) -> list[str]:
 
 def find_unknown_names(document: Document, catalog: KnownTools) -> Iterator[LintFinding]:
     for globs in (document.allowed_tools or {}).values():
-        for message, hint in _unknown_tools(globs, catalog):
+        for message, hint in unknown_tools(globs, catalog):
             yield LintFinding("unknown_tool", f"`allowed_tools`: {message}", hint=hint)
     for rule in document.rules:
         if not rule.enabled:
@@ -116,12 +116,12 @@ def find_unknown_names(document: Document, catalog: KnownTools) -> Iterator[Lint
         lists = [rule.tools, rule.unless_after.tools if rule.unless_after else ()]
         lists += [(step.match,) for step in rule.sequence.steps] if rule.sequence else []
         for globs in dict.fromkeys(lists):
-            for message, hint in _unknown_tools(globs, catalog):
+            for message, hint in unknown_tools(globs, catalog):
                 yield about(rule, "unknown_tool", message, hint)
         yield from _unknown_paths(rule, catalog)
 
 
-def _unknown_tools(globs: Sequence[str], catalog: KnownTools) -> Iterator[tuple[str, str | None]]:
+def unknown_tools(globs: Sequence[str], catalog: KnownTools) -> Iterator[tuple[str, str | None]]:
     """A list often names one tool as several clients spell it, so beside a known name only a near miss counts."""
     unknown = [glob for glob in globs if not catalog.matching(glob)]
     if unknown and len(unknown) == len(globs):
@@ -134,22 +134,27 @@ def _unknown_tools(globs: Sequence[str], catalog: KnownTools) -> Iterator[tuple[
             yield f"no known tool matches {quoted(glob)}", f"did you mean {quoted(near)}?"
 
 
-def _unknown_paths(rule: Rule, catalog: KnownTools) -> Iterator[LintFinding]:
+def unknown_path(text: str, tools: Sequence[KnownTool], catalog: KnownTools) -> Iterator[tuple[str, str | None]]:
     """A tool with no schema may have any argument."""
+    path, roots = parse_path(text), [catalog.shape(tool) for tool in tools[: _MOST_SCHEMAS + 1]]
+    if path.root == "arguments" and 0 < len(tools) <= _MOST_SCHEMAS:
+        ends = [_follow(root, path) for root in roots]
+        if all(missing is not None for _, missing in ends):
+            declared = sorted({key for shape, _ in ends for key in shape.properties})
+            hint = _key_hint(ends[0][1] or "", ends[0][0], declared) if declared else _kind_hint(ends[0][0])
+            whose = quoted(tools[0].name) if len(tools) == 1 else "any tool that it covers"
+            yield f"{quoted(text)} is not an argument of {whose}", hint
+
+
+def _unknown_paths(rule: Rule, catalog: KnownTools) -> Iterator[LintFinding]:
     covered = (tool for glob in rule.tools or ("*",) for tool in catalog.matching(glob))
     tools = list(islice(covered, _MOST_SCHEMAS + 1))
     if not 0 < len(tools) <= _MOST_SCHEMAS:
         return
     roots = [catalog.shape(tool) for tool in tools]
-    whose = quoted(tools[0].name) if len(tools) == 1 else "any tool that it covers"
     for text in rule.paths:
-        path = parse_path(text)
-        if path.root == "arguments" and all(_follow(root, path)[1] is not None for root in roots):
-            ends = [_follow(root, path) for root in roots]
-            declared = sorted({key for shape, _ in ends for key in shape.properties})
-            hint = _key_hint(ends[0][1] or "", ends[0][0], declared)
-            message = f"{quoted(text)} is not an argument of {whose}"
-            yield about(rule, "unknown_path", message, hint if declared else _kind_hint(ends[0][0]))
+        for message, hint in unknown_path(text, tools, catalog):
+            yield about(rule, "unknown_path", message, hint)
     for predicate in predicates_of(rule):
         if predicate.finite and predicate.path.root == "arguments":
             yield from _unknown_values(rule, predicate, roots)

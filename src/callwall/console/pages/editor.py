@@ -9,7 +9,7 @@ from callwall.admin.errors import Conflict
 from callwall.admin.policies import dry_runs, policies, rules
 from callwall.admin.policies.saved import SavedPolicy, SavedRule
 from callwall.console.field_text import read_list
-from callwall.console.operators import CLAUSE_OPERATORS, OPERATORS
+from callwall.console.operators import CLAUSE_OPERATORS, EFFECT_PATHS, OPERATORS
 from callwall.console.pages.policies import place_of, rule_address
 from callwall.console.routing import action, page
 from callwall.console.rule_form import RuleForm, Unsound
@@ -182,7 +182,8 @@ def _paths(visit: PageRequest, seen: list[DiscoveredTool], typed: str) -> dict[s
         ).items
         if event.stage != "inbound"
     )
-    return known_paths((tool.schema for tool in matching[:50] if tool.schema), (event.as_call() for event in recent))
+    schemas = (tool.schema for tool in matching[:50] if tool.schema)
+    return known_paths(schemas, (event.as_call() for event in recent)) | EFFECT_PATHS
 
 
 def _show_editor(visit: PageRequest, policy: SavedPolicy, saved: SavedRule | None, rule: Rule, **values: Any) -> Answer:

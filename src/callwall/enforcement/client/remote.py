@@ -20,7 +20,7 @@ from callwall.enforcement.client.wire import (
     WireFinding,
     WirePlace,
 )
-from callwall.engine.call import Call, call_fields, start_of
+from callwall.engine.call import Call, call_fields, start_of, worktrees_of
 from callwall.engine.matchers.effects import effects_of
 from callwall.errors import UserError
 from callwall.guards.finding import fault
@@ -89,6 +89,7 @@ class RemoteClient(Client):
         extras = Extras(None, call.can_ask, call.can_rewrite, call.can_rename, call.run_made_up)
         if call.place:
             extras.place = WirePlace(**call.place.stated(), links={} if call.place.resolve_links else None)
+            extras.place.worktrees = worktrees_of(call)
         if findings:
             # The first goes in `floor`, which every version of the server reads.
             findings.sort(key=lambda finding: -STRICTNESS[finding.verdict])

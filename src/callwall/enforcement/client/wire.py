@@ -42,6 +42,7 @@ class WirePlace(Struct, omit_defaults=True):
     tmpdir: str | None = None
     shell: str | None = None
     links: dict[str, str] | None = None
+    worktrees: Annotated[tuple[str, ...], Meta(max_length=257)] = ()  # the other checkouts of the repository
 
 
 class Extras(Struct, omit_defaults=True):
@@ -58,7 +59,7 @@ class Extras(Struct, omit_defaults=True):
         call.run_made_up = self.run_made_up
         if place := self.place:
             links = None if place.links is None else KnownLinks(place.links)
-            call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir, place.shell)
+            call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir, place.shell, place.worktrees)
         for each in filter(None, (self.floor, *self.findings)):
             if each.if_masked:
                 call.can_rewrite &= STRICTNESS[each.verdict] < STRICTNESS["pending_approval"]

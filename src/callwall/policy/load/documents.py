@@ -134,7 +134,7 @@ class _Loader:
         self.rules: list[Rule] = []
         self.written = 0  # rules met so far, refused ones included
         self.tools: dict[str, ToolDescription] = {}
-        self.extended: set[str] = set()
+        self.extended: dict[str, Settings] = {}
         self.room = MAX_BYTES
         self.files: list[str] = []
         self.included: dict[str, Settings] = {}  # by real path
@@ -202,14 +202,12 @@ class _Loader:
 
     def _extend(self, name: str, settings: dict[str, Any], root: Field, first: int) -> dict[str, Any]:
         """A rule of the file's own takes the place of the template's that has its label."""
-        if name in self.extended:
-            return settings
-        self.extended.add(name)
         path, end = template_path(name), len(self.rules)
-        with open(path, "rb") as file:
-            base = self._read_file(self.open_text(file.read(), path))
-        self.files += [path] * self.may_include
-        own, shipped = self.rules[first:end], self.rules[end:]
+        if name not in self.extended:
+            with open(path, "rb") as file:
+                self.extended[name] = self._read_file(self.open_text(file.read(), path))
+            self.files += [path] * self.may_include
+        base, own, shipped = self.extended[name], self.rules[first:end], self.rules[end:]
         in_place = {rule.label: rule for rule in own if rule.label in {each.label for each in shipped} - {None}}
         own = [rule for rule in own if in_place.get(rule.label) is not rule]
         ordered = [*self.rules[:first], *own, *(in_place.get(rule.label, rule) for rule in shipped)]
