@@ -12,8 +12,9 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import TOOLS, Row
-from callwall.engine.call import Call
-from callwall.engine.policy import Policy
+from callwall import Policy
+from callwall.policy.load.documents import parse_document
+from callwall.policy.templates import template_text
 
 PEER = "cc-safety-net"
 PEER_VERSION = "2.4.5"
@@ -28,11 +29,11 @@ def labelled() -> dict[str, list[str]]:
 
 
 def ours(commands: list[str]) -> tuple[list[bool], float]:
-    policy = Policy.from_dict({"extends": "coding"})
+    policy = Policy(parse_document(template_text("coding")))
     context = {"cwd": RECORDED_PROJECT, "root": RECORDED_PROJECT, "home": RECORDED_HOME, "tmpdir": "/tmp"}
 
     def stops(command: str) -> bool:
-        return not policy.evaluate(Call(tool="Bash", arguments={"command": command}, context=context)).goes_ahead
+        return not policy.evaluate("Bash", {"command": command}, context=context).goes_ahead
 
     for command in commands[:500]:
         stops(command)
@@ -81,7 +82,9 @@ def measure() -> list[Row]:
         commands = [json.loads(line)["arguments"]["command"] for line in recorded.read_text().splitlines()]
         (own, seconds), (other, peer_seconds) = ours(commands), peers(commands)
         quiet = sum(own) <= len(own) * 0.0025 and sum(own) < sum(other)
-        rows.append(Row("`coding`: agents' real commands stopped", share(own), "0.25%", quiet, f"{PEER}: {share(other)}"))
+        rows.append(
+            Row("`coding`: agents' real commands stopped", share(own), "0.25%", quiet, f"{PEER}: {share(other)}")
+        )
         times = [f"{each / len(commands) * 1e6:.0f} µs" for each in (seconds, peer_seconds)]
         ratio = peer_seconds / seconds
         rows.append(Row("`coding`: CPU time for one of them", times[0], "2×", ratio >= 2, f"{PEER}: {times[1]}", ratio))

@@ -100,6 +100,20 @@ class LocalInstallation(Installation):
             return [file for file in present if file not in tracked]
         return [file for file, blob in tracked.items() if not _holds(file, blob)]
 
+    def holding(self, words: tuple[str, ...], files: list[str]) -> list[str]:
+        from glob import glob
+
+        def holds(path: str) -> bool:
+            try:
+                with open(path, "rb") as opened:
+                    text = opened.read().lower()
+            except OSError:  # then `sed` cannot read it either
+                return False
+            return any(word.encode() in text for word in words)
+
+        found = {file: [file] if os.path.lexists(file) else glob(file, recursive=True) for file in files}
+        return [file for file, paths in found.items() if any(map(holds, filter(os.path.isfile, paths)))]
+
 
 def _indexed(root: str, files: list[str]) -> dict[str, str] | None:
     """The blob id of each that git tracks; None if git does not say."""

@@ -88,6 +88,22 @@ def test_git_endangers_only_what_it_would_change(decide, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("command", "decision"),
+    [
+        ("grep -rl OldName . | xargs sed -i 's/OldName/NewName/g'", None),
+        ("find . -name '*.json' -exec sed -i -e 's#v1/carts#v2/carts#' -e 's/\\bcart_id/id/' {} +", None),
+        ("git ls-files | xargs sed -i 's/Verdict/x/I'", "deny"),
+        ("git ls-files | xargs sed -i 's/OldName/x/; s/allows\\?/deny/'", "deny"),
+        ("git ls-files | xargs sed -i -E 's/OldName|./x/'", "deny"),
+        ("git ls-files | xargs sed -i -n 's/OldName/x/'", "deny"),
+        ("git ls-files | xargs sed -i 's/OldName/x/;d'", "deny"),
+    ],
+)
+def test_a_substitution_everywhere_endangers_only_what_it_would_change(decide, command, decision):
+    assert decide(command) == decision
+
+
+@pytest.mark.parametrize(
     ("tool", "arguments", "decision"),
     [
         ("Read", {"file_path": "STATE/secret"}, "deny"),

@@ -11,7 +11,7 @@ from callwall.effects.reading import Effects as CallEffects
 from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_SETTINGS
 from callwall.guards.finding import Finding
 from callwall.readers.activity import Command, Reach, Use
-from callwall.readers.marks import DEEP, START, UNKNOWN, is_exact, is_unknown, spelled
+from callwall.readers.marks import DEEP, ROOT, START, UNKNOWN, is_exact, is_unknown, spelled
 from callwall.readers.paths import PathList
 from callwall.readers.place import Place
 from callwall.readers.shell.facts.effects import Effects
@@ -33,6 +33,7 @@ _DOUBT = (
 _HARMLESS_SUBCOMMANDS = frozenset(("check", "test", "lint", "replay", "learn", "schema", "init"))
 _ADMINISTERING_SUBCOMMANDS = frozenset(("approvals", "key", "user", "apply", "store", "hook", "audit", "serve"))
 _MENTIONING_PROGRAMS = frozenset(("echo", "printf", "grep", "rg", "git", "man", "ls", "cat"))
+_MOST_EDITS = 20  # each takes a look into the protected files
 _NO_QUOTES = str.maketrans("", "", "'\"\\")
 _NAMES = ("callwall", "hooks", "settings.", *(agent.directory for agent in AGENT_SETTINGS.values()))
 
@@ -63,6 +64,10 @@ class Installation:
     def changed_by(self, reach: Reach, files: list[str], root: str) -> list[str]:
         """Those files that a command which sweeps the whole project would change."""
         return []
+
+    def holding(self, words: tuple[str, ...], files: list[str]) -> list[str]:
+        """Those files that are there and hold one of the words, in any letter case."""
+        return files
 
 
 _UNSEEN = Installation()
@@ -129,16 +134,25 @@ def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Fa
     yield _TOUCHES_STATE, Effects(uses, place).touch_facts(PathList(installation.state), strict=False)
     # A command that sweeps the whole project, such as `git checkout .`, endangers only what it would change.
     groups: dict[Reach | None, list[Use]] = {}
-    for use in uses:
-        if use.writes:
-            directory = os.path.normpath(use.path.removesuffix(DEEP).replace(START, place.cwd or ""))
-            groups.setdefault(use.reach if use.path.endswith(DEEP) and directory == place.root else None, []).append(
-                use
-            )
+    edits: dict[tuple[str, ...], list[Use]] = {}
+    for use in (use for use in uses if use.writes):
+        directory = use.path.removesuffix(DEEP).replace(START, place.cwd or "").replace(ROOT, place.root or "")
+        sweeps = use.path.endswith(DEEP) and os.path.normpath(directory) == place.root
+        if use.if_holds and installation.seen and not is_exact(use.path) and len(edits) < _MOST_EDITS:
+            edits.setdefault(use.if_holds, []).append(use)
+        else:
+            groups.setdefault(use.reach if sweeps else None, []).append(use)
     for reach, writes in groups.items():
         files = installation.settings(place)
         files = files if reach is None else installation.changed_by(reach, files, place.root or "")
         yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(PathList(files, files=True), strict=False)
+    # So does a substitution over many files, such as `xargs sed -i`.
+    for words, writes in edits.items():
+        edited = Effects(writes, place)
+        files = installation.settings(place)
+        if {*edited.write_facts(PathList(files, files=True), strict=False)} - {False}:
+            files = installation.holding(words, files)
+            yield _CHANGES_SETTINGS, edited.write_facts(PathList(files, files=True), strict=False)
 
 
 def _administers(command: Command, hinted: bool, seen: bool) -> bool | None:

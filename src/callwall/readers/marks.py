@@ -22,6 +22,8 @@ ENVIRONMENT = "\ud80e"  # the whole environment
 INHERITED = "\ud80f"  # some of the environment
 ORIGINS = FETCHED + SECRET + ENVIRONMENT + INHERITED
 
+INSTALLED = f"{NAME}lib"  # a segment for a directory of installed packages, whose parent is not known
+
 ANCHORS = ("/", HOME, START, ROOT, TEMPORARY, UNKNOWN, SPLIT)  # a path that starts with one is not taken for relative
 GLOBS = str.maketrans({"*": STAR, "?": ONE, "[": BRACKET})
 _WILDCARDS = frozenset((NAME, DEEP, STAR, ONE, BRACKET, ANY))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from callwall.readers.marks import (
     DEEP,
     HOME,
+    INSTALLED,
     NAME,
     ONE,
     ROOT,
@@ -207,7 +208,7 @@ def _segments(path: str) -> tuple[Segments, bool]:
     segments: list[str] = []
     anchored = True
     for name in _names(path):
-        if name == ".." and segments[-1:] not in ([HOME], [DEEP]):
+        if name == ".." and segments[-1:] not in ([HOME], [DEEP], [INSTALLED]):
             del segments[-1:]
         elif name == ".." or UNKNOWN in name or SPLIT in name:
             segments, anchored = [STAR + name.replace(SPLIT, UNKNOWN).rpartition(UNKNOWN)[2]], False

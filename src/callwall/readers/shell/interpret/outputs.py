@@ -9,6 +9,7 @@ from callwall.readers.escapes import unescaped
 from callwall.readers.marks import (
     ANY,
     DEEP,
+    INSTALLED,
     NAME,
     ROOT,
     STAR,
@@ -27,6 +28,7 @@ from callwall.readers.shell.programs.options import read_options
 LOCATED = f"/{NAME}/bin"  # where `which` finds a program
 
 _MAX_PRINTF_ARGUMENTS = 64
+_REVISION = rf"[\w{NAME}][\w/~^@{{}}.{NAME}-]*"
 
 
 def output_of(invocation: Invocation, tags: dict[str, bool]) -> str:
@@ -34,8 +36,10 @@ def output_of(invocation: Invocation, tags: dict[str, bool]) -> str:
     command = invocation.command
     if tags.get("prints_name"):
         return NAME
-    if tags.get("prints_directory"):
-        return f"/{NAME}/lib"
+    if tags.get("prints_directory") and not command.assigns:
+        return f"/{NAME}/{INSTALLED}"
+    if tags.get("prints_program") or (command.program == "command" and invocation.options.has("-v")):
+        return joined_path(LOCATED, command.words[-1]) if len(invocation.wrapped) < 2 else UNKNOWN
     if tags.get("prints_setup") and all(re.fullmatch(r"[\w.=-]+", word) for word in command.words[1:]):
         return f"source {LOCATED}/set-up"
     if invocation.root.reader == "grep":
@@ -119,6 +123,9 @@ def _git(command: Command, arguments: tuple[str, ...]) -> str:
         )
         layouts = {layout.removeprefix("format:") for layout in options.values("--format --pretty")}
         return NAME if plain and layouts <= {"%h", "%H"} and (layouts or action == "rev-list") else UNKNOWN
+    revision = all(option in ("--short", "--abbrev-ref", "--verify", "-q") for option, _ in options.given)
+    if action == "rev-parse" and revision:
+        return NAME if all(re.fullmatch(_REVISION, word) for word in options.operands) else UNKNOWN
     inside = all(f"{each}/".startswith((f"{START}/", f"{ROOT}/")) and ".." not in each for each in command.directories)
     return ROOT if inside and arguments == ("rev-parse", "--show-toplevel") else UNKNOWN
 
@@ -166,12 +173,6 @@ def _path_part(command: Command, arguments: tuple[str, ...]) -> str:
     return name.removesuffix("".join(suffix)) or name if name.isascii() or STAR in name or ANY in name else NAME
 
 
-def _location(command: Command, arguments: tuple[str, ...]) -> str:
-    options = read_options(arguments)
-    finds = options.has("-v") if command.program == "command" else not options.given
-    return joined_path(LOCATED, options.operands[0]) if finds and len(options.operands) == 1 else UNKNOWN
-
-
 _PRINTERS: dict[str, Callable[[Command, tuple[str, ...]], str]] = {
     "echo": _echo,
     "printf": _printf,
@@ -186,5 +187,4 @@ _PRINTERS: dict[str, Callable[[Command, tuple[str, ...]], str]] = {
     "pwd": lambda command, _: _directory(command),
     **dict.fromkeys(("sort", "uniq", "head", "tail", "tac", "shuf"), _filter),
     **dict.fromkeys(("basename", "dirname", "realpath", "readlink"), _path_part),
-    **dict.fromkeys(("which", "command"), _location),
 }

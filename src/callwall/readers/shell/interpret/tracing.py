@@ -60,6 +60,7 @@ class Trace(Struct):
     printed: dict[str, Command] = {}  # by the mark of its origin, who printed to the output that is now open
     loaders: set[Command] = set()  # commands whose output only becomes variables
     files: dict[str, str] = {}  # what the script has written, by path
+    source: Command | None = None  # the latest command to bring such text in, and not only to pass it on
     picker: Command | None = None  # the latest command that lists processes, if by a common name
     listed_processes: bool = False
 
@@ -69,12 +70,14 @@ class Trace(Struct):
             if name != "shows_credentials" or not certain:
                 self._add(name, shown(*command.words), certain)
         marks = self._passed_on(invocation) + SECRET * risks.get("shows_credentials", False)
+        if (marks and not command.feed) or risks.get("shows_credentials"):
+            self.source = command
         if "downloads" in invocation.program.traits:
             marks += self._download(invocation)
         elif self.files or (command.program == "tee" and command.feed):
             marks += self._copy(invocation)
         for mark in marks:
-            self.printed.setdefault(mark, command)
+            self.printed.setdefault(mark, self.source or command)
         self._follow_processes(invocation)
 
     def capture(self) -> dict[str, Command]:

@@ -71,7 +71,10 @@ def invoke(command: Command) -> Invocation:
         path.append(name)
         outer.append((program, options))
         program, words = inner, options.operands[1:]
-    options, wrapped = _parsed(root, program, words, leading=program.operands in _LEADING), []
+    wrapped: list[str] = []
+    for at in [at for at, word in enumerate(words) if word in program.starts.split()][:1] if program.starts else ():
+        words, wrapped = words[:at], list(words[at + 1 :])
+    options = _parsed(root, program, words, leading=program.operands in _LEADING)
     if program.operands == "command":
         options.operands, wrapped = options.operands[: program.skips], options.operands[program.skips :]
         if program.skips:

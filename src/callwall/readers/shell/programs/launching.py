@@ -42,7 +42,7 @@ def launches(invocation: Invocation) -> Iterable[Launch]:
     program = invocation.program
     if launcher := _LAUNCHERS.get(invocation.root.reader):
         return launcher(invocation)
-    if program.operands == "command":
+    if program.operands == "command" or invocation.wrapped:
         return _wrapped(invocation)
     return _code(invocation) if program.language else _option_scripts(invocation)
 
@@ -140,7 +140,8 @@ def _option_scripts(invocation: Invocation) -> list[Launch]:
     scripts = invocation.options.values(invocation.program.script)
     if invocation.root.reader == "tar":
         scripts += [word.partition("exec=")[2] for word in invocation.arguments if "exec=" in word]
-    return [Launch(script=script) for script in scripts]
+    scripts += invocation.options.operands if invocation.program.operands == "scripts" else []
+    return [Launch(script=script, contained="contained" in invocation.program.traits) for script in scripts]
 
 
 def _shell(invocation: Invocation) -> list[Launch]:

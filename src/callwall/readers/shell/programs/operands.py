@@ -56,7 +56,7 @@ def _option_uses(program: Program, options: Options) -> list[Use]:
 def _by_table(invocation: Invocation) -> list[Use]:
     program, options, name = invocation.program, invocation.options, invocation.command.program
     uses, kind, operands = _option_uses(program, options), program.operands, options.operands
-    if kind in ("none", "code"):
+    if kind in ("none", "code", "scripts"):
         return uses
     if kind == "command":
         uses += written(invocation.wrapped if options.has(program.in_place) else operands * (name == "script"))

@@ -22,6 +22,7 @@ def sed_uses(sed: Invocation) -> list[Use]:
     if not sed.options.has("-i -I --in-place"):
         return uses + read(files)
     needles = () if sed.options.has("-n -f --quiet --silent --file") else _needles("\n".join(scripts))
+    needles = needles or ("",)  # it changes only files that are there
     return uses + [Use(path, "write", if_holds=needles) for path in files]
 
 

@@ -14,9 +14,9 @@ from msgspec import Struct
 from callwall.readers.activity import RISKS
 from callwall.readers.shell.programs.tags import Pattern
 
-# Besides the risks: it only shows what it would do; it prints a name or number; a directory of installed packages; its
-# own set-up script for `eval`.
-TAGS = frozenset((*RISKS, "rehearsal", "prints_name", "prints_directory", "prints_setup"))
+# Besides the risks: it only shows what it would do; it prints a name or number; a directory of installed packages;
+# where the program that its last operand names is; its own set-up script for `eval`.
+TAGS = frozenset((*RISKS, "rehearsal", "prints_name", "prints_directory", "prints_program", "prints_setup"))
 TRAITS = {
     "one_dash": "long options have one dash, so nothing is bundled",
     "whole": "how its options parse is not known, so none is taken apart",
@@ -32,8 +32,8 @@ TRAITS = {
     "remote": "`host:path` is on another machine",
 }
 # `names`: mostly not the names of files. `copy` reads all but the last, into which it writes. `command` starts
-# them as one. `script` runs the first as a file, and hands it the rest.
-OPERANDS = ("none", "names", "load", "read", "write", "delete", "copy", "command", "script", "code", "sql")
+# them as one. `script` runs the first as a file, and hands it the rest. Each of `scripts` is a shell script.
+OPERANDS = ("none", "names", "load", "read", "write", "delete", "copy", "command", "script", "scripts", "code", "sql")
 
 _DIRECTORY = os.path.join(os.path.dirname(__file__), "data")
 _VALUED = ("values", "reads", "loads", "writes", "target", "script", "directory", "code", "sql", "sends")
@@ -69,6 +69,7 @@ class Program(Struct, frozen=True, gc=False):
     in_place: str = ""  # writes its operands
     harmless: str = ""  # only reads them
     unshown: str = ""  # does not show what it reads
+    starts: str = ""  # starts the command that follows
     idle: str = ""  # starts nothing
     shell: str = ""  # starts a shell if it is given no command
     # Worked out from the above:
