@@ -103,6 +103,23 @@ def test_writes(tool, arguments, expected):
     assert verdict(policy, tool, arguments) == expected
 
 
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("cat src/*", "audit"),
+        ('cat "$D/x/y.go"', "audit"),
+        ("cat certs/*.key", "deny"),
+        ('cat "$D/.ssh/config"', "deny"),
+        ('cat "$D/$F"', "pending_approval"),
+        ('grep -r a "$D"', "pending_approval"),
+        ("cat certs/a.k*", "pending_approval"),
+    ],
+)
+def test_a_name_counts_where_the_call_spells_it(command, expected):
+    policy = denying({"effects.reads": {"path_in": ["**/*.key", "**/.ssh"]}})
+    assert verdict(policy, "Bash", {"command": command}) == expected
+
+
 def test_a_doubt_gives_its_own_verdict_and_says_what_could_not_be_read():
     decision = denying(OUTSIDE).evaluate("Bash", {"command": 'touch "$T"/x'}, context=HERE)
     assert (decision.verdict, decision.rule) == ("pending_approval", "it")

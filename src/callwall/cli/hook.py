@@ -13,7 +13,7 @@ from callwall.hooks.installing import add_hook, remove_hook, settings_path, swit
 from callwall.hooks.process import run_hook
 from callwall.hooks.usage import HOLD_MODES, MAX_WAIT_SECONDS
 from callwall.policy.load.documents import load_document
-from callwall.policy.templates import template_text
+from callwall.policy.templates import extension_text
 from callwall.settings_files import SettingsEdit
 from callwall.store import open_store
 from callwall.store.home import home_directory, make_home, write_durably
@@ -129,7 +129,7 @@ def _policy_options(policy: str | None, dry_run: bool) -> list[str]:
     if not dry_run:
         open_store().close()
         if not policy:
-            write_durably(path, template_text("coding"), replace=False)
+            write_durably(path, extension_text("coding"), replace=False)
     return ["--policy", path]
 
 

@@ -1,5 +1,6 @@
 """One call's effects, from its tool's description and, for arguments which that does not name, from guesses."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
@@ -12,10 +13,11 @@ from callwall.policy.model import LANGUAGE_KEYS
 from callwall.readers.activity import EFFECTS, Activity, Connect, Doubt, Risk, RiskName, Sql, Use, UseKind
 from callwall.readers.arguments import Arguments, named_strings
 from callwall.readers.languages import Source, read_program
-from callwall.readers.marks import ANY, DEEP, GLOBS, STAR, START, UNKNOWN, joined_path
+from callwall.readers.marks import ANY, DEEP, GLOBS, HOME, ROOT, STAR, START, UNKNOWN, joined_path
 from callwall.readers.names import fold
 from callwall.readers.patches import is_patch
 from callwall.readers.paths import marked_path
+from callwall.readers.place import Place
 
 MAX_PROGRAMS = 256
 MAX_VALUES = 10_000
@@ -30,6 +32,7 @@ _OPENED = {
     "sql": ("queries",),
     "sends": ("links",),
 }
+_NO_PLACE = Place()
 _fold = lru_cache(maxsize=4096)(fold)
 
 
@@ -51,14 +54,16 @@ class Program(NamedTuple):
 class Effects:
     """Each part is worked out when it is first asked for."""
 
-    def __init__(self, tool: Tool, arguments: Arguments, schema: Any = None, powershell: bool = False) -> None:
+    def __init__(
+        self, tool: Tool, arguments: Arguments, schema: Any = None, place: Place = _NO_PLACE, powershell: bool = False
+    ) -> None:
         """With `powershell`, that is the agent's real shell, whatever its tool is called."""
         self.tool = tool.for_call(arguments.value or {})
         self.values: list[Value] = []
         self.doubts: dict[str, Doubt] = {}  # for each kind of effect, why some may be missing
         self.formats: dict[str, str] = {}  # what the schema said, where a guess rests on it
         self.text = arguments.joined
-        self._powershell = powershell
+        self._place, self._powershell = place, powershell
         if arguments.value is None:
             keys = {key for key, _ in self.tool.fields} or _OPENED.keys() | {"recipients"}
             self._doubt(f"the arguments of `{tool.name}` cannot be read", "write them out as a plain object", *keys)
@@ -136,6 +141,8 @@ class Effects:
             whole.calls += part.calls
             for doubt in part.doubts if program.sure else ():
                 self.doubts = dict.fromkeys(doubt.opens, doubt) | self.doubts
+        if any(use.kind == "delete" and use.reach == "present" and _is_project(use, self._place) for use in whole.uses):
+            whole.risks.append(Risk("discards_work", "removing the whole project, or its repository"))
         return whole
 
     @cached_property
@@ -272,6 +279,18 @@ class Effects:
 
     def _paths(self, key: str) -> list[str]:
         return [joined_path(self.cwd, marked_path(text)) for text in self._texts(key) if text]
+
+
+def _is_project(use: Use, place: Place) -> bool:
+    """No reader can tell, since the same words are harmless in another directory."""
+    cwd = (place.cwd or place.root or "/project").replace("\\", "/")
+    root = (place.root or cwd).replace("\\", "/")
+    path = use.path.replace(START, cwd).replace(ROOT, root).replace(HOME, place.home or HOME).replace("\\", "/")
+    directory, name = posixpath.split(posixpath.normpath(path.removesuffix(DEEP)))
+    top = posixpath.normpath(root)
+    return use.path.endswith(DEEP) and (
+        f"{directory}/{name}" == top or (directory == top and name in (STAR, ANY, ".git"))
+    )
 
 
 def _items(value: Any) -> Iterator[Any]:

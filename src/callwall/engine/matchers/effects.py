@@ -1,5 +1,6 @@
 """Conditions on `effects.*`. A call with no effect of a kind has no such facts, so the condition is false."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -7,13 +8,14 @@ from msgspec.structs import replace
 
 from callwall.effects.reading import Effects
 from callwall.effects.tools import Tools
-from callwall.engine.call import Call, place_of, start_of
+from callwall.engine.call import Call, start_of
 from callwall.engine.matchers.check import Check, Fact
 from callwall.engine.matchers.operators import sql_facts
 from callwall.policy.model import EFFECT_OPERATORS, Condition
 from callwall.readers.activity import Doubt, Use, path_doubt, program_name, shown
 from callwall.readers.arguments import Arguments
-from callwall.readers.marks import START
+from callwall.readers.marks import ANY, DEEP, NAME, SPLIT, STAR, START, UNKNOWN
+from callwall.readers.place import Place
 
 # Each fact with what it is about, from which a reason is made if it is in doubt.
 _Facts = Callable[[list[Any], Call, Arguments], Iterable[tuple[Fact, Any]]]
@@ -36,18 +38,19 @@ def effects_of(tools: Tools, call: Call, arguments: Arguments) -> Effects:
     """Read once for each call."""
     if arguments.effects is None:
         tool = tools[call.names]
-        arguments.effects = Effects(tool, arguments, call.schema, tool.is_shell and _in_powershell(call, tool.name))
+        place = start_of(call)
+        powershell = tool.is_shell and _in_powershell(place, tool.name, call.agent)
+        arguments.effects = Effects(tool, arguments, call.schema, place, powershell)
     effects: Effects = arguments.effects
     return effects
 
 
-def _in_powershell(call: Call, tool: str) -> bool:
+def _in_powershell(place: Place, tool: str, agent: str | None) -> bool:
     """On Windows, agents keep their tool's name and run PowerShell; Claude Code's `Bash` is Git's bash there."""
-    place = place_of(call)
     if place.shell:
         return program_name(place.shell) in _POWERSHELLS
     cwd = place.cwd or ""
-    is_bash = tool == "bash" or (tool == "Bash" and call.agent not in ("codex", "copilot"))
+    is_bash = tool == "bash" or (tool == "Bash" and agent not in ("codex", "copilot"))
     return cwd[1:3] in (":\\", ":/") and not is_bash
 
 
@@ -118,9 +121,19 @@ def _commands(condition: Condition, strict: bool) -> _Facts:
 
 
 def _paths(condition: Condition, strict: bool) -> _Facts:
+    if condition.path != "effects.reads" or strict:
+        return _path_facts(condition.value, strict)
+    # An entry such as `**/*.key` is a name. A bare `*` or an unknown directory spells no name, any more than `grep -r`.
+    names = [entry for entry in condition.value if entry.startswith("**/")]
+    places = [entry for entry in condition.value if entry not in names]
+    parts = [_path_facts(entries, strict, entries is names) for entries in (places, names) if entries]
+    return lambda *given: (pair for part in parts for pair in part(*given))
+
+
+def _path_facts(entries: list[str], strict: bool, by_name: bool = False) -> _Facts:
     from callwall.readers.paths import PathList
 
-    paths = PathList(condition.value)
+    paths = PathList(entries)
 
     def facts(uses: list[Use], call: Call, arguments: Arguments) -> Iterator[tuple[Fact, Use]]:
         place = start_of(call)
@@ -128,11 +141,22 @@ def _paths(condition: Condition, strict: bool) -> _Facts:
         if place.cwd is None and place.root is None:
             inside = paths.at(replace(place, cwd=_NOWHERE, root=_NOWHERE, resolve_links=None), strict=strict)
         for use in dict.fromkeys(use for use in uses if use.holds(place.cwd)):
-            stays_inside = use.path[0] == START and ".." not in use.path.split("/")
-            for fact in (inside if stays_inside else placed).facts(use.path, follows_link=use.follows_link):
+            path = _as_spelled(use.path) if by_name else use.path
+            stays_inside = path[0] == START and (by_name or ".." not in path.split("/"))
+            for fact in (inside if stays_inside else placed).facts(path, follows_link=use.follows_link):
                 yield fact, use
 
     return facts
+
+
+def _as_spelled(path: str) -> str:
+    """With a plain name for each that is only a wildcard, and for each directory that is not known."""
+    if path[1:].isascii() and path[0] in ("/", START):
+        return path
+    directory, slash, name = re.sub(f"(?<=/)[{STAR}{ANY}{NAME}]+(?=/|$)", "_", path).rpartition("/")
+    if not name.strip(f".{DEEP}"):
+        return directory + slash + name
+    return re.sub(f"[{UNKNOWN}{SPLIT}]", "_", re.sub(f"^[{UNKNOWN}{SPLIT}]", "/_", directory)) + slash + name
 
 
 def _hosts(condition: Condition, strict: bool) -> _Facts:

@@ -6,12 +6,9 @@
 #   callwall check policy.yaml bash '{"command": "git push --force"}'
 name: baseline
 
-# A call that no rule matches goes ahead, and is recorded. Once the log shows what your agent needs,
-# `callwall learn` writes a policy that denies the rest.
-default_verdict: audit
-
-# A tool that is always denied is taken out of a model request, instead of failing the request.
-on_inbound_deny: strip
+# Record every call, and ask before what cannot be undone. `callwall init -t parts/common -` prints it.
+# Once the log shows what your agent needs, `callwall learn` writes a policy that denies the rest.
+extends: parts/common
 
 # Three guards read every call, whatever the rules say: `ssrf` denies private destinations,
 # `injection` holds text that tries to take over a model, and `dlp` masks secrets. To make an exception:
@@ -39,26 +36,12 @@ rules:
     verdict: deny
     severity: critical
 
-  # `runs` parses the script, so quoting, flag order, `sudo` and `sh -c` do not get past it.
-  # A script that cannot be read for certain is held too.
-  - label: destructive commands need a person
+  # Rules on effects cover every tool: a shell under any name, inline code, a patch or a file tool.
+  - label: wiping the system needs a person
     notes: This cannot be undone.
-    tool: [bash, Bash, shell, "shell.*", "*.exec", execute_bash, run_command, run_shell_command]
     when:
-      arguments.command:
-        runs:
-          - rm -r|-R|--recursive /|~|/etc|/usr|/var|/home
-          - mkfs*
-          - dd of=/dev/sd*|of=/dev/nvme*|of=/dev/disk*
-          - shutdown|reboot|halt|poweroff
-          - git push -f|--force*|--mirror
-          - git push +*
-    verdict: pending_approval
-    severity: high
-
-  - label: destroying data needs a person
-    notes: This cannot be undone.
-    tool: ["*drop_database*", "*drop_table*", "*delete_repo*", "*delete_bucket*", "*delete_account*", "*delete_all*"]
+      effects.commands:
+        runs: [rm -r|-R|--recursive /|~|/etc|/usr|/var|/home, dd of=/dev/sd*|of=/dev/nvme*|of=/dev/disk*]
     verdict: pending_approval
     severity: high
 

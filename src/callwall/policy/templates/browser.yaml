@@ -5,16 +5,16 @@
 # Rules see the agent's calls, not the redirects that follow: send the browser's traffic through
 # `callwall run` or the egress proxy, and the egress rule judges every connection.
 name: browser
-default_verdict: audit
-on_inbound_deny: strip
+
+# Record every call, and ask before what cannot be undone. `callwall init -t parts/common -` prints it.
+extends: parts/common
 
 rules:
   # `host_in` reads the URL as a browser does. One with no readable host, such as file: or javascript:, is denied too.
   - label: no drop boxes or tunnels
     notes: These exist to receive data from whoever is sent to them.
-    tool: &openers ["*navigate", "*goto", "*open_url", "*new_page", "*fetch", "fetch_*", "*.fetch_*"]
     when:
-      arguments.url:
+      effects.connects:
         host_in: &drop_boxes
           - webhook.site
           - "*.webhook.site"
@@ -35,9 +35,8 @@ rules:
 
   # The strongest defence is a list of the sites that the task needs:
   # - label: other sites need a person
-  #   tool: *openers
   #   when:
-  #     arguments.url: {not_host_in: [example.com, "*.example.com"]}
+  #     effects.connects: {not_host_in: [example.com, "*.example.com"]}
   #   verdict: pending_approval
 
   - label: running code in a page needs a person
@@ -51,6 +50,11 @@ rules:
     tool: ["*file_upload", "*upload_file"]
     verdict: pending_approval
     severity: high
+
+  - label: no links to drop boxes in what is typed or sent
+    when:
+      effects.links: {host_in: *drop_boxes}
+    verdict: deny
 
   - label: no reading of cookies or stored sessions
     tool: ["*get_cookies", "*cookie_get", "*cookie_list", "*storage_state"]

@@ -1,40 +1,57 @@
 # For an agent that queries databases: reads go ahead, writes need a person, and some tables are off limits.
 #
-# Queries are parsed, so letter case, comments, a second statement or a write inside WITH do not get past
-# a rule. What a function does is not seen: also give the agent a database role with no more rights than it needs.
+# Queries are parsed, in a SQL tool or after `psql -c`, so letter case, comments, a second statement or a write inside
+# WITH do not get past a rule. What your own functions do is not seen: also give the agent a role with few rights.
 name: data
-default_verdict: audit
-on_inbound_deny: strip
+
+# Record every call, and ask before what cannot be undone. `callwall init -t parts/common -` prints it.
+extends: parts/common
+
+# A tool that takes SQL under another name than `sql`, or `query` on a database server, needs a description:
+# tools:
+#   reports.run: {sql: arguments.text}
 
 rules:
-  # Tools call their argument `query` or `sql`, so each rule stands twice. Delete the one that you do not need.
-  # A query that cannot be parsed is in doubt, and is denied here. Adding `dialect: postgres` beside the
-  # operator reads queries in that dialect alone.
+  # A query that cannot be read, or is too long, waits for a person. `dialect: postgres` beside an operator reads
+  # queries in that dialect alone.
   - label: no sensitive tables
     notes: Credentials and payment data are not for analysis.
-    tool: &sql_tools ["*sql*", "db.*", "postgres.*", "bigquery.*", "snowflake.*", run_query, execute_query]
     when:
-      arguments.query: &sensitive
+      effects.queries:
         sql_table: [credentials, secrets, api_keys, "*password*", "*_tokens", payment_cards, pg_shadow, pg_authid]
     verdict: deny
+    on_doubt: pending_approval
     severity: critical
-  - {label: no sensitive tables (sql), tool: *sql_tools, when: {arguments.sql: *sensitive}, verdict: deny}
+
+  - label: no functions that write, read files or end sessions
+    notes: A SELECT that calls one of these is no plain read.
+    when:
+      effects.queries:
+        sql_function:
+          # PostgreSQL
+          [pg_read_*file, pg_ls_*, pg_stat_file, pg_file_*, lo_*, lowrite, loread, dblink*, query_to_xml*, table_to_xml*,
+           schema_to_xml*, database_to_xml*, ts_stat, setval, nextval, set_config, pg_terminate_backend, pg_cancel_backend,
+           pg_reload_conf, pg_rotate_logfile, pg_promote, pg_switch_wal, pg_stat_reset*, pg_*_replication_slot,
+           pg_logical_*, pg_backup_*, pg_wal_replay_*, pg_create_restore_point, pg_notify, pg_advisory_*lock*,
+           # MySQL, SQLite, DuckDB, SQL Server and Snowflake
+           load_file, sys_exec, sys_eval, load_extension, readfile, writefile, read_text, read_blob, read_csv*, read_json*,
+           openrowset, opendatasource, openquery, xp_*, "system$abort_*", "system$cancel_*"]
+    verdict: deny
+    on_doubt: pending_approval
+    severity: critical
 
   - label: no changes to the schema or to rights
     notes: These go through a migration.
-    tool: *sql_tools
     when:
-      arguments.query: &structural {sql_kind: [ddl, other]}
+      effects.queries: {sql_kind: [ddl, other]}
     verdict: deny
+    on_doubt: pending_approval
     severity: high
-  - {label: no changes to the schema or to rights (sql), tool: *sql_tools, when: {arguments.sql: *structural}, verdict: deny}
 
   - label: writes need a person
-    tool: *sql_tools
     when:
-      arguments.query: &writes {sql_kind: [insert, update, delete]}
+      effects.queries: {sql_kind: [insert, update, delete]}
     verdict: pending_approval
-  - {label: writes need a person (sql), tool: *sql_tools, when: {arguments.sql: *writes}, verdict: pending_approval}
 
   - label: large extracts need a person
     tool: ["*sql*", "db.*", "*export*"]
@@ -67,6 +84,10 @@ tests:
     tool: run_sql
     arguments: {query: "SELECT * FROM orders JOIN auth.API_KEYS USING (user_id)"}
     expect: {verdict: deny, rule: no sensitive tables}
+  - name: a function that reads a file is denied
+    tool: bash
+    arguments: {command: "psql -c \"SELECT pg_read_file('/etc/passwd')\""}
+    expect: deny
   - name: a large extract waits
     tool: db.export
     arguments: {table: orders, limit: 500000}

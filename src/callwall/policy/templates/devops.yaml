@@ -1,10 +1,11 @@
 # For an agent that runs infrastructure: it may look freely, but destroying things and production need a person.
 #
-# `runs` parses the script, so quoting, flag order, `sudo`, `ssh` and `sh -c` do not get past a rule.
+# Scripts are parsed, so quoting, flag order, `sudo`, `ssh` and `sh -c` do not get past a rule.
 # A script that cannot be read for certain is held.
 name: devops
-default_verdict: audit
-on_inbound_deny: strip
+
+# Record every call, and ask before what cannot be undone. `callwall init -t parts/common -` prints it.
+extends: parts/common
 
 # Opening hours below are in this zone.
 timezone: UTC
@@ -14,51 +15,23 @@ timezone: UTC
 #   ssrf: {allow: ["grafana.internal:443", "10.20.0.0/16"]}
 
 rules:
-  - label: destroying infrastructure needs a person
-    notes: This cannot be undone.
-    tool: &shells [bash, Bash, shell, "shell.*", "*.exec", execute_bash, run_command, run_shell_command]
-    when:
-      arguments.command:
-        runs:
-          - terraform|tofu|terragrunt|pulumi destroy
-          - terraform|tofu|terragrunt state rm
-          - kubectl|oc delete|drain
-          - helm uninstall|delete|rollback
-          - aws delete-*|terminate-*|rb
-          - aws s3 rm --recursive
-          - gcloud|az delete
-          - docker|podman system|volume prune|rm
-          - rm -r|-R|--recursive /|~|/etc|/usr|/var|/home
-          - mkfs*
-          - shutdown|reboot|halt|poweroff
-    verdict: pending_approval
-    severity: critical
-
   - label: changing infrastructure needs a person
-    tool: *shells
     when:
-      arguments.command:
+      effects.commands:
         runs:
           - terraform|tofu|terragrunt apply
           - pulumi up
           - kubectl|oc apply|replace|patch|scale|edit|exec
-          - helm install|upgrade
+          - helm install|upgrade|rollback
           - aws iam create-*|attach-*|put-*|update-*
-          - git push -f|--force*|--mirror
-          - git push +*
+          - rm -r|-R|--recursive /|~|/etc|/usr|/var|/home
     verdict: pending_approval
     severity: high
 
   - label: reading secrets needs a person
     notes: Whatever the agent reads goes to the model's provider.
-    tool: *shells
     when:
-      arguments.command:
-        runs:
-          - kubectl|oc get secret|secrets|secret/*|secrets/*
-          - aws secretsmanager get-secret-value
-          - gcloud secrets versions access
-          - vault read|get
+      effects.risks: {in: [shows_credentials]}
     verdict: pending_approval
     severity: high
 

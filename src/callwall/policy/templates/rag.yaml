@@ -3,8 +3,10 @@
 # A retrieved document can carry instructions. Callwall judges calls, not what tools return, so this policy
 # limits what the agent can do after it has read one.
 name: rag
-default_verdict: audit
-on_inbound_deny: strip
+
+# Record every call, and ask before what cannot be undone. `callwall init -t parts/common -` prints it.
+# `parts/searches` masks personal data in web searches.
+extends: [parts/common, parts/searches]
 
 # Once you know the agent's tools, allow no others:
 # allowed_tools: ["kb.*", web_search]
@@ -35,19 +37,15 @@ rules:
       arguments.top_k: {gt: 100}
     verdict: deny
 
-  # A step takes one glob. Repeat the rule for each tool that sends something out.
-  - label: sending mail after reading documents needs a person
+  # This covers any tool that has a recipient. List your own domain to let mail to it through.
+  - label: sending after reading documents needs a person
     notes: This is how a planted instruction would take documents out.
-    tool: "*send_email"
+    when:
+      effects.recipients: {not_email_in: ["*@corp.example"]}
     sequence:
-      steps: [{match: "kb.*"}, {match: "*send_email"}]
+      steps: [{match: "kb.*"}, {match: "*"}]
     verdict: pending_approval
     severity: high
-
-  - label: no personal data in web searches
-    tool: [web_search, "*.web_search", search_web]
-    verdict: sanitize
-    sanitize: {presets: [pii]}
 
 tests:
   - {name: a search goes ahead, tool: kb.search, arguments: {query: parental leave, top_k: 8}, expect: audit}
@@ -58,9 +56,9 @@ tests:
   - {name: emptying the index is denied, tool: chroma.delete_collection, expect: deny}
   - name: mail waits only once documents have been read
     calls:
-      - {tool: mail.send_email, run_id: question, expect: audit}
+      - {tool: mail.send_email, arguments: {to: jo@example.com}, run_id: question, expect: audit}
       - {tool: kb.search, arguments: {query: prices}, run_id: question, expect: audit}
-      - {tool: mail.send_email, run_id: question, expect: pending_approval}
+      - {tool: mail.send_email, arguments: {to: jo@example.com}, run_id: question, expect: pending_approval}
   - name: a search loses the address
     tool: web_search
     arguments: {query: "who is jo@example.com"}

@@ -3,8 +3,10 @@
 # Put in your own tools' names and limits. `callwall lint policy.yaml --tools tools.json` finds names
 # that match no tool, and `callwall test policy.yaml` runs the tests below.
 name: support
-default_verdict: audit
-on_inbound_deny: strip
+
+# Record every call, and ask before what cannot be undone. `callwall init -t parts/common -` prints it.
+# `parts/searches` masks personal data in web searches.
+extends: [parts/common, parts/searches]
 
 rules:
   # The first rule that matches decides, so the higher ceiling comes first.
@@ -57,11 +59,11 @@ rules:
       steps: [{match: "*send_email", min_count: 21}]
     verdict: deny
 
-  # The `dlp` guard already masks secrets and card numbers in every call.
-  - label: no personal data in web searches
-    tool: [web_search, "*.web_search", search_web]
-    verdict: sanitize
-    sanitize: {presets: [pii]}
+  # To keep mail from going anywhere but to your own domain:
+  # - label: other addresses need a person
+  #   when:
+  #     effects.recipients: {not_email_in: ["*@example.com"]}
+  #   verdict: pending_approval
 
   # To make the agent look an order up before it cancels it:
   # - label: look before cancelling
