@@ -4,6 +4,9 @@ import csv
 import io
 import json
 import os
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
@@ -122,13 +125,13 @@ def contents(store):
         return {table: sorted(map(repr, tx.all(f"SELECT * FROM {table}"))) for table in tables}
 
 
-def assert_carries_on(key, expected):
+def assert_carries_on(key, expected, refund="allow"):
     store = open_store()
-    assert contents(store) == expected
+    assert expected.items() <= contents(store).items()
     gate = AgentKeys(DecisionService(store)).authenticate(key)
-    assert gate.decide(REFUND).decision.verdict == "allow"
+    assert gate.decide(REFUND).decision.verdict == refund
     assert gate.decide(Call("think", cost=31 * CENT, run_id="r")).decision.verdict == "deny"
-    assert "newer than the last checkpoint: 2" in run("audit", "verify")
+    assert f"newer than the last checkpoint: {2 if refund == 'allow' else 3}" in run("audit", "verify")
 
 
 def test_a_store_moves_to_postgres_whole(postgres_server, monkeypatch):
@@ -159,4 +162,70 @@ def test_a_backup_is_a_home_of_its_own(store, tmp_path, monkeypatch):
     monkeypatch.delenv("CALLWALL_DATABASE_URL", raising=False)
     monkeypatch.setenv("CALLWALL_HOME", str(tmp_path / "copy"))
     assert "up to date" in run("store", "migrate")
-    assert_carries_on(key, contents(store))
+    # The approval may have been used since the backup was made.
+    assert_carries_on(
+        key, {name: rows for name, rows in contents(store).items() if name != "holds"}, "pending_approval"
+    )
+
+
+def test_the_check_of_a_backup_reads_the_backup(store, tmp_path, monkeypatch):
+    furnish(store)
+    copy = tmp_path / "copy"
+    run("store", "backup", copy)
+
+    def verify(status):
+        with monkeypatch.context() as patch:
+            patch.setenv("CALLWALL_HOME", str(copy))
+            return [run("audit", "verify", status=status), run("audit", "verify", "--backup", copy, status=status)]
+
+    assert f"store: {store.database.location}" in run("audit", "verify")
+    assert all(f"store: {copy}/callwall.db" in told for told in verify(0))
+    with closing(sqlite3.connect(copy / "callwall.db")) as altered, altered:
+        altered.execute("UPDATE events SET tool = 'other' WHERE seq = 2")
+    assert all("event 2 was changed" in told for told in verify(1))
+    (copy / "callwall.db").write_text("garbage")
+    assert all("not a database" in told for told in verify(2))
+    shutil.rmtree(copy)
+    assert all(str(copy) in told for told in verify(2))
+
+
+def test_a_backup_of_a_corrupt_store_blames_the_store_and_leaves_nothing(tmp_path):
+    with closing(open_store()) as store:
+        gate = client_for(store)
+        for _ in range(20):
+            gate.decide(Call("write", {"text": "word " * 1500}))
+    with open(store.database.location, "r+b") as file:
+        file.seek(-40_000, os.SEEK_END)
+        file.write(b"\xff" * 40_000)
+    told = run("store", "backup", tmp_path / "copy", status=2)
+    assert f"{store.database.location} cannot be read" in told and "malformed" in told
+    assert not os.listdir(tmp_path / "copy")
+
+
+@pytest.mark.parametrize(("how", "lose"), [("deleted", os.unlink), ("emptied", lambda path: os.truncate(path, 0))])
+def test_a_lost_store_is_replaced_only_when_asked(how, lose):
+    store = open_store()
+    key = furnish(store)
+    running = AgentKeys(DecisionService(store)).authenticate(key)
+    running.decide(Call("read"))
+    lose(store.database.location)
+    with pytest.raises(Unavailable, match=f"has been {how}"):
+        running.decide(Call("read"))
+    assert f"has been {how}: restore a backup" in run("store", "migrate", status=2)
+    assert how == "emptied" or not os.path.exists(store.database.location)
+    run("store", "migrate", "--afresh")
+    assert "intact, 0 events" in run("audit", "verify")
+    with pytest.raises(Unavailable, match="replaced"):
+        running.decide(Call("read"))
+
+
+def test_an_emptied_postgres_is_replaced_only_when_asked(postgres_url):
+    store = open_store()
+    running = AgentKeys(DecisionService(store)).authenticate(furnish(store))
+    with store.write() as tx:
+        tx.run(f"DROP TABLE {', '.join(tx.tables())}")
+    with pytest.raises(Unavailable, match="has been emptied"):
+        running.decide(Call("read"))
+    assert "has been emptied: restore a backup" in run("store", "migrate", status=2)
+    run("store", "migrate", "--afresh")
+    assert "intact, 0 events" in run("audit", "verify")

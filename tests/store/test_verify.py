@@ -163,7 +163,7 @@ def test_a_removed_workspace_is_missed(store):
 
 
 def test_pruning_leaves_an_anchor(store, monkeypatch):
-    monkeypatch.setattr("callwall.store.audit.retention._PRUNE_STEP", 2)
+    monkeypatch.setattr("callwall.store.audit.retention._PRUNE_BYTES", 2000)
     written = fill(store)
     make_checkpoint(store, WORKSPACE)
     assert prune_log(store, WORKSPACE, written[5].at, "ada") == 5

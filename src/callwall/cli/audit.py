@@ -1,7 +1,9 @@
 """callwall audit: verify, export and look after the sealed log."""
 
+import os
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,15 +17,18 @@ from callwall.engine.call import microseconds
 from callwall.errors import UserError
 from callwall.ids import DAY, now
 from callwall.plurals import counted
+from callwall.store import Store
 from callwall.store.audit.checkpoints import read_checkpoints
 from callwall.store.audit.export import csv_lines, json_lines
 from callwall.store.audit.retention import erase_arguments, prune_log
 from callwall.store.audit.rotation import rotate_secret
 from callwall.store.audit.verify import Verification, logged_workspaces, verify_log
+from callwall.store.home import home_directory
 from callwall.store.log.events import Event
-from callwall.store.opening import NoStore
+from callwall.store.opening import FILE_NAME, NoStore, database_url, open_copy
 from callwall.store.query.search import EventFilter, iter_events, read_event
 from callwall.store.tables import WORKSPACES
+from callwall.store.transfer import is_retired
 
 _VERDICTS = ("allow", "audit", "sanitize", "pending_approval", "deny")
 all_workspaces_option = click.option("--workspace", help="Only this workspace.  [default: all]")
@@ -67,30 +72,45 @@ def command() -> None:
     type=click.Path(exists=True, dir_okay=False),
     help="Also check against the checkpoints in this file.",
 )
+@click.option("--backup", type=click.Path(file_okay=False), help="Check the backup in this directory instead.")
 @all_workspaces_option
 @json_option
-def verify(files: tuple[str, ...], workspace: str | None, as_json: bool) -> None:
+def verify(files: tuple[str, ...], backup: str | None, workspace: str | None, as_json: bool) -> None:
     """Check that no event was changed, removed, added or moved. Exits 1 if one was."""
-    store = command_store(create=False)
+    stores = _stores_to_verify(backup)
     given = [checkpoint for file in files for checkpoint in read_checkpoints(file)]
     if files and not given:
         raise UserError(f"{files[0]} holds no checkpoint")
-    every = dict.fromkeys([*logged_workspaces(store), *(checkpoint.workspace for checkpoint in given)])
     results = []
-    for name in [store.find_workspace(workspace)] if workspace else every:
+    for store in stores:
+        every = dict.fromkeys([*logged_workspaces(store), *(checkpoint.workspace for checkpoint in given)])
         with store.read() as tx:
-            total = WORKSPACES.where(tx, id=name).scalar("kept_events")
-        with progress("Verifying", total) as show:
-            results.append(verify_log(store, name, given, show))
-    sound = all(result.ok for result in results)
+            known = {row[0]: row[1:] for row in WORKSPACES.where(tx).tuples("id", "name", "kept_events")}
+        for each in [store.find_workspace(workspace)] if workspace else every:
+            name, total = known.get(each, (each, None))
+            with progress("Verifying", total) as show:
+                result = verify_log(store, each, given, show)
+            results.append(structs.asdict(result) | {"store": store.database.location})
+            if not as_json:
+                _report(name, result)
+                say(f"  store: {store.database.location}")
+    sound = all(result["ok"] for result in results)
     if as_json:
-        print_json({"ok": sound, "workspaces": [structs.asdict(result) for result in results]})
-    else:
-        with store.read() as tx:
-            names: dict[str, str] = dict(WORKSPACES.where(tx).tuples("id", "name"))
-        for result in results:
-            _report(names.get(result.workspace, result.workspace), result)
+        print_json({"ok": sound, "workspaces": results})
     raise SystemExit(0 if sound else 1)
+
+
+def _stores_to_verify(backup: str | None) -> list[Store]:
+    """A home that is set beside a database's URL may be meant as a backup, which must not pass unread."""
+    keep, home = click.get_current_context().with_resource, home_directory()
+    if backup is not None:
+        return [keep(closing(open_copy(backup)))]
+    if not (database_url() and os.environ.get("CALLWALL_HOME")):
+        return [command_store(create=False)]
+    if not os.path.isdir(home):
+        raise UserError(f"CALLWALL_HOME is {home}, which does not exist")
+    copies = [keep(closing(open_copy(home)))] if os.path.exists(os.path.join(home, FILE_NAME)) else []
+    return [*(copy for copy in copies if not is_retired(copy.database)), command_store(create=False)]
 
 
 def _report(name: str, result: Verification) -> None:
@@ -161,6 +181,7 @@ def prune(before: int | None, keep_days: int | None, workspace: str | None, as_j
     with progress("Pruning", None):
         cutoff = now() - (keep_days or 0) * DAY if before is None else before
         pruned = prune_log(admin.store, admin.workspace, cutoff, admin.name)
+        admin.store.database.shrink()
     tell(as_json, {"pruned": pruned}, f"Pruned {counted(pruned, 'event')}.")
 
 

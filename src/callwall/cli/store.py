@@ -14,10 +14,11 @@ def command() -> None:
 
 
 @command.command()
+@click.option("--afresh", is_flag=True, help="If the store has been deleted or emptied, start a new one.")
 @json_option
-def migrate(as_json: bool) -> None:
+def migrate(afresh: bool, as_json: bool) -> None:
     """Create the store, or bring it up to this version."""
-    location = open_store().database.location
+    location = open_store(afresh=afresh).database.location
     tell(as_json, {"store": location}, f"{location} is up to date.")
 
 
@@ -34,7 +35,8 @@ def backup(directory: str, as_json: bool) -> None:
     if as_json:
         print_json({"folder": directory, "rows": rows})
         return
-    say(f"Copied {counted(rows, 'row')} to {directory}. To restore, set CALLWALL_HOME to that directory.")
+    say(f"Copied {counted(rows, 'row')} to {directory}. `callwall audit verify --backup` checks that directory.")
+    say(f"To restore, set CALLWALL_HOME to it{'' if store.database.embedded else ', and unset CALLWALL_DATABASE_URL'}.")
     if store.keyring.from_environment:
         say("It cannot be used without CALLWALL_SECRET, which it does not hold.")
     else:

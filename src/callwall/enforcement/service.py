@@ -87,6 +87,7 @@ class DecisionService:
         with self.store.read() as tx:
             keys = AGENT_KEYS.where(tx, digest=token_digest(token), revoked_at=None)
             if not (found := keys.tuples("id", "workspace", "name", "agent", "policy_id")):
+                self.store.check_same(tx)
                 return None
             key_id, workspace, name, agent, policy_id = found[0]
             live = self._policies.governing(tx, workspace, policy_id)

@@ -29,7 +29,7 @@ class Scheduler:
     def __init__(self, store: Store, *others: PeriodicJob) -> None:
         self._store, self._others = store, others
         self._pid = os.getpid()
-        self._next_run = 0
+        self._last_run = 0
         self._commits = 0
         self._jobs: threading.Thread | None = None
         self._sender: threading.Thread | None = None
@@ -43,8 +43,9 @@ class Scheduler:
             atexit.register(self.finish)
         if queued_notifications:
             self.send_notifications()
-        if at >= max(self._next_run, checkpoint_at + CHECKPOINT_SECONDS * SECOND):
-            self._next_run = at + CHECKPOINT_SECONDS * SECOND
+        # Either time can lie ahead, if a clock was wrong.
+        if min(abs(at - self._last_run), abs(at - checkpoint_at)) >= CHECKPOINT_SECONDS * SECOND:
+            self._last_run = at
             self._jobs = _start("jobs", self._run_jobs)
 
     def send_notifications(self) -> None:

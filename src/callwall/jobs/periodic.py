@@ -13,17 +13,17 @@ from callwall.store.history import prune_history
 from callwall.store.query.rollups import forget_minutes
 from callwall.store.settings import read_settings
 from callwall.store.tables import DISCOVERED_TOOLS, OUTBOX, WORKSPACES, above, at_most
-from callwall.store.tables.jobs import erase_due_rows, take_lease
+from callwall.store.tables.jobs import erase_due_rows, take_deleting_lease
 
 _KEEP_FAILED_NOTIFICATIONS = 7 * DAY
 
 
 def _prune_when_due(store: Store) -> None:
     at = now()
-    if take_lease(store, "erase", at, 55):
-        erase_due_rows(store, at)
-    if take_lease(store, "prune", at, 3600):
-        _prune(store, at)
+    if due := take_deleting_lease(store, "erase", at, 55):
+        erase_due_rows(store, due)
+    if due := take_deleting_lease(store, "prune", at, 3600):
+        _prune(store, due)
 
 
 def make_checkpoint(store: Store, workspace: str) -> Checkpoint:

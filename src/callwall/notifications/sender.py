@@ -14,9 +14,10 @@ from callwall.notifications.formats import Envelope, request_for
 from callwall.notifications.http import TIMEOUT_SECONDS, Failure, post
 from callwall.notifications.outbox import Notification
 from callwall.store import DEFAULT_WORKSPACE, Store, new_id, now, open_store
+from callwall.store.clock import SKEW
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.settings import console_url
-from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS, at_most
+from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS
 from callwall.store.tables.jobs import take_lease, waiting_targets
 
 _CLAIM_SECONDS = 2 * TIMEOUT_SECONDS
@@ -53,7 +54,12 @@ def deliver_due(store: Store) -> float | None:
 
 def _due_times(store: Store) -> dict[str, int]:
     with store.read() as tx:
-        return {target: first.due_at for target in waiting_targets(tx) if (first := _first_in_line(tx, target))}
+        return {target: _due_at(first) for target in waiting_targets(tx) if (first := _first_in_line(tx, target))}
+
+
+def _due_at(row: _Queued) -> int:
+    """No pause is this long, so a wrong clock has set it."""
+    return 0 if row.due_at > now() + _LONGEST_PAUSE_SECONDS * SECOND + SKEW else row.due_at
 
 
 def _first_in_line(tx: Transaction, target: str) -> _Queued | None:
@@ -78,9 +84,9 @@ def _empty_target(store: Store, target: str) -> None:
 
 def _claim(store: Store, target: str) -> _Queued | None:
     with store.write() as tx:
-        if (row := _first_in_line(tx, target)) is None:
+        if (row := _first_in_line(tx, target)) is None or _due_at(row) > now():
             return None
-        due = OUTBOX.where(tx, id=row.id, due_at=at_most(now()))
+        due = OUTBOX.where(tx, id=row.id, due_at=row.due_at)
         return row if due.update(due_at=now() + _CLAIM_SECONDS * SECOND, attempts=row.attempts + 1) else None
 
 

@@ -9,6 +9,7 @@ import msgspec
 
 from callwall.engine.history import Counted, Entry, Increment, Pair
 from callwall.ids import DAY, SECOND
+from callwall.store.clock import SKEW, is_believable
 from callwall.store.db.database import Transaction
 from callwall.store.store import Store
 
@@ -20,7 +21,9 @@ _SERIES_PER_STEP = 2000
 class StoredHistory:
     """One workspace's history within one transaction. To add to it, hold the workspace's lock."""
 
-    def __init__(self, store: Store, tx: Transaction, workspace: str, idle_days: int) -> None:
+    def __init__(self, store: Store, tx: Transaction, workspace: str, idle_days: int, at: int | None = None) -> None:
+        """With `at`, the present, entries that a wrong clock dated beyond it are brought back to it."""
+        self._workspace, self._at = workspace, at
         self._store = store
         self._tx = tx
         self._purpose = f"history of {workspace}"
@@ -39,6 +42,11 @@ class StoredHistory:
             row = self._tx.one(
                 "SELECT ordinal, at, running FROM history WHERE series = ? ORDER BY ordinal DESC LIMIT 1", (series_id,)
             )
+            at = self._at
+            if row and at is not None and row[1] > at + SKEW and is_believable(self._tx, self._workspace, at):
+                sql = "UPDATE history SET at = ?, expires_at = expires_at - at + ? WHERE series = ? AND at > ?"
+                self._tx.run(sql, (at, at, series_id, at))
+                row = row[0], at, row[2]
             self._ends[series_id] = (row[0], row[1], int(row[2])) if row else (0, 0, 0)
         return self._ends[series_id]
 
@@ -57,9 +65,8 @@ class StoredHistory:
 
     def latest(self, series: str, count: int, before: int | None) -> Entry | None:
         series_id = self._id(series)
-        if before is None:
-            newest = self._end(series_id)[0]
-        else:
+        newest = self._end(series_id)[0]
+        if newest and before is not None:
             newest = self._tx.value(
                 "SELECT ordinal FROM history WHERE series = ? AND position < ?"
                 " ORDER BY position DESC, ordinal DESC LIMIT 1",

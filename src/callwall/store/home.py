@@ -1,6 +1,8 @@
 """The private directory that holds the database, its secret and its checkpoints."""
 
 import os
+import sys
+from contextlib import suppress
 
 
 def home_directory() -> str:
@@ -9,6 +11,10 @@ def home_directory() -> str:
     from platformdirs import user_data_dir
 
     return user_data_dir("callwall", appauthor=False)
+
+
+def checkpoints_of(home: str) -> str:
+    return os.environ.get("CALLWALL_CHECKPOINTS") or os.path.join(home, "checkpoints")
 
 
 def make_home() -> str:
@@ -34,6 +40,11 @@ def write_durably(path: str, text: str, *, replace: bool) -> None:
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
+            if sys.platform == "darwin":  # where fsync leaves the data in the drive's cache
+                import fcntl
+
+                with suppress(OSError):  # not every file system has it
+                    fcntl.fcntl(file, fcntl.F_FULLFSYNC)
         (os.replace if replace else os.link)(draft, path)
     except FileExistsError:
         pass

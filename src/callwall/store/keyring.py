@@ -47,9 +47,11 @@ def token_purpose(token: str) -> str:
 
 
 class Keyring:
-    def __init__(self, home: str) -> None:
+    def __init__(self, home: str, *, own_file_first: bool = False) -> None:
         self.path = os.path.join(home, "secret")
-        self._given = os.environ.get("CALLWALL_SECRET", "").strip()
+        self._given = (
+            "" if own_file_first and os.path.exists(self.path) else os.environ.get("CALLWALL_SECRET", "").strip()
+        )
         self.from_environment = bool(self._given)
         self._source = "CALLWALL_SECRET" if self._given else self.path
         self._secrets: dict[str, Secret] = {}

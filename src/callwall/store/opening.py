@@ -1,16 +1,18 @@
 """Finds the store that the environment names, and creates or migrates it."""
 
 import os
+from contextlib import suppress
 
-from callwall.ids import DEFAULT_WORKSPACE, now
+from callwall.ids import DEFAULT_WORKSPACE, SECOND, now
 from callwall.store.db.database import Database, StoreError, Transaction
 from callwall.store.db.schema import apply_migrations, missing_migrations
 from callwall.store.db.sqlite import Sqlite
-from callwall.store.home import home_directory, make_home
+from callwall.store.home import checkpoints_of, home_directory, make_home, write_durably
 from callwall.store.keyring import Keyring
 from callwall.store.store import Store
 
 FILE_NAME = "callwall.db"
+_MARK = "founded"
 _MIGRATION_LOCK_TIMEOUT_SECONDS = 120.0
 
 
@@ -19,22 +21,39 @@ class NoStore(StoreError):
         super().__init__(f"there is no store in {place}")
 
 
-def open_store(*, migrate: bool = True, create: bool = True) -> Store:
+class LostStore(StoreError):
+    def __init__(self, place: str, how: str) -> None:
+        remedy = "restore a backup, or start a new one with `callwall store migrate --afresh`"
+        super().__init__(f"the store {place} has been {how}: {remedy}")
+
+
+def open_store(*, migrate: bool = True, create: bool = True, afresh: bool = False) -> Store:
     """Without `migrate`, a missing store is still created, but a shared one of an older version is refused.
 
     Without `create`, a missing one is an error: an audit of an empty store would pass, and mean nothing.
+    One that was there and is lost is created only `afresh`: a new one has no log, no spend and no suspension.
     """
-    url = os.environ.get("CALLWALL_DATABASE_URL", "").strip()
-    if not (create or url or os.path.exists(os.path.join(home_directory(), FILE_NAME))):
-        raise NoStore(home_directory())
+    url, path = database_url(), os.path.join(home_directory(), FILE_NAME)
     try:
+        keyring = Keyring(home_directory())
+        if afresh and not url and not (os.path.exists(path) and os.path.getsize(path)):
+            for remnant in filter(os.path.exists, (path, f"{path}-wal", f"{path}-shm")):
+                os.unlink(remnant)  # a process that still has them open would lock or corrupt the new store
+        if not url and not os.path.exists(path):
+            # Looked for again, since a process that starts with this one may have made it meanwhile.
+            if not afresh and _traces(keyring, url) and not os.path.exists(path):
+                raise LostStore(path, "deleted")
+            if not create:
+                raise NoStore(home_directory())
         home = make_home()
-        keyring = Keyring(home)
         database = connect_postgres(url) if url else sqlite_in(home)
         if not database.embedded and not keyring.from_environment:
             raise StoreError("CALLWALL_DATABASE_URL needs CALLWALL_SECRET, with the same value on every node")
-        with database.read() as tx:
-            missing = missing_migrations(tx)
+        if (missing := _missing(database)) is None and (traces := _traces(keyring, url)):
+            if (missing := _missing(database)) is None and not afresh:
+                raise LostStore(database.location, "emptied")
+            for trace in traces if missing is None else ():
+                os.replace(trace, f"{trace}.lost-{now() // SECOND}")
         if missing is None and not create:
             raise NoStore(database.location)
         if missing and not migrate and not database.embedded:
@@ -43,9 +62,47 @@ def open_store(*, migrate: bool = True, create: bool = True) -> Store:
             with database.write(_MIGRATION_LOCK_TIMEOUT_SECONDS) as tx:
                 apply_migrations(tx)
                 _found(tx, keyring)
+        if database.embedded and not os.path.exists(mark := os.path.join(home, _MARK)):
+            with suppress(OSError):  # a store that cannot be written can still be read
+                write_durably(mark, f"This directory has a store: {FILE_NAME}.\n", replace=False)
         return Store(database, keyring, home)
     except OSError as error:
         raise StoreError(f"the store in {home_directory()} cannot be opened: {error}") from error
+
+
+def open_copy(directory: str) -> Store:
+    """The SQLite store in that directory, with its own checkpoints, whatever the environment names."""
+    home = os.path.abspath(directory)
+    if not os.path.exists(path := os.path.join(home, FILE_NAME)):
+        raise NoStore(home)
+    database = Sqlite(path)
+    if (missing := _missing(database)) is None:
+        raise NoStore(home)
+    if missing:
+        with database.write(_MIGRATION_LOCK_TIMEOUT_SECONDS) as tx:
+            apply_migrations(tx)
+    store = Store(database, Keyring(home, own_file_first=True), home)
+    store.checkpoints = os.path.join(home, "checkpoints")
+    return store
+
+
+def database_url() -> str:
+    return os.environ.get("CALLWALL_DATABASE_URL", "").strip()
+
+
+def _missing(database: Database) -> list[str] | None:
+    with database.read() as tx:
+        return missing_migrations(tx)
+
+
+def _traces(keyring: Keyring, url: str) -> list[str]:
+    """The files that show that this store has existed. Checkpoints under another secret are another store's."""
+    from callwall.store.audit.checkpoints import checkpoint_files, read_checkpoints
+
+    files = checkpoint_files(checkpoints_of(home_directory())).values()
+    traces = [file for file in files if any(keyring.find(kept.secret_id) for kept in read_checkpoints(file))]
+    mark = os.path.join(home_directory(), _MARK)
+    return [*traces, mark] if not url and os.path.exists(mark) else traces
 
 
 def sqlite_in(home: str) -> Database:

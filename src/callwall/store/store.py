@@ -7,10 +7,13 @@ from typing import Any
 from callwall.errors import UserError
 from callwall.ids import DEFAULT_WORKSPACE, new_id, now
 from callwall.store.db.database import Database, StoreError, Transaction
+from callwall.store.home import checkpoints_of
 from callwall.store.keyring import Keyring
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable, loggable_name
+
+_FOUNDED = "SELECT min(created_at) FROM secrets WHERE generation = 1"
 
 
 class Store:
@@ -18,11 +21,13 @@ class Store:
         self.database = database
         self.keyring = keyring
         self.home = home
+        self.checkpoints = checkpoints_of(home)  # a directory
         self.read = database.read
         self.write = database.write
         self.close = database.close
         with self.read() as tx:
             ids = [secret_id for (secret_id,) in tx.all("SELECT id FROM secrets ORDER BY generation")]
+            self._founded = tx.value(_FOUNDED)
         if not ids:
             raise StoreError(f"the store {database.location} is damaged: its table `secrets` is empty")
         # Lookups are keyed by the first secret, so that a rotation loses no hold, spend or history.
@@ -37,6 +42,13 @@ class Store:
             tx.run("ROLLBACK TO SAVEPOINT trial")
             # Only a commit that writes something finds a full disk.
             tx.run("INSERT INTO leases VALUES ('ping', 0) ON CONFLICT (name) DO UPDATE SET until = 1 - leases.until")
+
+    def check_same(self, tx: Transaction) -> None:
+        """For when something that was there is missing."""
+        if tx.value(_FOUNDED) != self._founded:
+            raise StoreError(
+                f"the store {self.database.location} has been emptied or replaced since this process opened it"
+            )
 
     def chain(self, tx: Transaction, workspace: str) -> Chain:
         """Locks the workspace until the transaction ends."""

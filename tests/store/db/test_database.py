@@ -101,6 +101,11 @@ store.ping()
     assert done.returncode == 0 and "was in use when this process forked" in done.stderr
 
 
+def test_sqlite_syncs_through_the_drive_s_cache():
+    with open_store().write() as tx:
+        assert (tx.value("PRAGMA synchronous"), tx.value("PRAGMA fullfsync")) == (2, 1)
+
+
 def test_the_home_is_private():
     os.makedirs(os.environ["CALLWALL_HOME"], mode=0o755)
     store = open_store()

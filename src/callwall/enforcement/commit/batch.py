@@ -39,7 +39,8 @@ class Batch:
 
     @cached_property
     def history(self) -> StoredHistory:
-        return StoredHistory(self.store, self.tx, self.chain.workspace, self._configuration.settings.history_days)
+        idle_days = self._configuration.settings.history_days
+        return StoredHistory(self.store, self.tx, self.chain.workspace, idle_days, self.at)
 
     def notify(self, notification: Notification) -> None:
         self.queued_notifications |= queue_notification(self.tx, self.chain.workspace, notification)

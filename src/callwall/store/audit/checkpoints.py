@@ -31,12 +31,8 @@ class Checkpoint(Struct, frozen=True):
         return secret.seal(f"checkpoint\n{self.workspace}\n{self.seq}\n{self.seal}\n{self.at}".encode())
 
 
-def checkpoint_directory(store: Store) -> str:
-    return os.environ.get("CALLWALL_CHECKPOINTS") or os.path.join(store.home, "checkpoints")
-
-
 def checkpoint_file(store: Store, workspace: str) -> str:
-    return os.path.join(checkpoint_directory(store), workspace + _SUFFIX)
+    return os.path.join(store.checkpoints, workspace + _SUFFIX)
 
 
 def read_checkpoints(path: str) -> list[Checkpoint]:
@@ -61,10 +57,10 @@ def kept_checkpoints(store: Store, workspace: str) -> list[Checkpoint]:
     return read_checkpoints(path) if os.path.exists(path) else []
 
 
-def checkpointed_workspaces(store: Store) -> list[str]:
-    directory = checkpoint_directory(store)
-    names = os.listdir(directory) if os.path.isdir(directory) else []
-    return sorted(name.removesuffix(_SUFFIX) for name in names if name.endswith(_SUFFIX))
+def checkpoint_files(directory: str) -> dict[str, str]:
+    """By workspace."""
+    names = sorted(os.listdir(directory)) if os.path.isdir(directory) else []
+    return {name.removesuffix(_SUFFIX): os.path.join(directory, name) for name in names if name.endswith(_SUFFIX)}
 
 
 def last_checkpoint(store: Store, workspace: str) -> Checkpoint | None:
@@ -82,7 +78,7 @@ def write_checkpoint(store: Store, tx: Transaction, workspace: str) -> Checkpoin
     unsigned = Checkpoint(workspace, chain.seq, chain.seal, rfc3339(at), chain.secret.id)
     checkpoint = structs.replace(unsigned, signature=unsigned.expected_signature(chain.secret))
     evidence = [kept for kept in kept_checkpoints(store, workspace) if not still_holds(tx, kept)]
-    os.makedirs(checkpoint_directory(store), mode=0o700, exist_ok=True)
+    os.makedirs(store.checkpoints, mode=0o700, exist_ok=True)
     text = msgspec.json.Encoder().encode_lines([*evidence, checkpoint]).decode()
     write_durably(checkpoint_file(store, workspace), text, replace=True)
     tx.run("UPDATE workspaces SET checkpoint_at = ? WHERE id = ?", (at, workspace))

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from callwall.store.audit.checkpoints import Checkpoint, checkpointed_workspaces, kept_checkpoints
+from callwall.store.audit.checkpoints import Checkpoint, checkpoint_files, kept_checkpoints
 from callwall.store.db.database import Row, Transaction
 from callwall.store.keyring import Keyring
 from callwall.store.log.chain import STORED_COLUMNS, digest_of, event_id_of, seal_of, seq_of
@@ -55,7 +55,7 @@ def logged_workspaces(store: Store) -> list[str]:
             while workspace is not None:
                 logged.append(str(workspace))
                 workspace = tx.value("SELECT min(workspace) FROM events WHERE workspace > ?", (workspace,))
-    return list(dict.fromkeys([*store.workspaces(), *logged, *checkpointed_workspaces(store)]))
+    return list(dict.fromkeys([*store.workspaces(), *logged, *checkpoint_files(store.checkpoints)]))
 
 
 def verify_log(

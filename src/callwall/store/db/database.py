@@ -25,6 +25,10 @@ class Busy(StoreError):
     """Another writer kept the store for longer than the caller would wait. Nothing was done."""
 
 
+class Full(StoreError):
+    """The disk has no room for this transaction. Nothing was done."""
+
+
 class AlreadyExists(UserError):
     """A row with that name or id is already there."""
 
@@ -117,6 +121,10 @@ class Database(ABC):
     @abstractmethod
     def scrub(self) -> None:
         """Drops leftover copies of what has been erased."""
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Gives the room of what has been deleted back to the disk, where that needs no room itself."""
 
     @abstractmethod
     def close(self) -> None:

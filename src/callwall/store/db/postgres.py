@@ -166,6 +166,8 @@ class Postgres(Database):
         except psycopg.Error as error:
             kind = Busy if isinstance(error, psycopg.errors.LockNotAvailable) else StoreError
             cause = str(error).partition("\n")[0]
+            if isinstance(error, psycopg.errors.UndefinedTable):
+                cause = f"it has been emptied, or has lost a table ({cause})"
             raise kind(f"the store {self.location} failed: {cause}") from error
         finally:
             if connection and connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE:
@@ -183,6 +185,10 @@ class Postgres(Database):
         except (IndexError, psycopg.OperationalError):
             self.close()
             connection = _Connection.connect(autocommit=True, cursor_factory=psycopg.RawCursor, **self._options)
+            # A pooler such as PgBouncer shows a made-up process id. It gives each transaction any of its connections,
+            # where a prepared statement is missing, or its name is taken.
+            if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
+                connection.prepare_threshold = None
             connection.adapters.register_dumper(bool, _FlagDumper)
             connection.adapters.register_loader("numeric", _SumLoader)
             connection.execute(begin.encode(), prepare=False)
@@ -190,6 +196,9 @@ class Postgres(Database):
 
     def scrub(self) -> None:
         """Old versions of rows are left to the server's own vacuum."""
+
+    def shrink(self) -> None:
+        """So is the room that they took."""
 
     def close(self) -> None:
         idle, self._idle = self._idle, []

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Lock, get_ident
-from typing import Any
+from typing import Any, cast
 
 from callwall.store.db.database import (
     LOCK_TIMEOUT_SECONDS,
@@ -19,6 +19,7 @@ from callwall.store.db.database import (
     AlreadyExists,
     Busy,
     Database,
+    Full,
     Parameters,
     Row,
     StoreError,
@@ -80,6 +81,7 @@ class Sqlite(Database):
         self._lock_file: int | None = None
         self._writer: _SqliteTransaction | None = None
         self._identity = 0
+        self._had_pages = False
         self._readers: list[_SqliteTransaction] = []
         self._entrance = Lock()
         self._reading_threads: list[int] = []
@@ -120,7 +122,7 @@ class Sqlite(Database):
                     self._readers.append(reader)
                     reader = None
         except sqlite3.Error as error:
-            raise StoreError(f"the store {self.location} cannot be read: {error}") from error
+            raise StoreError(f"the store {self.location} cannot be read: {self._loss() or error}") from error
         finally:
             if reader:
                 reader.connection.close()
@@ -144,7 +146,8 @@ class Sqlite(Database):
                 raise
         except sqlite3.Error as error:
             self._drop_connections()
-            raise StoreError(self._unwritable(error)) from error
+            kind = Full if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL else StoreError
+            raise kind(self._unwritable(self._loss() or error)) from error
         finally:
             self._unlock_file()
             self._writing_thread = 0
@@ -162,7 +165,7 @@ class Sqlite(Database):
             except BlockingIOError:
                 pass
             except OSError as error:
-                raise StoreError(self._unwritable(error.strerror)) from error
+                raise StoreError(self._unwritable(self._loss() or error.strerror)) from error
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
                     raise
@@ -174,17 +177,22 @@ class Sqlite(Database):
     def _current_writer(self) -> _SqliteTransaction:
         # SQLite would go on writing to a file that has been removed, replaced or made read-only.
         status = os.stat(self.location)
+        if self._had_pages and not status.st_size:
+            raise StoreError(self._unwritable(self._loss()))
         if not status.st_mode & 0o200:
             raise StoreError(self._unwritable("it is read-only"))
         if self._writer is None or status.st_ino != self._identity:
             self._drop_connections()
             writer = self._connect(0)
             self._writer, self._identity = writer, 0
+            if not status.st_size:
+                writer.all("PRAGMA auto_vacuum = INCREMENTAL")  # for `shrink`; only a new file takes it
             writer.all("PRAGMA journal_mode = WAL")
             writer.all(f"PRAGMA journal_size_limit = {64 * 1024 * 1024}")
             writer.execute("PRAGMA synchronous = FULL")
+            writer.all("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves the data in the drive's cache
             writer.all("PRAGMA secure_delete = ON")  # so that what is erased does not linger in free pages
-            self._identity = status.st_ino
+            self._identity, self._had_pages = status.st_ino, True
         return self._writer
 
     def _lock_file_now(self) -> None:
@@ -205,6 +213,12 @@ class Sqlite(Database):
         if writer:
             writer.connection.close()
 
+    def _loss(self) -> str | None:
+        """SQLite's own words for these name no cause."""
+        if not os.path.exists(self.location):
+            return "the file has been deleted"
+        return "the file has been emptied" if self._had_pages and not os.path.getsize(self.location) else None
+
     def _unwritable(self, cause: object) -> str:
         return f"the store {self.location} cannot be written: {cause}"
 
@@ -214,6 +228,17 @@ class Sqlite(Database):
             deadline = time.monotonic() + 1
             while writer.value("PRAGMA wal_checkpoint(TRUNCATE)") and time.monotonic() < deadline:
                 time.sleep(0.01)  # a reader is still on the old pages
+
+    def shrink(self) -> None:
+        left = True
+        with suppress(Full):  # the free pages are used again all the same
+            while left:
+                with self.write() as writer:
+                    free = writer.value("PRAGMA freelist_count")
+                    cast(_SqliteTransaction, writer).connection.executescript("PRAGMA incremental_vacuum(64)")
+                    left = 0 < writer.value("PRAGMA freelist_count") < free
+                    writer.all("PRAGMA wal_checkpoint(PASSIVE)")
+        self.scrub()
 
     @property
     def in_use(self) -> bool:
