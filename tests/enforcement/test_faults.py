@@ -188,7 +188,7 @@ def test_a_read_only_or_removed_store_refuses_calls():
     os.chmod(store.database.location, 0o600)
     client.decide(Call("read"))
     shutil.rmtree(store.home)
-    with pytest.raises(Unavailable, match="No such file"):
+    with pytest.raises(Unavailable, match="has been deleted"):
         client.decide(Call("read"))
 
 

@@ -38,7 +38,7 @@ def hook(store):
     gate = client_for(store)
     gate.service = DecisionService(store, unattended=True)
     gate.decide(Call("read"))
-    gate.service._scheduler.finish()
+    gate.service.close()
 
 
 def test_a_window_slides_again_and_still_counts_the_call(store, set_clock):

@@ -5,15 +5,17 @@ import os
 import stat
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import suppress
 from threading import Thread
 from typing import IO, Any
 
 from callwall.mcp.protocol.framing import LineSplitter
+from callwall.mcp.server_log import pass_on
 
 _CHUNK = 256 * 1024
 _TERM_SECONDS = 2
+_LAST_WORDS_SECONDS = 0.5
 # Leads the server's process group, and ends that group once its input closes. The kernel closes it even when
 # callwall is killed outright, and the group takes in the server's own children (`npx` is three processes deep).
 _WATCHDOG = f"trap '' TERM HUP; read _; kill -TERM -$$; sleep {_TERM_SECONDS}; kill -KILL -$$"
@@ -95,22 +97,30 @@ class LineWriter(asyncio.Protocol):
 
 
 class ServerProcess:
-    """A stdio server, which shares our standard error. Raises OSError if it cannot be started."""
+    """A stdio server, whose standard error goes to `tell`, masked. Raises OSError if it cannot be started."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str], tell: Callable[[str], object]) -> None:
         pipe, null = subprocess.PIPE, subprocess.DEVNULL
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG], stdin=pipe, stdout=null, stderr=null, env={}, process_group=0
         )
         try:
             self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, env=environment, bufsize=0, process_group=self._watchdog.pid
+                command,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=pipe,
+                env=environment,
+                bufsize=0,
+                process_group=self._watchdog.pid,
             )
         except (OSError, ValueError) as error:
             self._watchdog.kill()
             self._watchdog.communicate()
             raise OSError(f"cannot start `{command[0]}`: {getattr(error, 'strerror', None) or error}") from None
         assert self._process.stdin and self._process.stdout
+        self._log = Thread(target=pass_on, args=(self._process.stderr, environment, tell), daemon=True)
+        self._log.start()
         self.pipes = self._process.stdin, self._process.stdout
         self.input = LineWriter(self._process.stdin)
         self.output = read_lines(self._process.stdout)
@@ -134,4 +144,5 @@ class ServerProcess:
             Thread(target=self._watchdog.wait, daemon=True).start()  # or it would stay behind as a zombie
         if await self.exit_status(_TERM_SECONDS + 1) is None:
             self._process.kill()
+        await asyncio.to_thread(self._log.join, _LAST_WORDS_SECONDS)
         return self._process.wait()

@@ -1,6 +1,7 @@
 """The stdio proxy: one client on our standard streams, one server as our child, and the checkpoint between them."""
 
 import asyncio
+import os
 import signal
 import sys
 import traceback
@@ -218,7 +219,7 @@ async def run_proxy(
     signalled = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
-    server = ServerProcess(command, environment)
+    server = ServerProcess(command, environment, lambda line: os.write(2, f"{line}\n".encode()))
     widen(sys.stdin, sys.stdout, *server.pipes)
     client = LineWriter(open(sys.stdout.fileno(), "wb", closefd=False))  # noqa: SIM115
     await client.open()

@@ -4,6 +4,7 @@ Its process starts on first use, and again after it has died or idled out, with 
 """
 
 import asyncio
+import logging
 import os
 import time
 from collections import deque
@@ -33,6 +34,7 @@ from callwall.mcp.upstreams.exchange import Sink, Unreachable
 from callwall.shared_state.mcp_servers import ServerConnection
 from callwall.web.background import Background
 
+_log = logging.getLogger("callwall.mcp")
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TMPDIR", "TZ")
 _HANDSHAKE_SECONDS = 60
 _KEEP_ALIVE_SECONDS = 15
@@ -68,7 +70,8 @@ class Stream:
 class Child:
     """Requests get ids and progress tokens of ours, since stateless clients that share it may use the same ones."""
 
-    def __init__(self, connection: ServerConnection, scope: str) -> None:
+    def __init__(self, name: str, connection: ServerConnection, scope: str) -> None:
+        self._name = name
         self.scope = scope
         self.used_at = time.monotonic()
         self._connection = connection
@@ -173,10 +176,14 @@ class Child:
                 raise Unreachable("the server exited as it started")
             return self._process
 
+    def _log(self, line: str) -> None:
+        said = self._connection.without_credentials(line)
+        _log.info("an MCP server wrote", extra={"fields": {"server": self._name, "line": said}})
+
     async def _start(self) -> None:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         try:
-            process = ServerProcess(self._connection.command, inherited | self._connection.env)
+            process = ServerProcess(self._connection.command, inherited | self._connection.env, self._log)
         except OSError as error:
             raise Unreachable(str(error)) from None
         self._process = process

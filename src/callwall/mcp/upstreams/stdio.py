@@ -143,7 +143,7 @@ class Children:
         if len(self._children) >= MAX_SESSIONS:
             self._drop(min(self._children, key=lambda child_id: self._children[child_id].used_at))
         child_id = f"{self._forwarder.address}.{secrets.token_hex(12)}"
-        self._children[child_id] = Child(server.connection, scope)
+        self._children[child_id] = Child(server.name, server.connection, scope)
         self._forwarder.wake()
         return child_id
 

@@ -93,7 +93,7 @@ SANITIZE = object_or_json(
         _built(
             Sanitizer,
             presets=_optional_list(values.PRESET, "Kinds of secrets and personal data to mask."),
-            custom=_optional_list(values.REGEX, "RE2 patterns to mask."),
+            custom=_optional_list(values.MASK_PATTERN, "RE2 patterns to mask."),
         ),
         lambda sanitizer, given: sanitizer if sanitizer.presets or sanitizer.custom else None,
     )

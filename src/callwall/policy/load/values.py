@@ -91,6 +91,12 @@ REGEX = checked(
     "regex",
     "patterns are RE2: no backreferences and no lookaround",
 )
+MASK_PATTERN = checked(
+    REGEX,
+    lambda pattern: _reader("secrets.custom:mask_patterns")(pattern),
+    "mask pattern",
+    "bound the repeat, as in .{0,200}, or write the alternatives as separate patterns",
+)
 HOST = _entry("hosts:HostList", "entry", "write a CIDR, an IP, a host, *.example.com or *, with an optional :port")
 RANGE = _entry("hosts:HostList", "CIDR", "a range looks like 10.0.0.0/8", ranges_only=True)
 DIRECTORY = _entry("paths:PathList", "path entry")

@@ -6,10 +6,11 @@ from functools import cached_property, lru_cache
 from itertools import repeat
 from typing import Any
 
-from callwall.readers.regex import compile_regex, utf8
+from callwall.readers.regex import utf8
 from callwall.readers.scanning import Sieve, compile_sieve
 from callwall.readers.secrets import vendors
 from callwall.readers.secrets.assignments import option_spans
+from callwall.readers.secrets.custom import mask_patterns
 from callwall.readers.secrets.named import NamedSecrets
 from callwall.readers.secrets.presets import DLP_PRESETS, GROUPS, SHAPES, expand_presets
 from callwall.readers.secrets.shapes import LOOK_BACK
@@ -58,7 +59,7 @@ class Masker:
         self._shapes = [shape for shape in SHAPES if shape.preset in wanted and not (quiet and shape.on_request)]
         self._shapes += vendors.SHAPES if named else ()
         self._named = named
-        self._custom = [compile_regex(pattern) for pattern in custom]
+        self._custom = [each for pattern in custom for each in mask_patterns(pattern)]
         self._replacement = replacement
         self._quiet = quiet
         # A text in which none of these occurs holds nothing that a preset would mask.
