@@ -20,6 +20,7 @@ from callwall.admin.actor import local_admin
 from callwall.admin.identity.keys import add_key
 from callwall.admin.registry.servers import add_server, delete_server
 from callwall.cli.group import callwall
+from callwall.engine.decision import MASKED_NOTICE
 from callwall.hooks.judging import answer_to
 from callwall.hooks.usage import HookOptions
 from callwall.store import open_store
@@ -219,7 +220,8 @@ async def openai_agents(site, uses, remote):
             state.approve(result.interruptions[0])
             result = await run(state)
     for output in (item.output for item in result.new_items if item.type == "tool_call_output_item"):
-        yield json.loads(output["text"]) if isinstance(output, dict) else None
+        block = output[0] if isinstance(output, list) else output  # the notice of a mask follows it
+        yield json.loads(block["text"]) if isinstance(block, dict) else None
 
 
 async def langchain(site, uses, remote):
@@ -238,7 +240,7 @@ async def langchain(site, uses, remote):
     for use in uses:
         asked = AIMessage("", tool_calls=[{"name": f"{SERVER}.{use.name}", "args": use.arguments, "id": "c1"}])
         answer = agent.invoke({"messages": [asked]})["messages"][-1]
-        yield None if answer.status == "error" else json.loads(answer.content)
+        yield None if answer.status == "error" else json.loads(answer.content.removesuffix(MASKED_NOTICE))
 
 
 async def pydantic_ai(site, uses, remote):

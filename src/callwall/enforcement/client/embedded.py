@@ -27,7 +27,8 @@ class EmbeddedClient(LocalClient):
     def use(self, document: Document) -> None:
         """Judges by this policy from the next call on. Raises Unavailable, and is then to be called again."""
         self._policy = Policy(document)
-        self.refresh(self.caller)
+        while self.policy is not self._policy:  # another thread may be reading the old one at this moment
+            self.refresh(self.caller)
         self._replacements += 1
 
     async def current_epoch(self) -> int:
