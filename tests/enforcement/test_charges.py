@@ -1,5 +1,6 @@
 """Spend is written exactly once, whatever becomes of the store or the worker."""
 
+import asyncio
 import shutil
 from pathlib import Path
 
@@ -64,3 +65,15 @@ async def test_a_reservation_expires_unless_its_worker_renews_it(store):
     assert spend(store) == [-85]
     await client.settle(dead, Cost(40 * CENT))  # it was only slow
     assert [(await reserve(client, cents)).decision.verdict for cents in (51, 50)] == ["deny", "allow"]
+
+
+async def test_with_no_cap_a_steady_stream_of_costs_shares_commits_and_the_last_is_still_written(store, monkeypatch):
+    monkeypatch.setattr("callwall.enforcement.commit.loop._STEADY_SECONDS", 0.5)
+    monkeypatch.setattr("callwall.enforcement.commit.loop._STEADY_JOBS", 0)
+    client, commits = client_for(store), []
+    client.service.on_commit = commits.append
+    for _ in range(5):
+        last = client.settle(await reserve(client, 0), Cost(CENT))
+        await asyncio.sleep(0.01)
+    await last
+    assert spend(store) == [1] * 5 and len(commits) < 10

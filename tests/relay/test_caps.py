@@ -182,11 +182,18 @@ def test_a_stream_that_breaks_off_is_charged_its_limit(agent, provider, api):
     assert bot.spent() == pytest.approx(15 if api == "anthropic" else 10, abs=0.1)
 
 
-def test_hosted_tools_are_stopped_as_soon_as_the_client_leaves(agent, provider):
-    bot = agent(cap(CAP))
+def test_a_provider_that_could_call_an_mcp_server_is_stopped_as_soon_as_the_client_leaves(agent, provider):
+    bot, server = agent(cap(CAP)), {"type": "mcp", "server_label": "crm"}
     provider.script(Raw([events("responses", "Hi")[0], AWAIT_HANG_UP]))
-    bot.post(*model_request("responses", limit=1000, stream=True, tools=[SEARCH["responses"]]), stream=True).close()
+    bot.post(*model_request("responses", limit=1000, stream=True, tools=[server]), stream=True).close()
     assert provider.hung_up.wait(10) and wait_until(lambda: settled(bot, provider)) and bot.spent() > 50
+
+
+def test_an_error_that_merely_names_a_limit_does_not_lift_it_for_later_requests(agent, provider):
+    bot, request = agent(cap(CAP)), model_request("responses", limit=1000, tools=[SEARCH["responses"]])
+    provider.script(*[Raw([b'{"error": "unknown parameter max_tool_calls_2"}'], 400, JSON)] * 2)
+    assert [bot.post(*request).status_code for _ in range(2)] == [400, 200]
+    assert provider.received[-1].json["max_tool_calls"] == 16
 
 
 def test_calls_that_come_after_the_client_has_left_open_no_hold(agent, provider):

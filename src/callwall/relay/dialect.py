@@ -1,6 +1,7 @@
 """What the shared flow asks of each model API, and the terms in which it is answered."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -90,7 +91,7 @@ class Reader(ABC, Generic[AnyCall]):
         self.open = 0  # how many calls, or groups of calls, are still arriving
         # Clients could read different calls from these bytes, so they get the relay's reading instead.
         self.irregular = False
-        self.prefaced: list[int] = []  # the positions before which a text has been put
+        self.prefaced: list[int] = []  # the positions, in order, before which a text has been put
         self.model = ""
         self.usage: Json = {}
         self.usage_final = False
@@ -126,7 +127,7 @@ class Reader(ABC, Generic[AnyCall]):
 
     def moved(self, position: int) -> int:
         """Where the client finds what the provider put there."""
-        return position + sum(place <= position for place in self.prefaced)
+        return position + bisect_right(self.prefaced, position)
 
     def after_error(self, problem: Problem) -> Json | None:
         """The event that the provider would send after an error event, if any."""

@@ -25,7 +25,7 @@ from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 from callwall.web.asgi import HttpError, Request
 
-READ_ON_SECONDS = 15
+READ_ON_SECONDS = 25
 _ERROR_BYTES = 8192
 _PARSED_ON_THE_LOOP = 4 * 1024 * 1024
 _REFUSED = (

@@ -115,7 +115,8 @@ class KeyClient(LocalClient):
 
         charge.cost.amount = max(charge.cost.amount, 0)
         charge.cost.details = loggable(charge.cost.details, self.store.digest_value)
-        committed = self.service.loop_commits().submit(Settlement(self.caller, charge), bounded=False)
+        commits, job = self.service.loop_commits(), Settlement(self.caller, charge)
+        committed = commits.submit(job, bounded=False) if self.policy.caps_spend else commits.submit_unhurried(job)
         committed.add_done_callback(written)
         return committed
 

@@ -21,6 +21,7 @@ MAX_READING = 1024
 _READING_THREADS = 64
 _ENOUGH_FOR_A_SYNC = 64
 _LOOP_TIMEOUT_SECONDS = 0.003
+_STEADY_SECONDS, _STEADY_JOBS = 0.02, 16
 _SLOW_DISK_SECONDS = 0.005
 _SECONDS_OFF_THE_LOOP = 1.0
 
@@ -38,6 +39,7 @@ class LoopCommits:
         # Threads of their own, so that slow parsing cannot starve the loop's default ones.
         self._readers = ThreadPoolExecutor(_READING_THREADS, "callwall-read")
         self._reading = 0
+        self._streak, self._streak_at = 0, 0.0
         self._usual_wait = 0.0
         self._off_loop_until = 0.0 if committer.store.database.embedded else float("inf")
 
@@ -51,6 +53,20 @@ class LoopCommits:
             self._active = True
             self.loop.call_soon(self._gather, 1)
         return future
+
+    def submit_unhurried(self, job: Job) -> "asyncio.Future[Any]":
+        """For a job that nobody waits for. In a steady stream of them, each shares the next call's commit."""
+        at = time.monotonic()
+        self._streak, self._streak_at = self._streak + 1 if at - self._streak_at < _STEADY_SECONDS else 0, at
+        if self._active or self._streak < _STEADY_JOBS:
+            return self.submit(job, bounded=False)
+        self._waiting.append((job, future := self.loop.create_future()))
+        self.loop.call_later(_STEADY_SECONDS, self._wake, future)
+        return future
+
+    def _wake(self, future: "asyncio.Future[Any]") -> None:
+        if not future.done() and not self._active:
+            self._continue()
 
     def _gather(self, seen: int) -> None:
         """While calls keep coming, a sync waits for them. A lone call waits for nothing."""
@@ -76,7 +92,7 @@ class LoopCommits:
         return len(self._waiting) + self._reading
 
     async def drain(self) -> None:
-        while self._active or self._reading:
+        while self._active or self._waiting or self._reading:
             await asyncio.sleep(0.005)
 
     def _flush(self) -> None:

@@ -33,6 +33,7 @@ class Bill:
         self._capped = self._background = self._in_conversation = False
         self._correction: asyncio.Future[None] | None = None
         self._retries = 0
+        self._dropped: list[str] = []
         self.added: list[str] = []  # the keys of `_DISPENSABLE` that the relay has put in the request
         self.reads_on = False  # if the client leaves, the reply's usage is worth waiting for
         self.running = False  # the provider has the request, and has not refused it
@@ -45,11 +46,8 @@ class Bill:
         capped = firewall.policy.caps_spend
         if route.bills != "model" or request is None:
             self._media = await asyncio.to_thread(MediaMeter, route, body, self._origin, request)
-            return (
-                Quote(self._media.most, if_lost=self._media.most, loose=True)
-                if capped and route.bills != "items"
-                else Quote()
-            )
+            most = self._media.most if capped and route.bills != "items" else 0
+            return Quote(most, if_lost=most, loose=True)
         self._meter = meter = Meter(dialect, request, body, route.model, self._origin)
         self._background, self._in_conversation = bool(request.get("background")), "conversation" in request
         if not capped:
@@ -65,9 +63,8 @@ class Bill:
             known = await firewall.stored_tokens(self._digest(turn))
             meter.stored = min(UNKNOWN if known is None else known, prices.window)
         self._ceiling = Ceiling(meter, dialect, request, body, tools, prices)
-        self.reads_on = (
-            firewall.policy.enforces_caps and not self._background and not any(tool.provider_run for tool in tools)
-        )
+        acts = any(tool.provider_run and ("mcp" in tool.aliases or tool.name == "multi_agent") for tool in tools)
+        self.reads_on = firewall.policy.enforces_caps and not self._background and not acts
         return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
 
     def open(self, reservation: Reservation, request: Json | None) -> bool:
@@ -98,7 +95,7 @@ class Bill:
         for key in self.added:
             if key.encode() in error:
                 self.added.remove(key)
-                self._habits.note((self._origin, self._meter.model, key), "refused")
+                self._dropped.append(key)
                 del request[key]
                 return True
         limit = self._ceiling.imposed
@@ -129,7 +126,7 @@ class Bill:
         return asyncio.shield(committed) if self._firewall.policy.caps_spend else None
 
     def _media_cost(self, media: MediaMeter) -> Cost:
-        cost = Cost(0) if self._route.bills == "items" else media.used()
+        cost = Cost(0) if self._route.bills == "items" else media.used(self._capped)
         if grown := re.search(r"/conversations/([^/]+)/items", self._route.path):
             cost.context = self._digest(grown[1]), UNKNOWN  # until the next reply states its size
         elif self._route.kind == "offer" and (stored_id := media.stored_id()):
@@ -139,6 +136,8 @@ class Bill:
     def _model_cost(self, reservation: Reservation, reply: Reply | None) -> Cost:
         meter, reader = self._meter, reply.reader if reply else None
         assert meter
+        for key in self._dropped if reply else ():  # only now is it clear that the error was not about something else
+            self._habits.note((self._origin, meter.model, key), "refused")
         ceiling = self._ceiling if self._capped else None
         finished = bool(reply and (reply.reader.usage_final or (reply.ended and not self._background)))
         if reply and (finished or (reply.streamed and not ceiling and not self._background)):

@@ -16,7 +16,7 @@ from callwall.relay.spend.tokens import UNKNOWN, most_tokens
 
 # Where a request sets no limit: the shortest answer worth asking for, and one that is seldom cut off.
 SHORT_OUTPUT_TOKENS, AMPLE_OUTPUT_TOKENS = 512, 32_768
-MAX_HOSTED_USES = 64
+_AMPLE_USES, MAX_HOSTED_USES = 8, 64
 # The most that a model writes, by its name. It has to be right only in not being too low.
 _LONGEST_ANSWERS = (
     (re.compile(r"gpt-(4o|4-|4$|3\.5)"), 16_384),
@@ -91,10 +91,8 @@ class Ceiling:
         )
 
     def quote(self, *, can_limit: bool) -> Quote:
-        enough, if_lost = (
-            self._cost(AMPLE_OUTPUT_TOKENS, 8),
-            self._input + self._per_token * min(self._longest, UNSEEN_OUTPUT_TOKENS),
-        )
+        enough = self._cost(AMPLE_OUTPUT_TOKENS, _AMPLE_USES)
+        if_lost = self._input + self._per_token * min(self._longest, UNSEEN_OUTPUT_TOKENS)
         if not can_limit:
             return Quote(enough, enough, enough, bounded(if_lost), loose=True)
         least, most = self._cost(SHORT_OUTPUT_TOKENS, 1), self._cost(self._longest, MAX_HOSTED_USES)

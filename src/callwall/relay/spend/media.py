@@ -26,6 +26,7 @@ _LARGEST_IMAGE_TOKENS = 8192  # of gpt-image-1; later models draw up to four tim
 _DALL_E_CENTS = {"dall-e-2": 2, "dall-e-3": 4}  # for a square one; each of `hd` and a larger size adds as much again
 _SPEECH_TOKENS_PER_CHARACTER = 2
 _LEAST_BYTES_A_SECOND, _LEAST_WAVE_BYTES_A_SECOND = 750, 8000  # Opus at 6 kbit/s; the telephone
+_USUAL_BYTES_A_SECOND = 16_000
 _HEARD_TOKENS_A_SECOND, _WRITTEN_TOKENS_A_SECOND = 20, 8
 _STORAGE_RATES = {True: 450, False: 100}  # of a cached token for an hour, by whether the model is a Pro
 
@@ -34,6 +35,7 @@ class MediaMeter:
     def __init__(self, route: Route, body: bytes, origin: str, request: Json | None = None) -> None:
         fields = _fields(body) if request is None else request
         self._kind, self._head, self._tail, self._flat = route.bills, b"", b"", 0
+        self._size = len(body)
         usual = "dall-e-2" if self._kind == "images" else ""
         self.model = str(route.model or fields.get("model") or usual)[:MAX_MODEL]
         self._prices = prices_of(self.model, origin)
@@ -80,7 +82,7 @@ class MediaMeter:
         found = _STORED_ID.search(self._head)
         return found[1].decode(errors="replace") if found else ""
 
-    def used(self) -> Cost:
+    def used(self, capped: bool) -> Cost:
         usage = _usage_in(self._tail) or _usage_in(self._head)
         counts = counts_in(usage, "openai", "images") if self._kind == "images" else None
         if counts is None and (seconds := count_at(usage, "seconds")):
@@ -89,6 +91,8 @@ class MediaMeter:
             counts = {"input_tokens": count_at(usage, *_INPUT_KEYS), "output_tokens": count_at(usage, "output_tokens")}
             if type(details := usage.get("input_token_details")) is dict:
                 counts["input_audio_tokens"] = count_at(details, "audio_tokens")
+        if counts is None and self._kind == "transcription" and not capped:
+            return self._cost(_heard(self._size / _USUAL_BYTES_A_SECOND), exact=False)
         if counts and self._kind == "images":
             counts.setdefault(
                 "output_image_tokens", counts.get("output_tokens", 0) - counts.get("output_text_tokens", 0)

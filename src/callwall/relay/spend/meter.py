@@ -1,6 +1,7 @@
 """What one request to a model has cost, from its reply."""
 
 import math
+from collections import Counter
 from typing import Any
 
 from callwall.enforcement.client.keys import Cost
@@ -11,7 +12,6 @@ from callwall.relay.spend.tokens import CHARACTERS_PER_TOKEN, likely_tokens
 
 UNSEEN_OUTPUT_TOKENS = 4096  # a guess, for a reply that has no limit and that the relay does not see
 _SERVICE_KEYS = ("service_tier", "speed")
-_OWN_ITERATIONS = ("message", "fallback_message")  # the others, such as compaction, are not in the reply's totals
 
 
 def _service(*sources: Json) -> Service:
@@ -57,16 +57,15 @@ class Meter:
             model, prices = self.model, prices_of(self.model, self.origin, service)
         cost = priced(prices, model, counts, exact=exact)
         if type(iterations := reader.usage.get("iterations")) is list:
-            own, further = prices.cost({"web_searches": counts.get("web_searches", 0)}), 0
+            steps: Counter[str] = Counter()
             for step in iterations:
                 if type(step) is dict and (used := counts_in(step, *self._dialect.prices)):
-                    amount = prices_of(str(step.get("model") or model), self.origin, service).cost(used)
-                    own, further = (
-                        (own + amount, further) if step.get("type") in _OWN_ITERATIONS else (own, further + amount)
-                    )
-            # The totals may leave out an attempt that another model took over.
-            fell_back = any(type(step) is dict and step.get("type") == "fallback_message" for step in iterations)
-            cost.amount = bounded((max(own, cost.amount) if fell_back else cost.amount) + further)
+                    step_prices = prices_of(str(step.get("model") or model), self.origin, service)
+                    steps[str(step.get("type"))] += step_prices.cost(used)
+            # Only the model's own turns are in the totals, and perhaps not those that another model took over.
+            own, fallen_back = steps.pop("message", 0), steps.pop("fallback_message", 0)
+            fees = prices.cost({"web_searches": counts.get("web_searches", 0)})
+            cost.amount = bounded(max(cost.amount, fallen_back and own + fallen_back + fees) + steps.total())
         return cost
 
 
