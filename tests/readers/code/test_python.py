@@ -46,6 +46,10 @@ CASES = {
     "subprocess.Popen(['sh'], stdin=subprocess.PIPE).communicate(b'x')": "+doubt",
     "for p in pathlib.Path('s').iterdir():\n if p.suffix != '.py' or x: continue\n open(p)": "read s/*.py",
     "requests.get('https://a.example/' + requests.get('https://a.example/$_').text)": "connect https://a.example/$_",
+    "print(dict(os.environ))": "risk shows_credentials",
+    "print(os.getenv('OPENAI_API_KEY'))": "risk shows_credentials",
+    "print(os.environ['PATH'], 'API_KEY' in os.environ, bool(os.getenv('API_KEY')), len(os.environ))": "",
+    "open(subprocess.check_output(['git', 'rev-parse', '--show-toplevel']).decode().strip() + '/a')": "+read a",
     "os.execvp('rm', ['rm', 'a'])": "run rm a | delete a",
     "exec(base64.b64decode('b3MucmVtb3ZlKCdhJyk=').decode())": "delete a",
     "exec(input())": "doubt",
@@ -71,9 +75,10 @@ def test_what_a_program_plainly_does(source):
         ("x = " + "[" * 500 + "]" * 500, "nested deeper"),
         ("f(a, b)\n" * 60_000, "too long"),
         ("\n".join(f"def f{n}(): f{n + 1}(); f{n + 1}()" for n in range(20)) + "\nf0()", "too long"),
+        ("a = [" + "1," * 999 + "]; b = [" + "a," * 999 + "]\n" + "f(b)\n" * 999, "too long"),
         (")(" * 20_000, "syntax error"),
     ],
-    ids=range(4),
+    ids=range(5),
 )
 def test_a_limit_is_named(source, cause):
     assert cause in str(read_program("python", source).doubt_on("writes"))

@@ -20,6 +20,12 @@ CASES = {
     "R`emove-I''tem a -WhatIf:$false; del b -WhatIf": "delete a",
     "${c:\\a} = ${c:\\b}; ls | ft Name": "write c:/a | read c:/b",
     "$r = @(); foreach ($n in 'a') { $r += @{P = $n} }; $r | % { gc $_.P }": "read a",
+    "gci env: | sort Name | ft": "risk shows_credentials",
+    "echo $env:GITHUB_TOKEN": "risk shows_credentials",
+    "if ($env:GITHUB_TOKEN) { 'set' }; $t = $env:API_KEY; $env:API_KEY.Length; gci env: | select Name; $env:PATH": "",
+    "Stop-Process -Name my-own-server; cd (git rev-parse --show-toplevel); gc a": "read a",
+    "$r = @(); foreach ($n in 1..3) { $r += @{P = 'a'} }; $r | % { gc $_.P }": "read a",
+    "@'\nimport os; os.remove('a')\n'@ | python -": "delete a",
     "rm -rf a": "delete a/**",
     "$p = @{Path = 'a'; Recurse = $true}; Remove-Item @p": "delete a/**",
     "gci src -r -Filter *.pyc | Remove-Item": "+delete src/**/*.pyc",
@@ -56,7 +62,7 @@ CASES = {
     "Stop-Process -Id 12; Remove-Item Env:\\A; Remove-Module b": "",
     "taskkill /F /IM node.exe": "risk kills_processes",
     "Remove-AzResourceGroup -Name a": "risk destroys_infrastructure",
-    "Invoke-Sqlcmd -Query 'DROP TABLE a'": "sql DROP TABLE a",
+    "Invoke-Sqlcmd -Query 'DROP VIEW a'": "sql DROP VIEW a",
     "Set-ItemProperty HKLM:\\a b 1": "write /HKLM:/a",
 }
 
@@ -64,6 +70,13 @@ CASES = {
 @pytest.mark.parametrize("source", CASES)
 def test_what_a_script_plainly_does(source):
     check("powershell", source, CASES[source], commands=False)
+
+
+@pytest.mark.parametrize(
+    "script", [f"pwsh -ep Bypass -e {ENCODED}", "powershell.exe ri a", "echo 'ri a' | pwsh -", "cmd.exe //c del a"]
+)
+def test_bash_hands_a_script_to_its_own_reader(script):
+    check("shell", script, "+delete a")
 
 
 def test_programs_get_their_words_and_cmdlets_both_their_names():

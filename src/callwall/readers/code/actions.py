@@ -7,7 +7,7 @@ from typing import Any
 from callwall.readers.activity import ToolCall, UseKind, shown
 from callwall.readers.code.invocation import Invocation
 from callwall.readers.code.path_functions import base_name
-from callwall.readers.code.values import DOWNLOAD, Many, Ref, Value, quoted, text, words
+from callwall.readers.code.values import DOWNLOAD, Many, Ref, Value, printed_by, quoted, text, words
 from callwall.readers.languages import URL_START, Scope
 from callwall.readers.marks import UNKNOWN, is_unknown, joined_path, unmarked
 
@@ -110,8 +110,8 @@ def _runs_download(scope: Scope, call: Invocation) -> None:
 
 
 def run_script(call: Invocation) -> Value:
-    _started(call, call.get(0, "cmd", "command", default=UNKNOWN))
-    return UNKNOWN
+    _started(call, command := call.get(0, "cmd", "command", default=UNKNOWN))
+    return printed_by(words(command) if isinstance(command, list) else text(command)[:99].split())
 
 
 def run_process(call: Invocation) -> Value:
@@ -121,7 +121,8 @@ def run_process(call: Invocation) -> Value:
         _started(call, ["sh", "-c", *command])
     if not (isinstance(command, list) and call.get(None, "shell") is True):
         _started(call, command)
-    return UNKNOWN
+    whole = call.name.endswith("check_output")
+    return printed_by(words(command) if isinstance(command, list) else text(command)[:99].split()) if whole else UNKNOWN
 
 
 def run_program(call: Invocation) -> Value:

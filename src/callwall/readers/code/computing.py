@@ -58,7 +58,7 @@ def attribute(run: "Evaluator", owner: Value, key: Value, indexed: bool) -> Valu
             return owner.get(UNKNOWN, UNKNOWN)
         return None if run.title != "Python" and key != "constructor" else Ref(f"str.{key}", (UNKNOWN,))
     if isinstance(owner, list) and (not known or isinstance(key, int)):
-        run.budget.spend(len(owner) // 8)
+        run.budget.spend(1 if known and len(owner) < 16 else len(owner) // 2)
         fixed = known and -len(owner) <= key < len(owner) and is_fixed(owner[: key + 1] if key >= 0 else owner[key:])
         return owner[key] if fixed else None if known and key >= len(owner) and is_fixed(owner) else element(owner)
     if not known or isinstance(key, int) or (indexed and run.title == "Python"):
@@ -220,10 +220,11 @@ def _to_json(call: Invocation) -> Value:
 def _mapped(call: Invocation, listed: Value, function: Value) -> Value:
     more = [] if call.in_python else [NAME]
     results = call.run.each(listed, lambda item: call.run.call(function, [item, *more]))
-    return _flattened(results) if call.name.endswith("flatMap") else results
+    return _flattened(call, results) if call.name.endswith("flatMap") else results
 
 
-def _flattened(listed: list[Value]) -> list[Value]:
+def _flattened(call: Invocation, listed: list[Value]) -> list[Value]:
+    call.run.budget.spend(sum(len(single(item)) for item in listed if isinstance(single(item), list)))
     return [each for item in listed for each in (items(single(item)) if isinstance(single(item), list) else [item])]
 
 
@@ -322,8 +323,8 @@ FUNCTIONS: dict[str, Function] = spread({
     "list.{map,flatMap,forEach,some,every}": lambda call: _mapped(call, call.get(0), call.get(1)),
     "filter": lambda call: _filtered(call, call.get(1), call.get(0)),
     "list.filter": lambda call: _filtered(call, call.get(0), call.get(1)),
-    "list.concat": lambda call: _flattened(call.given),
-    "list.flat": lambda call: _flattened(call.given[0]),
+    "list.concat": lambda call: _flattened(call, call.given),
+    "list.flat": lambda call: _flattened(call, call.given[0]),
     "list.{append,push,add}": lambda call: _appended(call, call.given[1:]),
     "list.{extend,update}": lambda call: _appended(call, items(call.get(1))),
     "list.{insert,pop,remove,sort,reverse,shift,unshift,splice,fill,copyWithin,clear,discard}": _reordered,

@@ -127,6 +127,7 @@ class Evaluator(State, ABC):
 
     def assign_member(self, owner: Value, key: Value, value: Value) -> None:
         for each in options(owner):
+            self.budget.spend(len(each) // 2 if isinstance(each, list) else 1)
             if isinstance(each, dict):
                 self.put(each, key, value if each is owner else either([value, self.member(each, key, indexed=True)]))
             elif isinstance(each, list) and type(key) is int and 0 <= key < len(each) and is_fixed(each):

@@ -18,8 +18,10 @@ from callwall.readers.code.values import (
     combinations,
     either,
     element,
+    is_secret_variable,
     options,
     single,
+    size_of,
     text,
     variants,
 )
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from callwall.readers.code.evaluator import Evaluator
 
 _VERBS = "{get,post,put,patch,delete,head,options,request,stream}"
-_SHOWING = ("print", "console", "text", "isinstance", "type", "repr", "dir", "hasattr", "help", "inspect")
+_SHOWING = ("print", "pprint", "console", "text", "isinstance", "type", "repr", "dir", "hasattr", "help", "inspect")
 _OTHER_NAMES = spread({
     "posix nt": "os",
     "posixpath ntpath": "os.path",
@@ -159,11 +161,12 @@ def _act(action: Action, call: Invocation, uncertain: bool) -> Value:
 
 
 def _compute(call: Invocation, given: list[Value]) -> Value:
+    if call.name in ("dict", "json.dumps", "JSON.stringify") and given[:1] == [Ref("environ")] and not call.keywords:
+        return given[0]
     kind = {"list": list, "dict": dict}.get(call.name.partition(".")[0]) if "." in call.name else None
     if kind and not isinstance(given[0], kind):
         return UNKNOWN
-    sizes = (len(each) * (1 if isinstance(each, str) else 64) for each in given if isinstance(each, str | list | dict))
-    call.run.budget.spend(1, sum(sizes))
+    call.run.budget.spend(1, size_of(given))
     result = _FUNCTIONS[call.name](Invocation(call.run, call.name, given, call.keywords))
     return DOWNLOAD if result == UNKNOWN and any(each is DOWNLOAD for each in given) else result
 
@@ -172,6 +175,8 @@ def _hand_on(call: Invocation, passed: Value) -> Value:
     """Code that is not followed may call what it is given, change it, and give back any part of it."""
     results = [passed]
     if call.name.partition(".")[0] in _SHOWING:
+        if call.name.startswith(("print", "pprint", "console", "text")) and any(map(_is_credential, call.given)):
+            call.run.base.risk("shows_credentials", "printing the environment, or a secret in it")
         return passed
     for each in _leaves([*call.given, *call.keywords.values()], call.run):
         if call.run.can_call(each):
@@ -189,13 +194,18 @@ def _hand_on(call: Invocation, passed: Value) -> Value:
     return either(result for result in results if result is not None and (text(result) != NAME))
 
 
+def _is_credential(value: Value) -> bool:
+    names = (each.name for each in options(value) if isinstance(each, Ref))
+    return any(name == "environ" or (name.startswith("environ.") and is_secret_variable(name[8:])) for name in names)
+
+
 def _leaves(values: list[Value], run: "Evaluator") -> list[Value]:
     """The values, and all that they hold. An object's own methods are not called by handing it on."""
     found, seen = [], set[int]()
     while values:
-        run.budget.spend(1 + len(values) // 16)
         layer = [each for value in values if not isinstance(value, str) for each in options(single(value))]
-        layer = [each for each in layer if id(each) not in seen]
+        layer = list({id(each): each for each in layer if id(each) not in seen}.values())
+        run.budget.spend(sum(len(each) for each in layer if isinstance(each, list | dict)) // 2)
         found += layer
         seen.update(map(id, layer))
         values = [part for each in layer if isinstance(each, list) for part in each]

@@ -13,6 +13,7 @@ from callwall.readers.marks import (
     GLOBS,
     HOME,
     NAME,
+    ROOT,
     STAR,
     START,
     TEMPORARY,
@@ -32,12 +33,12 @@ def parent(path: str) -> str:
     directory, slash, name = path.rstrip("/").rpartition("/")
     if is_unknown(name):
         return UNKNOWN
-    return f"{path}/.." if name in (HOME, START, TEMPORARY, "..") else directory or slash or "."
+    return f"{path}/.." if name in (HOME, START, ROOT, TEMPORARY, "..") else directory or slash or "."
 
 
 def base_name(path: str) -> str:
     name = path.rstrip("/").rpartition("/")[2]
-    return ANY + name.rpartition(UNKNOWN)[2] if UNKNOWN in name else ANY if name in (HOME, START, DEEP) else name
+    return ANY + name.rpartition(UNKNOWN)[2] if UNKNOWN in name else ANY if name in (HOME, START, ROOT, DEEP) else name
 
 
 def _suffix(path: str) -> str:

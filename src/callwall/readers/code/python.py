@@ -11,7 +11,7 @@ from callwall.readers.code.computing import formatted, merged, operated, sliced
 from callwall.readers.code.evaluator import Evaluator, field_text, parts
 from callwall.readers.code.parsing import source_of, unescaped
 from callwall.readers.code.state import Frame
-from callwall.readers.code.values import Many, Members, Value, concatenated, either, items, options, single
+from callwall.readers.code.values import Many, Members, Value, concatenated, either, items, options, single, size_of
 from callwall.readers.languages import Scope
 from callwall.readers.marks import NAME, UNKNOWN
 
@@ -144,6 +144,7 @@ class _Python(Evaluator):
         bounds: list[Value] = [None]
         for child in index.children:
             bounds[-1:] = [bounds[-1], None] if child.type == ":" else [self.value(child)]
+        self.budget.spend(0, size_of(options(owner)))
         return either(sliced(each, *[*bounds, None][:3]) for each in options(owner))
 
     def on_call(self, node: Node) -> Value:

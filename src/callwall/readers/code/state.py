@@ -25,6 +25,7 @@ from callwall.readers.languages import Scope
 from callwall.readers.marks import NAME, UNKNOWN
 
 MAX_TURNS = 200  # a loop over more items than this is followed for any one of them
+MAX_DIRECTORIES = 16
 DIRECTORY = "<directory>"  # the working directory is a variable, so that branches join it like any other
 
 Trail = dict[tuple["Frame", str], list[Value]]  # each variable that a branch set, with the values that it had before
@@ -58,7 +59,8 @@ class State:
         return replace(self.base, directories=tuple(map(text, options(self.globals.values[DIRECTORY]))))
 
     def move(self, directories: Sequence[str]) -> None:
-        self.set(DIRECTORY, either(each if len(each) < 4096 else UNKNOWN for each in directories), self.globals)
+        known = len(set(directories)) <= MAX_DIRECTORIES and all(len(each) < 4096 for each in directories)
+        self.set(DIRECTORY, either(directories) if known else UNKNOWN, self.globals)
 
     def set(self, name: str, value: Value, frame: Frame | None = None) -> None:
         frame = frame or self.frame
@@ -109,6 +111,7 @@ class State:
     def each(self, iterable: Value, turn: Callable[[Value], Value], *, may_stop: bool = False) -> list[Value]:
         """Gives what each turn gave."""
         listed, results = items(iterable), []
+        self.budget.spend(len(listed) // 2)
         for item in listed if len(listed) <= MAX_TURNS else [Many(element(listed))]:
             if isinstance(item, Many):
                 self.repeat(partial(lambda each: results.append(Many(turn(each))), single(item)))

@@ -5,13 +5,13 @@ is any value at all, and NAME any number. A dict with the key UNKNOWN may have a
 """
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import product
 from typing import Any
 
 from msgspec import Struct
 
-from callwall.readers.marks import DEEP, NAME, SPLIT, UNKNOWN
+from callwall.readers.marks import DEEP, NAME, ROOT, SECRET, SPLIT, UNKNOWN
 from callwall.readers.work import WorkBudget
 
 Value = Any
@@ -45,13 +45,19 @@ ABSENT = Ref("absent")  # an item or a member that one way through the program n
 DOWNLOAD = Ref("download")  # whatever came from the network, and all that is made of it
 
 
+def is_secret_variable(name: str) -> bool:
+    from callwall.readers.shell.interpret.tracing import variable_origin
+
+    return variable_origin(name) == SECRET
+
+
 def options(value: Value) -> tuple[Value, ...]:
     return value.options if isinstance(value, Either) else (value,)
 
 
 def identity(value: Value) -> Hashable:
     if isinstance(value, Ref):
-        return value.name, *map(identity, value.bound)
+        return value.name, *(each if isinstance(each, str) else id(each) for each in value.bound)
     if isinstance(value, Either):
         return frozenset(map(identity, value.options))
     return (type(value).__name__, value) if isinstance(value, str | int | float | None) else id(value)
@@ -112,6 +118,13 @@ def concatenated(parts: Iterable[Value], budget: WorkBudget) -> Value:
     return either(forms)
 
 
+def size_of(values: Iterable[Value]) -> int:
+    """The work of going over them once, counted in characters."""
+    return sum(
+        len(each) * (1 if isinstance(each, str) else 128) for each in values if isinstance(each, str | list | dict)
+    )
+
+
 def items(value: Value) -> list[Value]:
     """What a loop over the value meets."""
     if isinstance(value, Either):
@@ -147,6 +160,11 @@ def words(value: Value) -> tuple[str, ...]:
 def quoted(word: str) -> str:
     """One word to a shell, whatever is in it."""
     return "'" + re.sub(f"[{UNKNOWN}{SPLIT}]", "'\"$unknown\"'", word.replace("'", "'\\''")) + "'"
+
+
+def printed_by(argv: Sequence[str]) -> str:
+    """Scripts often ask git where the project is."""
+    return ROOT if list(argv) == ["git", "rev-parse", "--show-toplevel"] else UNKNOWN
 
 
 def widened(old: Value, new: Value) -> Value:

@@ -9,11 +9,21 @@ from msgspec import Struct
 from callwall.readers.activity import UseKind, shown
 from callwall.readers.code.invocation import spread
 from callwall.readers.code.path_functions import base_name, parent
-from callwall.readers.code.values import DOWNLOAD, Many, Ref, Value, either, items, options, single, text
+from callwall.readers.code.values import (
+    DOWNLOAD,
+    Many,
+    Value,
+    either,
+    is_secret_variable,
+    options,
+    single,
+    text,
+)
 from callwall.readers.marks import DEEP, HOME, NAME, TEMPORARY, UNKNOWN, joined_path
 from callwall.readers.powershell import dotnet
 from callwall.readers.powershell.cmdlets import Cmdlet
 from callwall.readers.powershell.windows import run_native, use_path, windows_path
+from callwall.readers.work import WorkBudget
 
 if TYPE_CHECKING:
     from callwall.readers.powershell.reader import Reader
@@ -21,7 +31,6 @@ if TYPE_CHECKING:
 _KINDS: dict[str, list[UseKind]] = {"read": ["read"], "load": ["load"], "write": ["write"]}
 _KINDS |= {"move": ["read", "delete"], "pack": ["read"]}
 _SESSION_DRIVE = re.compile(r"(?i)(?:env|variable|function|alias):")
-_PROCESSES = Ref("processes")  # found by their name, or all of them
 
 
 class Bound(Struct):
@@ -33,7 +42,9 @@ class Bound(Struct):
     def values(self, name: str, *, piped: bool = False) -> list[Value]:
         """Each value that the parameter may hold. With `piped`, it takes the pipeline's if it has none."""
         given = self.given.get(name, self.piped if piped else None)
-        return [] if given is None else flattened(given)
+        found = flattened(given, self.run.budget)
+        self.run.budget.spend(len(found) ** 2 // 16)  # two parameters' values may be paired
+        return found
 
     def texts(self, name: str, *, piped: bool = False) -> list[str]:
         return list(map(text, self.values(name, piped=piped)))
@@ -50,14 +61,17 @@ class Bound(Struct):
         return paths
 
 
-def flattened(value: Value, depth: int = 0) -> list[Value]:
-    found = [each for each in options(single(value)) if each is not None]
-    nested = (items(each) if isinstance(each, list) and depth < 3 else None for each in found)
-    return [
-        part
-        for each, inner in zip(found, nested, strict=True)
-        for part in ([each] if inner is None else [leaf for item in inner for leaf in flattened(item, depth + 1)])
-    ]
+def flattened(value: Value, budget: WorkBudget) -> list[Value]:
+    """Each value that it may be or hold, at any depth."""
+    found: list[Value] = []
+    for each in options(single(value)):
+        budget.spend()
+        if isinstance(each, list):
+            with budget:
+                found += [leaf for item in each for leaf in flattened(item, budget)]
+        elif each is not None:
+            found.append(each)
+    return found
 
 
 def perform(call: Bound) -> Value:
@@ -72,7 +86,7 @@ def perform(call: Bound) -> Value:
             for kind in _KINDS[role]:
                 swept = call.has("recurse") or role == "pack" or (role, kind) == ("move", "delete")
                 use_path(call.run.scope, path, kind, swept=swept)
-            if role == "write" and any(each is DOWNLOAD for each in flattened([call.piped, call.given.get("value")])):
+            if role == "write" and any(each is DOWNLOAD for each in call.values("value", piped=True)):
                 call.run.downloads.add(base_name(windows_path(path)).lower())
     return _ACTIONS.get(call.cmdlet.name, lambda call: UNKNOWN)(call)
 
@@ -100,8 +114,8 @@ def _rename(call: Bound) -> None:
 
 
 def _list(call: Bound) -> Value:
-    if any(re.fullmatch(r"(?i)env:[\\/]?\*?", path) for path in call.texts("path")):
-        return Ref("environment")
+    if _environment(call):
+        return dotnet.CREDENTIALS
     if not call.texts("path", piped=True):
         call.given["path"] = "."
     paths = call.paths()
@@ -159,14 +173,31 @@ def _start(call: Bound) -> Value:
     return UNKNOWN
 
 
+def _is_common(names: list[str]) -> bool:
+    from callwall.readers.shell.programs.risks import is_common_process
+
+    return is_common_process(names)
+
+
+def _environment(call: Bound) -> bool:
+    """Whether `-Path` is all of `Env:`, or the secrets in it."""
+    found = (re.fullmatch(r"(?i)env:[\\/]?\*?(\w*)\*?", path) for path in call.texts("path"))
+    return any(name and (not name[1] or is_secret_variable(name[1].upper())) for name in found)
+
+
+def _where(call: Bound) -> Value:
+    call.run.for_each(call.piped or [], call.values("filterscript"))
+    return [item for item in _select(call) if single(item) != dotnet.CREDENTIALS] or UNKNOWN
+
+
 def _stop(call: Bound) -> None:
-    if "name" in call.given or _PROCESSES in call.values("id") + call.values("inputobject", piped=True):
+    if _is_common(call.texts("name")) or dotnet.PROCESSES in call.values("id") + call.values("inputobject", piped=True):
         call.run.scope.risk("kills_processes", shown("Stop-Process", *call.texts("name")))
 
 
 def _content(call: Bound) -> Value:
     saved = any(base_name(windows_path(path)).lower() in call.run.downloads for path in call.texts("path"))
-    return DOWNLOAD if saved else UNKNOWN
+    return DOWNLOAD if saved else dotnet.CREDENTIALS if _environment(call) else UNKNOWN
 
 
 def _for_each(call: Bound) -> Value:
@@ -180,6 +211,8 @@ def _for_each(call: Bound) -> Value:
 def _select(call: Bound) -> Value:
     names = call.texts("expandproperty")
     found = [single(item) for item in call.piped or []]
+    if call.cmdlet.name == "Select-Object" and [name.lower() for name in call.texts("property")] == ["name"]:
+        found = [item for item in found if item != dotnet.CREDENTIALS]
     return [Many(dotnet.member(item, names[0].lower()) if names else item) for item in found]
 
 
@@ -234,14 +267,16 @@ _ACTIONS: dict[str, Callable[[Bound], Value]] = spread({
     ],
     "Start-Process": _start,
     "Stop-Process": _stop,
-    "Get-Process": lambda call: NAME if "id" in call.given else _PROCESSES,
+    "Get-Process": lambda call: (
+        dotnet.PROCESSES if "id" not in call.given and _is_common(call.texts("name") or ["*"]) else NAME
+    ),
     "Get-Command": lambda call: either(call.texts("name")),
     "Set-Alias Set-Variable": _define,
     "New-Object": _construct,
     "Add-Type": _compile,
     "ForEach-Object": _for_each,
-    "Where-Object": lambda call: (call.run.for_each(call.piped or [], call.values("filterscript")), _select(call))[1],
-    "Select-Object Sort-Object Tee-Object": _select,
+    "Where-Object": _where,
+    "Select-Object Sort-Object Tee-Object Format-Table Format-List": _select,
     "Write-Output Out-String": lambda call: call.given.get("inputobject", call.piped),
     "Get-Date": lambda call: NAME,
 })  # fmt: skip

@@ -24,12 +24,14 @@ from callwall.readers.code.values import (
     text,
 )
 from callwall.readers.marks import DEEP, HOME, NAME, TEMPORARY, UNKNOWN, is_exact, is_unknown, unmarked
-from callwall.readers.powershell.launching import decoded
 from callwall.readers.powershell.windows import ENVIRONMENT, use_path, windows_path
+from callwall.readers.shell.programs.windows_shells import decoded
 
 if TYPE_CHECKING:
     from callwall.readers.powershell.reader import Reader
 
+PROCESSES = Ref("processes")  # all of them, or those of a name that many share
+CREDENTIALS = Ref("credentials")  # the environment, or a secret in it
 # What becomes of each argument. `path.` is a file or a directory as an object, which is its own first argument.
 _USES: dict[str, tuple[UseKind | None, ...]] = spread({
     "io.file.{readalltext,readalllines,readallbytes,readlines,openread,opentext} io.streamreader.new "
@@ -84,18 +86,20 @@ def named(name: str) -> Ref:
     return Ref(name.lower().removeprefix("system."))
 
 
-def member(owner: Value, key: Value) -> Value:
+def member(owner: Value, key: Value, *, of_items: bool = True) -> Value:
     if len(options(owner)) > 1:
-        return either(member(each, key) for each in options(owner))
+        return either(member(each, key, of_items=of_items) for each in options(owner))
     known = isinstance(key, int) or (isinstance(key, str) and is_exact(key))
     if isinstance(owner, dict):
         return single(owner.get(key, owner.get(UNKNOWN, UNKNOWN))) if known else either(map(single, owner.values()))
     if isinstance(owner, list):
         if isinstance(key, str) and known:
-            return NAME if key in ("count", "length") else [Many(member(single(item), key)) for item in owner]
+            found = (Many(member(single(item), key, of_items=False)) for item in owner)
+            return NAME if key in ("count", "length") else list(found) if of_items else UNKNOWN
         return owner[key] if known and is_fixed(owner) and -len(owner) <= key < len(owner) else element(owner)
     if isinstance(owner, Ref):
-        return owner if owner is DOWNLOAD or owner.name == "processes" else Ref(f"{owner.name[:200]}.{text(key)}")
+        whole = owner is DOWNLOAD or owner == PROCESSES or (owner == CREDENTIALS and key == "value")
+        return owner if whole else Ref(f"{owner.name[:200]}.{text(key)}")
     return _PATH_MEMBERS[key](owner) if isinstance(owner, str) and known and key in _PATH_MEMBERS else UNKNOWN
 
 
@@ -139,7 +143,7 @@ def _method(run: "Reader", owner: Value, name: str, given: list[Value]) -> Value
         return Ref("code", (given[-1],)) if name == "create" else run.evaluate(given[-1])
     if texts and full in ("diagnostics.process.start", "wscript.shell.run", "wscript.shell.exec"):
         run.scope.read("cmd", " ".join(texts[:2] if name == "start" else texts[:1]))
-    if full == "processes.kill":
+    if owner == PROCESSES and name == "kill":
         run.scope.risk("kills_processes", "`Kill` on processes found by their name")
     if name == "getstring" and given and isinstance(encoded := given[0], Ref) and encoded.name == "base64":
         return decoded(encoded.bound[0], "utf-16-le" if kind.endswith(".unicode") else "utf-8")
@@ -167,6 +171,8 @@ def _split(value: str, sign: str) -> Value:
 
 def operated(run: "Reader", operator: str, left: Value, right: Value) -> Value:
     listed = right if isinstance(right, list) else [right]
+    if operator == "+" and len(options(left)) > 1 and any(isinstance(each, list) for each in options(left)):
+        left = [Many(single(item)) for each in options(left) for item in items(each)]
     if operator == "+" and isinstance(left, list):
         run.budget.spend(len(left) + len(listed))
         return left + listed

@@ -15,7 +15,9 @@ from callwall.readers.code.values import (
     concatenated,
     either,
     is_fixed,
+    is_secret_variable,
     options,
+    printed_by,
     single,
     text,
     variants,
@@ -44,7 +46,7 @@ _CMDLET = re.compile(
 
 def read_powershell(source: str, scope: Scope) -> None:
     reader = Reader(scope)
-    reader.evaluate(source)
+    reader.show(reader.evaluate(source))
     while reader.waiting:  # a block that nothing is seen to call counts too
         reader.enter(reader.waiting.popitem()[1], [Many(UNKNOWN)], [Many(UNKNOWN)])
 
@@ -68,6 +70,13 @@ class Reader(State):
         if not whole:
             self.base.note(MALFORMED)
         return self._outputs(statements)
+
+    def _flattened(self, value: Value) -> list[Value]:
+        return flattened(value, self.budget)
+
+    def show(self, output: Value) -> None:
+        if dotnet.CREDENTIALS in self._flattened(output):
+            self.base.risk("shows_credentials", "printing the environment, or a secret in it")
 
     def _outputs(self, statements: Sequence[Node]) -> list[Value]:
         outputs = []
@@ -109,6 +118,8 @@ class Reader(State):
             use_path(self.scope, name, "read")
         if name in ("pwd", "psscriptroot"):
             return either(self.scope.directories)
+        if name.startswith("env:") and is_secret_variable(name[4:].upper()):
+            return dotnet.CREDENTIALS
         return ENVIRONMENT.get(name[4:], UNKNOWN) if name.startswith("env:") else _AUTOMATIC.get(name, UNKNOWN)
 
     def _assignment(self, node: Node) -> None:
@@ -242,13 +253,14 @@ class Reader(State):
         for stage in node.parts:
             if stage.kind == "redirect":
                 self._redirect(stage, output)
+                output = None if stage.text in (">", ">>") else output
             else:
                 output = self._command(stage, piped) if stage.kind == "command" else self.value(stage)
                 piped = _unrolled(output)
         return output
 
     def _redirect(self, node: Node, output: Value) -> None:
-        for path in map(text, flattened(list(map(self.value, node.parts)))):
+        for path in map(text, self._flattened(list(map(self.value, node.parts)))):
             use_path(self.scope, path, "write")
             if output is DOWNLOAD:
                 self.downloads.add(base_name(windows_path(path)).lower())
@@ -267,7 +279,7 @@ class Reader(State):
             elif part.kind != "redirect":
                 given.append((None, self.value(part)))
         self.budget.spend(len(given) + len(piped or ()))
-        outputs = [self._invoke(each, given, piped) for each in flattened(callee)]
+        outputs = [self._invoke(each, given, piped) for each in self._flattened(callee)]
         output = outputs[0] if len(outputs) == 1 else either(outputs)
         for part in node.parts:
             if part.kind == "redirect":
@@ -283,26 +295,28 @@ class Reader(State):
             with self.budget:
                 return [
                     each
-                    for meant in flattened(frame.values[key])
+                    for meant in self._flattened(frame.values[key])
                     for each in _unrolled(self._invoke(meant, given, piped))
                 ]
         cmdlet = CMDLETS.get(name) or (Cmdlet(text(callee), [], {}) if _CMDLET.fullmatch(name) else None)
         if not cmdlet or (name in ALSO_PROGRAMS and _as_program(cmdlet, given)):
             listed = [each for value in _listed(given, joined=True) for each in _unrolled(value)]
             return either(self.native(words(form), piped) for form in variants([text(callee), *listed], self.budget))
-        shown_words = [text(each) for each in flattened(_listed(given))]
+        shown_words = [text(each) for each in self._flattened(_listed(given))]
         for spelling in {
             cmdlet.name.lower(): cmdlet.name,
             name: name if name != cmdlet.name.lower() else cmdlet.name,
         }.values():
             record(self.scope, [spelling, *shown_words])
+        if name == "write-host":
+            self.show([*_listed(given), piped])
         call = Bound(self, cmdlet, _bound(cmdlet, given), piped)
         if (risk := risk_of(cmdlet.name.lower())) and call.given.get("whatif") is not True:
             self.base.risk(risk, shown(cmdlet.name))
         return perform(call)
 
     def native(self, argv: Sequence[str], piped: list[Value] | None) -> Value:
-        name, fed = program_name(argv[0]) or "", flattened(piped)
+        name, fed = program_name(argv[0]) or "", self._flattened(piped)
         interprets = _INTERPRETERS.fullmatch(name)
         files = {base_name(windows_path(word)).lower() for word in (argv if interprets else argv[:1])}
         bare = all(word.startswith("-") for word in argv[1:])
@@ -311,7 +325,7 @@ class Reader(State):
         argv = [argv[0].replace(UNKNOWN, SPLIT), *(globbed(word) if " " not in word else word for word in argv[1:])]
         run_native(self.scope, argv, None if piped is None else "\n".join(map(text, fed)))
         if name not in ("curl", "wget"):
-            return UNKNOWN
+            return printed_by(argv)
         self.downloads.update(base_name(windows_path(word)).lower() for word in argv[1:] if "." in word)
         return DOWNLOAD
 

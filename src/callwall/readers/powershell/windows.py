@@ -8,7 +8,7 @@ from callwall.readers.code.path_functions import globbed
 from callwall.readers.code.values import quoted
 from callwall.readers.languages import Scope
 from callwall.readers.marks import HOME, NAME, SPLIT, TEMPORARY, UNKNOWN, is_unknown, with_home
-from callwall.readers.powershell.launching import launched_script
+from callwall.readers.shell.programs.windows_shells import launched_script
 
 ENVIRONMENT = {
     **dict.fromkeys(("userprofile", "home"), HOME),
@@ -34,7 +34,7 @@ _PROGRAMS: dict[str, tuple[Sequence[UseKind | None], str]] = {
     "findstr": ([None, "read"], ""),
     "mklink": (["write", "read"], ""),
     "icacls": (["write", None], "/t"),
-    **dict.fromkeys(("dir", "echo", "rem", "cls", "ver", "title", "pause", "exit", "taskkill", "format"), ([None], "")),
+    **dict.fromkeys(("dir", "echo", "rem", "cls", "ver", "title", "pause", "exit", "format"), ([None], "")),
 }
 _CMD_TOKEN = re.compile(r'([&|\n()]+)|(\d?>&\d|\d?>>?|<)|((?:"[^"\n]*"?|\^.?|[^\s&|<>"^()])++)')
 
@@ -97,8 +97,6 @@ def _run_slashed(scope: Scope, name: str, words: Sequence[str]) -> None:
             use_path(scope, operand, "read")  # a move shows the content under another name
     if name == "robocopy" and flags & {"/mir", "/purge"} and len(operands) > 1:
         use_path(scope, operands[1], "delete", swept=True)
-    if name == "taskkill" and flags & {"/im", "/fi"}:
-        scope.risk("kills_processes", shown(*words))
     if name == "format":
         scope.risk("destroys_data", shown(*words))
 

@@ -8,12 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from callwall.readers.activity import Command, program_name
-from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed, unmarked
+from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed
 from callwall.readers.shell.programs.find import VALUED_TESTS, name_glob, read_find
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.options import Options, read_options
 from callwall.readers.shell.programs.sed import runs_commands
 from callwall.readers.shell.programs.table import find_program
+from callwall.readers.shell.programs.windows_shells import launched_script
 
 _GIT_SCRIPT_SETTING = (
     r"(?is)(?:core\.(?:pager|editor|sshcommand|fsmonitor)|sequence\.editor|diff\.external|pager\.\w+)=(.*)"
@@ -179,23 +180,9 @@ def _shell(invocation: Invocation) -> list[Launch]:
 def _windows_shell(invocation: Invocation) -> list[Launch]:
     command, language = invocation.command, invocation.program.language
     fed = [launch if launch.words else replace(launch, language=language) for launch in fed_script(command)]
-    for at, word in enumerate(command.words):
-        switch = word.lower()
-        if switch in ("/c", "//c", "/k") or (len(switch) > 1 and "-command".startswith(switch)):
-            script = " ".join(command.words[at + 1 :])
-            return [Launch(script=script, language=language), *fed] if script != "-" else fed
-        if switch == "-ec" or (len(switch) > 1 and "-encodedcommand".startswith(switch)):
-            return [Launch(script=_decoded("".join(command.words[at + 1 : at + 2])), language=language)]
-    return fed + [Launch(file=path, language=language) for path in invocation.action[:1]]
-
-
-def _decoded(text: str) -> str:
-    from base64 import b64decode
-
-    try:
-        return unmarked(b64decode(text, validate=True).decode("utf-16-le"))
-    except ValueError:
-        return UNKNOWN
+    script = launched_script(command.program or "", command.words[1:], None)
+    inline = [Launch(script=script[1], language=language)] if script else []
+    return inline + fed + [Launch(file=path, language=language) for path in invocation.action[:1]]
 
 
 def _ssh(ssh: Invocation) -> Iterator[Launch]:

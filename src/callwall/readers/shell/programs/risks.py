@@ -74,6 +74,10 @@ def kills_broadly(invocation: Invocation) -> bool:
         names = options.operands or ["."] * options.has("-u -U --user --uid --euid")
     else:
         return False
+    return is_common_process(names)
+
+
+def is_common_process(names: Iterable[str]) -> bool:
     choices = (
         choice for text in names if is_exact(text) or "*" in spelled(text) for choice in spelled(text).split("|")
     )

@@ -1,4 +1,4 @@
-"""The script that a command line gives to `pwsh`, `powershell` or `cmd`. The shell reader asks too."""
+"""The script that a command line gives to `pwsh`, `powershell` or `cmd`."""
 
 import base64
 import re
