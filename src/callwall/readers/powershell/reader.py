@@ -26,15 +26,13 @@ from callwall.readers.code.values import (
 from callwall.readers.languages import Scope
 from callwall.readers.marks import HOME, NAME, SPLIT, UNKNOWN, is_unknown
 from callwall.readers.powershell import dotnet
-from callwall.readers.powershell.cmdlets import ALSO_PROGRAMS, CMDLETS, Cmdlet, parameter_of, risk_of
+from callwall.readers.powershell.binding import BARE, Argument, as_words, bound_parameters, written_as_program
+from callwall.readers.powershell.cmdlets import ALSO_PROGRAMS, CMDLETS, Cmdlet, risk_of
 from callwall.readers.powershell.commands import Bound, flattened, perform
 from callwall.readers.powershell.parser import parse
 from callwall.readers.powershell.windows import ENVIRONMENT, record, run_native, use_path, windows_path
 from callwall.readers.powershell.words import MALFORMED, Node
 
-Argument = tuple[str | None, Value]  # a parameter's name or None, and a value or _BARE
-
-_BARE = Ref("bare")  # a parameter with no value joined to it
 _AUTOMATIC = {"home": HOME, "true": True, "false": False, "null": None, "pid": NAME, "lastexitcode": NAME}
 _AUTOMATIC |= {"profile": f"{HOME}/Documents/PowerShell/Microsoft.PowerShell_profile.ps1"}
 _INTERPRETERS = re.compile(r"(?:ba|z|da)?sh|pwsh|powershell|cmd|py|python[\d.]*|node|ruby|perl|msiexec")
@@ -269,7 +267,7 @@ class Reader(State):
         callee, given = self.value(node.parts[0]), list[Argument]()
         for part in node.parts[1:]:
             if part.kind == "parameter":
-                given.append((part.text, self.value(part.parts[0]) if part.parts else _BARE))
+                given.append((part.text, self.value(part.parts[0]) if part.parts else BARE))
             elif part.kind == "verbatim":
                 given += [(None, word.replace('"', "")) for word in re.findall(r'(?:"[^"]*"?|[^\s"])+', part.text)]
             elif part.kind == "splat":
@@ -290,7 +288,7 @@ class Reader(State):
         name = text(callee).lower()
         name = name.rpartition("\\")[2] if name.startswith("microsoft.powershell.") else name
         if self.is_block(callee):
-            return self.enter(callee, _listed(given), piped)
+            return self.enter(callee, as_words(given), piped)
         if frame := self.frame.holder(key := f"alias:{name}") or self.frame.holder(key := f"function:{name}"):
             with self.budget:
                 return [
@@ -299,18 +297,18 @@ class Reader(State):
                     for each in _unrolled(self._invoke(meant, given, piped))
                 ]
         cmdlet = CMDLETS.get(name) or (Cmdlet(text(callee), [], {}) if _CMDLET.fullmatch(name) else None)
-        if not cmdlet or (name in ALSO_PROGRAMS and _as_program(cmdlet, given)):
-            listed = [each for value in _listed(given, joined=True) for each in _unrolled(value)]
+        if not cmdlet or (name in ALSO_PROGRAMS and written_as_program(cmdlet, given)):
+            listed = [each for value in as_words(given, joined=True) for each in _unrolled(value)]
             return either(self.native(words(form), piped) for form in variants([text(callee), *listed], self.budget))
-        shown_words = [text(each) for each in self._flattened(_listed(given))]
+        shown_words = [text(each) for each in self._flattened(as_words(given))]
         for spelling in {
             cmdlet.name.lower(): cmdlet.name,
             name: name if name != cmdlet.name.lower() else cmdlet.name,
         }.values():
             record(self.scope, [spelling, *shown_words])
         if name == "write-host":
-            self.show([*_listed(given), piped])
-        call = Bound(self, cmdlet, _bound(cmdlet, given), piped)
+            self.show([*as_words(given), piped])
+        call = Bound(self, cmdlet, bound_parameters(cmdlet, given), piped)
         if (risk := risk_of(cmdlet.name.lower())) and call.given.get("whatif") is not True:
             self.base.risk(risk, shown(cmdlet.name))
         return perform(call)
@@ -347,47 +345,3 @@ def _unrolled(value: Value) -> list[Value]:
 
 def _gathered(turns: list[Value]) -> list[Value]:
     return [Many(single(item)) if isinstance(turn, Many) else item for turn in turns for item in single(turn)]
-
-
-def _listed(given: list[Argument], *, joined: bool = False) -> list[Value]:
-    """As words. With `joined`, `-name:value` stays one."""
-    listed = []
-    for name, value in given:
-        if name is None or value is _BARE:
-            listed.append(value if name is None else f"-{name}")
-        else:
-            listed += [f"-{name}:{text(value)}"] if joined else [f"-{name}", value]
-    return listed
-
-
-def _as_program(cmdlet: Cmdlet, given: list[Argument]) -> bool:
-    """Whether it is written as the program of the same name is, as in `rm -rf` and `curl -s`."""
-    flags = [name for name, _ in given if name is not None]
-    if cmdlet.name == "Invoke-WebRequest":
-        return not any(
-            len(flag) > 2 and parameter_of(cmdlet, flag)[0] in (*cmdlet.roles, "usebasicparsing") for flag in flags
-        )
-    operands = [text(value) for name, value in given if name is None]
-    unbound = any(
-        len(flag) < 4 and flag.lower() != "ea" and parameter_of(cmdlet, flag) == (flag.lower(), True) for flag in flags
-    )
-    return unbound or "f" in flags or any(word.startswith("-") for word in operands)
-
-
-def _bound(cmdlet: Cmdlet, given: list[Argument]) -> dict[str, Value]:
-    named: dict[str, Value] = {}
-    operands, waiting = [], ""
-    for written, value in given:
-        if written is not None:
-            name, takes_value = parameter_of(cmdlet, written)
-            named[name], waiting = True if value is _BARE else value, name if takes_value and value is _BARE else ""
-        elif waiting:
-            named[waiting], waiting = value, ""
-        elif value != "--":
-            operands.append(value)
-    free = [name for name in cmdlet.positional if name not in named]
-    for at, name in enumerate(free[: len(operands)]):  # the last takes the rest, as the program of the same name would
-        named[name] = operands[at:] if name == free[-1] and len(operands) > len(free) else operands[at]
-    if any(isinstance(each, Many) for each in operands):
-        named |= {name: UNKNOWN for name in free if name not in named}
-    return named
