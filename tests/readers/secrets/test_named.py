@@ -65,6 +65,13 @@ echo '§' | docker login --password-stdin
 redis-cli -h cache -a § ping
 get(url, auth=("ada", "§"))
 a\nJWT_SECRET=§\nb
+**Password:** §
+password:⏎  §⏎user: ada
+run ${DB_PASSWORD:-§}
+{&quot;password&quot;:&quot;§&quot;}
+?q=%7B%22password%22%3A%22§%22%7D
+gh secret set DB_PASSWORD --body §
+htpasswd -bc users ada §
 """
 WITH_A_KEY = r"""
 curl -H "X-API-Key: §" https://example.org
@@ -86,6 +93,10 @@ aws configure set aws_session_token §
 {"auths": {"registry.example": {"auth": "§"}}}
 https://example.org/hook?token=§&page=2
 headers = [("X-Api-Key", "§")]
+API Key: §
+TOKEN_GITHUB=§
+api_keys:⏎  - §⏎  - §
+curl -b "session=§" https://example.org
 """
 TEXTS = [
     (frame.replace("⏎", "\n"), secrets)
@@ -118,6 +129,7 @@ def test_a_named_secret_is_masked_and_nothing_else(mask, frame, secrets):
         {"Name": "DB_PASSWORD", "Value": "§"},
         {"env": [{"key": "API_TOKEN", "value": "§"}, {"key": "PORT", "value": "80"}]},
         {"pwd": "§", "pass": "§", "DB_PASS": "§", "password_confirmation": "§", "SECRET_KEY_BASE": "§"},
+        [{"selector": "#password", "value": "§"}, {"element": "Password field", "text": "§"}],
         {"secrets": {"stripe": "§"}, "api_keys": ["§"]},
         {"properties": {"password": {"type": "string", "minLength": 8, "description": "Yours", "default": "§"}}},
     ],
@@ -194,6 +206,7 @@ docker run -u 1000:1000 -u app:app -p 80:80 image && mysql -u root -p shop
 "cookie": "^0.7.1", "js-tokens": "^3.0.0 || ^4.0.0"
 fetch(url, { credentials: "include" })
 id-token: write
+SECRET_ARN=arn:aws:secretsmanager:eu-west-1:123456789012:secret:db-Ab3dEf
 fields = ["username", "password", "email"]
 sorted(rows, key=lambda row: row.id, max_tokens=4096)
 use tokenizer::Token::Number64;
@@ -215,6 +228,7 @@ def test_code_references_and_placeholders_stay(mask, text):
         {"password": "Enter your password", "secret": False, "pass": 12, "pwd": "/srv/app"},
         {"node_modules/cookie": {"version": "0.7.1", "integrity": "sha512-" + noise(86)}, "cookie": "^0.7.1"},
         {"secrets": [{"name": "prod-db-2", "id": noise(20), "created_at": "2031-01-02T03:04:05Z"}]},
+        "Setting up libsecret:amd64 (0.20.5-3)\nif not password:\n    total12 = 0",
         {"required": ["password", "email"]},
     ],
 )

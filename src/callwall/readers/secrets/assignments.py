@@ -30,9 +30,11 @@ _LITERAL = r"""(?:[EN]?\\*["'`]|[A-Za-z_+/.-]*[0-9!@#$%^&]|[A-Za-z]*[a-z][A-Z]+[
 _LINKS = {
     # `name: DB_PASSWORD` and then `value:`, in YAML, JSON, XML attributes or options; and property lists
     "pair": rf"({_QUOTE}?(?:,|{_SPACE})+(?:{_QUOTE}|--)?(?i:(?:parameter)?value|secret-string){_QUOTE}?(?: ?[:=] ?| )"
-    rf"|</(?:key|name)>{_SPACE}*<(?:string|value)>)",
+    rf"| --body |</(?:key|name)>{_SPACE}*<(?:string|value)>)",
     "typed": r"((?:: ?&?| )(?i:str|string|bytes)(?: \| None)? = )",
-    "assigned": rf"({_QUOTE}?\]?{_BLANK}*(?:=>|[:?]?=|:(?: [|>][-+]?{_SPACE}+)?){_BLANK}*|%3[Dd])",
+    "below": rf"({_QUOTE}?:{_BLANK}*(?:\r?\n|(?:\\+[rn])+){_BLANK}*(?:- )?){_LITERAL}",
+    "encoded": r"((?:&quot;|%22)(?::|%3[Aa])(?: |\+|%20)?(?:&quot;|%22))",
+    "assigned": rf"({_QUOTE}?\]?(?:\*\*)?{_BLANK}*(?:=>|[:?]?=|:(?:\*\*| [|>][-+]?{_SPACE}+)?){_BLANK}*|%3[Dd])",
     "element": rf"""((?: [\w:]+={_QUOTE}[^"'<>]*["'])*>{_SPACE}*(?:<!\[CDATA\[)?)[^<\s]""",
     "listed": rf"({_QUOTE},{_SPACE}*|\(){_QUOTE}",
     "spaced": rf"({_BLANK}+(?:(?:is|was|to):? )?){_LITERAL}",
@@ -55,6 +57,9 @@ _OPTIONS = (
     rf"|(?:redis|valkey)-cli{_OTHERS}-a{_GAP}"
     rf"|(?:sqlcmd|bcp|zip|mosquitto_[ps]ub){_OTHERS}-P{_GAP}"
     rf"|(?:ldap[a-z]+|add-generic-password){_OTHERS}-w{_GAP}"
+    rf"|curl{_OTHERS}-b{_GAP}{_QUOTE}?\w+="
+    rf"|smbclient{_OTHERS}-U{_GAP}{_QUOTE}?[\w.-]+%"
+    r"|htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+ "
     r"|ConvertTo-SecureString +(?:-String +)?"
     rf"""|(?:[aA]uth=|BasicAuth|\.login)\({_QUOTE}[^"'\n]*["'], ?"""
 )
@@ -121,6 +126,8 @@ class _Assignment:
         before = data[max(0, end_of_name - _LOOK_BACK) : end_of_name]
         line = before.rstrip(_NAME_BYTES)
         self._name = before[len(line) :].decode()
+        if self._name.lower() in ("key", "keys") and (word := re.search(rb"\b[A-Za-z]+ $", line)):  # "API key"
+            line, self._name = line[: word.start()], word[0].decode().lower() + self._name
         if line.endswith(b"\\") and self._name[0] in "nrt":
             line, self._name = b"\n", self._name[1:]
         self._line = line.rpartition(b"\n")[2]  # up to the name
@@ -130,21 +137,33 @@ class _Assignment:
         data, at, form, link = self._data, self._at, self._form, self._link
         kind = "password" if form == "identified" else "signature" if form == "query" else kind_of(self._name)
         doubled = link[-1:] in b"=:" and data[at : at + 1] in (b"=", b":", b"~")  # a comparison, or a path in Rust
-        if not kind or doubled or (b":" in link and self._line.endswith((b"$", b"${"))):
+        if not kind or doubled:
             return []
+        if b":" in link and self._line.endswith((b"$", b"${")):  # a shell variable, perhaps with a default
+            return self._enclosed(kind, rb"-?([^}\s]*\d[^}\s]*)\}")
+        if form == "encoded":
+            return self._enclosed(kind, rb"([^\s\x00]+?)(?:&quot;|%22)")
         if form == "element":
-            name = re.escape(self._name.encode())
-            inside = re.match(rb"([^<]*[^<\s\]])(?:\]\]>)?\s*</[\w:]*%b>" % name, data[at : at + _LONGEST_HEADER])
-            secret = inside and is_secret(kind, inside[1][:JUDGED].decode("latin-1"), thorough=self._thorough)
-            return [(at, at + inside.end(1))] if inside and secret else []
+            return self._enclosed(kind, rb"([^<]*[^<\s\]])(?:\]\]>)?\s*</[\w:]*%b>" % re.escape(self._name.encode()))
+        if form == "below":
+            return self._series(kind, at, rb"""\\*["']?\s+- """)
         if form != "assigned" or not (opening := re.match(rb"""\[\s*(?=\\*["'])""", data[at : at + 40])):
             return self._value(kind, at)
-        spans, at, self._form = [], at + opening.end(), "listed"
+        self._form = "listed"
+        return self._series(kind, at + opening.end(), rb"""\\*["'],\s*(?=\\*["'])""")
+
+    def _enclosed(self, kind: Kind, pattern: bytes) -> list[Span]:
+        inside = re.compile(pattern).match(self._data, self._at, self._at + _LONGEST_HEADER)
+        secret = inside and is_secret(kind, inside[1][:JUDGED].decode("latin-1"), thorough=self._thorough)
+        return [inside.span(1)] if inside and secret else []
+
+    def _series(self, kind: Kind, at: int, between: bytes) -> list[Span]:
+        spans: list[Span] = []
         while found := self._value(kind, at):
             spans += found
-            if not (comma := re.match(rb"""\\*["'],\s*(?=\\*["'])""", data[found[-1][1] : found[-1][1] + 40])):
+            if not (gap := re.compile(between).match(self._data, found[-1][1])):
                 break
-            at = found[-1][1] + comma.end()
+            at = gap.end()
         return spans
 
     def _value(self, kind: Kind, at: int) -> list[Span]:
@@ -157,21 +176,20 @@ class _Assignment:
             spans = header_spans(self._name, data, start, start + _LONGEST_HEADER, thorough=self._thorough)
             if spans is not None:
                 return spans
-        literal = (
-            self._is_given(text, quote)
-            if quote
-            else self._is_setting(kind, text, data[end : end + 40].decode("latin-1"))
-        )
+        following = data[end : end + 40].decode("latin-1")
+        literal = self._is_given(text, quote, following) if quote else self._is_setting(kind, text, following)
         if not literal or not is_secret(kind, text, thorough=self._thorough, single_quoted=quote == b"'"):
             return []
         return [(start, end if end < at + JUDGED else _value_at(data, at, len(data))[1])]
 
-    def _is_given(self, text: str, quote: bytes) -> bool:
+    def _is_given(self, text: str, quote: bytes, following: str) -> bool:
         """Whether a quoted text is this name's value, and not the next in a list of names or a quotation in prose."""
         if quote == b"`" or len(quote) == 3:
             return is_opaque(text.strip()) and self._form != "spaced"
         if self._option:
             return not text.startswith("--")
+        if self._form == "below":
+            return is_opaque(text) and not following.lstrip("\\\"'").startswith(":")
         if self._form in ("listed", "spaced", "identified"):
             sql = self._name in ("PASSWORD", "BY") or re.search(
                 rb"(?i)\b(?:user|role|grant) .*(?:with|identified) $", self._line
@@ -184,7 +202,11 @@ class _Assignment:
         name, link, line, thorough = self._name, self._link, self._line, self._thorough
         if is_code(text, following) or (name == "PASS" and b":" in link) or (name.endswith("PWD") and text[:1] == "/"):
             return False  # the last two are a test's result and the working directory
-        if self._form in ("spaced", "identified") and not self._option:
+        if link == b":" and (line.endswith(b":") or not (thorough or is_random(text))):
+            return False  # a part of an ARN, or as likely an image's tag, a package's platform or a line's number
+        if self._form == "below" and (text.endswith(":") or not re.match(r"$|[\r\n\x00]", following)):
+            return False
+        if self._form == "below" or (self._form in ("spaced", "identified") and not self._option):
             return is_random(text) or (kind == "password" and name.lower() != "pass" and is_opaque(text))
         if text.isdigit():
             return len(text) > 5 or kind == "digits" or (len(text) > 3 and not name.lower().endswith("pass"))
@@ -204,7 +226,7 @@ class _Assignment:
         # In code, a line such as `password = given` is indented. An annotation's type is a keyword, or has a capital.
         plain = re.fullmatch("[a-z-]{5,}", text) or (thorough and "_" not in text and not names_a_secret(text))
         if b":" in link:
-            return ends_line and (thorough or link != b":") and bool(plain or (name.isupper() and not text.isupper()))
+            return ends_line and bool(plain or (name.isupper() and not text.isupper()))
         return ends_line and bool(plain) and not line
 
 

@@ -20,7 +20,7 @@ _LINE_BREAK = r"(?:\s|\\+[nr])+"
 
 def is_placeholder(candidate: Candidate) -> object:
     """Or a file's checksum."""
-    return re.search(_PLACEHOLDER, candidate.text) or candidate.before.endswith((b"sha256=", b"sha512-"))
+    return re.search(_PLACEHOLDER, candidate.text) or re.search(rb"sha(?:256=|512-)[\w-]{0,8}$", candidate.before)
 
 
 def _is_not_words(token: bytes) -> bool:

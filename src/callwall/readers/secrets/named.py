@@ -13,20 +13,20 @@ from callwall.readers.secrets.assignments import (
     header_spans,
     option_spans,
 )
-from callwall.readers.secrets.names import FIELD_HINT, field_kind
+from callwall.readers.secrets.names import DESCRIBES, FIELD_HINT, field_kind
 from callwall.readers.secrets.values import JUDGED, is_opaque, is_random, is_secret, is_words
 
-_LABELS = ("name", "key", "header", "parameterkey", "parametername", "variable", "field", "label")
+_LABELS = ("name", "key", "header", "parameterkey", "parametername", "variable", "field", "label", "selector")
 _VALUES = ("value", "values", "parametervalue", "secretstring", "default", "const", "enum", "example", "examples")
 _SCHEMA_TYPES = ("string", "number", "integer", "boolean", "array", "object")
-_DESCRIBES = r"(?i)(?:name|id|arn|type|url|ref|path|version|_at|date|description)$"
+_FORM_FIELD = "(?i:password (?:field|input|text ?box))"  # as a browser's tool describes where it types
 
 
 class NamedSecrets:
     """For `thorough`, see `values`."""
 
     # In JSON, or in texts joined by NUL, one of these occurs wherever there is something to find.
-    hints = (FIELD_HINT, ASSIGNMENT_HINT, OPTION_HINT)
+    hints = (f"{FIELD_HINT}|{_FORM_FIELD}", ASSIGNMENT_HINT, OPTION_HINT)
 
     def __init__(self, *, thorough: bool) -> None:
         self.thorough = thorough
@@ -48,6 +48,8 @@ class NamedSecrets:
     def names_in_object(self, fields: dict[str, Any], name: str) -> list[str]:
         """The name by which to judge each value: its own, or that of the secret whose value it is."""
         label = next((item for key, item in fields.items() if key.lower() in _LABELS and _is_name(item)), None)
+        if isinstance(element := fields.get("element"), str) and re.search(_FORM_FIELD, element):
+            label = "password"
         kind = field_kind(name)
         if not kind and not label:
             return list(fields)
@@ -56,9 +58,11 @@ class NamedSecrets:
         group = data and kind and name.lower().endswith(("keys", "secrets", "tokens", "passwords"))
 
         def name_of(key: str) -> str:
-            if key.lower() in _VALUES:
+            if key.lower() in _VALUES or (label and key == "text"):
                 return label or name
-            return name if whole or (group and not field_kind(key) and not re.search(_DESCRIBES, key)) else key
+            if kind and not label and key in ("key", "access", "refresh"):
+                return name
+            return name if whole or (group and not field_kind(key) and not re.search(DESCRIBES, key)) else key
 
         return list(map(name_of, fields))
 

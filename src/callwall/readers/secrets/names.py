@@ -1,5 +1,6 @@
 """The names under which secrets are kept, and what kind of secret each promises."""
 
+import re
 from functools import lru_cache
 from typing import Literal
 
@@ -18,7 +19,9 @@ Kind = Literal[
 
 # These count at the end of a word too, as in `PGPASSWORD`.
 _ENDINGS: dict[Kind, tuple[str, ...]] = {
-    "password": ("password", "passwd", "passphrase", "passcode", "secret", "requirepass", "sshpass", "storepass"),
+    "password": (
+        "password", "passwd", "passphrase", "passcode", "secret", "requirepass", "sshpass", "storepass", "keypass",
+    ),
     "header": ("authorization", "cookie", "cookies", "credential", "credentials", "secrets", "passwords"),
     "token": ("token", "apikey", "apikeys", "accesskey", "secretkey", "privatekey"),
 }  # fmt: skip
@@ -45,11 +48,14 @@ _AFTERWORDS = (
     "confirmation", "confirm", "repeat", "again", "base", "b", "hex", "raw", "plain", "text", "string", "value", "data",
     "old", "new", "prod", "production", "staging", "dev", "live", "test",
 )  # fmt: skip
+# These say something about a secret, and do not hold it.
+DESCRIBES = r"(?i)(?:name|id|arn|type|ur[il]|ref|path|file|version|_at|date|description|address|hash|chars|pattern)$"
 
 _ALL = [word for table in (_ENDINGS, _WORDS) for words in table.values() for word in words]
 # RE2 patterns. Every name that has a kind ends in one of them, but for a lone `key` in a URL's query.
 _CUE = rf"(?i:{'|'.join(_ALL)}|[a-z0-9][_. -]?keys?)"
-NAME_END = rf"{_CUE}(?i:[_.-]?(?:{'|'.join(_AFTERWORDS)}))*[_-]?\d*"
+_LEADING = "(?:PASSWORD|SECRET|TOKEN|API_KEY)(?:_[A-Z]+)+"  # a variable such as `TOKEN_GITHUB`
+NAME_END = rf"(?:{_CUE}(?i:[_.-]?(?:{'|'.join(_AFTERWORDS)}))*|{_LEADING})[_-]?\d*"
 _FIELD_END = rf"{NAME_END}[\]_:]?"
 FIELD_HINT = rf"""{_FIELD_END}(?:["\x00]|$)"""
 
@@ -77,4 +83,5 @@ def kind_of(name: str) -> Kind | None:
             return kind
     if last in ("key", "keys"):
         return "token" if before in _SECRET_KEYS else "vague" if before and name.isupper() else None
-    return next((kind for kind, known in _WORDS.items() if last in known), None)
+    leads = re.search(_LEADING, name) and not re.search(DESCRIBES, last)
+    return next((kind for kind, known in _WORDS.items() if last in known), "vague" if leads else None)
