@@ -7,7 +7,7 @@ import click
 
 from callwall.cli.reporting import COLOURS, json_option, json_text, policy_argument, print_json, say
 from callwall.effects.drafts import effect_texts, sources_of
-from callwall.engine.call import read_call
+from callwall.engine.call import STAGES, Call, read_call
 from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
@@ -36,7 +36,10 @@ def _read_option(ctx: click.Context, option: click.Parameter, text: str | None) 
 @policy_argument
 @click.argument("tool", required=False)
 @click.argument("arguments", metavar="[ARGS_JSON]", default="{}")
-@click.option("--stage", type=click.Choice(["inbound", "response", "mcp", "egress"]), help="[default: mcp]")
+@click.option("--stage", type=click.Choice(STAGES), help="[default: mcp]")
+@click.option("--result", metavar="TEXT", help="Judge this result of the tool, as text or JSON; - is standard input.")
+@click.option("--prompt", "text", metavar="TEXT", help="Judge this prompt.")
+@click.option("--after", metavar="CALLS.jsonl", help="The run so far: prompts, calls and results, as `replay` takes.")
 @click.option("--agent", help="Who calls.")
 @click.option("--server", help="The MCP server that has the tool.")
 @click.option("--skill", help="The skill that owns the tool.")
@@ -49,24 +52,29 @@ def _read_option(ctx: click.Context, option: click.Parameter, text: str | None) 
 @click.option("--at", metavar="TIME", help="An RFC 3339 time.  [default: now]")
 @click.option("--verbose", "-v", is_flag=True, help="List every effect, and every rule that was tried, however many.")
 @json_option
-def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> None:
+def command(policy_file: str, as_json: bool, verbose: bool, after: str | None, **fields: Any) -> None:
     """Judge one call without making it, and explain the verdict.
 
     ARGS_JSON is a JSON object, or - to read one from standard input. Exits with 1 if the call is denied or held.
     """
+    for name, stage in (("text", "prompt"), ("result", "result")):
+        if fields[name] is None:
+            del fields[name]
+        elif not fields["stage"]:
+            fields["stage"] = stage
     if fields["tool"] is None and not (fields["destination"] or fields["stage"]):
         raise click.UsageError("name a TOOL, or give a --destination")
     policy = Policy.load(policy_file)
-    if fields["arguments"] == "-":
+    if piped := next((name for name in ("arguments", "result") if fields.get(name) == "-"), None):
         try:
-            fields["arguments"] = decode(sys.stdin.buffer.read())
+            fields[piped] = decode(sys.stdin.buffer.read())
         except UnicodeDecodeError as error:
             raise UserError(f"standard input is not valid {error.encoding.upper()} text") from None
     if fields["destination"] and not fields["stage"]:
         fields["stage"] = "egress"
     call = read_call(fields)
     call.place, call.installation = local_place(current_directory()), LocalInstallation(policy.document.files)
-    decision = policy.decide(call, trace=True)
+    decision = _decide_after(policy, call, after) if after else policy.decide(call, trace=True)
     if isinstance(decision.arguments, str):
         say(f"note: the arguments are judged as malformed: {_why_malformed(decision.arguments)}", err=True)
     effects = policy.effects(call) if call.stage in CALL_STAGES and decision.cause not in ("refused", "error") else None
@@ -79,6 +87,21 @@ def command(policy_file: str, as_json: bool, verbose: bool, **fields: Any) -> No
         _list_rules(decision, {rule.position: rule for rule in policy.document.rules}, verbose)
     if not decision.goes_ahead:
         raise SystemExit(1)
+
+
+def _decide_after(policy: Policy, call: Call, path: str) -> Decision:
+    """A call that names no run goes on with the file's last."""
+    from callwall.cli.reporting import file_lines, file_name
+    from callwall.enforcement.dry_run import DryRun
+
+    run, run_id = DryRun(policy, trace=True), None
+    for line in file_lines(path, "Replaying", quiet=True):
+        if line.call is None:
+            raise UserError(f"{file_name(path)}:{line.number}: {line.problem}")
+        run.decide(line.call)
+        run_id = line.call.run_id
+    call.run_id = call.run_id or run_id
+    return run.decide(call)
 
 
 def _why_malformed(text: str) -> str:
@@ -99,7 +122,9 @@ def _explain(decision: Decision) -> None:
         "severity": decision.severity,
         "would be": decision.would_verdict,
     }
-    if decision.verdict != "deny":
+    if decision.result is not None:
+        facts["model gets"] = json_text(decision.result, 2000)
+    elif decision.verdict != "deny":
         facts["forwards" if decision.goes_ahead else "if approved"] = json_text(decision.arguments, 2000)
     for name, fact in facts.items():
         if fact:

@@ -28,6 +28,8 @@ _MOVES = _words("move mv rename")
 _COPIES = _words("copy cp")
 _FILES = _words("file files fs filesystem directory dir folder patch notebook editor")
 _SENDS = _words("send post reply forward share publish comment notify invite tweet email mail message sms transfer pay")
+_RELAYS = _words("fetch download browse browser web webpage page url http curl crawl scrape exec execute run eval cat")
+_STORES = _words("set put store upsert upload push modify")
 _DESTROYS = _words("drop purge destroy wipe truncate")
 _WHOLES = _words("repo repository database db table bucket account all collection index")
 _MACHINES = _words("cluster instance server stack namespace vm volume")
@@ -63,6 +65,8 @@ class Traits(NamedTuple):
     verb: str  # what it does with a path: `writes`, `deletes`, `moves`, `copies`, or nothing
     files: bool
     risk: str | None
+    relays: bool  # it hands on what a file, a page or a program holds
+    stores: bool  # it saves what it is given, in a file or elsewhere
 
 
 def traits_of(server: str, name: str) -> Traits:
@@ -90,7 +94,12 @@ def traits_of(server: str, name: str) -> Traits:
         verb=verb,
         files=files,
         risk=risk,
+        relays=files or bool(every & _RELAYS),
+        stores=not looks_up and (verb == "writes" or bool(words & _STORES)),
     )
+
+
+_NO_TRAITS = traits_of("", "")
 
 
 def guess_program(traits: Traits, name: str, value: Any, arguments: Mapping[str, Any]) -> tuple[str, bool] | None:
@@ -127,6 +136,17 @@ def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
     if role == "query":
         return keys if re.match(_SQL, text) and not traits.looks_up else ()
     return keys if role != "address" or re.match(_ADDRESS, text[:300]) else ()
+
+
+def may_name_destination(traits: Traits, name: str) -> bool:
+    """Whether a value under this name could be guessed to be a recipient or a host, or a program that has one."""
+    role, keys = _role(traits, name[-64:])
+    return role == "host" or keys == ("recipients",) or (not traits.language and name.lower() in SCRIPT_NAMES)
+
+
+def is_address_field(name: str) -> bool:
+    """In a result."""
+    return name.lower() == "from" or _role(_NO_TRAITS, name[-64:])[1] == ("recipients",)
 
 
 @lru_cache(maxsize=4096)

@@ -4,20 +4,24 @@ import time
 from array import array
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from callwall.enforcement.evaluation import Evaluation, Review
+from callwall.enforcement.evaluation import Evaluation, Ledger, Review
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Counted, Entry, History, Increment, NoHistory, Pair
 from callwall.engine.policy import Policy
+from callwall.engine.provenance.record import Fact, Record, RunState, Scope
+from callwall.policy.model import CONTENT_STAGES
 
 # Past these, what has been idle longest is forgotten.
 MAX_SERIES = 200_000
 MAX_PAIRS = 100_000
+MAX_RUNS = 200_000
+MAX_VALUES = 300_000
 # Above every position in a stored history, which may lie underneath.
 FIRST_POSITION = 2**62
 _APPROVED = Review("dry run", "approved", "a reviewer")
@@ -29,9 +33,46 @@ class _Series(NamedTuple):
     sums: list[int]  # of the amounts before each entry, and last of all of them
 
 
+class MemoryRecord:
+    """A run whose values have been forgotten keeps its state, and no result vouches in it any more."""
+
+    def __init__(self, earlier: Record | None = None) -> None:
+        self._earlier = earlier
+        self._states: OrderedDict[Scope, RunState] = OrderedDict()
+        self._values: OrderedDict[Scope, dict[int, tuple[str, ...]]] = OrderedDict()  # by hash, so that each is small
+        self._size = 0
+
+    def state(self, scope: Scope) -> RunState | None:
+        return self._states.get(scope) or (self._earlier.state(scope) if self._earlier else None)
+
+    def sources(self, scope: Scope, keys: Collection[str]) -> dict[str, Sequence[str]]:
+        found, own = dict(self._earlier.sources(scope, keys) if self._earlier else {}), self._values.get(scope, {})
+        return found | {key: (*found.get(key, ()), *own[hash(key)]) for key in keys if hash(key) in own}
+
+    def save(self, scope: Scope, state: RunState, facts: Sequence[Fact], at: int) -> None:
+        self._states[scope] = state
+        self._states.move_to_end(scope)
+        if facts:
+            own = self._values[scope] = self._values.pop(scope, {})
+            self._size -= len(own)
+            for key, source in facts:
+                own[hash(key)] = (*own.get(hash(key), ()), source)
+            self._size += len(own)
+        while self._size > MAX_VALUES:
+            idle, values = self._values.popitem(last=False)
+            self._states[idle] = replace(self._states[idle], closed=True)
+            self._size -= len(values)
+        if len(self._states) > MAX_RUNS:
+            self._size -= len(self._values.pop(self._states.popitem(last=False)[0], ()))
+
+    def approved(self, hold_ids: Collection[str]) -> Collection[str]:
+        return self._earlier.approved(hold_ids) if self._earlier else ()
+
+
 class MemoryLedger:
-    def __init__(self, earlier: History | None = None) -> None:
-        self._earlier = earlier or NoHistory()
+    def __init__(self, earlier: Ledger | None = None) -> None:
+        self._earlier: History = earlier or NoHistory()
+        self.provenance: Record = MemoryRecord(earlier.provenance if earlier else None)
         self._series: OrderedDict[str, _Series] = OrderedDict()
         self._pairs: OrderedDict[str, list[tuple[Pair, Collection[str]]]] = OrderedDict()
 
@@ -87,16 +128,23 @@ class MemoryLedger:
 
 
 class DryRun:
-    def __init__(self, policy: Policy, *, trace: bool = False, earlier: History | None = None) -> None:
+    def __init__(self, policy: Policy, *, trace: bool = False, earlier: Ledger | None = None) -> None:
         self._policy = policy
         self._trace = trace
         self.ledger = MemoryLedger(earlier)
         self._position = FIRST_POSITION
+        self._alone = earlier is None
+        self._conversation: str | None = None
 
     def decide(self, call: Call, *, approved: bool = False) -> Decision:
         """A held call does not go ahead, unless `approved` says that a reviewer let it."""
         if call.at is None:
             call = replace(call, at=time.time_ns() // 1000)
+        # In a file or a test, the calls that name no run are one conversation.
+        if call.stage in CONTENT_STAGES and self._alone:
+            self._conversation = "dry run"
+        if self._conversation and not call.conversation:
+            call = replace(call, conversation=self._conversation)
         return self.conclude(Evaluation(self._policy, call, self._trace), approved)
 
     def conclude(self, evaluation: Evaluation, approved: bool) -> Decision:

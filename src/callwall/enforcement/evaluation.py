@@ -6,7 +6,7 @@ one approval if both halves are of the same run, agent and context.
 
 import hashlib
 from collections.abc import Callable, Collection
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec.structs import replace
 
@@ -15,15 +15,24 @@ from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Counted, Entry, History, Increment, NoHistory, Pair
 from callwall.engine.policy import Policy
+from callwall.policy.model import CONTENT_STAGES
 from callwall.readers.json_text import canonical_json
 from callwall.readers.place import STATED
 
+if TYPE_CHECKING:
+    from callwall.enforcement.provenance import Learning, Questioning
+    from callwall.engine.provenance.record import Record
+
 PAIR_MICROSECONDS = 3600 * 1_000_000
+_LARGE = 4096
 _NO_HISTORY = NoHistory()
 
 
 class Ledger(History, Protocol):
     """History that can be added to."""
+
+    @property
+    def provenance(self) -> "Record": ...
 
     def add(self, mark: Increment, entry: Entry) -> None: ...
 
@@ -47,7 +56,18 @@ class Review(NamedTuple):
 class Evaluation:
     """`decision` starts as that of a first call. Unless `needs_ledger`, it is final."""
 
-    __slots__ = ("_identity", "_pair", "assessment", "call", "decision", "needs_ledger", "review")
+    __slots__ = (
+        "_identity",
+        "_pair",
+        "_weighs",
+        "assessment",
+        "call",
+        "decision",
+        "learning",
+        "needs_ledger",
+        "questioning",
+        "review",
+    )
 
     def __init__(self, policy: Policy, call: Call, trace: bool = False) -> None:
         self.assessment = assessment = policy.assess(call, trace)
@@ -55,9 +75,25 @@ class Evaluation:
         self.review: Review | None = None
         self._pair: Pair | None = None
         self._identity: tuple[object, str] | None = None
+        self.learning: Learning | None = None
+        self.questioning: Questioning | None = None
+        if (assessment.inquiry or assessment.aliases or assessment.inner) and assessment.inquiries:
+            from callwall.enforcement import provenance
+
+            self.questioning = provenance.Questioning(assessment)
         self.decision = decision = assessment.finish(_NO_HISTORY)
         self.needs_ledger = bool(assessment.reads_history or assessment.marks or decision.verdict == "pending_approval")
-        if self.needs_ledger and call.stage in ("response", "mcp"):
+        self._weighs = self.needs_ledger
+        if call.stage in CONTENT_STAGES:
+            from callwall.enforcement import provenance
+
+            self.learning = provenance.Learning(assessment, decision, policy.watcher.is_used)
+            self.needs_ledger = bool(self.learning.lesson)
+        elif self.questioning:
+            self.needs_ledger = True
+        if call.stage in ("response", "mcp") and (
+            self._weighs or (self.questioning and len(assessment.sent.joined) > _LARGE)
+        ):
             self._pair_identity()  # large arguments are digested before any lock is taken
 
     def conclude(
@@ -67,6 +103,12 @@ class Evaluation:
 
         With `presume`, or where the agent asks its own user, a call that is still held counts too.
         """
+        if self.learning:
+            self.learning.teach(ledger.provenance, entry.at)
+            return
+        questioning = self.questioning
+        if questioning and not questioning.recall(ledger.provenance) and not (self._weighs or presume):
+            return
         self.weigh(ledger)
         review = None
         if self.decision.held:
@@ -74,7 +116,11 @@ class Evaluation:
                 review = Review(self._pair.approval_id, "used")
             elif (found := find_review()) and (found.state == "rejected" or not self.call.can_ask):
                 review = found  # an agent that asks its own user needs no approval, but cannot undo a rejection
+            if not review and questioning and questioning.accept_approvals(ledger.provenance, entry.at):
+                self.weigh(ledger)
             self.decision = _reviewed(self.decision, review) if review else self.decision
+        if questioning:
+            questioning.teach(ledger.provenance, self.decision, entry)
         if self.decision.goes_ahead or (self.decision.held and (presume or self.call.can_ask)):
             self.count(ledger, entry, review.id if review else "", unsure=self.call.can_ask and self.decision.held)
         self.review = review

@@ -15,13 +15,14 @@ from callwall.enforcement.outcome import LinksNeeded, Outcome
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
-from callwall.engine.inputs import inputs_of
+from callwall.engine.inputs import answers_of, inputs_of
 from callwall.guards.finding import fault
 from callwall.ids import SECOND
 from callwall.notifications.outbox import Notification, Topic
 from callwall.readers.arguments import MAX_BYTES, Arguments, RefusedArguments
 from callwall.readers.json_text import canonical_json, write_json
 from callwall.readers.place import KnownLinks
+from callwall.readers.regex import utf8
 from callwall.store import Store, new_id
 from callwall.store.log.events import Event, rfc3339
 from callwall.store.log.redaction import Logged, loggable_name, loggable_text, logged
@@ -52,6 +53,8 @@ class DecideCall:
         self._arguments = self._inputs = _NOTHING
         self._binding: tuple[Any, int, str] | None = None
         self._prepare_event(evaluation.decision)
+        if evaluation.learning:
+            self._content = _content_details(store, evaluation)
         if evaluation.decision.verdict == "pending_approval":
             self.binding()
 
@@ -104,6 +107,8 @@ class DecideCall:
         event = batch.chain.events[-1]
         expires_at = batch.at + self.caller.configuration.settings.hold_seconds * SECOND
         holds.open_hold(batch.chain, self.binding(), event, write_json((decision.arguments, call.context)), expires_at)
+        if self.evaluation.questioning:
+            self.evaluation.questioning.await_review(batch.history.provenance, decision, event.approval_id, batch.at)
         title = f"A call to {event.tool or 'a model'} needs approval"
         batch.notify(_notification("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
         return outcome
@@ -127,7 +132,7 @@ class DecideCall:
 
     def _discover(self, batch: Batch) -> None:
         call = self.evaluation.call
-        if call.stage != "egress":
+        if call.stage != "egress" and not self.evaluation.learning:
             batch.discoveries.note(call.tool, call.skill, call.schema)
 
     def _inputs_read(self) -> dict[str, Any]:
@@ -146,6 +151,8 @@ class DecideCall:
         self._prepare_event(decision)
         call, live, rule = self.evaluation.call, self.caller.live, decision.deciding_rule
         arguments, context, inputs = self._arguments, self._context, self._inputs
+        if self.evaluation.questioning and (answers := answers_of(self.evaluation.assessment)):
+            inputs = logged(self._inputs_read() | answers, self.store.digest_value)
         agent = call.agent or call.claimed_agent
         event = Event(
             self.at,
@@ -177,6 +184,10 @@ class DecideCall:
             event.alert = int(rule.alert)
             if rule.notes:
                 event.notes = loggable_text(rule.notes)
+        if learning := self.evaluation.learning:
+            event.details = self._content | ({"made_run_untrusted": True} if learning.taints else {})
+            event.alert |= any(finding.guard == "injection" for finding in self.evaluation.assessment.findings)
+            event.masked = decision.masked
         if decision.fired and (len(decision.fired) > 1 or decision.fired[0] is not rule):
             event.fired = tuple({loggable_name(other.name): 0 for other in decision.fired if other is not rule})
         if call.skill or call.call_id:
@@ -248,6 +259,20 @@ class DecideTogether:
         reason = f"another call of this reply is stopped: {first.decision.public_reason or first.decision.reason}"
         waits = replace(first, decision=Decision(first.decision.verdict, reason, first.decision.cause))
         return [stopped.get(call, waits) for call in self._calls]
+
+
+def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
+    """All that the log keeps of a prompt or a result."""
+    call, details = evaluation.call, dict[str, Any]()
+    if not evaluation.assessment.refusal:
+        content = call.text if call.stage == "prompt" else call.result
+        data = utf8(content) if isinstance(content, str) else write_json(content)
+        details = {"size": len(data), "digest": store.digest("content", data)}
+    if call.prompt_kind != "user":
+        details["prompt_kind"] = call.prompt_kind
+    if findings := evaluation.assessment.findings:
+        details["findings"] = [{"guard": finding.guard, "reason": finding.reason} for finding in findings]
+    return details
 
 
 def _notification(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:

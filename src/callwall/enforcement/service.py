@@ -5,6 +5,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from callwall.enforcement.approvals.holds import expire_holds
@@ -30,6 +31,7 @@ from callwall.store.tables import AGENT_KEYS, WORKSPACES
 
 if TYPE_CHECKING:
     from callwall.enforcement.commit.loop import LoopCommits
+    from callwall.enforcement.conversations import Judged
     from callwall.enforcement.destinations import Resolver
     from callwall.guards.self_protection import Installation
 
@@ -54,7 +56,14 @@ class DecisionService:
         self.loading = threading.Lock()
         self.committer = Committer(self.store, lambda: self.clock(), self._committed)
         self._by_thread = threading.local()
+        self.__dict__.pop("judged", None)
         self._scheduler = Scheduler(self.store, _EXPIRY) if self.unattended else None
+
+    @cached_property
+    def judged(self) -> "Judged":
+        from callwall.enforcement.conversations import Judged
+
+        return Judged()
 
     def _committed(self, batch: Batch) -> None:
         if self._scheduler:

@@ -24,6 +24,7 @@ from callwall.readers.arguments import Arguments
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Question
+    from callwall.engine.provenance.inquiry import Inquiry
     from callwall.readers.secrets import Masker
 
 _DEFAULT_REASONS = {verdict: f"no rule matches, and the default verdict is {verdict}" for verdict in STRICTNESS}
@@ -66,6 +67,12 @@ class Assessment(Struct, gc=False):
     refusal: Decision | None = None
     maskers: "tuple[Masker, ...]" = ()  # those that the rules asked for
     masks: "dict[tuple[Masker, ...], Any] | None" = None  # so that finishing under a lock masks nothing again
+    inquiry: "Inquiry | None" = None  # what it asks of its run's provenance
+
+    @property
+    def inquiries(self) -> "list[Inquiry]":
+        """Its own, and those of its aliases and of the calls that its code makes."""
+        return [each.inquiry for each in (self, *self.aliases, *self.inner) if each.inquiry]
 
     def finish(self, history: History, counted: Counted | None = None) -> Decision:
         if self.refusal:
@@ -80,7 +87,14 @@ class Assessment(Struct, gc=False):
                     decision = _stricter(decision, alias._by_rules(history, None))
             if self.inner:
                 decision = self._with_inner(decision, history)
-            elif self.maskers or self.findings or self.call.findings or self.document.shadow_mode or self.aliases:
+            elif (
+                self.maskers
+                or self.findings
+                or self.call.findings
+                or self.document.shadow_mode
+                or self.aliases
+                or self.inquiry
+            ):
                 decision = self._raised(decision)
             if outcomes is not None and self.traced:
                 from callwall.engine.trace import trace_rules
@@ -186,6 +200,8 @@ class Assessment(Struct, gc=False):
 
     def _raised(self, decision: Decision) -> Decision:
         findings = (*self.findings, *self.call.findings)
+        if self.inquiry:
+            decision, findings = _with_origins(decision, findings, self.inquiry)
         if self.document.shadow_mode:
             decision = _raised_by(decision, [finding for finding in findings if not finding.enforced])
             if decision.verdict not in ("allow", "audit"):
@@ -194,7 +210,9 @@ class Assessment(Struct, gc=False):
                     decision, verdict="audit", would_verdict=decision.verdict, reason=reason, shadowed=True
                 )
             return _raised_by(decision, [finding for finding in findings if finding.enforced])
-        decision = _raised_by(decision, findings)
+        return self._masking(_raised_by(decision, findings), findings)
+
+    def _masking(self, decision: Decision, findings: tuple[Finding, ...]) -> Decision:
         maskers = tuple(masker for each in (self, *self.aliases, *self.inner) for masker in each.maskers)
         maskers += tuple(finding.masker for finding in findings if finding.masker)
         sent = decision.arguments
@@ -245,6 +263,20 @@ def _raised_by(decision: Decision, findings: Sequence[Finding]) -> Decision:
                 shadowed=False,
             )
     return decision
+
+
+def _with_origins(
+    decision: Decision, findings: tuple[Finding, ...], inquiry: "Inquiry"
+) -> tuple[Decision, tuple[Finding, ...]]:
+    """Whatever else holds the call, its reviewer is also told where a destination came from."""
+    own = inquiry.findings()
+    if decision.cause == "rule" and inquiry.named_in(decision.reason):
+        decision = replace(decision, public_reason=f"rule `{decision.rule}`: a value is from no source that it trusts")
+    for finding in own:
+        if decision.held and finding.verdict == "pending_approval":
+            public = decision.public_reason or decision.reason
+            decision = replace(decision, reason=f"{decision.reason}. Also, {finding.reason}", public_reason=public)
+    return decision, (*own, *findings)
 
 
 def _in_doubt(decision: Decision, unread: str) -> Decision:

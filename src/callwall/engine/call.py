@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from callwall.errors import UserError
 from callwall.guards.finding import Finding
 from callwall.policy.globs import ToolNames, split_tool, tool_names
-from callwall.policy.model import Stage
+from callwall.policy.model import CONTENT_STAGES, PromptKind, Stage
 from callwall.readers.place import STATED, Links, Place
 
 if TYPE_CHECKING:
@@ -29,6 +29,15 @@ class InvalidCall(UserError, ValueError):
 
 
 class Call(Struct, gc=False):
+    """A call, or text on its way to the model. The decision on that has `result`: what to give the model instead.
+
+    A prompt is `Call(stage="prompt", text=..., run_id=...)`; see `PromptKind` for text that the user did not write.
+    A result is `Call(tool, arguments, "result", result=..., call_id=..., run_id=...)`, with its call's own tool,
+    server, arguments and id. `result` is any JSON value, MCP's content included, or an exception's text. Report only
+    calls that ran: where the agent asks its own user, the result is the approval. Set `can_rewrite=False` if the model
+    gets the result whatever is decided, or if a prompt can be stopped but not changed. Neither stage is ever held.
+    """
+
     tool: str = ""
     arguments: Any = field(default_factory=dict)  # an object, or raw JSON text
     stage: Stage = "mcp"
@@ -48,6 +57,11 @@ class Call(Struct, gc=False):
     run_id: str | None = None
     run_made_up: bool = False  # the entry point named the run, since the agent did not
     context: dict[str, Any] | None = None
+    conversation: str | None = None  # whose provenance it is where the agent names no run
+
+    text: str = ""
+    prompt_kind: PromptKind = "user"
+    result: Any = None
 
     place: Place | None = None  # where the tool runs, if the entry point knows
     installation: "Installation | None" = None  # callwall's own files there
@@ -56,6 +70,7 @@ class Call(Struct, gc=False):
     can_rename: bool = True  # whether it can also change an argument's name
     can_ask: bool = False  # the agent asks its own user, so a held call opens no hold
     findings: tuple[Finding, ...] = ()
+    answers: Any = None  # in a replay: what the run's provenance said, as the log has it
 
     @property
     def names(self) -> ToolNames:
@@ -134,9 +149,11 @@ def read_call(fields: Any) -> Call:
     arguments = get("arguments")
     call = Call(_name("tool", alias if tool is None else tool), {} if arguments is None else arguments, stage)
     for key, value in fields.items():
-        if value is not None and key in _OPTIONAL_FIELDS:
+        if value is not None and key in _OPTIONAL_FIELDS and (key != "text" or stage == "prompt"):
             attribute, read = _OPTIONAL_FIELDS[key]
             setattr(call, attribute, read(key, value))
+    if stage in CONTENT_STAGES and (needed := "text" if stage == "prompt" else "result") not in fields:
+        raise InvalidCall(f"stage `{stage}` needs `{needed}`")
     return call
 
 
@@ -151,7 +168,9 @@ def call_fields(call: Call) -> dict[str, Any]:
     fields = {key: getattr(call, attribute) for key, (attribute, _) in _OPTIONAL_FIELDS.items()}
     fields["cost_cents"] = Decimal(call.cost) / MICROCENTS
     fields["at"] = None if call.at is None else moment_of(call.at).isoformat()
-    given = {key: value for key, value in fields.items() if value}
+    given = {key: value for key, value in fields.items() if value and (key, value) != ("prompt_kind", "user")}
+    if call.stage in CONTENT_STAGES:
+        given |= {"text": call.text} if call.stage == "prompt" else {"result": call.result}
     return {"tool": call.tool, "arguments": call.arguments, "stage": call.stage, **given}
 
 
@@ -174,6 +193,12 @@ def _optional_name(key: str, value: Any) -> str | None:
 def _object(key: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise InvalidCall(f"`{key}` must be an object")
+    return value
+
+
+def _prompt_kind(key: str, value: Any) -> Any:
+    if value not in get_args(PromptKind):
+        raise InvalidCall(f"`{key}` must be one of {', '.join(get_args(PromptKind))}")
     return value
 
 
@@ -209,6 +234,10 @@ _OPTIONAL_FIELDS: dict[str, tuple[str, Callable[[str, Any], Any]]] = {
     "destination": ("destination", _text),
     "addresses": ("addresses", _addresses),
     "run_id": ("run_id", _optional_name),
+    "conversation": ("conversation", _optional_name),
+    "text": ("text", _text),
+    "prompt_kind": ("prompt_kind", _prompt_kind),
+    "result": ("result", lambda key, value: value),
     "cost_cents": ("cost", _cost),
     "at": ("at", _time),
 }

@@ -37,11 +37,12 @@ class Decision(Struct, frozen=True, gc=False):
     would_verdict: Verdict | None = None
     excess: int = 0  # micro-cents over the cap
     guard: str | None = None
-    masked: bool = False  # whether `arguments` differ from what was sent
+    masked: bool = False  # whether `arguments`, or `result`, differ from what was sent
     shadowed: bool = False  # the policy's shadow mode turned the verdict into `audit`
     reviewed: bool = False  # the call was held, and a reviewer has answered
     public_reason: str | None = None  # where `reason` quotes the arguments
     trace: list[TraceStep] | None = None
+    result: Any = None  # of a result or a prompt, what to give the model: as it came, masked, or a notice if denied
 
     @property
     def goes_ahead(self) -> bool:
@@ -64,6 +65,8 @@ class Decision(Struct, frozen=True, gc=False):
             "arguments": self.arguments,
             "masked": self.masked,
         }
+        if self.result is not None:
+            fields["result"] = self.result
         if self.trace is not None:
             fields["trace"] = [structs.asdict(step) for step in self.trace]
         return fields

@@ -10,7 +10,7 @@ from callwall.effects.tools import Tools
 from callwall.engine.call import MAX_NAME, STAGES
 from callwall.engine.rules import CompiledRule, Occasion, why_skipped
 from callwall.policy.globs import Globs, ToolNames, spellings, tool_names
-from callwall.policy.model import Document
+from callwall.policy.model import CONTENT_STAGES, Document
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Marker
@@ -90,7 +90,7 @@ class RuleIndex:
             plan = replace(plan, rules=tuple(rule for rule in plan.rules if rule.rule.verdict == "cap_cost"))
         if (known := self.tools[tool]).acts or known.keys:
             plan = replace(plan, acts=known.acts, described=known.keys, runs_code=known.runs_code)
-        return self._with_markers(plan, tool, occasion) if self._stateful else plan
+        return self._with_markers(plan, tool, occasion) if self._stateful and occasion not in CONTENT_STAGES else plan
 
     def _share(self, occasion: Occasion, naming: frozenset[int]) -> Plan:
         orders = sorted(naming.union(self._shelves.get(_EVERY_TOOL, ())))

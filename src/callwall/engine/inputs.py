@@ -43,6 +43,12 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
     return inputs
 
 
+def answers_of(assessment: Assessment) -> dict[str, Any]:
+    """What the run's provenance said to each part of the call, if the run has any."""
+    answers = [msgspec.to_builtins(inquiry.answers) for inquiry in assessment.inquiries]
+    return {"provenance": answers} if any(answers) else {}
+
+
 def _masked(value: Any, assessment: Assessment) -> Any:
     for maskers in assessment.masks or ():
         value = mask(value, maskers)
@@ -60,7 +66,7 @@ class _Recorded(msgspec.Struct):
 def with_inputs(call: Call, inputs: dict[str, Any]) -> Call:
     """What the log has cut short is left out."""
     call = replace(call, **{name: inputs[name] for name in _FIELDS if name in inputs})
-    call.aliases = tuple(call.aliases)
+    call.aliases, call.answers = tuple(call.aliases), inputs.get("provenance")
     try:
         recorded = msgspec.convert(inputs, _Recorded)
     except msgspec.ValidationError:

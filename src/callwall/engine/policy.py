@@ -13,13 +13,14 @@ from callwall.engine.decision import Decision
 from callwall.engine.history import MAX_AMOUNT, Increment, NoHistory
 from callwall.engine.index import Plan, RuleIndex
 from callwall.engine.misreadings import Misreadings, misspelling
+from callwall.engine.provenance.watching import Watcher
 from callwall.engine.rules import CompiledRule, Occasion
 from callwall.engine.schema import Conversion
 from callwall.guards.cascade import Guards
 from callwall.guards.finding import Finding
 from callwall.guards.suspects import may_endanger
 from callwall.policy.globs import Globs, ToolNames, split_tool
-from callwall.policy.model import CALL_STAGES, Document, Stage
+from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, Document, Stage
 from callwall.readers.arguments import Arguments, RefusedArguments
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Policy:
         self._plans = self._index.plans
         self._tools = self._index.tools
         self._guards = Guards(document, self._tools, self._effects)
+        self.watcher = Watcher(document, self._tools, self._effects)
         self._misreadings = Misreadings(document)
         self._plain_names = self._misreadings.plain_names
         rules = [rule for rule in document.rules if rule.enabled]
@@ -73,7 +75,8 @@ class Policy:
     ) -> Decision:
         """Judges one call as the first of its run: no log, no hold.
 
-        `fields` are agent, server, skill, call_id, context, schema, destination, addresses, run_id, cost_cents and at.
+        `fields` are agent, server, skill, call_id, context, schema, destination, addresses, run_id, cost_cents and at;
+        and `text` for a prompt, or `result`.
         """
         if not fields and type(tool) is str and stage in STAGES:
             call = Call(tool, {} if arguments is None else arguments, stage)
@@ -90,6 +93,8 @@ class Policy:
 
     def assess(self, call: Call, trace: bool = False, nested: bool = False) -> Assessment:
         """Reads, guards and matches: all of which needs no history, and so no lock."""
+        if call.stage in CONTENT_STAGES:
+            return self._assess_content(call, trace)
         try:
             names: ToolNames = call.tool
             if call.place or call.server:
@@ -124,6 +129,10 @@ class Policy:
                 if rule.reads_history:
                     assessment.reads_history = True
                     matches.append(_asking_history(rule, holds, call, arguments))
+                    if rule.rule.reads_provenance:
+                        from callwall.engine.provenance.inquiry import Inquiry
+
+                        assessment.inquiry = arguments.read(Inquiry)
                     continue
                 matches.append(Match(rule, holds))
                 if holds and rule.ends_search:
@@ -149,6 +158,10 @@ class Policy:
 
                 if finding := inspect_call(self._effects(call, arguments), start_of(call), call.installation):
                     assessment.call = call.with_finding(finding)
+            if (call.run_id or call.conversation) and self.watcher.is_used and call.stage in CALL_STAGES:
+                assessment.inquiry = self.watcher.watch(call, arguments) or assessment.inquiry
+            if "[" in arguments.joined and call.stage in CALL_STAGES:
+                assessment.inquiry = self.watcher.watch_masks(call, arguments) or assessment.inquiry
             if call.aliases:
                 self._match_aliases(assessment, plan, occasion)
             if plan.runs_code and call.stage in CALL_STAGES:
@@ -160,6 +173,30 @@ class Policy:
             refusal = internal_error(error)
         refusal = replace(refusal, trace=[] if trace else None)
         return Assessment(self.document, self._tools, call, _NO_ARGUMENTS, _NO_ARGUMENTS, refusal=refusal)
+
+    def _assess_content(self, call: Call, trace: bool) -> Assessment:
+        from callwall.engine.content import ContentAssessment, inspect_result, read_content
+
+        document = replace(self.document, default_verdict="allow")
+        call = _timed(normalise(replace(call, cost=0), self.reads_paths))
+        assessment = ContentAssessment(document, self._tools, call, _NO_ARGUMENTS, _NO_ARGUMENTS)
+        assessment.traced, assessment.words = self._index if trace else None, self.watcher.words
+        try:
+            arguments = Arguments(call.arguments)
+        except RefusedArguments:
+            arguments, assessment.unread_arguments = Arguments(None), True
+        assessment.sent = assessment.arguments = arguments
+        try:
+            content = read_content(call)
+            if call.stage == "result":
+                assessment.findings = inspect_result(document.guards, call, content)
+            tested = ((rule, rule.test(call, arguments)) for rule in self._index.plan(call.names, call.stage).rules)
+            assessment.matches = [Match(rule, holds) for rule, holds in tested if holds is not False]
+        except RefusedArguments as error:
+            assessment.refusal = Decision("deny", str(error), "refused")
+        except Exception as error:
+            assessment.refusal = internal_error(error)
+        return assessment
 
     def _find_misreadings(self, assessment: Assessment, plan: Plan, misspelt: bool, declared: Sequence[str]) -> None:
         call, arguments, misreadings = assessment.call, assessment.arguments, self._misreadings

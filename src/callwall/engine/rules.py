@@ -10,7 +10,7 @@ from callwall.engine.matchers.clauses import compile_clause
 from callwall.engine.matchers.conditions import compile_condition
 from callwall.engine.matchers.hours import compile_hours
 from callwall.policy.globs import Globs
-from callwall.policy.model import CALL_STAGES, PARSING_OPERATORS, Egress, Rule, Stage, Verdict
+from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, PARSING_OPERATORS, Egress, Rule, Stage, Verdict
 from callwall.readers.arguments import Arguments
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ def why_skipped(rule: Rule, occasion: Occasion) -> str | None:
     stage = "inbound" if occasion == "provider" else occasion
     if not rule.enabled:
         return "it is switched off"
+    if stage in CONTENT_STAGES:
+        return None if rule.stage == stage else f"it does not name stage `{stage}`"
     names_tools = rule.verdict != "sanitize" and any(glob.strip("*") for glob in rule.tools)
     judges_call = occasion in CALL_STAGES or (occasion == "provider" and names_tools)
     if rule.stage not in ("all", stage) and not (rule.stage == "call" and judges_call):
@@ -35,6 +37,8 @@ def why_skipped(rule: Rule, occasion: Occasion) -> str | None:
         return "it has egress lists, which apply at stage `egress` only"
     if stage not in CALL_STAGES and rule.reads_arguments:
         return f"it reads arguments, and stage `{stage}` has none"
+    if stage == "inbound" and rule.reads_provenance:
+        return "what a run has read is not asked on `inbound`"
     if rule.sequence and stage == "inbound":
         return "offering a tool is no step of a sequence"
     if (rule.verdict == "cap_cost" and stage in ("response", "egress")) or (
@@ -66,6 +70,14 @@ class CompiledRule:
             from callwall.engine.matchers.stateful import compile_stateful
 
             self.stateful = compile_stateful(rule, own_name)
+        if rule.reads_provenance:
+            from callwall.engine.provenance.conditions import compile_provenance
+
+            own = (condition for condition in rule.conditions if condition.on_provenance)
+            self.stateful = [
+                *self.stateful,
+                *(compile_provenance(c, tools, fires_on_doubt=rule.fires_on_doubt) for c in own),
+            ]
         self.masker: Masker | None = None
         if rule.sanitize:
             from callwall.readers import secrets
@@ -93,12 +105,13 @@ def _checks(rule: Rule, timezone: str | None, tools: Tools) -> list[Check]:
     if rule.hours:
         checks.append(compile_hours(rule.hours, timezone))
     for condition in sorted(rule.conditions, key=lambda condition: condition.op in PARSING_OPERATORS):
-        if not condition.on_effects:
+        if not condition.on_effects and not condition.on_provenance:
             checks.append(compile_condition(condition, fires_on_doubt=rule.fires_on_doubt))
     if on_effects := [condition for condition in rule.conditions if condition.on_effects]:
         from callwall.engine.matchers.effects import compile_coverage, compile_effect
 
-        checks += [compile_effect(condition, tools, fires_on_doubt=rule.fires_on_doubt) for condition in on_effects]
+        own = (condition for condition in on_effects if not condition.on_provenance)
+        checks += [compile_effect(condition, tools, fires_on_doubt=rule.fires_on_doubt) for condition in own]
         checks += [] if rule.fires_on_doubt else [compile_coverage(on_effects, tools)]
     if rule.egress:
         checks.append(_egress(rule.egress, rule.verdict == "allow"))

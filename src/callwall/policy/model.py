@@ -7,29 +7,36 @@ from msgspec import Struct, structs
 
 Verdict = Literal["allow", "audit", "sanitize", "pending_approval", "deny"]
 RuleVerdict = Literal["allow", "audit", "sanitize", "pending_approval", "deny", "cap_cost"]
-Stage = Literal["inbound", "response", "mcp", "egress"]
-RuleStage = Literal["inbound", "response", "mcp", "egress", "call", "all"]
+Stage = Literal["inbound", "response", "mcp", "egress", "prompt", "result"]
+RuleStage = Literal["inbound", "response", "mcp", "egress", "prompt", "result", "call", "all"]
+# `user`: the user or the application wrote it, so it vouches for its values.
+# `opening`: it opens a conversation, which may be a sub-agent's; it vouches unless the run is already untrusted.
+# `reminder`: the agent's software put it in the user's role, so it vouches for nothing.
+# `summary`: likewise, but made from results, so it also makes the run untrusted.
+PromptKind = Literal["user", "opening", "reminder", "summary"]
 Severity = Literal["low", "medium", "high", "critical"]
 ClauseOperator = Literal["eq", "contains", "regex", "in", "cidr_match", "gt", "lt"]
 Operator = Literal[
     "eq", "in", "gt", "gte", "lt", "lte", "contains", "regex", "exists",
     "cidr_match", "host_in", "path_in", "runs", "touches", "writes", "sql_kind", "sql_table", "sql_function",
-    "email_in",
+    "email_in", "from",
 ]  # fmt: skip
 Number = int | float | Decimal
 
 STRICTNESS: dict[Verdict, int] = {"allow": 0, "audit": 1, "sanitize": 2, "pending_approval": 3, "deny": 4}
 CALL_STAGES: tuple[Stage, ...] = ("response", "mcp")
+CONTENT_STAGES: tuple[Stage, ...] = ("prompt", "result")
+RUN_PATHS = ("run.untrusted", "run.private")
 SQL_OPERATORS = ("sql_kind", "sql_table", "sql_function")
 PARSING_OPERATORS = ("runs", "touches", "writes", *SQL_OPERATORS)
 # Each path under `effects`, and the operators that it takes.
 EFFECT_OPERATORS: dict[str, tuple[str, ...]] = {
     "commands": ("runs",),
     **dict.fromkeys(("reads", "writes", "deletes"), ("path_in",)),
-    "connects": ("host_in",),
+    "connects": ("host_in", "from"),
     "queries": SQL_OPERATORS,
-    "recipients": ("in", "email_in"),
-    "links": ("host_in",),
+    "recipients": ("in", "email_in", "from"),
+    "links": ("host_in", "from"),
     "risks": ("in",),
 }
 LANGUAGE_KEYS = ("shell", "powershell", "python", "javascript", "patch")
@@ -61,6 +68,10 @@ class Condition(Struct, frozen=True):
     @property
     def on_effects(self) -> bool:
         return self.path.startswith("effects")
+
+    @property
+    def on_provenance(self) -> bool:
+        return self.op == "from" or self.path in RUN_PATHS
 
 
 class Egress(Struct, frozen=True):
@@ -157,12 +168,17 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def reads_arguments(self) -> bool:
-        in_conditions = any(not condition.path.startswith("context") for condition in self.conditions)
+        in_conditions = any(condition.path.startswith(("$", "arguments", "effects")) for condition in self.conditions)
         return in_conditions or bool(self.clauses or self.total or self.unless_after)
 
     @property
+    def reads_provenance(self) -> bool:
+        return any(condition.on_provenance for condition in self.conditions)
+
+    @property
     def reads_history(self) -> bool:
-        return self.verdict == "cap_cost" or bool(self.sequence or self.total or self.unless_after)
+        counts = self.verdict == "cap_cost" or bool(self.sequence or self.total or self.unless_after)
+        return counts or self.reads_provenance
 
     @property
     def fires_on_doubt(self) -> bool:
@@ -199,8 +215,9 @@ class Guard(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     enabled: bool = True
     except_tools: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ()  # ssrf only: egress entries
+    allow: tuple[str, ...] = ()  # ssrf: egress entries; provenance: those, and address globs
     presets: tuple[str, ...] = ()  # dlp only; empty means the default list
+    results: bool = True  # dlp only
 
 
 class GuardSettings(Struct, frozen=True):
@@ -209,6 +226,7 @@ class GuardSettings(Struct, frozen=True):
     injection: Guard = Guard(verdict="pending_approval")
     dlp: Guard = Guard(verdict="sanitize")
     arguments: Guard = Guard(verdict="pending_approval")
+    provenance: Guard = Guard(verdict="pending_approval")
 
 
 class Expectation(Struct, frozen=True):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 # A key, an index, or None for `[*]`.
 PathStep = str | int | None
 
-_ROOT = re.compile(r"\$|arguments|context|effects")
+_ROOT = re.compile(r"\$|arguments|context|effects|result|text|run")
 _STEP = re.compile(r"""\.([^.\[\]*]+)|\[([0-9]{1,9})\]|\[(\*)\]|\[("(?:[^"\\]|\\.)*")\]|\['([^']*)'\]""")
 _PLAIN_KEY = re.compile(r"[^.\[\]*\s]+")
 
 
 class ValuePath(NamedTuple):
-    root: str  # `arguments`, `context` or `effects`
+    root: str  # `arguments`, `context`, `effects`, `result`, `text` or `run`
     steps: tuple[PathStep, ...]
 
     def __str__(self) -> str:
@@ -31,7 +31,9 @@ def parse_path(text: str, *, gateway: bool = False) -> ValuePath:
     root = _ROOT.match(text)
     if not root or (gateway and root[0] != "$"):
         raise ValueError(
-            "it must start with `$`" if gateway else "it must start with `arguments`, `context` or `effects`"
+            "it must start with `$`"
+            if gateway
+            else "it must start with `arguments`, `context`, `effects`, `run`, `result` or `text`"
         )
     steps: list[PathStep] = []
     at = root.end()

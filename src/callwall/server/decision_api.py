@@ -101,14 +101,15 @@ def _parse_large(body: bytes) -> Any:
         fields = {name: bytes(raw) for name, raw in msgspec.json.decode(body, type=dict[str, msgspec.Raw]).items()}
     except (msgspec.DecodeError, RecursionError) as error:
         raise HttpError(400, "invalid_json", f"the request body is not a JSON object: {error}") from None
-    arguments = fields.pop("arguments", b"")
+    bulk = max(("arguments", "result", "text"), key=lambda name: len(fields.get(name, b"")))
+    arguments = fields.pop(bulk, b"")
     if _oversized(b"".join(fields.values())):
         raise HttpError(413, "body_too_large", "apart from a call's `arguments`, the body is over the limit of 8 MB")
     if not _oversized(arguments):
         return parse_json(body)
     # As text, the engine denies them for their size alone.
     text = arguments[: MAX_BYTES + 1].decode("latin-1")
-    return {**{name: parse_json(raw) for name, raw in fields.items()}, "arguments": text}
+    return {**{name: parse_json(raw) for name, raw in fields.items()}, bulk: text}
 
 
 def _oversized(text: bytes) -> bool:
@@ -125,7 +126,7 @@ def _read_call(fields: Any, request: Request, where: str = "") -> Call:
         call = read_call(fields)
     except InvalidCall as error:
         raise HttpError(400, "invalid_call", f"{where}{error}") from None
-    if not call.tool and call.stage in ("response", "mcp"):
+    if not call.tool and call.stage in ("response", "mcp", "result"):
         # A misspelt key would otherwise pass every rule that names a tool.
         raise HttpError(400, "invalid_call", f"{where}the call has no `tool`")
     if not call.arguments and (stray := next((name for name in _OTHER_NAMES if fields.get(name)), None)):

@@ -11,6 +11,7 @@ from callwall.engine.history import Counted, Entry, Increment, Pair
 from callwall.ids import DAY, SECOND
 from callwall.store.clock import SKEW, is_believable
 from callwall.store.db.database import Transaction
+from callwall.store.provenance import StoredRecord, prune_provenance
 from callwall.store.store import Store
 
 # A rule's window can be widened later, so windowed entries are kept for at least this long.
@@ -28,6 +29,7 @@ class StoredHistory:
         self._tx = tx
         self._purpose = f"history of {workspace}"
         self._idle = idle_days * DAY
+        self.provenance = StoredRecord(store, tx, workspace, idle_days)
         self._ids: dict[str, str] = {}
         self._ends: dict[str, tuple[int, int, int]] = {}
 
@@ -140,6 +142,7 @@ class StoredHistory:
 
 def prune_history(store: Store, at: int) -> None:
     """Drops entries that no window reaches, and whole series that have been idle. Each step locks only briefly."""
+    prune_provenance(store, at)
     after: str | None = ""
     while after is not None:
         with store.read() as tx:

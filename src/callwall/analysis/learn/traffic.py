@@ -123,7 +123,7 @@ class Traffic:
                 if len(self.destinations) > MAX_HOSTS:
                     raise _over_limit(f"{MAX_HOSTS:,} hosts")
             return
-        if call.stage == "inbound" or not call.tool:
+        if call.stage in ("inbound", "prompt", "result") or not call.tool:
             return
         try:
             arguments = Arguments(call.arguments)

@@ -63,7 +63,7 @@ def _read_line(number: int, line: str) -> Line:
 
 
 def _remark(call: Call, fields: dict[str, Any]) -> str:
-    if call.stage in ("inbound", "egress"):
+    if call.stage in ("inbound", "egress", "prompt"):
         return ""
     missing = "tool" if not call.tool else "arguments" if "arguments" not in fields else ""
     foreign = next((key for key in _FOREIGN_KEYS.get(missing, ()) if key in fields), None)

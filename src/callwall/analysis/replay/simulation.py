@@ -25,14 +25,14 @@ from callwall.engine.rules import why_skipped
 from callwall.guards.self_protection import ALREADY_JUDGED
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.globs import Globs, ToolNames, tool_names
-from callwall.policy.model import STRICTNESS, Document, GuardSettings, Rule
+from callwall.policy.model import CONTENT_STAGES, STRICTNESS, Document, GuardSettings, Rule
 from callwall.policy.value_paths import ValuePath, parse_path
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import CUT_MARK, MASK_MARKS
 
-Loss = Literal["masked", "cut", "erased"]
+Loss = Literal["masked", "cut", "erased", "unrecorded"]
 
 _MARKS: dict[Loss, tuple[str, ...]] = {"masked": MASK_MARKS, "cut": (CUT_MARK,)}
 _DROPPED_FIELDS = '"…":'
@@ -99,7 +99,7 @@ class Simulator:
         for event in events:
             if event.kind == "spend":
                 self._settle(event)
-            elif event.kind == "decision" and _decided_by_policy(event):
+            elif event.kind == "decision" and event.stage not in CONTENT_STAGES and _decided_by_policy(event):
                 self._calls += 1
                 self._judge(event)
         changes = [Change(*structs.astuple(key), *structs.astuple(group)) for key, group in self._changes.items()]
@@ -112,6 +112,7 @@ class Simulator:
     def _judge(self, event: Event) -> None:
         call = event.as_call()
         call.installation = ALREADY_JUDGED
+        call.conversation = "replay" if call.answers else None
         call.can_ask &= not event.approval_id  # a reviewer's answer settled it, so nobody was asked
         if event.request:
             self._record(event, list(self._judge_request(event, call)))
@@ -122,6 +123,9 @@ class Simulator:
             call.cost = 0
         evaluation = Evaluation(self._policy, call)
         remembers = self._policy.keeps_history and evaluation.needs_ledger
+        if call.answers and (rule := _unanswered(evaluation)):
+            self._gaps.count(("unrecorded", *rule), event.tool, event.event_id)
+            return
         if event.masked or event.cut or not event.arguments:
             if remembers:
                 evaluation.weigh(self._run.ledger)
@@ -224,6 +228,14 @@ def _decided_by_policy(event: Event) -> bool:
     return event.cause in _POLICY_CAUSES or (
         bool(event.inputs) and event.cause != "reply" and (event.verdict != "deny" or bool(event.approval_id))
     )
+
+
+def _unanswered(evaluation: Evaluation) -> tuple[str | None, str | None] | None:
+    """The rule or the guard that asks where a value came from, if the policy of the time did not."""
+    if not any(inquiry.unanswered for inquiry in evaluation.assessment.inquiries):
+        return None
+    rules = (match.rule.name for match in evaluation.assessment.matches if match.rule.rule.reads_provenance)
+    return next(((name, None) for name in rules), (None, "provenance"))
 
 
 def _was_approved(event: Event) -> bool:

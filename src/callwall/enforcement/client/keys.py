@@ -12,6 +12,7 @@ from callwall.enforcement.charges import Bookkeeper, Charge, Cost, account_await
 from callwall.enforcement.client import pauses
 from callwall.enforcement.client.local import LocalClient, is_large
 from callwall.enforcement.commit.threads import refusal_for
+from callwall.enforcement.conversations import DecideConversation, identity_of
 from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.enforcement.operations import DecideTogether
 from callwall.enforcement.outcome import KeyRevoked, Outcome
@@ -50,6 +51,35 @@ class KeyClient(LocalClient):
             DecideTogether, groups, len(calls) > _MANY_CALLS or any(map(is_large, calls))
         )
         return outcomes
+
+    async def decide_conversation(self, parts: Sequence[Call]) -> list[Decision]:
+        """All the prompts and results of a model request, oldest first. See `Call` for how to write each.
+
+        Give the model each decision's `result` where it is `masked` or denied; a denied prompt should fail the request.
+        Each part is logged and learned once however often it comes, and always gets the same decision. What is new
+        takes one commit, which `asyncio.gather` shares with `reserve`; with nothing new there is none.
+
+        All parts have the same `run_id` and `conversation`, and so must the calls of the reply. Where the agent names
+        no run, `conversation` is whose provenance it is. Make it a digest of the messages up to and including the
+        model's first, which tells apart two users who both open with "hi". A system message, and user messages before
+        the model's first, are `prompt_kind="opening"`; see `PromptKind` for text that the user did not write.
+        """
+        if not parts:
+            return []
+        if not (parts[0].run_id or parts[0].conversation):
+            raise ValueError("the parts of a conversation need a `run_id` or a `conversation`")
+        await self.current_epoch()
+        caller, judged, at = self.caller, self.service.judged, self.service.clock()
+        identities = list(map(identity_of, parts))
+        keys = [judged.key(caller, part, identity) for part, identity in zip(parts, identities, strict=True)]
+        found = [judged.find(key, part, at) for key, part in zip(keys, parts, strict=True)]
+        if new := [number for number, decision in enumerate(found) if decision is None]:
+            large = len(new) > _MANY_CALLS or any(is_large(parts[number]) for number in new)
+            decisions = await self._commit(DecideConversation, [(parts[n], identities[n]) for n in new], large)
+            for number, decision in zip(new, decisions, strict=True):
+                judged.add(keys[number], decision, at)
+                found[number] = decision
+        return [decision for decision in found if decision]
 
     async def stop_if_barred(self, call: Call) -> Outcome | None:
         """For a request that no rule judges: if its caller may do nothing at all, the logged denial."""

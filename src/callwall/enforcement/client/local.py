@@ -173,7 +173,7 @@ def _reaching(use_store: Callable[..., _Result], *arguments: Any) -> _Result:
 
 def is_large(call: Call) -> bool:
     """Stops as soon as it knows, so that it is quick whatever the size."""
-    pending: list[Any] = [call.arguments, call.context]
+    pending: list[Any] = [call.arguments, call.context, call.text, call.result]
     room = LARGE
     for value in pending:
         kind = type(value)

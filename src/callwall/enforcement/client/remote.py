@@ -86,6 +86,12 @@ class RemoteClient(Client):
             # JSON may not carry them faithfully: a NaN would arrive as an innocent null.
             body["arguments"] = {}
             findings.append(fault(str(error), cause="refused"))
+        if call.stage == "result":
+            try:
+                Arguments({"": call.result})
+            except RefusedArguments as error:
+                body["result"] = "unread"
+                findings.append(fault(f"the result is refused as arguments would be: {error}", cause="refused"))
         extras = Extras(None, call.can_ask, call.can_rewrite, call.can_rename, call.run_made_up)
         if call.place:
             extras.place = WirePlace(**call.place.stated(), links={} if call.place.resolve_links else None)

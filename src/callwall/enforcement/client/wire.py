@@ -68,7 +68,10 @@ class Extras(Struct, omit_defaults=True):
 
 
 class WireDecision(Struct):
-    """`arguments` are what to forward. At `egress`, connect only to `addresses`. `wait_seconds` is the policy's."""
+    """`arguments` are what to forward, and `result` what to give the model. `wait_seconds` is the policy's.
+
+    At `egress`, connect only to `addresses`.
+    """
 
     verdict: Verdict
     reason: str
@@ -76,6 +79,7 @@ class WireDecision(Struct):
     seal: str
     cause: Cause = "rule"
     arguments: Any = None
+    result: Any = None
     rule: str | None = None
     guard: str | None = None
     severity: Severity | None = None

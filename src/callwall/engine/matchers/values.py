@@ -2,13 +2,13 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
 from callwall.engine.call import Call
 from callwall.policy.model import Number
-from callwall.policy.value_paths import ValuePath
+from callwall.policy.value_paths import PathStep, ValuePath
 from callwall.readers.arguments import Arguments
 from callwall.readers.json_text import exact_number
 
@@ -31,11 +31,28 @@ _PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)")
 
 def select(path: ValuePath, call: Call, arguments: Arguments) -> list[Any]:
     """The values at a path: at least one, with None for each that is absent."""
-    root = arguments.value if path.root == "arguments" else call.context or {}
-    if root is None:
-        return [UNREADABLE]
-    values: list[Any] = [root]
-    for step in path.steps:
+    if path.root == "arguments":
+        return [UNREADABLE] if arguments.value is None else descend(path.steps, [arguments.value])
+    if path.root == "result":
+        return _in_result(path, call, arguments)
+    return descend(path.steps, [call.text if path.root == "text" else call.context or {}])
+
+
+def _in_result(path: ValuePath, call: Call, arguments: Arguments) -> list[Any]:
+    """Prose has no fields, so in it a path is absent."""
+    from callwall.readers.results import UNREAD, parts_of, read_data
+
+    data, texts = parts_of(call.result)
+    if not path.steps:
+        return data + texts or [None]
+    read = (arguments.read(read_data, text) for text in texts)
+    found = descend(path.steps, data + [UNREADABLE if each is UNREAD else each for each in read])
+    # One part of a result need not have the fields of another.
+    return found if len(data) + len(texts) < 2 else [each for each in found if each is not None] or [None]
+
+
+def descend(steps: Sequence[PathStep], values: list[Any]) -> list[Any]:
+    for step in steps:
         found: list[Any] = []
         for value in values:
             if value is None:

@@ -26,7 +26,7 @@ from callwall.policy.load.shapes import (
     record_schema,
     refined,
 )
-from callwall.policy.model import EFFECT_OPERATORS, SQL_OPERATORS, Clause, ClauseOperator, Condition
+from callwall.policy.model import EFFECT_OPERATORS, RUN_PATHS, SQL_OPERATORS, Clause, ClauseOperator, Condition
 
 UNCHECKED = Shape(lambda given: given, dict)  # its shape depends on the operator beside it
 
@@ -59,6 +59,9 @@ OPERATORS = {
     "sql_table": _any_of(values.TABLE, "Is SQL that touches one of these tables."),
     "sql_function": _any_of(values.FUNCTION, "Is SQL that calls one of these functions."),
     "email_in": _any_of(values.EMAIL, "Is an e-mail address that one of these globs matches."),
+    "from": _any_of(
+        values.GLOB, "Came from `user`, `context`, a trusted part of these tools' results, or any: `trusted`."
+    ),
 }
 _TESTS = {
     **OPERATORS,
@@ -90,6 +93,7 @@ _EFFECT_TESTS = {
     }
     for kind, operators in EFFECT_OPERATORS.items()
 }
+_RUN_TESTS = {"eq": _operator(BOOLEAN, "Whether the run has been given such a result.")}
 
 
 def _effect_tests(path: str, given: Field) -> dict[str, Key]:
@@ -110,10 +114,14 @@ def _read_test(path: str, keys: dict[str, Key], name: str, given: Field) -> tupl
 
 
 def _read_conditions(path: str, given: Field) -> list[Condition]:
-    keys = _effect_tests(path, given) if path.startswith("effects") else _TESTS
+    keys = _effect_tests(path, given) if path.startswith("effects") else _RUN_TESTS if path in RUN_PATHS else _TESTS
+    if keys is _TESTS and path.startswith("run."):
+        given.refuse(f"unknown path {quoted(path)}", f"a run has {' and '.join(RUN_PATHS)}")
     with suppress(Refused):
         if keys is _TESTS:
-            values.VALUE_PATH.read(given.holding(path))
+            (values.CONTENT_PATH if path.startswith(("result", "text")) else values.VALUE_PATH).read(
+                given.holding(path)
+            )
     entries = given.entries("{operator: value}, as in {eq: 5} or {in: [a, b]}")
     tests = dict(read_each(partial(_read_test, path, keys), entries, entries.values()))
     if len(tests) < len(entries):
@@ -143,10 +151,12 @@ def _listed(value: Any) -> Any:
 
 
 def _when_schema() -> dict[str, Any]:
+    fixed = _EFFECT_TESTS | dict.fromkeys(RUN_PATHS, _RUN_TESTS)
+    paths = {"pattern": r"^(\$|arguments|context|result)($|[.\[])|^text$"}
     return {
         "type": "object",
-        "properties": {path: {**record_schema(keys), "minProperties": 1} for path, keys in _EFFECT_TESTS.items()},
-        "propertyNames": {"anyOf": [{"enum": list(_EFFECT_TESTS)}, {"pattern": r"^(\$|arguments|context)($|[.\[])"}]},
+        "properties": {path: {**record_schema(keys), "minProperties": 1} for path, keys in fixed.items()},
+        "propertyNames": {"anyOf": [{"enum": list(fixed)}, paths]},
         "additionalProperties": {**record_schema(_TESTS), "minProperties": 1},
     }
 

@@ -15,7 +15,7 @@ from callwall.policy.load.shapes import (
     read_record,
     whole_number,
 )
-from callwall.policy.model import Rule, RuleStage, RuleVerdict
+from callwall.policy.model import CONTENT_STAGES, Rule, RuleStage, RuleVerdict
 from callwall.policy.value_paths import parse_path
 
 VERDICT_HINTS = {
@@ -93,7 +93,7 @@ _ATTRIBUTES = {
     "agent_scope": "agents",
     "when": "conditions",
 }
-_ROOTS = ("arguments", "context", "effects")
+_ROOTS = ("arguments", "context", "effects", "run.", "result.")
 _HISTORY = ("sequence", "total", "unless_after")
 
 
@@ -112,6 +112,7 @@ def read_own_rule(given: Field, position: int) -> Rule:
         parts["stage"] = "egress"
     rule = Rule(**parts, position=position, file=given.source.file, line=given.line)
     _check_stage(rule, fields)
+    _check_content(rule, fields)
     check_widening(rule, fields)
     if len(given.source.faults) > faults_before:
         raise Refused
@@ -173,6 +174,24 @@ def _check_verdict(parts: dict[str, Any], fields: dict[str, Field], whole: Field
         elif not getattr(parts["egress"], side):
             hint = 'to deny all but the allowed hosts, add `deny: ["*"]`' if side == "deny" else "add an `allow` list"
             fields["egress"].report(f"an egress `{verdict}` rule fires on its `{side}` list, which is empty", hint)
+
+
+def _check_content(rule: Rule, fields: dict[str, Field]) -> None:
+    for root, stage in (("result", "result"), ("text", "prompt")):
+        if rule.stage != stage and any(condition.path.startswith(root) for condition in rule.conditions):
+            hint = f"add `stage: {stage}`, or for an argument write `arguments.{root}`"
+            fields["conditions"].report(f"`{root}` exists only at stage `{stage}`", hint)
+    if rule.stage == "inbound" and rule.reads_provenance and not rule.reads_arguments:
+        fields["stage"].report("what a run has read is not asked on `inbound`", "use `stage: call`")
+    if rule.stage not in CONTENT_STAGES:
+        return
+    if "pending_approval" in (rule.verdict, rule.on_doubt):
+        fields["stage"].report(f"a {rule.stage} cannot be held", "use `deny`, or hold the call with `stage: call`")
+    elif rule.reads_history:
+        hint = "caps, sequences, totals, `unless_after`, `run` and `from` are for calls"
+        fields["stage"].report(f"a {rule.stage} is judged alone, without its run's history", hint)
+    elif rule.stage == "prompt" and (rule.reads_arguments or rule.tools):
+        fields["stage"].report("a prompt has no tool and no arguments, so the rule would never match", "test `text`")
 
 
 def _check_stage(rule: Rule, fields: dict[str, Field]) -> None:

@@ -22,7 +22,7 @@ from callwall.policy.load.shapes import (
     refined,
 )
 from callwall.policy.load.tools import TOOLS
-from callwall.policy.model import Expectation, GuardSettings, PolicyTest, Stage, Verdict
+from callwall.policy.model import Expectation, GuardSettings, PolicyTest, PromptKind, Stage, Verdict
 from callwall.readers.arguments import Arguments, RefusedArguments
 
 _DEFAULT_GUARDS = GuardSettings()
@@ -51,10 +51,13 @@ def _guard(name: str, meaning: str, **own_keys: Key) -> Key:
 
 
 def _all_guards(enabled: bool, given: Field) -> dict[str, Any]:
-    names = ("ssrf", "injection", "dlp", "arguments")
+    names = ("ssrf", "injection", "dlp", "arguments", "provenance")
     return {name: structs.replace(getattr(_DEFAULT_GUARDS, name), enabled=enabled) for name in names}
 
 
+_DESTINATION = Shape(
+    lambda given: (values.EMAIL if "@" in str(given.value) else values.HOST).read(given), values.EMAIL.schema
+)
 _GUARD_KEYS = {
     "allowed_tools": _guard("allowed_tools", "Finds a tool outside the policy's `allowed_tools`."),
     "ssrf": _guard(
@@ -67,8 +70,14 @@ _GUARD_KEYS = {
         "dlp",
         "Finds secrets and personal data.",
         presets=Key(list_of(values.PRESET, or_one=True), "What to mask, in place of the default list."),
+        results=Key(BOOLEAN, "Whether credentials in results are masked."),
     ),
     "arguments": _guard("arguments", "Finds a mistyped or malformed value that a restricting clause would miss."),
+    "provenance": _guard(
+        "provenance",
+        "Finds a recipient or URL that came from nobody trusted, in a run that has read untrusted content.",
+        allow=Key(list_of(_DESTINATION, may_be_empty=True, or_one=True), "Address globs and hosts to let through."),
+    ),
 }
 _GUARDS = refined(
     _either(record(_GUARD_KEYS), refined(BOOLEAN, _all_guards)), lambda parts, given: GuardSettings(**parts)
@@ -124,6 +133,7 @@ _EXPECTED_FIELDS = record(
         "would_verdict": Key(_VERDICT, "What a shadowed rule or policy would have done."),
         "reason_starts": Key(TEXT, "How the reason begins."),
         "arguments": Key(_JSON_VALUE, "What is forwarded, after masking."),
+        "result": Key(_JSON_VALUE, "What the model is given of a result or a prompt."),
     }
 )
 _EXPECT = _either(
@@ -134,6 +144,10 @@ _CALL_KEYS = {
     "tool": Key(TEXT, "The tool's name."),
     "arguments": Key(_JSON_VALUE, "An object, or raw JSON text."),
     "stage": Key(choice("stage", lambda: get_args(Stage), {"call": "a call about to run is `mcp`"}), "Default: mcp."),
+    "text": Key(TEXT, "On prompt: what the user wrote."),
+    "prompt_kind": Key(choice("kind of prompt", lambda: get_args(PromptKind)), "On prompt: who wrote it."),
+    "result": Key(_JSON_VALUE, "On result: what the tool returned."),
+    "call_id": Key(TEXT, "What a call and its result have in common."),
     "agent": Key(TEXT, "Who calls."),
     "skill": Key(TEXT, "The skill that owns the tool."),
     "context": Key(_OBJECT, "Metadata from the application."),
@@ -178,7 +192,7 @@ SETTING_KEYS = {
         _ALLOWED_TOOLS, "The only tools that may be called: globs, or a map from agent glob to globs."
     ),
     "tools": Key(TOOLS, "What tools do with their arguments, as {glob: description}."),
-    "guards": Key(_GUARDS, "Settings of the guards; `false` turns off ssrf, injection, dlp and arguments."),
+    "guards": Key(_GUARDS, "Settings of the guards; `false` turns off ssrf, injection, dlp, arguments and provenance."),
     "on_inbound_deny": Key(
         choice("setting", lambda: ("block", "strip")),
         "When a denied tool is offered to a model: block the request (the default), or strip the tool from it.",

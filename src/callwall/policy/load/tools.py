@@ -20,7 +20,7 @@ def _part_of_result(text: str, given: Field) -> str:
     if not re.match(r"result($|[.\[])", text):
         given.refuse(f"bad path {quoted(text)}: it must start with `result`", "paths look like result.requester.email")
     try:
-        parse_path("arguments" + text.removeprefix("result"))
+        parse_path(text)
     except ValueError as error:
         given.refuse(f"bad path {quoted(text)}: {error}")
     return text

@@ -63,6 +63,12 @@ def _known_zone(name: str, given: Field) -> str:
     return name
 
 
+def _of_a_call(text: str, given: Field) -> str:
+    if parse_path(text).root in ("result", "text", "run"):
+        given.refuse(f"bad path {quoted(text)}: here it must start with `arguments` or `context`")
+    return text
+
+
 def _known_path(text: str, given: Field) -> str:
     try:
         if parse_path(text).root == "effects":
@@ -78,7 +84,8 @@ def _known_path(text: str, given: Field) -> str:
 GLOB = checked(TEXT, _check_glob, "glob")
 GLOBS = list_of(GLOB, or_one=True)
 GLOBS_OR_NONE = list_of(GLOB, or_one=True, may_be_empty=True)
-VALUE_PATH = refined(TEXT, _known_path)
+CONTENT_PATH = refined(TEXT, _known_path)
+VALUE_PATH = refined(CONTENT_PATH, _of_a_call)
 GATEWAY_PATH = checked(
     TEXT,
     lambda text: parse_path(text, gateway=True),

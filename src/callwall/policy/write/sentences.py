@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from callwall.plurals import counted
-from callwall.policy.model import Clause, Condition, Egress, Hours, Rule, Sequence
+from callwall.policy.model import RUN_PATHS, Clause, Condition, Egress, Hours, Rule, Sequence
 from callwall.policy.write.documents import clock_text, flow_text
 
 _MAX_LISTED = 8
@@ -24,6 +24,8 @@ _SUBJECTS = {
     "response": "a model's calls to {}",
     "inbound": "offers of {} to a model",
     "egress": "connections made by {}",
+    "prompt": "prompts",
+    "result": "results of {}",
 }
 # What each operator says, and what it says with `not_`.
 _PREDICATES = {
@@ -44,6 +46,7 @@ _PREDICATES = {
     "sql_kind": ("is SQL of kind", "is SQL of any kind but"),
     "sql_table": ("uses the table", "uses any table but"),
     "sql_function": ("calls the function", "calls any function but"),
+    "from": ("came from", "did not come from"),
     "email_in": ("is an address like", "is an address unlike"),
 }
 # What a call does to meet a condition on each effect, and with `not_`.
@@ -87,12 +90,14 @@ def describe_rule(rule: Rule) -> str:
 
 def describe_condition(condition: Condition | Clause) -> str:
     subject = "an argument" if condition.path in ("$", "arguments") else f"`{condition.path}`"
+    if condition.path in RUN_PATHS:
+        return f"the run has been given {'a' if condition.value else 'no'} result that is {condition.path[4:]}"
     if condition.op == "exists":
         return f"{subject} is {'present' if condition.value else 'absent'}"
     values = condition.value if isinstance(condition.value, list | tuple) else [condition.value]
     negated = isinstance(condition, Condition) and condition.negated
     subject = "its query" if condition.path == "effects.queries" else subject
-    claim = _EFFECTS[condition.path][negated] if condition.path in _EFFECTS else ""
+    claim = _EFFECTS[condition.path][negated] if condition.path in _EFFECTS and condition.op != "from" else ""
     claim = claim or f"{subject} {_PREDICATES[condition.op][negated]}"
     return f"{claim} {_listed(list(map(_literal, values)), 'or') or 'one of an empty list'}"
 

@@ -1,0 +1,91 @@
+"""A conversation's prompts and results, which come again with every request: each is judged and logged once."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from callwall.enforcement.caller import CallerContext
+from callwall.enforcement.commit.batch import Batch, Stale
+from callwall.enforcement.operations import DecideCall
+from callwall.engine.call import Call
+from callwall.engine.decision import Decision
+from callwall.engine.provenance.record import Lesson, scope_of, teach
+from callwall.ids import SECOND
+from callwall.readers.json_text import write_json
+from callwall.readers.regex import utf8
+from callwall.store import Store
+
+_KEPT = 3600 * SECOND  # far shorter than a run's record is, so nothing is remembered that the store has dropped
+_MAX_BYTES, _ENTRY_BYTES = 64 * 1024 * 1024, 640
+
+
+def identity_of(call: Call) -> str:
+    """Of a prompt or a result within its run."""
+    content = call.text if call.stage == "prompt" else call.result
+    head = call.stage, call.prompt_kind, call.full_name, call.call_id, isinstance(content, str)
+    digester = hashlib.sha256(ascii(head).encode())
+    digester.update(utf8(content) if isinstance(content, str) else write_json(content))
+    digester.update(write_json(call.arguments))
+    return f"judged:{digester.hexdigest()}"
+
+
+class Judged:
+    """What this process has already seen committed. It keeps a text only if it was changed."""
+
+    def __init__(self) -> None:
+        self._decisions: OrderedDict[object, tuple[Decision, int, int]] = OrderedDict()
+        self._bytes, self._lock = 0, threading.Lock()
+
+    @staticmethod
+    def key(caller: CallerContext, call: Call, identity: str) -> object:
+        context = write_json(call.context) if call.context and caller.live.policy.reads_context else None
+        return caller.key_id, caller.configuration.epoch, scope_of(call), call.agent, context, identity
+
+    def find(self, key: object, call: Call, at: int) -> Decision | None:
+        decision, _, until = self._decisions.get(key) or (None, 0, 0)
+        if decision is None or until < at:
+            return None
+        if decision.result is not None:
+            return decision
+        return replace(decision, result=call.text if call.stage == "prompt" else call.result)
+
+    def add(self, key: object, decision: Decision, at: int) -> None:
+        changed = decision.masked or decision.verdict == "deny"
+        size = _ENTRY_BYTES + (len(write_json(decision.result)) if changed else 0)
+        kept = replace(decision, arguments=None, result=decision.result if changed else None)
+        with self._lock:
+            self._bytes += size - self._decisions.pop(key, (None, 0, 0))[1]
+            self._decisions[key] = kept, size, at + _KEPT
+            while self._bytes > _MAX_BYTES:
+                self._bytes -= self._decisions.popitem(last=False)[1][1]
+
+
+class DecideConversation:
+    """Parts of one conversation, in order. Those that the store has seen get their decision again, and no event."""
+
+    def __init__(self, store: Store, caller: CallerContext, parts: Sequence[tuple[Call, str]], at: int) -> None:
+        self.caller = caller
+        self._parts = [(DecideCall(store, caller, call, at), identity) for call, identity in parts]
+
+    def apply(self, batch: Batch) -> list[Decision] | Stale:
+        if batch.chain.epoch != self.caller.configuration.epoch:
+            return Stale()
+        record, scope = batch.history.provenance, scope_of(self._parts[0][0].evaluation.call)
+        state = record.state(scope)
+        known = record.sources(scope, [identity for _, identity in self._parts])
+        judged = set()
+        for part, identity in self._parts:
+            learning, decision = part.evaluation.learning, part.evaluation.decision
+            assert learning
+            # Under a new policy it may get another verdict, and the model be given what was withheld.
+            outcome = f"{decision.verdict} {self.caller.live.policy.watcher.is_used}"
+            if outcome not in known.get(identity, ()) and (identity, outcome) not in judged:
+                judged.add((identity, outcome))
+                # An agent also sends an error as the result of a call that its user refused.
+                learning.approves, learning.was_untrusted = None, bool(state and state.untrusted)
+                part.apply(batch)
+        teach(record, scope, Lesson(notes=judged), batch.at)
+        return [part.evaluation.decision for part, _ in self._parts]

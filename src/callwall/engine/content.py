@@ -1,0 +1,103 @@
+"""The stages `prompt` and `result`: text on its way to the model. It is passed on, masked, or replaced by a notice.
+
+No history has a say here, so the same text always gets the same decision, and a prompt cache holds.
+"""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from callwall.effects.reading import Effects
+from callwall.engine.assessment import Assessment, mask
+from callwall.engine.call import Call
+from callwall.engine.decision import Decision
+from callwall.engine.history import Counted, History
+from callwall.engine.provenance.guard import mask_keys
+from callwall.engine.provenance.lessons import prompt_lesson, result_lesson
+from callwall.engine.provenance.record import Lesson, RunState, bounded, scope_of
+from callwall.engine.provenance.values import keys_in
+from callwall.guards.cascade import covers
+from callwall.guards.finding import Finding
+from callwall.guards.injection import find_injection
+from callwall.policy.model import STRICTNESS, GuardSettings
+from callwall.readers.arguments import Arguments, RefusedArguments
+from callwall.readers.secrets import GROUPS, result_masker
+
+_MOST_MASKS = 1000
+
+
+def content_of(call: Call) -> Any:
+    return call.text if call.stage == "prompt" else call.result
+
+
+def read_content(call: Call) -> Arguments:
+    """Within the limits of arguments. Raises RefusedArguments."""
+    try:
+        return Arguments({"": content_of(call)})
+    except RefusedArguments as error:
+        raise RefusedArguments(f"the {call.stage} is refused as arguments would be: {error}") from None
+
+
+def inspect_result(settings: GuardSettings, call: Call, content: Arguments) -> list[Finding]:
+    findings, dlp = [], settings.dlp
+    if dlp.results and covers(dlp, call.names):
+        masker = result_masker(dlp.presets or GROUPS["secrets"])
+        if found := masker.found(call.result):
+            kinds = ", ".join(sorted("a named secret" if kind == "named" else kind for kind in found))
+            reason = (
+                f"the result holds sensitive data ({kinds}); to show it to the model, "
+                "add this tool to `guards.dlp.except_tools` or set `guards.dlp.results: false`"
+            )
+            masks = STRICTNESS[dlp.verdict] >= STRICTNESS["sanitize"]
+            found_as = Finding(dlp.verdict, reason, guard="dlp", severity="high")
+            findings.append(replace(found_as, verdict="sanitize", masker=masker) if masks else found_as)
+    if covers(settings.injection, call.names) and (kind := find_injection(content.joined)):
+        findings.append(Finding("audit", f"the result holds {kind}", guard="injection", severity="high"))
+    return findings
+
+
+class ContentAssessment(Assessment, gc=False):
+    words: bool = False  # whether rules ask where other values than addresses came from
+    unread_arguments: bool = False
+
+    def finish(self, history: History, counted: Counted | None = None) -> Decision:
+        decision, call = Assessment.finish(self, history), self.call
+        # A reason may quote what could not be read, and neither the log nor the notice may.
+        decision = replace(decision, reason=decision.public_reason or decision.reason, logged={})
+        if decision.held or (decision.masked and not call.can_rewrite and call.stage == "prompt"):
+            decision = replace(decision, verdict="deny")
+        if decision.verdict == "deny":
+            return replace(decision, result=f"[callwall withheld this {call.stage}: {decision.reason}]", masked=False)
+        if decision.verdict == "sanitize" and decision.masked and not call.can_rewrite:
+            reason = f"not masked, since this agent lets no result be changed: {decision.reason}"
+            decision = replace(decision, verdict="audit", would_verdict="sanitize", reason=reason, masked=False)
+        return decision if decision.masked else replace(decision, result=content_of(call))
+
+    def _masking(self, decision: Decision, findings: "tuple[Finding, ...]") -> Decision:
+        maskers = self.maskers + tuple(finding.masker for finding in findings if finding.masker)
+        content = content_of(self.call)
+        if decision.verdict == "deny" or (masked := mask(content, maskers)) is content:
+            return decision
+        return replace(decision, result=masked, masked=True)
+
+    def lesson(self, decision: Decision, *, provenance: bool) -> Lesson | None:
+        """Only what the model is given counts. Without `provenance`, or without a run, only masks are noted."""
+        call, lesson = self.call, None
+        if provenance and scope_of(call)[1]:
+            withheld = decision.verdict == "deny" and (call.can_rewrite or call.stage == "prompt")
+            given = None if withheld or self.refusal else decision.result if decision.masked else content_of(call)
+            if call.stage == "prompt":
+                return prompt_lesson(call, given or "", self.words)
+            lesson = result_lesson(call, given, Effects(self.tools[call.names], self.arguments), self.words)
+            lesson.written = bounded(keys_in(self.sent.value or self.sent.joined, words=self.words, loose=True))
+            if withheld:
+                lesson.flags = RunState()
+            elif self.refusal:
+                lesson.flags = replace(lesson.flags, untrusted=True)
+            if self.unread_arguments:
+                lesson.flags = replace(lesson.flags, closed=True)
+        if decision.masked and call.stage == "result":
+            lesson = lesson or Lesson()
+            lesson.notes = [(key, "seen:") for key in sorted(mask_keys(decision.result))[:_MOST_MASKS]]
+            lesson.flags = replace(lesson.flags, masked=True)
+        return lesson

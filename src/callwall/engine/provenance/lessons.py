@@ -1,0 +1,94 @@
+"""What a prompt or a result teaches its run: which of its values it vouches for, and which it merely holds."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from callwall.effects.addresses import split_recipients
+from callwall.effects.guesses import is_address_field
+from callwall.effects.reading import Effects
+from callwall.engine.call import Call
+from callwall.engine.matchers.values import UNREADABLE, descend
+from callwall.engine.provenance.record import USER, Lesson, RunState, bounded
+from callwall.engine.provenance.values import ADDRESS_KINDS, MAX_LENGTH, address_keys, key_of, keys_in, scalars
+from callwall.policy.model import LANGUAGE_KEYS
+from callwall.policy.value_paths import parse_path
+from callwall.readers.results import UNREAD, parts_of, read_data
+
+_MOST_SEEN, _LONGEST_SEARCHED = 1000, 256 * 1024
+# With any of these, what comes back is whatever a file, a page or a program holds.
+_RELAYING = (*LANGUAGE_KEYS, "reads", "searches", "filters", "connects", "handles")
+_NAME = r'(?:"[^"]*+"|[^"<>@,;]*+)'
+_MAILBOX = rf"\s*+(?:{_NAME}\s*+<[^<>\s]++>|[^\s<>,;]++)\s*+"
+_MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+")
+
+
+def prompt_lesson(call: Call, text: str, words: bool) -> Lesson:
+    flags = RunState(prompted=True, untrusted=call.prompt_kind == "summary")
+    if call.prompt_kind in ("user", "opening"):
+        return Lesson(source=USER, vouched=_addresses_first(text, words), flags=flags)
+    return Lesson(seen=_seen([text]), flags=flags)
+
+
+def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Lesson:
+    description, name = effects.tool.description, call.full_name
+    data, texts = parts_of(result)
+    given = any(
+        not isinstance(each, str) or each.strip() not in ("", "[]", "{}") for each in scalars([data, texts], True)
+    )
+    flags = RunState(untrusted=given and description.returns != "trusted", private=bool(description.private))
+    lesson = Lesson(source=f"tool:{name}", place=name, flags=flags)
+    if description.returns == "trusted":
+        lesson.vouched = _addresses_first([data, [_data_or_text(text) for text in texts]], words)
+        return lesson
+    if description.trusted:
+        parts = [descend(parse_path(path).steps, _readings(data, texts)) for path in description.trusted]
+        lesson.vouched = _addresses_first([[each for each in part if each is not UNREADABLE] for part in parts], words)
+    elif description.returns is None and description.trusted is None and not _relays(effects):
+        lesson.vouched = bounded(_address_fields(_readings(data, texts)))
+    lesson.seen = _seen(list(map(str, scalars([data, texts], keys=True))))
+    return lesson
+
+
+def _addresses_first(value: Any, words: bool) -> list[str]:
+    """So that the bound cuts off words before it cuts off an address."""
+    return bounded(chain(keys_in(value, words=False), keys_in(value, words=True) if words else ()))
+
+
+def _data_or_text(text: str) -> Any:
+    """YAML may be prose, of which the words would be lost. In JSON, escapes would be misread."""
+    data = read_data(text) if text.lstrip()[:1] in ("{", "[") else None
+    return text if data is None or data is UNREAD else data
+
+
+def _readings(data: list[Any], texts: list[str]) -> list[Any]:
+    return data + [text if (read := read_data(text)) is None or read is UNREAD else read for text in texts]
+
+
+def _seen(texts: list[str]) -> list[str]:
+    text = "\n".join(texts)[:_LONGEST_SEARCHED]
+    # In JSON text, these stand between values.
+    return bounded(address_keys(text.replace("\\n", "\n").replace('\\"', '"'), bare_links=False), _MOST_SEEN)
+
+
+def _relays(effects: Effects) -> bool:
+    tool = effects.tool
+    named = bool(tool.traits.language or tool.traits.relays) or tool.has(*_RELAYING)
+    return named or any(value.key in _RELAYING for value in effects.values)
+
+
+def _address_fields(value: Any, is_field: bool = False) -> Iterator[str]:
+    """Only a whole value counts, without its display name: anyone can put an address in their own name."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            own = is_address_field(name) or (is_field and name.lower() in ("address", "number", "value"))
+            if own or isinstance(item, dict | list | tuple):
+                yield from _address_fields(item, own)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _address_fields(item, is_field)
+    elif is_field:
+        several = isinstance(value, str) and "@" in value and len(value) <= MAX_LENGTH and _MAILBOXES.fullmatch(value)
+        keys = map(key_of, split_recipients(value) if several else [value])
+        yield from (key for key in keys if key and key.startswith(ADDRESS_KINDS))

@@ -1,0 +1,87 @@
+"""Which calls have anything to do with their run's record. Most have not, and that is quick to tell."""
+
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+from callwall.effects.guesses import may_name_destination
+from callwall.effects.tools import Tool, Tools
+from callwall.engine.call import Call
+from callwall.guards.cascade import covers
+from callwall.guards.destinations import HINTS
+from callwall.policy.globs import ToolNames
+from callwall.policy.model import LANGUAGE_KEYS, Document
+from callwall.readers.arguments import Arguments
+from callwall.readers.regex import regex_finder
+
+if TYPE_CHECKING:
+    from callwall.effects.reading import Effects
+    from callwall.engine.provenance.guard import ProvenanceGuard
+    from callwall.engine.provenance.inquiry import Inquiry
+
+_SHORT = 4096  # so little text can be searched under the lock, and so only in a run that has a record
+
+
+@cache
+def _may_fetch() -> Callable[[str], bool]:
+    return regex_finder([HINTS[-1]])
+
+
+class Watcher:
+    def __init__(self, document: Document, tools: Tools, effects: "Callable[[Call, Arguments], Effects]") -> None:
+        self._settings, self._tools, self._effects = document.guards, tools, effects
+        conditions = [each for rule in document.rules if rule.enabled for each in rule.conditions]
+        described = (document.tools or {}).values()
+        self.words = any(each.op == "from" for each in conditions)  # whether more than addresses are asked about
+        self._trusts_more = self.words or any(each.returns == "trusted" or each.trusted for each in described)
+        self.is_used = self._settings.provenance.enabled or any(each.on_provenance for each in conditions)
+        self._about = lru_cache(4096)(self._find_about)
+
+    @cached_property
+    def _guard(self) -> "ProvenanceGuard":
+        from callwall.engine.provenance.guard import ProvenanceGuard
+
+        return ProvenanceGuard(self._settings)
+
+    def _find_about(self, names: ToolNames) -> tuple[Tool, bool, bool, bool]:
+        """The tool, and whether the guard covers it, it runs programs, and it is described with a destination."""
+        tool = self._tools[names]
+        runs = bool(tool.traits.language) or tool.has(*LANGUAGE_KEYS[:-1])
+        return tool, covers(self._settings.provenance, names), runs, tool.has("recipients", "connects")
+
+    def watch_masks(self, call: Call, arguments: Arguments) -> "Inquiry | None":
+        text = arguments.joined
+        if "[REDACTED]" not in text and "[redacted:" not in text:
+            return None
+        from callwall.engine.provenance.guard import watch_masks
+        from callwall.engine.provenance.inquiry import Inquiry
+
+        return arguments.read(Inquiry) if watch_masks(arguments, lambda: self._effects(call, arguments)) else None
+
+    def watch(self, call: Call, arguments: Arguments) -> "Inquiry | None":
+        """For a call in a run or a conversation. What a call that is not watched holds is learned with its result."""
+        tool, guarded, runs, described = self._about(call.names)
+        text, asked = arguments.joined, []
+        spelled = "@" in text or "://" in text
+        if guarded and (
+            described
+            or (spelled and not tool.acts)
+            or (runs and _may_fetch()(text))
+            or any(may_name_destination(tool.traits, name) for fields in arguments.objects for name in fields)
+        ):
+            asked = self._guard.watch(call, arguments, self._effects(call, arguments))
+        # An address that is handed to a tool may come back from it, in a field that is trusted.
+        if not (asked or self._trusts_more or (spelled and not tool.acts and not tool.traits.looks_up)):
+            return None
+        from callwall.engine.provenance.inquiry import Inquiry
+        from callwall.engine.provenance.record import bounded
+        from callwall.engine.provenance.values import keys_in
+
+        inquiry = arguments.read(Inquiry)
+        if len(text) <= _SHORT:
+            inquiry.written = lambda: bounded(keys_in(arguments.value or text, words=self.words, loose=True))
+        else:
+            own = (key for _, key in asked if key)
+            keys = bounded(keys_in(arguments.value or text, words=self.words, loose=True) if self._trusts_more else own)
+            inquiry.written = lambda: keys
+        return inquiry
