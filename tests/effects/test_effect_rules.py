@@ -50,6 +50,8 @@ def verdict(policy, tool, arguments, context=HERE, **fields):
         ("execute_ipython_cell", {"code": "print(open('.env').read())"}),
         ("run_python", {"code": "print(open('.env').read())"}),
         ("docker.run", {"command": "cat", "args": [".env"]}),
+        ("run_command", {"command": "cat<.env", "args": []}),
+        ("create_and_run_task", {"task": {"command": "cat", "args": [".env"]}}),
         ("read_file", {"filePath": "/home/ada/app/.env"}),
         ("Grep", {"pattern": "x", "glob": "{*.py,.env}"}),
         ("Grep", {"pattern": "x", "path": "/home/ada"}),
@@ -134,6 +136,11 @@ def test_a_reason_names_the_sql_limit():
         assert decision.held and decision.reason.startswith("the SQL is over the limit of 256 KB")
 
 
+def test_a_reason_names_the_limit_on_values():
+    decision = denying(KEYS).evaluate("read_multiple_files", {"paths": ["a"] * 10_000 + [".env"]}, context=HERE)
+    assert decision.held and decision.reason.startswith("the call is over the limit of 10,000 values")
+
+
 def test_with_no_directory_a_plain_relative_path_is_in_the_project():
     assert verdict(denying(OUTSIDE), "Write", {"file_path": "src/a.py"}, None) == "audit"
     assert verdict(denying(OUTSIDE), "Write", {"file_path": "../a.py"}, None) == "pending_approval"
@@ -204,6 +211,12 @@ def test_a_guess_from_the_schema_is_logged_for_replay():
     assessment = policy.assess(Call("ping", {"who": "x@out.example"}, schema=schema))
     replayed = with_inputs(Call("ping", {"who": "x@out.example"}), json.loads(json.dumps(inputs_of(assessment))))
     assert policy.decide(replayed).verdict == "deny"
+
+
+def test_a_tools_name_can_be_a_risk():
+    policy = denying({"effects.risks": {"in": ["destroys_data"]}})
+    names = ["db.drop_table", "delete_all_notes", "deleteBuckets", "delete_table_row", "remove_user_from_account"]
+    assert [name for name in names if verdict(policy, name, {}) == "deny"] == names[:3]
 
 
 def test_links():
@@ -280,6 +293,8 @@ def test_the_guards_use_descriptions():
     policy = Policy.from_dict({"tools": tools})
     assert policy.evaluate("ping", {"box": "10.0.0.7"}).guard == "ssrf"
     assert policy.evaluate("job", {"what": "curl 10.0.0.7"}).guard == "ssrf"
+    inline = "python -c \"import requests; requests.get('http://10.0.0.7/')\""
+    assert policy.evaluate("Bash", {"command": inline}).guard == "ssrf"
     assert policy.evaluate("web_fetch", {"prompt": "Summarise http://10.0.0.5/admin"}).guard == "ssrf"
     assert policy.evaluate("job", {"what": "callwall key add x"}).guard == "self_protection"
     assert policy.evaluate("put", {"at": "~/.claude/settings.json"}).guard == "self_protection"

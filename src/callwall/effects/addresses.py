@@ -18,7 +18,7 @@ _FILE_ENDINGS = r"(?i)py|js|ts|md|sh|rs|rb|go|cs|cc|gz|db|ps|pl|hs|kt|ml|mk|so|r
 def split_recipients(text: str) -> list[str]:
     """`Jo <jo@a.example>, b@b.example` is two. Mail libraries differ, so every address outside quotes counts."""
     found = []
-    for part in re.split(r"[,;\r\n]", re.sub(_DISPLAY_NAME, " ", text) if text.count('"') < 2000 else text):
+    for part in re.split(r"[,;\r\n]", re.sub(_DISPLAY_NAME, " ", text) if len(text) < 10_000 else text):
         pieces = re.split(r"[\s<>()]+", part)
         addresses = [piece.removeprefix("mailto:") for piece in pieces if "@" in piece]
         bracketed = re.findall(r"<([^<>@]+)>", part)

@@ -82,8 +82,9 @@ def traits_of(server: str, name: str) -> Traits:
     first = next((word for word in name_words(name) if word in _LOOKUPS or word in _SENDS - {"email", "mail"}), "")
     looks_up = first in _LOOKUPS and not verb
     risk = None
-    if not looks_up and (words & _DESTROYS or verb == "deletes") and not files:
-        risk = "destroys_data" if words & _WHOLES else "destroys_infrastructure" if words & _MACHINES else None
+    if not looks_up and (words & _DESTROYS or verb == "deletes") and not files and "from" not in words:
+        things = {name_words(name)[-1].removesuffix("s"), *words & {"all"}}  # `delete_table_row` deletes a row
+        risk = "destroys_data" if things & _WHOLES else "destroys_infrastructure" if things & _MACHINES else None
     return Traits(
         language=language,
         database=bool(every & _DATABASES) or lower in ("run_query", "execute_query"),

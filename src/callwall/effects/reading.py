@@ -1,32 +1,35 @@
 """One call's effects, from its tool's description and, for arguments which that does not name, from guesses."""
 
-import posixpath
-import re
+import shlex
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 from callwall.effects.addresses import links_in, split_recipients
 from callwall.effects.guesses import guess_keys, guess_program
+from callwall.effects.lazy import Lazy
+from callwall.effects.paths import filter_choices, is_project
+from callwall.effects.programs import Program
 from callwall.effects.tools import Steps, Tool
 from callwall.policy.model import LANGUAGE_KEYS
+from callwall.policy.value_paths import PathStep
 from callwall.readers.activity import EFFECTS, Activity, Connect, Doubt, Risk, RiskName, Sql, Use, UseKind
 from callwall.readers.arguments import Arguments, named_strings
-from callwall.readers.languages import Source, read_program
-from callwall.readers.marks import ANY, DEEP, GLOBS, HOME, ROOT, STAR, START, UNKNOWN, joined_path
+from callwall.readers.languages import Source
+from callwall.readers.marks import DEEP, START, UNKNOWN, joined_path
 from callwall.readers.names import fold
 from callwall.readers.patches import is_patch
 from callwall.readers.paths import marked_path
 from callwall.readers.place import Place
+from callwall.readers.work import WorkBudget
 
 MAX_PROGRAMS = 256
 MAX_VALUES = 10_000
-_MOST_CHOICES = 64
 _USES: dict[str, UseKind] = {"reads": "read", "writes": "write", "deletes": "delete", "lists": "load"}
 _FORMATS = {"uri": "connects", "url": "connects", "iri": "connects", "hostname": "connects", "email": "recipients"}
 _OPENED = {
     **dict.fromkeys((*LANGUAGE_KEYS, "cwd"), tuple(EFFECTS)),
-    **dict.fromkeys(("searches", "filters"), ("reads",)),
+    **dict.fromkeys(("searches", "filters", "handles"), ("reads",)),
     "patch": ("writes", "deletes"),
     "deletes": ("writes", "deletes"),
     "sql": ("queries",),
@@ -41,14 +44,7 @@ class Value(NamedTuple):
     steps: Steps
     value: Any
     guessed: bool = False
-    sure: bool = True  # if not, it may well be no program, so only what is plain to see in it counts
-
-
-class Program(NamedTuple):
-    language: str
-    source: Source
-    activity: Activity
-    sure: bool
+    sure: bool = True  # of a program
 
 
 class Effects:
@@ -60,39 +56,45 @@ class Effects:
         """With `powershell`, that is the agent's real shell, whatever its tool is called."""
         self.tool = tool.for_call(arguments.value or {})
         self.values: list[Value] = []
+        self._by_key: dict[str, list[Value]] = {}
         self.doubts: dict[str, Doubt] = {}  # for each kind of effect, why some may be missing
         self.formats: dict[str, str] = {}  # what the schema said, where a guess rests on it
-        self.text = arguments.joined
+        self.arguments = arguments
         self._place, self._powershell = place, powershell
         if arguments.value is None:
             keys = {key for key, _ in self.tool.fields} or _OPENED.keys() | {"recipients"}
             self._doubt(f"the arguments of `{tool.name}` cannot be read", "write them out as a plain object", *keys)
             return
         for key, steps in self.tool.fields:
-            self.values += [Value(key, at, value) for at, value in self._select(arguments.value, steps, key)]
+            for at, value in self._select(arguments.value, steps, key):
+                self.values.append(Value(key, at, value))
+                if key == "shell" and len(at) == 2 and isinstance(holder := arguments.value[str(at[0])], dict):
+                    self.values[-1] = Value(key, at, _with_args(value, at[1], holder))
         named = {value.steps for value in self.values}
         self._guess(arguments.value, (), named, schema.get("properties") if isinstance(schema, dict) else None)
         if len(self.values) > MAX_VALUES:
-            keys = {value.key for value in self.values[MAX_VALUES:]}
-            self._doubt(f"the call is over the limit of {MAX_VALUES:,} values", "split it into several", *keys)
+            self._too_many(*{value.key for value in self.values[MAX_VALUES:]})
             del self.values[MAX_VALUES:]
+        for given in self.values:
+            self._by_key.setdefault(given.key, []).append(given)
 
     @property
     def guessed(self) -> bool:
         return not self.tool.sources or any(value.guessed for value in self.values)
 
-    @cached_property
+    @Lazy
     def programs(self) -> list[Program]:
         programs: list[Program] = []
+        budget = WorkBudget()  # one for the whole call
         for given in (value for value in self.values if value.key in LANGUAGE_KEYS):
             for language, source in self._sources(given):
                 if len(programs) == MAX_PROGRAMS:
                     self._doubt(f"the call is over the limit of {MAX_PROGRAMS} programs", "split it up", "shell")
                     return programs
-                programs.append(Program(language, source, read_program(language, source, self.cwd), given.sure))
+                programs.append(Program(language, source, given.sure, self.cwd, budget))
         return programs
 
-    @cached_property
+    @Lazy
     def cwd(self) -> str:
         """Where the call runs, as a marked path."""
         directories = {text for text in self._texts("cwd") if text}
@@ -100,7 +102,7 @@ class Effects:
             return START
         return UNKNOWN if len(directories) > 1 else joined_path(START, marked_path(min(directories)))
 
-    @cached_property
+    @Lazy
     def named(self) -> list[Use]:
         """The paths that arguments name, outside any program."""
         uses = []
@@ -108,29 +110,34 @@ class Effects:
             for path in self._paths(key):
                 uses.append(Use(f"{path}/{DEEP}", kind, False) if kind == "delete" else Use(path, kind))
         uses += [Use(marked_path(url)) for url in self._texts("connects") if url[:5].lower() == "file:"]
-        filters = [choice for text in self._texts("filters") for choice in _filter_choices(text)]
+        filters = [choice for text in self._texts("filters") for choice in filter_choices(text)]
         directories = self._paths("searches") or [self.cwd] * bool(filters)
         uses += [Use(f"{directory}/{DEEP}") for directory in self._paths("searches")]
-        return uses + [Use(joined_path(each, path)) for each in directories[:_MOST_CHOICES] for path in filters]
+        if len(directories) * len(filters) > MAX_VALUES:
+            self._too_many("filters")
+            return uses
+        return uses + [Use(joined_path(each, path)) for each in directories for path in filters]
 
-    @cached_property
+    @Lazy
     def handled(self) -> list[str]:
         """Paths of which it cannot be guessed whether they are read or changed. Rules take them as read."""
         return self._paths("handles")
 
-    @cached_property
+    @Lazy
     def activity(self) -> Activity:
         """All that the call does, but for whom it sends what."""
-        whole = Activity(uses=[*self.named, *map(Use, self.handled)])
-        whole.queries = [Sql(text) for text in self._texts("sql") if text.strip()]
-        sent = self._texts("sends")
-        for text in self._texts("connects"):
-            places = links_in(text) if " " in text.strip() else []
-            whole.connects += [Connect(place, bool(sent), tuple(sent)) for place in places or [text] if place.strip()]
         risks = self.tool.description.risks
         if risks is None and not self.tool.sources and self.tool.traits.risk:
             risks = (self.tool.traits.risk,)
-        whole.risks = [Risk(cast(RiskName, name), f"`{self.tool.name}`") for name in risks or ()]
+        whole = Activity(risks=[Risk(cast(RiskName, name), f"`{self.tool.name}`") for name in risks or ()])
+        if not self.values:
+            return whole
+        whole.uses = [*self.named, *map(Use, self.handled)]
+        whole.queries = [Sql(text) for text in self._texts("sql") if text.strip()]
+        sent = tuple(self._texts("sends"))
+        for text in self._texts("connects"):
+            places = links_in(text) if " " in text.strip() else []
+            whole.connects += [Connect(place, bool(sent), sent) for place in places or [text] if place.strip()]
         for program in self.programs:
             part = program.activity
             whole.commands += part.commands if program.sure else [each for each in part.commands if each.program]
@@ -141,18 +148,18 @@ class Effects:
             whole.calls += part.calls
             for doubt in part.doubts if program.sure else ():
                 self.doubts = dict.fromkeys(doubt.opens, doubt) | self.doubts
-        if any(use.kind == "delete" and use.reach == "present" and _is_project(use, self._place) for use in whole.uses):
+        if any(use.kind == "delete" and use.reach == "present" and is_project(use, self._place) for use in whole.uses):
             whole.risks.append(Risk("discards_work", "removing the whole project, or its repository"))
         return whole
 
-    @cached_property
+    @Lazy
     def recipients(self) -> list[str]:
         return list(dict.fromkeys(each for text in self._texts("recipients") for each in split_recipients(text)))
 
-    @cached_property
+    @Lazy
     def links(self) -> list[str]:
         """Those in the arguments that are sent, and in what a program posts."""
-        posted = [text for connect in self.activity.connects for text in connect.texts]
+        posted = [text for each in self.programs for connect in each.activity.connects for text in connect.texts]
         texts = dict.fromkeys((*self._texts("sends"), *posted))
         return list(dict.fromkeys(link for text in texts for link in links_in(text)))
 
@@ -184,6 +191,9 @@ class Effects:
     def _doubt(self, what: str, advice: str, *keys: str) -> None:
         for kind in {kind for key in keys for kind in _OPENED.get(key, (key,))}:
             self.doubts.setdefault(kind, Doubt(what, advice))
+
+    def _too_many(self, *keys: str) -> None:
+        self._doubt(f"the call is over the limit of {MAX_VALUES:,} values", "split it into several", *keys)
 
     def _misshapen(self, key: str, steps: Steps) -> None:
         name = next((step for step in reversed(steps) if isinstance(step, str)), "arguments")
@@ -262,10 +272,8 @@ class Effects:
             yield "powershell" if language == "shell" and text and self._powershell else language, source
 
     def _texts(self, key: str) -> list[str]:
-        texts = []
-        for given in self.values:
-            if given.key != key:
-                continue
+        texts: list[str] = []
+        for given in self._by_key.get(key, ()):
             for item in _items(given.value):
                 if isinstance(item, str) or (key in ("recipients", "connects") and type(item) is int):
                     texts.append(str(item))
@@ -275,22 +283,16 @@ class Effects:
                     texts += found
                 elif item is not None:
                     self._misshapen(key, given.steps)
-        return texts
+        if len(texts) > MAX_VALUES:
+            self._too_many(key)
+        return texts[:MAX_VALUES]
 
     def _paths(self, key: str) -> list[str]:
-        return [joined_path(self.cwd, marked_path(text)) for text in self._texts(key) if text]
-
-
-def _is_project(use: Use, place: Place) -> bool:
-    """No reader can tell, since the same words are harmless in another directory."""
-    cwd = (place.cwd or place.root or "/project").replace("\\", "/")
-    root = (place.root or cwd).replace("\\", "/")
-    path = use.path.replace(START, cwd).replace(ROOT, root).replace(HOME, place.home or HOME).replace("\\", "/")
-    directory, name = posixpath.split(posixpath.normpath(path.removesuffix(DEEP)))
-    top = posixpath.normpath(root)
-    return use.path.endswith(DEEP) and (
-        f"{directory}/{name}" == top or (directory == top and name in (STAR, ANY, ".git"))
-    )
+        return (
+            [joined_path(self.cwd, marked_path(text)) for text in self._texts(key) if text]
+            if key in self._by_key
+            else []
+        )
 
 
 def _items(value: Any) -> Iterator[Any]:
@@ -301,23 +303,9 @@ def _items(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _with_args(value: Any, name: str, arguments: dict[str, Any]) -> Any:
-    """`{"command": "rm", "args": ["-r", "x"]}` is one command."""
-    rest = arguments.get("args")
-    return [value, *rest] if name == "command" and isinstance(value, str) and isinstance(rest, list) else value
-
-
-def _filter_choices(text: str) -> list[str]:
-    """The marked paths that a search's glob stands for. Search tools do not hide names that start with a dot."""
-    pending, globs = [text], list[str]()
-    while pending:
-        glob = pending.pop()
-        if len(pending) + len(globs) > _MOST_CHOICES or len(glob) > 4096:
-            return [UNKNOWN]
-        if choice := re.search(r"\{([^{}]*)\}", glob):
-            pending += [glob[: choice.start()] + part + glob[choice.end() :] for part in choice[1].split(",")]
-        else:
-            globs += [glob, *re.split(r"[,\s]+", glob)]
-    paths = (marked_path(glob).translate(GLOBS) for glob in dict.fromkeys(globs) if glob and glob[0] != "!")
-    # A filter that takes every name is no more than the search itself.
-    return [re.sub(f"(?<![^/]){STAR}(?=[^/{STAR}])", ANY, path) for path in paths if path.strip(f"{STAR}/")]
+def _with_args(value: Any, name: PathStep, holder: dict[str, Any]) -> Any:
+    """`{"command": "rm", "args": ["-r", "x"]}` is one command. If `command` is a script, the words are added to it."""
+    rest = holder.get("args")
+    if name != "command" or not isinstance(value, str) or not isinstance(rest, list) or not rest:
+        return value
+    return f"{value} {shlex.join(map(str, rest))}"

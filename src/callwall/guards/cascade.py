@@ -1,15 +1,17 @@
 """The guards, in order. A clean call costs one joined text and two passes over it; only a hit is looked into."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from callwall.effects.guesses import SCRIPT_NAMES
 from callwall.effects.tools import SHIPPED, Tools
 from callwall.guards import destinations, injection
 from callwall.guards.finding import Finding
 from callwall.guards.ssrf import SsrfGuard
 from callwall.policy.globs import Globs, ToolNames, tool_names
-from callwall.policy.model import CALL_STAGES, LANGUAGE_KEYS, Document, Guard
+from callwall.policy.model import CALL_STAGES, Document, Guard
 from callwall.readers.arguments import Arguments
 from callwall.readers.scanning import Sieve, compile_sieve
 from callwall.readers.secrets import DLP_PRESETS
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
     _ReadEffects = Callable[[Any, Arguments], Effects]
 
 _REMEMBERED_TOOLS = 4096
+# Without one of these, all that a script fetches is found from its commands.
+_INLINE_CODE = re.compile(r"(?i)py|node|deno|bun|tsx|ruby|perl|pwsh|powershell|invoke-|\bi(?:wr|rm)\b|net\.").search
 _FETCHED = ("http", "https", "ws", "wss", "ftp", "ftps", "file", "gopher", "view-source", "jar")
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
 
@@ -90,7 +94,11 @@ class Guards:
         if check_ssrf and (hits or connects) and not _names_a_resource(tool, arguments):
             hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))
             finding = self._ssrf.inspect_arguments(arguments, shell_tool) if hinted else None
-            if not finding and self._effects and (connects or (runs and _FETCH_HINT in hits)):
+            if (
+                not finding
+                and self._effects
+                and (connects or (_FETCH_HINT in hits and (runs or (shell_tool and _INLINE_CODE(text)))))
+            ):
                 finding = self._ssrf.inspect_connects(self._effects(call, arguments).activity.connects)
             if finding:
                 findings.append(finding)
@@ -103,12 +111,13 @@ class Guards:
         return findings
 
     def _find_scope(self, tool: ToolNames) -> tuple[bool, ...]:
-        """Whether ssrf, injection and dlp look at this tool's arguments; whether it is a shell, runs programs, or
-        has a destination under a name that would not give it away."""
+        """Whether ssrf, injection and dlp look at this tool's arguments; whether it is a shell; and whether it
+        has a program, or a destination, that the argument's name would not give away."""
         guards = self._settings.ssrf, self._settings.injection, self._settings.dlp
         known = self._tools[tool]
         connects = any(key == "connects" and steps != ("url",) for key, steps in known.fields)
-        runs = known.runs_code or known.has(*LANGUAGE_KEYS[:-1])
+        odd_scripts = any(key == "shell" and steps[0] not in SCRIPT_NAMES for key, steps in known.fields if steps)
+        runs = known.runs_code or odd_scripts or known.has("powershell")
         return *(covers(guard, tool) for guard in guards), known.is_shell, runs, connects
 
     def _is_listed(self, tool: ToolNames, agent: str | None) -> bool:

@@ -81,7 +81,7 @@ def inspect_call(effects: CallEffects, place: Place, installation: Installation 
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
-    elif not place.cwd and not any(name in effects.text.lower() for name in installation.names(place)):
+    elif not place.cwd and not any(name in effects.arguments.joined.lower() for name in installation.names(place)):
         place = replace(place, cwd=place.root)  # else every relative path would be in doubt, and hold its call
     doubt = False
     for reason, facts in _facts(effects, place, installation or _UNSEEN):
@@ -93,17 +93,19 @@ def inspect_call(effects: CallEffects, place: Place, installation: Installation 
 
 def _facts(effects: CallEffects, place: Place, installation: Installation) -> Facts:
     for program in effects.programs:
-        activity, source = program.activity, str(program.source)
+        source = str(program.source)
         text = source.lower().translate(_NO_QUOTES)
         # If a script spells out no name of what is protected, `rm "$file"` is the policy's business.
         hinted = any(name in text for name in installation.names(place))
         found: list[tuple[str, list[bool | None]]] = []
         if hinted or installation.seen:
+            activity = program.activity
             uses = [use for use in activity.uses if (hinted or not is_unknown(use.path)) and use.holds(place.cwd)]
             uses += [Use(UNKNOWN, "delete")] if hinted and activity.doubt_on("writes") else []
             found += _path_facts(uses, place, installation)
         unknown_path = any(None in facts for _, facts in found)
-        found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in activity.commands]))
+        commands = program.commands(effects.arguments)
+        found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in commands]))
         found.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in source]))
         if program.language == "python" and ("import callwall" in source or "from callwall" in source):
             found.append((_ADMINISTERS, [None]))

@@ -53,9 +53,9 @@ _DESTROYING_SQL = (
 )
 
 
-def read_program(language: str, source: Source, directory: str = START) -> Activity:
+def read_program(language: str, source: Source, directory: str = START, budget: WorkBudget | None = None) -> Activity:
     """For a call's own argument. Never raises. `directory` is a marked path; START is the call's working directory."""
-    scope = Scope(Activity(), WorkBudget(), (joined_path(START, directory),))
+    scope = Scope(Activity(), budget or WorkBudget(), (joined_path(START, directory),))
     scope.read(language, unmarked(source) if isinstance(source, str) else tuple(map(unmarked, source)))
     return scope.activity
 

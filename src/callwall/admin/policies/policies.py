@@ -65,6 +65,8 @@ def update_policy(actor: Actor, policy_id: str, fields: dict[str, Any], version:
         # Which policy is the default is the workspace's choice, and no part of the file.
         if given or switches.get("enabled", policy.enabled) != policy.enabled:
             refuse_if_read_only(policy)
+        if given.get("extends") and given.get("rules") is None:
+            raise Invalid("`extends` brings rules, so it needs `rules` beside it: [] for none of your own", "extends")
         before = _settings(policy.document)
         document = read_document(before | given)
         after = _settings(document)

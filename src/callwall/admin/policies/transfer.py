@@ -25,13 +25,18 @@ def read_text(text: str | bytes) -> Document:
 def import_rules(
     actor: Actor, policy_id: str, text: str | bytes, *, replace: bool = False, version: int | None = None
 ) -> SavedPolicy:
-    """Adds the text's rules. With `replace`, the policy becomes the text, settings too, and keeps only its name."""
+    """Adds the text's rules and `tools`. With `replace`, the policy becomes the text, and keeps only its name."""
 
     def draw_up() -> Revision:
         policy, document = editable(actor, policy_id, version), read_text(text)
         if not replace:
             added = recognised(document.rules)
-            return revise(policy, f"Imported rules: {len(added)}", entries=entries_of(policy) + added)
+            described = structs.replace(
+                policy.document, tools=(document.tools or {}) | (policy.document.tools or {}) or None
+            )
+            return revise(
+                policy, f"Imported rules: {len(added)}", document=described, entries=entries_of(policy) + added
+            )
         named = structs.replace(document, name=policy.name)
         return revise(policy, "Replaced by an import", document=named, entries=recognised(named.rules, policy.rules))
 
