@@ -140,10 +140,12 @@ class _Assignment:
         if not kind or doubled:
             return []
         if b":" in link and self._line.endswith((b"$", b"${")):  # a shell variable, perhaps with a default
-            return self._enclosed(kind, rb"-?([^}\s]*\d[^}\s]*)\}")
+            return self._enclosed(kind, rb"-?([^{}\s\d]*+\d[^{}\s]*+)\}")
         if form == "encoded":
             return self._enclosed(kind, rb"([^\s\x00]+?)(?:&quot;|%22)")
         if form == "element":
+            if not re.search(rb"<(?:\w+:)?$", self._line):
+                return []
             return self._enclosed(kind, rb"([^<]*[^<\s\]])(?:\]\]>)?\s*</[\w:]*%b>" % re.escape(self._name.encode()))
         if form == "below":
             return self._series(kind, at, rb"""\\*["']?\s+- """)
