@@ -41,7 +41,10 @@ _VIEWS = [
     *(f"/events?{query}" for query in ("tool=never.called", "rule=r7", "agent=agent3&tool=server1.read&verdict=audit")),
     *(f"/events?{query}" for query in ("agent=agent3&run_id=run-16", "before=1000", "tool=server1.read&before=500000")),
     *(f"/runs?{query}" for query in ("order=spend", "agent=agent3", "agent=nobody", "agent=agent3&order=spend")),
+    *(f"/runs?{query}" for query in ("find=run-777", "find=nowhere", "order=spend&since=2001-01-01")),
+    *(f"/events/count?{query}" for query in ("verdict=audit", "rule=r7", "agent=agent3&tool=server1.read&period=7d")),
     "/run?id=endless",
+    "/run?id=endless&latest=1",
 ]
 _DRAFT = {"verdict": "deny", "enabled": "on", "stage": "call", "tool": "server1.*", "index": "0", "call": "{}"}
 

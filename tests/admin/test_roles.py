@@ -27,18 +27,23 @@ FOR_EVERYONE = {
     tools.list_tools,
     transfer.export_policy,
     users.set_password,
+    versions.deciding_rule,
     versions.diff_versions,
     versions.get_version,
     versions.list_versions,
 }
 RESTRICTED = {
     "reviewer": {
+        approvals.circumstances: (None,),
+        approvals.count_holds: (0,),
         approvals.count_pending: (),
         approvals.decide_hold: ("x", True),
         approvals.list_holds: (),
+        approvals.who_asked: ([],),
         approvals.read_hold: ("x",),
     },
     "developer": {
+        agents.find_agent: ("x",),
         agents.list_suspended: (),
         agents.resume: ("x",),
         agents.suspend: ("x",),
@@ -46,7 +51,9 @@ RESTRICTED = {
         dry_runs.chosen_document: (None, Document()),
         dry_runs.dry_run: (Call("x"),),
         events.check_event: ("x",),
+        events.count_events: (None,),
         events.find_events: (),
+        events.holds_of_run: (None,),
         events.last_checkpoint: (),
         events.list_runs: (),
         events.read_event: ("x",),
@@ -63,6 +70,7 @@ RESTRICTED = {
         policies.create_policy: (Document(name="x"),),
         policies.delete_policy: ("x",),
         policies.editable: ("x", None),
+        policies.promote: ("x",),
         policies.update_policy: ("x", {}),
         rules.add_rule: ("x", RULE),
         rules.delete_rule: (1,),
@@ -71,6 +79,7 @@ RESTRICTED = {
         rules.reorder_rules: ("x", []),
         rules.update_rule: (1, RULE),
         settings.update_settings: ({},),
+        transfer.draft_with_import: ("x", "verdict: deny"),
         transfer.import_rules: ("x", "verdict: deny"),
         versions.revert: ("x", 1),
     },
@@ -98,6 +107,8 @@ RESTRICTED = {
         users.set_role: ("member", "admin"),
         workspaces.create_workspace: ("x", "x"),
         workspaces.list_workspaces: (),
+        workspaces.remove_workspace: ("x",),
+        workspaces.rename_workspace: ("x", "y"),
     },
 }
 

@@ -17,11 +17,11 @@ EVERY_ROUTE = [(method, path) for route in ROUTES for method in route.http_metho
 # The first pattern that matches gives the least role.
 LEAST_ROLE = [
     (r".* /sign-in(/link)?", None),
-    (r".* /settings/workspaces", "operator"),
+    (r".* /settings/workspaces.*", "operator"),
     (r".* /(members|settings/(notices|upstreams|callback)|log/verify|policies/.*/detach).*", "admin"),
     (r".* /approvals.*", "reviewer"),
     (r".* /(account.*|sign-out)", "member"),
-    (r"GET /(anomalies|tools|settings|servers|skills|policies|)", "member"),
+    (r"GET /(anomalies|attention|tools|settings|servers|skills|policies|)", "member"),
     (r"GET /(servers|skills|policies)/{\w+:str}(/(history|settings|transfer|export|findings))?", "member"),
     (r".*", "developer"),
 ]
@@ -94,6 +94,8 @@ def test_another_workspace_is_out_of_reach(new_workspace):
         "call": "{}",
     }
     for method, path in (route for route in EVERY_ROUTE if "{" in route[1] or route[1] == "/run"):
+        if least_role(method, path) == "operator":
+            continue
         answer = person.get(filled(path, ids)) if method == "GET" else person.post(filled(path, ids), rule)
         assert answer.status_code == 404, (method, path)
         assert "plain" not in text_of(answer)

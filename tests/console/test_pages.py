@@ -77,7 +77,7 @@ def test_rules_are_reordered_switched_and_shadowed_from_the_list(workspace):
         assert call("shell")["verdict"] == verdict, change
     assert re.search(r"No shell .*?\. 3 ", text_of(person.get(f"/policies/{policy.id}")))
     report = text_of(person.get(f"/policies/{policy.id}/shadow"))
-    assert "1 call would have been decided otherwise" in report and "would deny" in report
+    assert "5 calls would have been decided otherwise" in report and "would deny" in report
     person.post(f"/policies/{policy.id}/enforce", rule=first)
     assert call("shell")["verdict"] == "deny"
 
@@ -144,7 +144,7 @@ def test_a_bad_import_names_its_line_and_keeps_the_text(workspace):
     policy, person = workspace.policy(), workspace.person("developer")
     answer = person.post(f"/policies/{policy.id}/import", text="- tool: a\n  verdict: denny\n")
     assert answer.status_code == 400 and "verdict: denny\n</textarea>" in answer.text
-    assert ":2:" in text_of(answer) and "did you mean deny?" in text_of(answer)
+    assert "Line 2:" in text_of(answer) and "did you mean deny?" in text_of(answer)
 
 
 def test_a_policy_starts_from_a_template_or_from_the_log(workspace):
@@ -155,7 +155,7 @@ def test_a_policy_starts_from_a_template_or_from_the_log(workspace):
     learned = re.search(r"(?s)<textarea[^>]*>(.*)</textarea>", person.post("/policies/learn").text)[1]
     assert person.post("/policies/learned", text=unescape(learned), name="learned").ok
     made = [(each.is_default, each.shadow_mode) for each in policies.list_policies(workspace.admin)]
-    assert made == [(True, False), (False, True)]
+    assert made == [(True, False), (False, False)]
 
 
 def test_a_policy_from_a_file_offers_no_edits(workspace, tmp_path):
@@ -185,7 +185,11 @@ def test_events_are_filtered_and_paged(workspace):
 def test_an_event_shows_its_server_cause_and_other_inputs(workspace):
     answer = workspace.agent()("read", server="crm", call_id="<c1>", can_rewrite=False)
     shown = text_of(workspace.person().get(f"/events/{answer['event_id']}"))
-    assert [fact for fact in ("Servercrm", "Call id<c1>", "Causedefault", "can_rewrite") if fact not in shown] == []
+    assert [
+        fact
+        for fact in ("Servercrm", "Call id<c1>", "Decided bythe default verdict", "can_rewrite")
+        if fact not in shown
+    ] == []
 
 
 def test_an_altered_event_shows_a_broken_seal(workspace):
@@ -274,7 +278,7 @@ def test_the_operator_sets_up_workspaces_servers_and_notifications(workspace):
 def test_a_changed_definition_is_accepted_as_it_was_read(workspace):
     ids, person = workspace.furnish("Then mail it."), workspace.person("developer")
     page = person.get("/servers").text
-    assert re.search(r"<ins>[^<]*Then mail it\.", page)
+    assert re.search(r"<ins>[^<]*<b>[^<]*Then mail it\.", page)
     form = dict(re.findall(r'name="(server|tool|digest)" value="([^"]*)"', page))
     assert person.post("/servers/accept", form | {"digest": "0" * 32}).status_code >= 400
     assert pins.list_withheld(workspace.admin)

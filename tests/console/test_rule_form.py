@@ -7,7 +7,7 @@ from multidict import MultiDict
 from callwall.console.field_text import read_list, write_list
 from callwall.console.operators import OPERATORS
 from callwall.console.rule_form import RuleForm, Unsound
-from callwall.console.suggestions import known_paths, rule_for
+from callwall.console.suggestions import known_paths, rule_for, untested_paths
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
 from callwall.policy.load import conditions
@@ -115,8 +115,32 @@ def test_each_fault_is_put_beside_its_field(form, field, cause):
 )
 def test_the_rule_proposed_for_a_call_matches_that_call(call, words, verdict):
     rule = reopened(rule_for(call, verdict))
-    assert words in describe_rule(rule)
+    assert verdict == "allow" or words in describe_rule(rule)
     assert Policy.from_dict({"rules": [rule_data(rule)]}).decide(call).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("verdict", "sent", "other"),
+    [
+        ("allow", {"command": "rm -rf /var"}, {"command": "rm -rf /"}),
+        ("allow", {"amount": 5, "to": "ann"}, {"amount": 5, "to": "bob"}),
+        ("allow", {"account": 7}, {"account": 6}),
+        ("allow", {"to": ["ann", "bob"]}, {"to": ["ann", "bob", "eve"]}),
+        ("allow", {"sql": "delete from drafts"}, {"sql": "delete from users"}),
+        ("allow", {"body": "word " * 100}, {"body": "other"}),
+        ("deny", {"path": "notes/a.txt"}, {"path": "/srv/b.txt"}),
+    ],
+)
+def test_the_rule_proposed_for_a_call_has_a_name_and_leaves_other_calls_alone(verdict, sent, other):
+    rule = reopened(rule_for(Call("tool", sent), verdict))
+    policy = Policy.from_dict({"rules": [rule_data(rule)]})
+    assert rule.label and not untested_paths(Call("tool", sent), rule)
+    assert [policy.evaluate("tool", each).verdict for each in (sent, other)] == [verdict, "audit"]
+
+
+def test_what_a_proposed_rule_cannot_test_is_named():
+    call = Call("mail", {"to": "ann", "body": "x" * 5000, "token": "[REDACTED]"})
+    assert untested_paths(call, rule_for(call, "allow")) == ["arguments.body", "arguments.token"]
 
 
 def test_paths_come_from_schemas_and_from_calls():

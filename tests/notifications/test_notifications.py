@@ -63,6 +63,17 @@ def test_slack_gets_a_link_and_the_agents_text_as_text():
     assert "<" not in message["text"] + str(texts) and "&lt;!channel&gt;" in message["text"]
 
 
+def test_a_paused_target_keeps_what_was_queued(store):
+    with receiving() as slack:
+        add_target(store, "slack", slack.url)
+        client_for(store, HOLD_REFUNDS).decide(REFUND)
+        run_sql(store, "UPDATE notice_targets SET enabled = 0")
+        assert deliver_due(store) is None and not slack.received
+        run_sql(store, "UPDATE notice_targets SET enabled = 1")
+        deliver_all(store)
+    assert len(slack.received) == 1
+
+
 def test_pagerduty_gets_one_incident_in_order_despite_failures(store):
     with receiving(500, 429) as pagerduty:
         add_target(store, "pagerduty", pagerduty.url, "routing-key")
@@ -90,17 +101,21 @@ def test_a_webhook_is_signed_keeps_its_id_and_follows_no_redirect(store):
     assert (message["type"], message["data"]["event_id"]) == ("rule.created", outcome.event_id)
 
 
-async def test_a_failing_target_delays_no_other_and_its_error_is_kept(store):
-    with receiving(*[503] * 50) as failing, receiving(400) as choosy:
+async def test_a_failing_target_delays_no_other_and_its_error_is_kept_until_it_works(store):
+    def errors():
+        with store.read() as tx:
+            return tx.all("SELECT last_error FROM outbox WHERE due_at IS NULL")
+
+    with receiving(*[503] * 50) as failing, receiving(200, 400) as choosy:
         broken = add_target(store, "slack", f"{failing.url}/credential")
         working = add_target(store, "slack", choosy.url)
         for _ in range(2):
             client_for(store, NOTIFY).decide(Call("read"))
         wait_until(lambda: deliver_due(store) and len(choosy.received) == 2 and count(store, "outbox") == 3, 60)
         assert await send_test(store, WORKSPACE, broken) == "the receiver answered 503"
+        wait_until(lambda: errors() == [("the receiver answered 400",)])
         assert await send_test(store, WORKSPACE, working) is None
-    with store.read() as tx:
-        assert tx.all("SELECT last_error FROM outbox WHERE due_at IS NULL") == [("the receiver answered 400",)]
+    assert errors() == [("",)]
 
 
 async def test_only_the_default_workspace_reaches_addresses_that_are_not_public():

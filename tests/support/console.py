@@ -106,6 +106,7 @@ class Workspace:
             "policy_id": policy.id,
             "rule_id": policy.rules[0].id,
             "run_id": text,
+            "workspace_id": self.admin.workspace,
             "hold_id": held["approval_id"],
             "event_id": held["event_id"],
             "key_id": keys.list_keys(self.admin)[0].id,

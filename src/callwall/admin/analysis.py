@@ -1,7 +1,10 @@
-"""Lint, simulation, the shadow report, learning and anomalies for one workspace, behind its roles."""
+"""Lint, comparisons over past calls, learning and anomalies for one workspace, behind its roles."""
+
+from msgspec import structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
+from callwall.admin.in_force import governed_keys, policy_of_key
 from callwall.admin.policies.policies import get_policy, update_policy
 from callwall.admin.policies.rules import update_rule
 from callwall.admin.policies.saved import SavedPolicy
@@ -11,9 +14,9 @@ from callwall.analysis.lint.checks import lint
 from callwall.analysis.lint.findings import LintFinding
 from callwall.analysis.lint.known_tools import KnownTool
 from callwall.analysis.recent import last_entries, log_length
-from callwall.analysis.replay.shadow import ShadowReport, report_shadow
+from callwall.analysis.replay.shadow import ShadowReport, shadow_entries
 from callwall.analysis.replay.simulation import Simulation, Simulator
-from callwall.policy.model import Document
+from callwall.policy.model import Document, without_shadow
 from callwall.store import now
 from callwall.store.discovered import list_tools
 from callwall.store.log.events import Event
@@ -46,23 +49,37 @@ def simulate(actor: Actor, document: Document, *, policy_id: str | None = None, 
     return Simulator(document).replay(last_entries(actor.store, actor.workspace, _checked(limit)))
 
 
+def compare(actor: Actor, draft: Document, baseline_id: str | None = None, *, limit: int = 5000) -> Simulation:
+    """The draft beside a saved policy, by default the default one, over the calls in the log's last `limit` entries.
+
+    Those are the calls that this policy judged or would now judge; if there are none, all calls.
+    """
+    actor.require("developer")
+    baseline = get_policy(actor, baseline_id) if baseline_id else policy_of_key(actor, None)
+    simulator = Simulator(draft, baseline.document if baseline else Document())
+    return simulator.replay(_calls_under(actor, baseline, limit))
+
+
 def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowReport:
-    """Over the last `limit` calls for which something in shadow fired."""
+    """Over the log's last `limit` entries, and up to as many older calls for which something in shadow fired."""
     actor.require("developer")
     policy = get_policy(actor, policy_id)
-    shadowed = EventFilter(policy_id=policy.id, shadowed=True)
-    events: list[Event] = []
-    before: int | None = log_length(actor.store, actor.workspace) + 1
-    for _ in range(_checked(limit) // _PAGE + _MOST_SHORT_PAGES):
-        page = find_events(actor.store, actor.workspace, shadowed, limit=min(_PAGE, limit - len(events)), before=before)
-        for event in page.items:
-            event.arguments = event.context = ""
-        events += page.items
-        before = page.next
-        if before is None or len(events) >= limit:
-            break
-    rules = {saved.id: saved.rule for saved in policy.rules}
-    return report_shadow(policy.id, policy.version, policy.shadow_mode, rules, events, complete=before is None)
+    enforced, events, before = without_shadow(policy.document), list[Event](), None
+    if enforced != policy.document:
+        events = _calls_under(actor, policy, limit)
+        room = limit - sum(bool(event.would_verdict) for event in events)
+        before, shadowed = log_length(actor.store, actor.workspace) + 1, EventFilter(policy_id=policy.id, shadowed=True)
+        before = min(events[0].seq, before) if events else before
+        for _ in range(limit // _PAGE + _MOST_SHORT_PAGES):
+            if before is None or room <= 0:
+                break
+            page = find_events(actor.store, actor.workspace, shadowed, limit=min(_PAGE, room), before=before)
+            events[:0], before, room = page.items[::-1], page.next, room - len(page.items)
+    comparison = Simulator(enforced, policy.document, (policy.id, policy.version)).replay(events)
+    entries = shadow_entries({saved.id: saved.rule for saved in policy.rules}, comparison)
+    return ShadowReport(
+        policy.id, policy.version, policy.shadow_mode, comparison.changed, not before, entries, comparison
+    )
 
 
 def enforce(actor: Actor, policy_id: str, rule_id: int | None = None, version: int | None = None) -> SavedPolicy:
@@ -71,6 +88,13 @@ def enforce(actor: Actor, policy_id: str, rule_id: int | None = None, version: i
     if rule_id is None:
         return update_policy(actor, policy_id, {"shadow_mode": False}, version)
     return update_rule(actor, get_policy(actor, policy_id).rule(rule_id).id, {"shadow": False}, version)[0]
+
+
+def try_candidate(actor: Actor, policy_id: str, against: str | None = None, limit: int = 5000) -> Simulation:
+    """What would change if this policy took the place of another, which meanwhile stays enforced."""
+    actor.require("developer")
+    candidate = structs.replace(get_policy(actor, policy_id).document, shadow_mode=False)
+    return compare(actor, candidate, against, limit=limit)
 
 
 def learn_from_log(actor: Actor, *, agent: str | None = None, limit: int = 50_000, shadow: bool = False) -> str:
@@ -84,6 +108,13 @@ def list_anomalies(actor: Actor) -> list[Anomaly]:
     """List the last day's retry loops, spikes in rate and spend, and first uses of a tool."""
     actor.require("member")
     return find_anomalies(actor.store, actor.workspace, now())
+
+
+def _calls_under(actor: Actor, policy: SavedPolicy | None, limit: int) -> list[Event]:
+    events = list(last_entries(actor.store, actor.workspace, _checked(limit)))
+    key_ids, own_id = {key.id for key in governed_keys(actor, policy)}, policy.id if policy else ""
+    own = [e for e in events if e.kind == "spend" or e.key_id in key_ids or (e.stage and e.policy_id == own_id)]
+    return own if any(event.kind == "decision" for event in own) else events
 
 
 def _checked(limit: int) -> int:

@@ -1,13 +1,34 @@
 """Held calls, for reviewers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+
+from msgspec import Struct, structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, NotFound
+from callwall.admin.identity.keys import AgentKey
+from callwall.admin.policies.versions import deciding_rule
 from callwall.enforcement.approvals import review as approvals
 from callwall.enforcement.approvals.review import AlreadyDecided, Hold
+from callwall.enforcement.caller import CallerContext, PolicyCache, read_configuration
 from callwall.enforcement.outcome import HoldState, UnknownHold
+from callwall.policy.write.sentences import describe_rule
+from callwall.store import now
+from callwall.store.query.search import read_event
+from callwall.store.tables import AGENT_KEYS, HOLDS, above, at_most
+
+_policies = PolicyCache()
+
+
+class Circumstances(Struct, frozen=True):
+    """What a reviewer should know of a hold, as things are now."""
+
+    key: str  # its name
+    claimed: bool  # the caller gave the agent's name, and no key vouches for it
+    sentence: str  # of the rule that held the call
+    obstacle: str  # why the call cannot run, even if it is approved
+    rejected: Hold | None  # the last earlier hold of the very same call that was rejected
 
 
 def list_holds(
@@ -17,9 +38,53 @@ def list_holds(
         return approvals.list_holds(actor.store, actor.workspace, state=state, limit=limit, before=before)
 
 
-def read_hold(actor: Actor, hold_id: str) -> Hold:
+def read_hold(actor: Actor, hold_id: str, *, with_call: bool = True) -> Hold:
     with _reviewing(actor):
-        return approvals.read_hold(actor.store, actor.workspace, hold_id)
+        return approvals.read_hold(actor.store, actor.workspace, hold_id, with_call=with_call)
+
+
+def circumstances(actor: Actor, hold: Hold) -> Circumstances:
+    with actor.reading("reviewer") as tx:
+        key = AGENT_KEYS.where(tx, workspace=actor.workspace, id=hold.key_id).get(AgentKey)
+        digest = HOLDS.where(tx, id=hold.id).scalar("call_digest") or ""
+        earlier = HOLDS.where(tx, call_digest=digest, state="rejected", created_at=at_most(hold.created_at - 1))
+        rejected = earlier.get(Hold)
+        configuration = read_configuration(tx, actor.workspace, 0)
+        live = _policies.governing(tx, actor.workspace, key.firewall_policy_id) if key else None
+    event, obstacle = read_event(actor.store, actor.workspace, hold.event_id, damaged=True), ""
+    if key and key.revoked_at:
+        obstacle = f"its key `{key.name}` is revoked"
+    elif key and live and event and hold.arguments is not None:
+        call = structs.replace(
+            event.as_call(), arguments=hold.arguments, context=hold.context, agent=hold.agent or None
+        )
+        call = CallerContext(configuration, live, key.id, key.name, key.agent).admit(call, now())
+        # Without the run's history, a rule that reads it may be wrong.
+        decision = live.policy.decide(call)
+        by_history = decision.deciding_rule and decision.deciding_rule.reads_history and decision.cause == "rule"
+        if decision.verdict == "deny" and not by_history and (not event.request or decision.cause == "suspension"):
+            obstacle = f"it is now denied: {decision.reason}"
+    rule = event and deciding_rule(actor, event)
+    sentence = describe_rule(rule.rule) if rule else ""
+    return Circumstances(key.name if key else "", bool(event and event.claimed), sentence, obstacle, rejected)
+
+
+def who_asked(actor: Actor, holds: Sequence[Hold]) -> list[str]:
+    """For each hold, its agent; where no key vouches for that name, its key and what the caller claims."""
+    with actor.reading("reviewer") as tx:
+        keys = {key.id: key for key in AGENT_KEYS.where(tx, workspace=actor.workspace).find(AgentKey)}
+    return [
+        f"key {key.name}" + f", claiming to be {hold.agent}" * bool(hold.agent)
+        if (key := keys.get(hold.key_id)) and not key.agent
+        else hold.agent or "an unnamed agent"
+        for hold in holds
+    ]
+
+
+def count_holds(actor: Actor, since: int) -> int:
+    """Each counts once, however often its call was repeated."""
+    with actor.reading("reviewer") as tx:
+        return HOLDS.where(tx, workspace=actor.workspace, created_at=above(since - 1)).total()
 
 
 def count_pending(actor: Actor) -> int:

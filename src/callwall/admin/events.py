@@ -12,6 +12,7 @@ from callwall.store.log.events import Event
 from callwall.store.query import search as event_search
 from callwall.store.query import statistics
 from callwall.store.query.search import EventFilter, SearchPage
+from callwall.store.tables import HOLDS
 
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
@@ -31,6 +32,7 @@ def _for_role(
 
 
 find_events = _for_role("developer", event_search.find_events)
+count_events = _for_role("developer", event_search.count_events)
 timeline = _for_role("developer", statistics.timeline)
 totals = _for_role("developer", statistics.totals)
 rule_hits = _for_role("developer", statistics.rule_hits)
@@ -41,12 +43,19 @@ check_event = _for_role("developer", verify.check_event)
 verify_log = _for_role("admin", verify.verify_log)
 
 
-def read_event(actor: Actor, event_id: str) -> Event:
+def read_event(actor: Actor, event_id: str, *, damaged: bool = False) -> Event:
     actor.require("developer")
-    event = event_search.read_event(actor.store, actor.workspace, event_id)
+    event = event_search.read_event(actor.store, actor.workspace, event_id, damaged=damaged)
     if event is None:
         raise NotFound(f"there is no event `{event_id}`")
     return event
+
+
+def holds_of_run(actor: Actor, run: statistics.Run) -> int:
+    """A run's `held` counts each repetition of a held call. An agent that asks its own user opens no hold."""
+    with actor.reading("developer") as tx:
+        holds = HOLDS.where(tx, workspace=actor.workspace, run_id=run.run_id, key_id=run.key_id)
+        return run.held and (holds.total() or run.held)
 
 
 def run_trace(

@@ -3,13 +3,14 @@
 import base64
 from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Forbidden, Invalid
 from callwall.enforcement.approvals.callback import new_signing_secret
 from callwall.store.db.database import Transaction
-from callwall.store.settings import read_settings, write_settings
+from callwall.store.settings import Settings, read_settings, write_settings
 from callwall.store.tables import WORKSPACES
 
 # One erases the log, the other says where reviewers are sent to sign in.
@@ -28,7 +29,7 @@ def update_settings(actor: Actor, changes: dict[str, Any]) -> dict[str, Any]:
     details: dict[str, Any] = {}
     with actor.changing("developer", "settings.update", details) as tx:
         before = _shown(tx, actor)
-        write_settings(tx, actor.workspace, {name: changes[name] for name in changes.keys() - {"callback_enabled"}})
+        write_settings(tx, actor.workspace, _checked({n: changes[n] for n in changes.keys() - {"callback_enabled"}}))
         after = _shown(tx, actor)
         details |= {name: value for name, value in after.items() if value != before[name]}
         for name in _ADMINS_ONLY:
@@ -59,6 +60,21 @@ def checked_signing_secret(secret: str) -> str:
     if size not in _SECRET_BYTES or not secret.startswith("whsec_"):
         raise Invalid("`secret` must be `whsec_` and then 24 to 64 bytes in base64; leave it out to get one", "secret")
     return secret
+
+
+def _checked(changes: dict[str, Any]) -> dict[str, Any]:
+    for field in (field for field in structs.fields(Settings) if field.name in changes):
+        try:
+            msgspec.convert(changes[field.name], field.type)
+        except msgspec.ValidationError:
+            kind = msgspec.inspect.type_info(field.type)
+            if isinstance(kind, msgspec.inspect.IntType):
+                raise Invalid(
+                    f"`{field.name}` must be a whole number from {kind.ge} to {kind.le:,}", field.name
+                ) from None
+            if field.name == "public_url":
+                raise Invalid("`public_url` must be like https://callwall.example.com, or empty", field.name) from None
+    return changes
 
 
 def _set_callback(tx: Transaction, actor: Actor, encrypted: str | None) -> None:

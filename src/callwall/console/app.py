@@ -14,7 +14,7 @@ from callwall.admin.errors import NotSignedIn
 from callwall.console import pages
 from callwall.console.rendering import link, render
 from callwall.console.routing import ROUTES
-from callwall.console.visit import Answer, redirect, theme_of, wants_part
+from callwall.console.visit import Answer, redirect, referrer, theme_of, wants_part
 from callwall.console.wording import sentence_case
 from callwall.server.management.errors import error_response
 
@@ -45,7 +45,9 @@ def console_routes() -> list[Router]:
 
 def _to_sign_in(request: Request[Any, Any, Any], error: Exception) -> Answer:
     wanted = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-    return redirect(link("/sign-in", next=wanted if request.method == "GET" and wanted != "/" else ""))
+    if request.method == "GET":
+        return redirect(link("/sign-in", next=wanted if wanted != "/" else ""))
+    return redirect(link("/sign-in", next=referrer(request), unsent=1))
 
 
 def _explain(request: Request[Any, Any, Any], error: Exception) -> Answer:
@@ -57,5 +59,5 @@ def _explain(request: Request[Any, Any, Any], error: Exception) -> Answer:
         text = sentence_case(message).encode(errors="backslashreplace")
         return Response(text, status_code=status, media_type=MediaType.TEXT)
     title = _TITLES.get(status, "That did not work")
-    body = render("refused.html", theme=theme_of(request), title=title, message=message)
+    body = render("refused.html", theme=theme_of(request), title=title, message=message, back=referrer(request))
     return Response(body, status_code=status, media_type=MediaType.HTML)

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from callwall.console import hidden_text, wording
+from callwall.console import diffs, hidden_text, wording
 from callwall.plurals import counted
 from callwall.policy.write.sentences import describe_rule
 
@@ -37,6 +37,7 @@ _TEMPLATES.filters.update(
     counted=counted,
     describe_rule=describe_rule,
     dollars=wording.dollars,
+    diff_lines=diffs.diff_lines,
     duration=wording.duration,
     glimpse=wording.glimpse,
     json_text=wording.json_text,

@@ -4,7 +4,7 @@ from typing import Any
 
 from callwall.admin.errors import Invalid
 from callwall.console.wording import json_text
-from callwall.engine.call import Call, call_fields, read_call
+from callwall.engine.call import Call, InvalidCall, call_fields, read_call, refuse_unjudged
 from callwall.readers.json_text import read_json
 
 
@@ -16,7 +16,12 @@ def read_typed_json(text: str, field: str) -> Any:
 
 
 def read_sample(text: str, field: str) -> Call:
-    return read_call(read_typed_json(text, field))
+    try:
+        call = read_call(fields := read_typed_json(text, field))
+        refuse_unjudged(call, fields)
+    except InvalidCall as error:
+        raise Invalid(str(error), field) from None
+    return call
 
 
 def write_sample(call: Call) -> str:

@@ -1,6 +1,8 @@
 """One request to the console: who asks, what they sent, and the ways to answer."""
 
-from datetime import UTC, tzinfo
+import secrets
+from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
 from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
@@ -11,9 +13,12 @@ from multidict import MultiDict
 
 from callwall.admin import approvals
 from callwall.admin.actor import Actor
-from callwall.admin.errors import Invalid
+from callwall.admin.errors import Conflict, Invalid
+from callwall.console.faults import faults_by_field
 from callwall.console.rendering import render
+from callwall.engine.call import microseconds, moment_of
 from callwall.errors import UserError
+from callwall.readers.json_text import read_json, write_json
 from callwall.server.management import browser
 from callwall.server.management.site import Site
 from callwall.store import Store
@@ -22,7 +27,7 @@ Answer = Response[bytes]
 
 THEME_COOKIE = "callwall_theme"
 _ZONE_COOKIE = "callwall_zone"
-_DONE_COOKIE = "callwall_done"
+DONE_COOKIE = "callwall_done"
 _MOST_FIELDS = 5_000
 
 
@@ -67,6 +72,11 @@ class PageRequest:
         return browser.csrf_token(self.request)
 
     @cached_property
+    def nonce(self) -> str:
+        """Tells this showing of a form from every other."""
+        return secrets.token_hex(12)
+
+    @cached_property
     def zone(self) -> tzinfo:
         try:
             return ZoneInfo(unquote(self.request.cookies.get(_ZONE_COOKIE, "UTC")))
@@ -95,25 +105,95 @@ class PageRequest:
             raise Invalid(f"`{name}` must be a whole number", name)
         return int(text) if text else None
 
+    def moment(self, name: str) -> int | None:
+        """A time of the query: in microseconds, or as a field for a date and time sends it."""
+        text = self.asked(name).strip()
+        try:
+            given = moment_of(int(text)) if text.isdecimal() else datetime.fromisoformat(text) if text else None
+        except (ValueError, OverflowError):
+            given = datetime.min
+        if given and not 1970 <= given.year < 9000:
+            raise Invalid(f"`{name}` must be a date and time, such as 2027-01-04T10:00", name)
+        return microseconds(given if given.tzinfo else given.replace(tzinfo=self.zone)) if given else None
+
+    def changes(self, typed: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
+        """Those of the `typed` values that this person changed since the form, in its field `seen`, showed them.
+
+        So a save undoes nothing of a colleague's. If both changed one value, it is refused once, with theirs.
+        """
+        stored = read_json(write_json(stored))
+        given = _json_or_none(self.typed("seen"))
+        seen = stored | given if isinstance(given, dict) else stored
+        mine = {name: value for name, value in typed.items() if read_json(write_json(value)) != seen.get(name)}
+        if clashes := [name for name in mine if stored.get(name) not in (seen.get(name), mine[name])]:
+            self.form["seen"] = self.seen(seen | {name: stored.get(name) for name in clashes}, afresh=True)
+            theirs = {name: f"someone has just changed it to `{self.seen(stored.get(name), True)}`" for name in clashes}
+            details = [
+                {"field": name, "message": f"{text}; save again to replace that"} for name, text in theirs.items()
+            ]
+            message = "; ".join(f"`{name}`: {text}" for name, text in theirs.items())
+            raise Conflict(f"nothing was saved. {message}. Save again to replace that", details=details)
+        return mine
+
+    def seen(self, stored: Any, afresh: bool = False) -> str:
+        """For a form's field `seen`. A form that comes back refused has still seen only what it saw at first."""
+        return (not afresh and self.typed("seen")) or write_json(stored).decode(errors="replace")
+
+    def version(self, current: int) -> int:
+        """For a form's field `version`. Only someone who has been told of a colleague's change may save over it."""
+        typed, told = self.typed("version"), getattr(self.refusal, "code", "") == "stale_version"
+        return int(typed) if typed.isascii() and typed.isdigit() and len(typed) < 19 and not told else current
+
     def fault(self, name: str) -> str:
         """What is wrong with this field of the form."""
-        return str(self.refusal) if isinstance(self.refusal, Invalid) and self.refusal.field == name else ""
+        return self._faults.get(name, "")
+
+    @property
+    def marks_fields(self) -> bool:
+        """Whether all that is wrong stands beside the fields."""
+        return bool(self._faults) and None not in self._faults
+
+    @property
+    def _faults(self) -> dict[str | None, str]:
+        return faults_by_field(self.refusal, self.form) if self.refusal else {}
+
+    def back(self, path: str) -> str:
+        """The list at `path`, with the filter that it had if that is where the reader came from."""
+        came_from = referrer(self.request)
+        return came_from if came_from.partition("?")[0] == path else path
 
     def show(self, template: str, **values: Any) -> Answer:
-        done = "" if self.wants_part else unquote(self.request.cookies.get(_DONE_COOKIE, ""))
+        said = None if self.wants_part else _json_or_none(unquote(self.request.cookies.get(DONE_COOKIE, "")))
+        done = [str(sentence) for sentence in said] if isinstance(said, list) else []
         status = getattr(self.refusal, "status", 400) if self.refusal else 200
         body = render(template, visit=self, theme=theme_of(self.request), done=done, **values)
         answer = Response(body, status_code=status, media_type=MediaType.HTML)
         if done:
-            answer.delete_cookie(_DONE_COOKIE)
+            answer.delete_cookie(DONE_COOKIE)
         return answer
 
-    def go(self, path: str, done: str = "") -> Answer:
-        """Sends the browser to a page, which will say what was `done`."""
-        answer = redirect(path)
+    def go(self, path: str, done: str = "", caveats: Sequence[str] = ()) -> Answer:
+        """Sends the browser to a page, which will say what was `done`, and what is nonetheless not so."""
+        answer, longest = redirect(path), 600
         if done:
-            answer.set_cookie(_DONE_COOKIE, quote(done[:300], errors="replace"), max_age=30, httponly=True)
+            # A cookie holds 4 kB.
+            while len(text := quote(write_json([each[:longest] for each in (done, *caveats[:5])]))) > 3800:
+                longest = longest * 3 // 4
+            answer.set_cookie(DONE_COOKIE, text, max_age=30, httponly=True)
         return answer
+
+
+def _json_or_none(text: str) -> Any:
+    try:
+        return read_json(text)
+    except ValueError:
+        return None
+
+
+def referrer(request: Request[Any, Any, Any]) -> str:
+    """The path and query of the page that the reader came from."""
+    path = request.headers.get("referer", "").split("/", 3)[3:]
+    return browser.local_path(f"/{path[0]}" if path else "")
 
 
 def redirect(path: str) -> Answer:

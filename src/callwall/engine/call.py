@@ -157,6 +157,14 @@ def read_call(fields: Any) -> Call:
     return call
 
 
+def refuse_unjudged(call: Call, fields: dict[str, Any]) -> None:
+    """A misspelt key would otherwise pass every rule that names a tool, or that reads an argument."""
+    if not call.tool and call.stage in ("response", "mcp", "result"):
+        raise InvalidCall("the call has no `tool`")
+    if not call.arguments and (stray := next((name for name in _OTHER_NAMES if fields.get(name)), None)):
+        raise InvalidCall(f"`{stray}` would not be judged: send it as `arguments`")
+
+
 def refuse_unknown_fields(fields: dict[str, Any]) -> None:
     """In Python a mistyped keyword is a bug: ignoring it would judge the call without that field."""
     if unknown := fields.keys() - _OPTIONAL_FIELDS.keys() - {"stage"}:
@@ -224,6 +232,7 @@ def _time(key: str, value: Any) -> int:
     return microseconds(moment)
 
 
+_OTHER_NAMES = ("args", "arguments_json", "input", "parameters", "params", "tool_input")
 _OPTIONAL_FIELDS: dict[str, tuple[str, Callable[[str, Any], Any]]] = {
     "agent": ("agent", _optional_name),
     "server": ("server", _optional_name),

@@ -11,6 +11,7 @@ from callwall.store import Store
 from callwall.store.db.database import Transaction
 from callwall.store.log.redaction import loggable_text
 from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS
+from callwall.store.tables.jobs import waiting_targets
 
 Topic = Literal["hold", "rule", "policy", "mcp", "anomaly", "checkpoint"]
 TOPICS: tuple[Topic, ...] = get_args(Topic)
@@ -52,4 +53,4 @@ def queue_notification(tx: Transaction, workspace: str, notification: Notificati
 
 def outbox_waits(store: Store) -> bool:
     with store.read() as tx:
-        return OUTBOX.where(tx, due_at=NOT_NULL).exists()
+        return OUTBOX.where(tx, due_at=NOT_NULL).exists() and bool(waiting_targets(tx))

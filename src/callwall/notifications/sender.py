@@ -17,7 +17,7 @@ from callwall.store import DEFAULT_WORKSPACE, Store, new_id, now, open_store
 from callwall.store.clock import SKEW
 from callwall.store.db.database import StoreError, Transaction
 from callwall.store.settings import console_url
-from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS
+from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS, other_than
 from callwall.store.tables.jobs import take_lease, waiting_targets
 
 _CLAIM_SECONDS = 2 * TIMEOUT_SECONDS
@@ -75,6 +75,7 @@ def _empty_target(store: Store, target: str) -> None:
             with store.write() as tx:
                 if failure is None:
                     OUTBOX.where(tx, id=row.id).delete()
+                    _clear_errors(tx, target)
                     continue
                 pause = min(max(2 ** min(row.attempts, 10), failure.retry_after), _LONGEST_PAUSE_SECONDS)
                 given_up = failure.hopeless or now() - row.created_at > _GIVE_UP_AFTER
@@ -82,9 +83,15 @@ def _empty_target(store: Store, target: str) -> None:
                 OUTBOX.where(tx, id=row.id).update(due_at=due_at, last_error=failure.error)
 
 
+def _clear_errors(tx: Transaction, target: str) -> None:
+    """The target works again."""
+    OUTBOX.where(tx, target_id=target, due_at=None, last_error=other_than("")).update(last_error="")
+
+
 def _claim(store: Store, target: str) -> _Queued | None:
     with store.write() as tx:
-        if (row := _first_in_line(tx, target)) is None or _due_at(row) > now():
+        paused = TARGETS.where(tx, id=target, enabled=False).exists()
+        if paused or (row := _first_in_line(tx, target)) is None or _due_at(row) > now():
             return None
         due = OUTBOX.where(tx, id=row.id, due_at=row.due_at)
         return row if due.update(due_at=now() + _CLAIM_SECONDS * SECOND, attempts=row.attempts + 1) else None
@@ -113,7 +120,14 @@ async def send_test(store: Store, workspace: str, target_id: str) -> str | None:
 
     test = Notification("rule", "A test notification from callwall", "This target works.", path="/", severity="low")
     failure = await asyncio.to_thread(_send, store, workspace, target_id, Envelope(new_id("msg"), test, now(), ""))
+    if failure is None:
+        await asyncio.to_thread(_test_arrived, store, target_id)
     return failure.error if failure else None
+
+
+def _test_arrived(store: Store, target: str) -> None:
+    with store.write() as tx:
+        _clear_errors(tx, target)
 
 
 def main() -> None:

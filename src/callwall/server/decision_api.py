@@ -11,7 +11,7 @@ from callwall.enforcement.approvals.review import AlreadyDecided
 from callwall.enforcement.client import LinksNeeded, UnknownHold
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.client.wire import LINKS_NEEDED, STATUS_OF, Extras
-from callwall.engine.call import Call, InvalidCall, read_call
+from callwall.engine.call import Call, InvalidCall, read_call, refuse_unjudged
 from callwall.policy.model import STRICTNESS
 from callwall.readers.arguments import MAX_BYTES
 from callwall.web.agents import agent_client
@@ -19,7 +19,6 @@ from callwall.web.asgi import HttpError, Request, Send, parse_json, send_json
 
 MAX_PLAN_CALLS = 1000
 MAX_WAIT_SECONDS = 300
-_OTHER_NAMES = ("args", "arguments_json", "input", "parameters", "params", "tool_input")
 _MAX_CALLBACK_BYTES = 64 * 1024
 _EXTRAS = frozenset(Extras.__struct_fields__)
 _PARSED_OFF_THE_LOOP_BYTES = 256 * 1024
@@ -124,13 +123,9 @@ def _read_call(fields: Any, request: Request, where: str = "") -> Call:
         fields.pop("addresses", None)
     try:
         call = read_call(fields)
+        refuse_unjudged(call, fields)
     except InvalidCall as error:
         raise HttpError(400, "invalid_call", f"{where}{error}") from None
-    if not call.tool and call.stage in ("response", "mcp", "result"):
-        # A misspelt key would otherwise pass every rule that names a tool.
-        raise HttpError(400, "invalid_call", f"{where}the call has no `tool`")
-    if not call.arguments and (stray := next((name for name in _OTHER_NAMES if fields.get(name)), None)):
-        raise HttpError(400, "invalid_call", f"{where}`{stray}` would not be judged: send it as `arguments`")
     if not _EXTRAS.isdisjoint(fields):
         try:
             msgspec.convert({key: fields[key] for key in _EXTRAS if fields.get(key) is not None}, Extras).complete(call)

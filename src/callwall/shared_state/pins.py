@@ -11,11 +11,12 @@ from typing import Any, Literal, NamedTuple
 
 from callwall.analysis.scan.poisoning import find_poisoning
 from callwall.guards.injection import find_injection
+from callwall.ids import HOUR
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.readers.json_text import canonical_json
 from callwall.store import Store, now
 from callwall.store.db.database import Transaction
-from callwall.store.tables import MCP_PINS, other_than
+from callwall.store.tables import MCP_PINS, above, other_than
 from callwall.store.tables.mcp import trim_waiting_pins
 
 Source = Literal["gateway", "proxy"]
@@ -40,8 +41,10 @@ class _Sighting(NamedTuple):
 _Known = dict[str, dict[str, str]]  # tool -> digest -> why it is withheld, or ""
 
 
-def withhold(store: Store, workspace: str, server: str, source: Source, tools: list[dict[str, Any]]) -> dict[str, str]:
-    """Pins what is new, and returns the tools to withhold, each with the reason."""
+def withhold(
+    store: Store, workspace: str, server: str, source: Source, tools: list[dict[str, Any]], *, whole: bool = False
+) -> dict[str, str]:
+    """Pins what is new, and returns the tools to withhold, each with the reason. A `whole` list has all there are."""
     sightings, withheld = [], {}
     for tool in tools:
         if sighting := _sight(tool):
@@ -53,10 +56,23 @@ def withhold(store: Store, workspace: str, server: str, source: Source, tools: l
         known = known_pins(tx, *where)
     if fresh := [sighting for sighting in sightings if sighting.digest not in known.get(sighting.tool, ())]:
         known = _record(store, where, fresh, known)
+    _mark_offered(store, where, sightings, whole)
     for tool_name, digest, _ in sightings:
         if reason := known.get(tool_name, {}).get(digest, f"the workspace is at its limit of {MAX_PINS:,} pins"):
             withheld[tool_name] = f"this tool is withheld until a person accepts it: {reason}"
     return withheld
+
+
+def _mark_offered(store: Store, where: tuple[str, str, str], sightings: list[_Sighting], whole: bool) -> None:
+    """So that people are shown what the server offers now, and not what it has since replaced or removed."""
+    of_server = dict(zip(("workspace", "server", "source"), where, strict=True))
+    listed, names = {sighting[:2] for sighting in sightings}, {sighting.tool for sighting in sightings}
+    with store.read() as tx:
+        pins = MCP_PINS.where(tx, **of_server).tuples("tool", "digest", "offered")
+    if stale := [pin for pin in pins if (whole or pin[0] in names) and bool(pin[2]) != (pin[:2] in listed)]:
+        with store.write() as tx:
+            for tool, digest, offered in stale:
+                MCP_PINS.where(tx, **of_server, tool=tool, digest=digest).update(offered=not offered)
 
 
 def _sight(tool: dict[str, Any]) -> _Sighting | None:
@@ -80,12 +96,12 @@ def known_pins(tx: Transaction, workspace: str, server: str, source: str) -> _Kn
 def _record(store: Store, where: tuple[str, str, str], fresh: list[_Sighting], known: _Known) -> _Known:
     workspace, server, source = where
     suspicions = {sighting.digest: _suspicion(sighting) for sighting in fresh}
-    # A tool that already waits for a person is no news: a description that holds the time must not flood anyone.
-    news = {
-        tool: suspicions[digest] or _CHANGED
-        for tool, digest, _ in fresh
-        if (suspicions[digest] or tool in known) and not any(known.get(tool, {}).values())
-    }
+    with store.read() as tx:
+        lately = MCP_PINS.where(tx, workspace=workspace, server=server, source=source, seen_at=above(now() - HOUR))
+        told = set(lately.tuples("tool", "reason"))
+    # A description that holds the time must not flood anyone: while it keeps changing in the same way, it is no news.
+    reasons = {tool: suspicions[digest] or _CHANGED for tool, digest, _ in fresh if suspicions[digest] or tool in known}
+    news = dict(pair for pair in reasons.items() if pair not in told)
     logged = {"server": server, "tools": news}
     with store.change(workspace, "callwall", "mcp_tool.withhold", logged) if news else store.write() as tx:
         store.chain(tx, workspace)  # the lock makes one of two simultaneous sightings the first

@@ -18,10 +18,10 @@ LEAST_ROLE = {
     r"\w+ /(users|workspaces|notice-targets|upstreams|settings/callback-secret)(/.*)?": "admin",
     r"POST /policies/\{policy_id\}/detach": "admin",
     r"\w+ /approvals(/.*)?": "reviewer",
-    r"\w+ /(events|trace|keys|agents|suspensions|policies/\{policy_id\}/shadow)(/.*)?": "developer",
-    r"GET /(policies|rules|presets|templates|discovered-tools|settings|anomalies)(/.*)?": "member",
+    r"\w+ /(events|trace|keys|agents|suspensions|policies/\{policy_id\}/(shadow|trial|status))(/.*)?": "developer",
+    r"GET /(policies|rules|presets|templates|discovered-tools|settings|anomalies|attention)(/.*)?": "member",
     r"GET /(mcp_servers|withheld-tools|skills)(/.*)?": "member",
-    r"(POST|PUT|DELETE) /(policies|rules|templates|test|simulate|lint|learn|settings)(/.*)?": "developer",
+    r"(POST|PUT|DELETE) /(policies|rules|templates|test|simulate|compare|lint|learn|settings)(/.*)?": "developer",
     r"(POST|PUT|DELETE) /(mcp_servers|skills)(/.*)?": "developer",
 }
 OPEN_TO_ALL = r"/openapi\.json|/sign-in(/link)?|/static/.*"

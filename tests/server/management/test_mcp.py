@@ -118,7 +118,7 @@ def test_a_changed_definition_raises_one_notification_and_is_accepted_as_it_was_
         assert tx.value("SELECT COUNT(*) FROM outbox") == 1
 
     waiting = site.ok("GET", f"/mcp_servers/{server}/tools", role="member")["withheld"]
-    assert len(waiting) == 3 and waiting == site.ok("GET", "/withheld-tools")["items"]
+    assert len(waiting) == 1 and waiting == site.ok("GET", "/withheld-tools")["items"]
     assert site.error("POST", f"/mcp_servers/{server}/accept", {"digest": "unseen"})["status"] == 404
     site.ok("POST", f"/mcp_servers/{server}/accept", {"digest": waiting[-1]["digest"]}, role="developer")
     assert withheld(tool("Finds.", annotations={"readOnlyHint": 4})) == []

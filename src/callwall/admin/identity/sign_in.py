@@ -24,6 +24,11 @@ def with_password(store: Store, name: str, password: str, address: str, workspac
     raise NotSignedIn("the name or the password is wrong")
 
 
+def has_several_workspaces(store: Store) -> bool:
+    with store.read() as tx:
+        return WORKSPACES.where(tx, removed_at=None).total() > 1
+
+
 def link_url(base_url: str, token: str) -> str:
     return f"{base_url.rstrip('/')}/sign-in/link?token={token}"
 
@@ -61,7 +66,9 @@ def sign_out(store: Store, session: str) -> None:
 
 def _find_user(store: Store, workspace: str | None, name: str) -> Row | None:
     with store.read() as tx:
-        found = WORKSPACES.where(tx, name=storable((workspace or "").strip() or DEFAULT_WORKSPACE)).scalar("id")
+        ids: dict[str, str] = dict(WORKSPACES.where(tx).tuples("name", "id"))
+        wanted = (workspace or "").strip() or DEFAULT_WORKSPACE
+        found = ids.get(wanted) or next((ids[each] for each in ids if folded(each) == folded(wanted)), None)
         users = USERS.where(tx, workspace=found, folded_name=storable(folded(name))).tuples("id", "password_hash")
     return users[0] if users else None
 

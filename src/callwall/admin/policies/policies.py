@@ -79,6 +79,33 @@ def update_policy(actor: Actor, policy_id: str, fields: dict[str, Any], version:
     return save_one(actor, "policy.update", draw_up)
 
 
+def promote(actor: Actor, policy_id: str, replaces: str | None = None, version: int | None = None) -> SavedPolicy:
+    """Puts a candidate in force in one step: out of shadow mode, and with all the keys of the policy that it replaces.
+
+    That is the default policy, unless `replaces` names another. It stays, to be promoted again if need be.
+    """
+
+    def draw_up() -> Revision:
+        policy = get_policy(actor, policy_id)
+        refuse_if_stale(policy, version)
+        if policy.shadow_mode or not policy.enabled:
+            refuse_if_read_only(policy)
+        default = next((each for each in list_policies(actor) if each.is_default), None)
+        old = get_policy(actor, replaces) if replaces else default
+        if old and old.id == policy.id:
+            raise Invalid(f"the policy `{policy.name}` cannot replace itself", "replaces")
+        return revise(
+            policy,
+            f"Took the place of `{old.name}`" if old else "Became the default",
+            document=structs.replace(policy.document, shadow_mode=False),
+            enabled=True,
+            is_default=policy.is_default or old is None or old.is_default,
+            takes_keys_of=old and old.id,
+        )
+
+    return save_one(actor, "policy.promote", draw_up)
+
+
 def delete_policy(actor: Actor, policy_id: str, version: int | None = None) -> None:
     def draw_up() -> PolicyChanges:
         with actor.reading("developer") as tx:

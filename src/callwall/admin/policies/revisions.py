@@ -50,6 +50,7 @@ class Revision(Struct, frozen=True, kw_only=True):
     enabled: bool = True
     is_default: bool = False
     source: str | None = None
+    takes_keys_of: str | None = None  # the id of a policy whose keys pass to this one
 
 
 class PolicyChanges(Struct, frozen=True):
@@ -225,6 +226,7 @@ def _prepare(revision: Revision, last_id: int) -> _Prepared:
         raise PolicyError([Fault(TOO_LARGE)])
     changed = (
         base is None
+        or revision.takes_keys_of is not None
         or (revision.enabled, revision.is_default, revision.source) != (base.enabled, base.is_default, base.source)
         or any(changed_in == version for _, changed_in, _ in stamps)
         or text != stored_text(base.document, (rule for _, rule in entries_of(base)))
@@ -280,6 +282,8 @@ def _write(tx: Transaction, actor: Actor, prepared: _Prepared) -> dict[str, Any]
         default_verdict=document.default_verdict,
         shadow_mode=document.shadow_mode,
     )
+    if revision.takes_keys_of:
+        AGENT_KEYS.where(tx, workspace=actor.workspace, policy_id=revision.takes_keys_of).update(policy_id=policy_id)
     if prepared.last_new_id:
         RULE_ID_RANGES.insert(tx, workspace=actor.workspace, last_id=prepared.last_new_id, policy_id=policy_id)
     return {"policy_id": policy_id, "name": name, "version": prepared.version, "summary": summary}

@@ -14,10 +14,10 @@ from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.policies.policies import editable, get_policy, refuse_if_read_only, refuse_if_stale
 from callwall.admin.policies.revisions import Entry, Revision, entries_of, revise, save_one, stored_text
 from callwall.admin.policies.saved import SavedPolicy, SavedRule, load, parse_stored, policy_of_rule
-from callwall.policy.boundary_format import FIRST_PRIORITY
+from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY
 from callwall.policy.load.documents import read_rule
 from callwall.policy.model import Document, Rule
-from callwall.policy.write.documents import rule_data
+from callwall.policy.write.documents import boundary_data, rule_data
 
 PRIORITY_STEP = 10
 _PART_OF_VERDICT = {"sanitize": "sanitize", "cap_cost": "cap_cost_cents"}
@@ -145,8 +145,34 @@ def _with_rules(policy: SavedPolicy, changed: dict[int | None, Rule]) -> list[En
 
 def _with_new_rule(policy: SavedPolicy, rule: Rule, index: int | None) -> list[Entry]:
     others = [(saved.id, saved.rule) for saved in policy.rules]
-    changed = {} if index is None else _placed(others, (None, rule), min(max(index, 0), len(others)))
+    own = [entry for entry in others if entry[1].priority < FIRST_PRIORITY]
+    changed: dict[int | None, Rule]
+    place = min(max(index or 0, 0), len(others))
+    if index is None:
+        changed = {}
+    elif not any(boundary_data(other) for _, other in others):
+        changed = _placed(others, (None, rule), place)
+    elif place > len(own):
+        changed = {None: _among_boundary_rules(rule, others[place - 1][1], last=place == len(others))}
+    else:
+        changed = _placed(own, (None, rule), place)
     return [*_with_rules(policy, changed), (None, changed.get(None, rule))]
+
+
+def _among_boundary_rules(rule: Rule, above: Rule, last: bool) -> Rule:
+    """That format orders its rules by action, and renumbering would take them out of it.
+
+    So a rule that the format can say joins its action, unless that would weaken it. Any other follows `above`'s.
+    """
+    if rule.verdict in (verdicts := list(ACTIONS.values())):
+        priority = FIRST_PRIORITY + verdicts.index(rule.verdict)
+        placed = structs.replace(rule, priority=priority, alert=rule.alert or rule.verdict == "deny")
+        sound = rule.restricts if priority < above.priority else last or priority == above.priority
+        if sound and boundary_data(placed):
+            return placed
+    return structs.replace(
+        rule, priority=max(above.priority, FIRST_PRIORITY + len(ACTIONS)) if last else above.priority
+    )
 
 
 def _placed(others: Sequence[Entry], entry: Entry, place: int) -> dict[int | None, Rule]:

@@ -6,12 +6,15 @@ from difflib import unified_diff
 from msgspec import Struct, structs
 
 from callwall.admin.actor import Actor
+from callwall.admin.errors import NotFound
 from callwall.admin.policies.policies import editable
 from callwall.admin.policies.revisions import Revision, entries_of, revise, same_rule, save_one
 from callwall.admin.policies.saved import MAX_NUMBER, SavedPolicy, SavedRule, find_policy, load
+from callwall.policy.globs import Globs
 from callwall.policy.model import Document
 from callwall.policy.write.documents import document_data, rule_data, yaml_text
 from callwall.readers.json_text import write_json
+from callwall.store.log.events import Event
 from callwall.store.tables import POLICY_VERSIONS, at_most
 
 _MAX_LINES_COMPARED = 2000  # difflib is quadratic
@@ -44,6 +47,20 @@ def list_versions(actor: Actor, policy_id: str, before: int | None = None, limit
 def get_version(actor: Actor, policy_id: str, version: int) -> SavedPolicy:
     with actor.reading("member") as tx:
         return load(tx, find_policy(tx, actor, policy_id), version)
+
+
+def deciding_rule(actor: Actor, event: Event) -> SavedRule | None:
+    """The rule that decided a logged call, as it was then. None if none did, or its policy is gone."""
+    actor.require("member")
+    if event.cause not in ("rule", "cap") or not event.policy_id:
+        return None
+    try:
+        rules = get_version(actor, event.policy_id, event.policy_version).rules
+    except NotFound:
+        return None
+    named = [saved for saved in rules if saved.rule.name == event.rule and saved.rule.enabled and not saved.rule.shadow]
+    names = event.as_call().names
+    return max(named, key=lambda saved: Globs(saved.rule.tools or "*").match_tool(names), default=None)
 
 
 def revert(actor: Actor, policy_id: str, to_version: int, version: int | None = None) -> SavedPolicy:

@@ -19,7 +19,7 @@ class WithheldTool(Struct, frozen=True):
     server: str
     tool: str
     digest: str
-    state: Literal["changed", "suspicious"]
+    state: Literal["changed", "suspicious", "rejected"]
     reason: str
     diff: str
     seen_at: datetime
@@ -43,37 +43,53 @@ class _Pin(Struct):
     seen_at: datetime
     accepted_at: datetime | None
     accepted_by: str
+    offered: bool
 
 
-def list_withheld(actor: Actor, server: str | None = None) -> list[WithheldTool]:
+def list_withheld(actor: Actor, server: str | None = None, *, escaped: bool = True) -> list[WithheldTool]:
+    """Those that the servers offer now. An `escaped` diff is ASCII, so that invisible and look-alike letters show."""
     with actor.reading("member") as tx:
-        return [_with_diff(actor, tx, pin) for pin in _waiting(actor, tx, server)]
+        return [_with_diff(actor, tx, pin, escaped) for pin in _waiting(actor, tx, server) if pin.offered]
 
 
 def list_pinned(actor: Actor, server: str) -> list[PinnedTool]:
     with actor.reading("member") as tx:
         pins = MCP_PINS.where(tx, workspace=actor.workspace, server=server, state="accepted").find(_Pin)
+        offered = set(MCP_PINS.where(tx, workspace=actor.workspace, server=server, offered=True).tuples("tool"))
     latest = {
         pin.tool: PinnedTool(pin.tool, str(json.loads(pin.definition).get("description", "")), at, pin.accepted_by)
-        for pin in pins
-        if (at := pin.accepted_at)
+        for pin in sorted(pins, key=lambda pin: pin.offered)
+        if (at := pin.accepted_at) and (pin.tool,) in offered
     }
     return list(latest.values())
 
 
 def accept(actor: Actor, server: str, tool: str | None = None, digest: str | None = None) -> list[str]:
     """With a digest, only the very definition that the person read is accepted."""
+    return _decide(actor, "accept", server, tool, digest, state="accepted", reason="", accepted_at=now())
+
+
+def reject(actor: Actor, server: str, tool: str | None = None, digest: str | None = None) -> list[str]:
+    """The definition stays withheld, and no longer waits for anyone. It can still be accepted."""
+    return _decide(actor, "reject", server, tool, digest, state="rejected", reason="its definition was rejected")
+
+
+def _decide(actor: Actor, verb: str, server: str, tool: str | None, digest: str | None, **columns: Any) -> list[str]:
     details: dict[str, Any] = {"server": server}
-    with actor.changing("developer", "mcp_tool.accept", details) as tx:
-        pins = [pin for pin in _waiting(actor, tx, server) if tool in (None, pin.tool) and digest in (None, pin.digest)]
+    with actor.changing("developer", f"mcp_tool.{verb}", details) as tx:
+        pins = [
+            pin
+            for pin in _waiting(actor, tx, server)
+            if tool in (None, pin.tool)
+            and (pin.digest == digest if digest else pin.offered and (tool or pin.state != "rejected"))
+        ]
         if not pins:
             raise NotFound(f"no such definition of the server `{server}` is withheld")
         for pin in pins:
-            if pin.reason != RETIRED:
+            if verb == "accept" and pin.offered and pin.reason != RETIRED:
                 MCP_PINS.where(tx, **_of_tool(actor, pin), state="accepted").update(state="retired")
         for pin in pins:
-            stored = MCP_PINS.where(tx, **_of_tool(actor, pin), digest=pin.digest)
-            stored.update(state="accepted", reason="", accepted_at=now(), accepted_by=actor.name)
+            MCP_PINS.where(tx, **_of_tool(actor, pin), digest=pin.digest).update(**columns, accepted_by=actor.name)
         details["tools"] = {pin.tool: pin.digest for pin in pins}
     return list(details["tools"])
 
@@ -87,13 +103,13 @@ def _of_tool(actor: Actor, pin: _Pin) -> dict[str, str]:
     return {"workspace": actor.workspace, "server": pin.server, "source": pin.source, "tool": pin.tool}
 
 
-def _with_diff(actor: Actor, tx: Transaction, pin: _Pin) -> WithheldTool:
+def _with_diff(actor: Actor, tx: Transaction, pin: _Pin, escaped: bool) -> WithheldTool:
     accepted = MCP_PINS.where(tx, **_of_tool(actor, pin), state="accepted").find(_Pin)
     pinned = accepted[-1].definition if accepted else None
-    diff = "\n".join(unified_diff(_lines(pinned), _lines(pin.definition), "pinned", "offered now", lineterm=""))
+    old, new = _lines(pinned, escaped), _lines(pin.definition, escaped)
+    diff = "\n".join(unified_diff(old, new, "pinned", "offered now", lineterm=""))
     return WithheldTool(pin.server, pin.tool, pin.digest, pin.state, pin.reason, diff, pin.seen_at)
 
 
-def _lines(definition: str | None) -> list[str]:
-    """ASCII, so that invisible and look-alike characters show."""
-    return json.dumps(json.loads(definition), indent=2).splitlines() if definition else []
+def _lines(definition: str | None, escaped: bool) -> list[str]:
+    return json.dumps(json.loads(definition), indent=2, ensure_ascii=escaped).split("\n") if definition else []

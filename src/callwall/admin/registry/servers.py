@@ -9,8 +9,8 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.registry.connections import AUTH_FIELDS, checked_auth, checked_command, checked_env, checked_url
 from callwall.admin.registry.entries import check_field_names, find_named
-from callwall.shared_state.mcp_servers import Registration, ServerConnection, ServerRow, Status
-from callwall.shared_state.pins import GATEWAY, known_pins
+from callwall.shared_state.mcp_servers import HIDDEN, Registration, ServerConnection, ServerRow, Status
+from callwall.shared_state.pins import GATEWAY
 from callwall.shared_state.server_names import InvalidServerName, checked_server_name
 from callwall.store import new_id, now
 from callwall.store.db.database import Transaction
@@ -166,6 +166,10 @@ def _edited(old: ServerConnection, fields: dict[str, Any]) -> ServerConnection:
         raise Invalid(f"`auth_mode` must be one of {', '.join(AUTH_FIELDS)}", "auth_mode")
     auth = checked_auth(mode, fields.get("auth_json") or (new.auth if mode == new.auth_mode else None))
     env = new.env if fields.get("env") is None else checked_env(fields["env"])
+    env = {name: old.env.get(name, value) if value == HIDDEN else value for name, value in env.items()}
+    for field, texts in (("endpoint", [new.endpoint or ""]), ("command", new.command), ("env", env.values())):
+        if any(HIDDEN in text for text in texts):
+            raise Invalid(f"`{field}` has changed, so write out what stands as {HIDDEN} in it", field)
     if new.command and auth:
         raise Invalid("a server that is a command takes its credentials in `env`", "auth_mode")
     if new.endpoint and env:
@@ -188,7 +192,8 @@ def _logged(name: str, connection: ServerConnection) -> dict[str, Any]:
 
 
 def _shown(actor: Actor, tx: Transaction, row: ServerRow) -> Server:
-    pins = known_pins(tx, actor.workspace, row.name, GATEWAY)
+    offered = MCP_PINS.where(tx, workspace=actor.workspace, server=row.name, source=GATEWAY, offered=True)
+    pins = offered.tuples("tool", "reason")
     connection = row.registration(actor.store).connection
     return Server(
         **{name: getattr(row, name) for name in Server.__struct_fields__ if name in row.__struct_fields__},
@@ -196,6 +201,6 @@ def _shown(actor: Actor, tx: Transaction, row: ServerRow) -> Server:
         command=connection.shown_command,
         env_names=sorted(connection.env),
         auth_mode=connection.auth_mode,
-        tool_count=len(pins),
-        withheld_count=sum(any(digests.values()) for digests in pins.values()),
+        tool_count=len(dict(pins)),
+        withheld_count=len({tool for tool, reason in pins if reason}),
     )

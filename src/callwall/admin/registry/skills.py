@@ -1,5 +1,6 @@
 """The registry of skills: a name, the tools that it owns, and a mode that enforcement applies to their calls."""
 
+import re
 from datetime import datetime
 from typing import Any, get_args
 
@@ -23,6 +24,8 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 MAX_SKILLS = 2000
 MAX_GLOBS = 500
 _MAX_DESCRIPTION = 2000
+# A skill that borrows `Bash(git:*)` or `Read` from its agent, or asks for every tool, does not own them.
+_BUILT_IN = re.compile(r"[A-Z][A-Za-z]*(\(.*)?|[*.]+")
 _WRITABLE = ("name", "tools", "mode", "description", "manifest")
 
 
@@ -120,6 +123,8 @@ def _edited(old: Skill, fields: dict[str, Any], scan: Scan | None) -> Skill:
     mode = fields.get("mode") or max(old.mode, scan.proposed_mode if scan else "allow", key=MODES.index)
     tools = old.tools if fields.get("tools") is None else fields["tools"]
     tools = tools.replace(",", " ").split() if isinstance(tools, str) else tools
+    if scan and not tools and fields.get("tools") is None:
+        tools = [name for name in scan.declared_tools if not _BUILT_IN.fullmatch(name)][:MAX_GLOBS]
     if description is None:
         description = old.description or (scan.description[:_MAX_DESCRIPTION] if scan else "")
     if not isinstance(name, str):

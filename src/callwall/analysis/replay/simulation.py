@@ -1,5 +1,6 @@
 """Replays the log under a draft: which calls it would decide differently, and which the log cannot tell.
 
+The draft is compared with what was logged, or with a baseline policy that is replayed beside it.
 Nothing is dispatched or stored, and memory does not grow with the log.
 """
 
@@ -11,7 +12,6 @@ from typing import Any, Literal
 from msgspec import Struct, structs
 
 from callwall.analysis.replay.groups import Groups
-from callwall.analysis.replay.shadow import rule_behind
 from callwall.enforcement.dry_run import DryRun, MemoryLedger
 from callwall.enforcement.evaluation import Evaluation
 from callwall.enforcement.model_requests import RequestEvaluation
@@ -33,6 +33,7 @@ from callwall.store.log.events import Event
 from callwall.store.log.redaction import CUT_MARK, MASK_MARKS
 
 Loss = Literal["masked", "cut", "erased", "unrecorded"]
+_Lack = tuple[Loss, str | None, str | None]  # and the rule or the guard that would have read it
 
 _MARKS: dict[Loss, tuple[str, ...]] = {"masked": MASK_MARKS, "cut": (CUT_MARK,)}
 _DROPPED_FIELDS = '"…":'
@@ -50,6 +51,8 @@ class _Difference(Struct, frozen=True):
     would_before: str | None
     would_after: str | None
     offers: bool  # whether these are tools offered to a model, not calls
+    position: int  # of `rule` as written, since two rules may share a name; else 0
+    rule_before: str | None  # the baseline's rule or guard that stopped these calls
 
 
 class Change(_Difference, frozen=True):
@@ -82,7 +85,13 @@ class Simulation(Struct, frozen=True):
 
 
 class Simulator:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, baseline: Document | None = None, live: tuple[str, int] = ("", -1)) -> None:
+        """`live` is the id and version of the baseline, if the draft is that policy with nothing in shadow."""
+        self._baseline, self._live = baseline and Simulator(baseline), live
+        self._shared_guards: set[str] = set()  # whatever one of these found, it finds under both policies
+        if self._baseline and baseline and baseline.shadow_mode == document.shadow_mode:
+            theirs, own = structs.asdict(baseline.guards), structs.asdict(document.guards)
+            self._shared_guards = self._baseline._shared_guards = {name for name in own if own[name] == theirs[name]}
         self._policy = Policy(document)
         self._index = ToolIndex(document.rules)
         self._corrections = MemoryLedger()
@@ -91,7 +100,7 @@ class Simulator:
         self._offers: dict[Any, Any] = {}
         self._readers = lru_cache(maxsize=4096)(self._find_readers)
         self._changes: Groups[_Difference] = Groups()
-        self._gaps: Groups[tuple[Loss, str | None, str | None]] = Groups()
+        self._gaps: Groups[_Lack] = Groups()
         self._calls = self._changed = self._newly_stopped = self._newly_passed = 0
 
     def replay(self, events: Iterable[Event]) -> Simulation:
@@ -99,6 +108,8 @@ class Simulator:
         for event in events:
             if event.kind == "spend":
                 self._settle(event)
+                if self._baseline:
+                    self._baseline._settle(event)
             elif event.kind == "decision" and event.stage not in CONTENT_STAGES and _decided_by_policy(event):
                 self._calls += 1
                 self._judge(event)
@@ -118,32 +129,55 @@ class Simulator:
             self._record(event, list(self._judge_request(event, call)))
             return
         # A reviewer's answer is not the policy's: what the policy said was to hold the call.
-        before = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
-        if not self._policy.keeps_history:
-            call.cost = 0
+        logged = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
+        decision, gap = self._decide(event, call)
+        was, old_gap = self._baseline._decide(event, call) if self._baseline else ((logged, event.would_verdict), None)
+        gap = gap or old_gap
+        difference = None if gap else _difference(was, decision, offers=False)
+        if difference := difference or self._witnessed(event, logged):
+            self._record(event, [(difference, event.tool or event.destination)])
+        elif gap:
+            self._gaps.count(gap, event.tool, event.event_id)
+
+    def _decide(self, event: Event, call: Call) -> tuple[Decision, _Lack | None]:
+        if call.cost and not self._policy.keeps_history:
+            call = structs.replace(call, cost=0)
         evaluation = Evaluation(self._policy, call)
         remembers = self._policy.keeps_history and evaluation.needs_ledger
         if call.answers and (rule := _unanswered(evaluation)):
-            self._gaps.count(("unrecorded", *rule), event.tool, event.event_id)
-            return
+            return evaluation.decision, ("unrecorded", *rule)
         if event.masked or event.cut or not event.arguments:
             if remembers:
                 evaluation.weigh(self._run.ledger)
             if gap := self._gap(event, call, evaluation.decision):
-                self._gaps.count(gap, event.tool, event.event_id)
                 # Later calls are judged after what really happened to this one, not after a guess.
                 asked = call.can_ask and event.verdict == "pending_approval"
                 if remembers and (asked or event.verdict in GOES_AHEAD):
                     evaluation.count(self._run.ledger, self._run.next_entry(call), event.approval_id, unsure=asked)
-                return
+                return evaluation.decision, gap
         decision = self._run.conclude(evaluation, _was_approved(event)) if remembers else evaluation.decision
-        decision = structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision
-        if before != decision.verdict or event.would_verdict != (decision.would_verdict or ""):
-            difference = _difference(before, event.would_verdict, decision, offers=False)
-            self._record(event, [(difference, event.tool or event.destination)])
+        return structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision, None
+
+    def _witnessed(self, event: Event, logged: str) -> _Difference | None:
+        """What was found in shadow at the time, with the whole call and its whole history, which a replay may lack."""
+        would = event.would_verdict
+        if (event.policy_id, event.policy_version) != self._live or _RANKS[would or None] <= _RANKS[logged]:
+            return None
+        guard = event.guard if event.shadowed else ""
+        names = () if guard else (event.rule,) if event.shadowed else event.fired
+        verdicts = (would, "cap_cost")
+        rules = (rule for rule in self._policy.document.rules if rule.name in names and rule.verdict in verdicts)
+        name, position = next(((rule.name, rule.position) for rule in rules), (None, 0))
+        return _Difference(name, guard or None, logged, would, would, None, False, position, None)
 
     def _judge_request(self, event: Event, call: Call) -> Iterator[tuple[_Difference, str]]:
-        """The log tells only which of a request's tools were restricted, so `allow` and `audit` count as one."""
+        past = self._baseline._decide_request(event, call) if self._baseline else _logged_offers(event)
+        for name, decision in self._decide_request(event, call).items():
+            if difference := _difference(past.get(name, ("audit", "")), decision, offers=True):
+                yield difference, name
+
+    def _decide_request(self, event: Event, call: Call) -> dict[str, Decision]:
+        """By tool, with the request's own decision under no name."""
         listed = call.arguments.get("tools", ()) if isinstance(call.arguments, dict) else ()
         names = [name for name in listed if isinstance(name, str)]
         request = structs.replace(call, tool="", arguments={})
@@ -156,21 +190,9 @@ class Simulator:
             self._spend_series[event.event_id] = self._policy.spend_series(request)
             if len(self._spend_series) > _REMEMBERED_REQUESTS:
                 self._spend_series.popitem(last=False)
-        past = dict((event.details or {}).get("restricted", {}))
-        if not event.tool:
-            past[""] = {
-                "verdict": "pending_approval" if event.approval_id else event.verdict,
-                "would_verdict": event.would_verdict,
-            }
         evaluation = RequestEvaluation(self._policy, request, tools, self._offers)
         self._run.conclude(evaluation, _was_approved(event))
-        decisions = [evaluation.own, *evaluation.decisions]
-        for name, decision in zip(["", *names], decisions, strict=True):
-            was = past[name] if isinstance(past.get(name), dict) else {}
-            before, would_before = was.get("verdict", "audit"), was.get("would_verdict") or ""
-            same = before == decision.verdict or (before in GOES_AHEAD and decision.goes_ahead)
-            if not same or would_before != (decision.would_verdict or ""):
-                yield _difference(before, would_before, decision, offers=True), name
+        return dict(zip(["", *names], [evaluation.own, *evaluation.decisions], strict=True))
 
     def _record(self, event: Event, differences: list[tuple[_Difference, str]]) -> None:
         for difference, tool in dict(differences).items():
@@ -184,7 +206,7 @@ class Simulator:
         for series in self._spend_series.get((event.details or {}).get("request_event_id", ""), ()):
             self._corrections.add(Increment(series, event.cost), Entry(event.seq, event.at))
 
-    def _gap(self, event: Event, call: Call, decision: Decision) -> tuple[Loss, str | None, str | None] | None:
+    def _gap(self, event: Event, call: Call, decision: Decision) -> _Lack | None:
         """What the draft would have read, before it decided, that the log no longer has."""
         whole_loss: Loss = "erased" if not event.arguments else "cut" if event.cut else "masked"
         try:
@@ -205,7 +227,11 @@ class Simulator:
         # In shadow mode, an enforced finding takes the place of the guard that gave `would_verdict`.
         hidden = event.masked and event.would_verdict and event.cause not in _POLICY_CAUSES
         guard = event.guard if event.cause == "guard" else "dlp" if hidden else ""
-        if guard not in _READING_GUARDS or (decision.cause, decision.guard) == ("guard", guard):
+        if (
+            guard not in _READING_GUARDS
+            or guard in self._shared_guards
+            or (decision.cause, decision.guard) == ("guard", guard)
+        ):
             return None
         if getattr(self._policy.document.guards, guard).enabled:
             return whole_loss, None, guard
@@ -249,9 +275,40 @@ def _loss(values: list[Any], whole_loss: Loss) -> Loss | None:
     return next((loss for loss, marks in _MARKS.items() if any(mark in text for text in texts for mark in marks)), None)
 
 
-def _difference(before: str, would_before: str, decision: Decision, offers: bool) -> _Difference:
-    cause = rule_behind(decision), decision.guard
-    return _Difference(*cause, before, decision.verdict, would_before or None, decision.would_verdict, offers)
+def _logged_offers(event: Event) -> dict[str, tuple[str, str]]:
+    restricted = (event.details or {}).get("restricted", {}).items()
+    past = {
+        name: (was.get("verdict", "audit"), was.get("would_verdict") or "")
+        for name, was in restricted
+        if isinstance(was, dict)
+    }
+    own = "pending_approval" if event.approval_id else event.verdict
+    return past if event.tool else past | {"": (own, event.would_verdict)}
+
+
+def _difference(was: Decision | tuple[str, str], now: Decision, offers: bool) -> _Difference | None:
+    """`was` is the baseline's decision, or the logged verdict with what it would have been."""
+    before, would = (was.verdict, was.would_verdict) if isinstance(was, Decision) else (was[0], was[1] or None)
+    # The log tells only which of a request's tools were restricted, so there `allow` and `audit` count as one.
+    same = before == now.verdict or (offers and before in GOES_AHEAD and now.goes_ahead)
+    if same and (would == now.would_verdict or (isinstance(was, Decision) and not now.would_verdict)):
+        return None
+    rule = _rule_behind(now)
+    name, position = (rule.name, rule.position) if rule else (None, 0)
+    stopper = (was.guard or was.rule) if isinstance(was, Decision) and not was.goes_ahead else None
+    return _Difference(name, now.guard, before, now.verdict, would, now.would_verdict, offers, position, stopper)
+
+
+def _rule_behind(decision: Decision) -> Rule | None:
+    if decision.would_verdict and decision.goes_ahead and not decision.shadowed:
+        return next((rule for rule in decision.fired if rule.shadow), decision.deciding_rule)
+    return None if decision.guard else decision.deciding_rule
+
+
+def rule_behind(decision: Decision) -> str | None:
+    """The rule to name for a decision: where the call goes ahead, one in shadow that would have acted on it."""
+    rule = _rule_behind(decision)
+    return rule.name if rule else None
 
 
 def _seriousness(change: Change) -> int:

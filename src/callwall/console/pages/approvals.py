@@ -1,5 +1,7 @@
 """Held calls, and a reviewer's decision on one."""
 
+from litestar import MediaType, Response
+
 from callwall.admin import approvals
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
@@ -19,7 +21,8 @@ def list_holds(visit: PageRequest) -> Answer:
     return visit.show(
         "parts/holds.html" if visit.wants_part else "approvals.html",
         holds=holds,
-        waiting=waiting,
+        askers=approvals.who_asked(visit.actor, holds),
+        only_waiting=waiting,
         older=holds[-1].id if more else None,
     )
 
@@ -31,9 +34,12 @@ def count_holds(visit: PageRequest) -> Answer:
 
 @page("/approvals/{hold_id:str}", "reviewer")
 def show_hold(visit: PageRequest, hold_id: str) -> Answer:
-    hold = approvals.read_hold(visit.actor, hold_id)
+    hold = approvals.read_hold(visit.actor, hold_id, with_call=not visit.wants_part)
+    if visit.wants_part:
+        return Response(hold.state.encode(), media_type=MediaType.TEXT)
     waiting = [] if hold.state == "pending" else approvals.list_holds(visit.actor, limit=1)
-    return visit.show("hold.html", hold=hold, next_hold=waiting[0] if waiting else None)
+    around = approvals.circumstances(visit.actor, hold)
+    return visit.show("hold.html", hold=hold, around=around, next_hold=waiting[0] if waiting else None)
 
 
 @action("/approvals/{hold_id:str}/approve", "reviewer", form_on=show_hold)

@@ -1,5 +1,6 @@
 """The rule editor, and the parts of it that follow the draft as it is typed."""
 
+from contextlib import suppress
 from typing import Any
 
 from msgspec import structs
@@ -10,12 +11,13 @@ from callwall.admin.policies import dry_runs, policies, rules
 from callwall.admin.policies.saved import SavedPolicy, SavedRule
 from callwall.console.field_text import read_list
 from callwall.console.operators import CLAUSE_OPERATORS, EFFECT_PATHS, OPERATORS
-from callwall.console.pages.policies import place_of, rule_address
+from callwall.console.pages.policies import confirm, place_of, rule_address
 from callwall.console.routing import action, page
 from callwall.console.rule_form import RuleForm, Unsound
 from callwall.console.sample_calls import read_sample, read_typed_json, write_sample
-from callwall.console.suggestions import known_paths, rule_for
+from callwall.console.suggestions import known_paths, rule_for, untested_paths
 from callwall.console.visit import Answer, PageRequest
+from callwall.console.wording import VERDICTS
 from callwall.errors import UserError
 from callwall.policy.globs import Globs
 from callwall.policy.load.documents import read_rule
@@ -62,6 +64,7 @@ def new_rule_form(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.editable(visit.actor, policy_id, None)
     tool = visit.asked("tool")
     rule, sample, index = Rule(verdict="deny", stage="call", tools=(tool,) if tool else ()), "", ""
+    untested: list[str] = []
     if before := visit.number("before"):
         index = next((str(n) for n, saved in enumerate(policy.rules) if saved.id == before), "")
     if origin := visit.asked("event"):
@@ -69,19 +72,24 @@ def new_rule_form(visit: PageRequest, policy_id: str) -> Answer:
         call = event.as_call()
         rule = rule_for(call, "allow" if event.verdict in ("deny", "pending_approval") else "deny")
         # It must come before the rule that decided the call, or it would never see such a call.
-        index = next((str(n) for n, saved in enumerate(policy.rules) if saved.rule.name == event.rule), "")
-        sample = write_sample(call)
-    return _show_editor(visit, policy, None, rule, origin=origin, sample=sample, index=index)
+        fired = dry_runs.dry_run(visit.actor, call, draft=policy.document).fired
+        met = (n for n, saved in enumerate(policy.rules) if saved.rule in fired or saved.rule.name == event.rule)
+        index, sample, untested = str(next(met, "")), write_sample(call), untested_paths(call, rule)
+    return _show_editor(visit, policy, None, rule, origin=origin, sample=sample, index=index, untested=untested)
 
 
 @page("/policies/{policy_id:str}/rules/{rule_id:int}", "developer")
 def edit_rule_form(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     policy = policies.editable(visit.actor, policy_id, None)
+    if visit.form and all(saved.id != rule_id for saved in policy.rules):
+        visit.refusal = Conflict("someone has deleted this rule meanwhile. Saving adds yours as a new one")
+        visit.form.popall("id", None)
+        return _show_editor(visit, policy, None, Rule(verdict="deny"))
     saved = policy.rule(rule_id)
     return _show_editor(visit, policy, saved, saved.rule)
 
 
-@action("/policies/{policy_id:str}/rules/{rule_id:int}/proposal", "developer")
+@action("/policies/{policy_id:str}/rules/{rule_id:int}/proposal", "developer", once=False)
 def open_proposal(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     """Opens the rule that a finding proposes, in the place of the faulty one or before it."""
     policy = policies.editable(visit.actor, policy_id, visit.number("version"))
@@ -103,7 +111,7 @@ def add_rule(visit: PageRequest, policy_id: str) -> Answer:
     policy, saved = RuleForm(visit.form).submit(
         lambda data: rules.add_rule(visit.actor, policy_id, data, version, index=index)
     )
-    return visit.go(rule_address(policy, saved.id, None), "The rule is saved. It governs the next call.")
+    return _confirm_rule(visit, policy, saved)
 
 
 @action("/policies/{policy_id:str}/rules/{rule_id:int}", "developer", form_on=edit_rule_form)
@@ -112,14 +120,25 @@ def update_rule(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     policy, saved = RuleForm(visit.form).submit(
         lambda data: rules.update_rule(visit.actor, edited.id, data, visit.number("version"), replace=True)
     )
-    return visit.go(rule_address(policy, saved.id, None), "The rule is saved. It governs the next call.")
+    return _confirm_rule(visit, policy, saved)
 
 
 @action("/policies/{policy_id:str}/rules/{rule_id:int}/delete", "developer")
 def delete_rule(visit: PageRequest, policy_id: str, rule_id: int) -> Answer:
     saved = policies.get_policy(visit.actor, policy_id).rule(rule_id)
     policy = rules.delete_rule(visit.actor, saved.id, visit.number("version"))
-    return visit.go(f"/policies/{policy.id}", "The rule is deleted. History can bring it back.")
+    return confirm(visit, f"/policies/{policy.id}", "The rule is deleted; History can bring it back.", policy.id)
+
+
+def _confirm_rule(visit: PageRequest, policy: SavedPolicy, saved: SavedRule) -> Answer:
+    caveats, rule = [], saved.rule
+    if rule.enabled and not (rule.shadow or policy.shadow_mode or rule.reads_history):
+        with suppress(UserError):
+            decision = dry_runs.dry_run(visit.actor, read_sample(visit.typed("call"), "call"), draft=policy.document)
+            if decision.verdict != rule.verdict:
+                caveats = [f"The call that you tried is {VERDICTS[decision.verdict][1].lower()}: {decision.reason}."]
+    done = f"Saved as rule {place_of(policy, saved.id) + 1}."
+    return confirm(visit, rule_address(policy, saved.id, None), done, policy.id, saved.id, caveats)
 
 
 def read_draft(visit: PageRequest, policy_id: str) -> tuple[Rule, Document]:
@@ -194,18 +213,15 @@ def _show_editor(visit: PageRequest, policy: SavedPolicy, saved: SavedRule | Non
         for n, each in enumerate(policy.rules)
         if n < _MOST_PLACES or str(n) in (values.get("index"), visit.typed("index"))
     }
-    # An editor who has been told of another's change may save over it.
-    warned = isinstance(visit.refusal, Conflict)
     return visit.show(
         "policy/editor.html",
         policy=policy,
         saved=saved,
         form=form,
         faults=visit.refusal.faults if isinstance(visit.refusal, Unsound) else {},
-        version=policy.version if warned else visit.number("version") or policy.version,
         places={"": "Last", **places},
         tools=[tool.name for tool in seen],
         paths=_paths(visit, seen, form.text("tool")),
         **_CHOICES,
-        **{"origin": "", "proposed": False, "sample": "", "index": "", **values},
+        **{"origin": "", "proposed": False, "sample": "", "index": "", "untested": [], **values},
     )

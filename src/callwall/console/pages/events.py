@@ -2,12 +2,16 @@
 
 from typing import Any
 
+from litestar import MediaType, Response
+
 from callwall.admin import events
 from callwall.admin.identity import keys
-from callwall.admin.policies import policies
+from callwall.admin.in_force import policy_of_key
+from callwall.admin.policies import policies, versions
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 from callwall.ids import DAY, HOUR
+from callwall.plurals import counted
 from callwall.store import now
 from callwall.store.query.search import EventFilter
 
@@ -26,25 +30,41 @@ _SHOWN: dict[str, dict[str, Any]] = {
 @page("/events", "developer")
 def list_events(visit: PageRequest) -> Answer:
     query = {name: text for name in (*_EXACT, "show", "period", "since", "until") if (text := visit.asked(name))}
-    period = PERIODS.get(visit.asked("period"))
-    wanted: dict[str, Any] = {
-        **{name: query[name] for name in _EXACT if name in query},
-        **_SHOWN.get(visit.asked("show"), {}),
-        "since": now() - period if period else visit.number("since"),
-        "until": visit.number("until"),
-    }
-    found = events.find_events(visit.actor, EventFilter(**wanted), limit=_PAGE, before=visit.number("before"))
+    wanted = _filter(visit)
+    found = events.find_events(visit.actor, wanted, limit=_PAGE, before=visit.number("before"), damaged=True)
     live = not (visit.asked("before") or visit.asked("paused") or visit.asked("until"))
     template = "parts/events.html" if visit.wants_part else "events.html"
-    return visit.show(template, found=found, query=query, live=live)
+    return visit.show(template, found=found, query=query, live=live, key_names=key_names(visit))
+
+
+@page("/events/count", "developer")
+def count_events(visit: PageRequest) -> Answer:
+    count, whole = events.count_events(visit.actor, _filter(visit))
+    return Response(f"{'' if whole else 'At least '}{counted(count, 'event')}".encode(), media_type=MediaType.TEXT)
+
+
+def _filter(visit: PageRequest) -> EventFilter:
+    period = PERIODS.get(visit.asked("period"))
+    wanted: dict[str, Any] = {
+        **{name: text for name in _EXACT if (text := visit.asked(name))},
+        **_SHOWN.get(visit.asked("show"), {}),
+        "since": max(now() - period if period else 0, visit.moment("since") or 0) or None,
+        "until": visit.moment("until"),
+    }
+    return EventFilter(**wanted)
+
+
+def key_names(visit: PageRequest) -> dict[str, str]:
+    return {key.id: key.name for key in keys.list_keys(visit.actor)}
 
 
 @page("/events/{event_id:str}", "developer")
 def show_event(visit: PageRequest, event_id: str) -> Answer:
     actor = visit.actor
-    event = events.read_event(actor, event_id)
-    saved = policies.list_policies(actor)
-    governing = next((policy for policy in saved if policy.id == event.policy_id), None)
+    event = events.read_event(actor, event_id, damaged=True)
+    judge = next((each for each in policies.list_policies(actor) if each.id == event.policy_id), None)
+    rule = versions.deciding_rule(actor, event)
+    kept = judge and rule and any(saved.id == rule.id for saved in policies.get_policy(actor, judge.id).rules)
     return visit.show(
         "event.html",
         event=event,
@@ -52,12 +72,17 @@ def show_event(visit: PageRequest, event_id: str) -> Answer:
         inputs=event.as_json()["inputs"],
         broken_seal=events.check_event(actor, event_id),
         checkpoint=events.last_checkpoint(actor),
-        key=next((key for key in keys.list_keys(actor) if key.id == event.key_id), None),
-        governing=governing,
-        policy=governing or next((policy for policy in saved if policy.is_default), None),
+        key_names=key_names(visit),
+        judge=judge,
+        rule=rule,
+        rule_kept=kept,
+        policy=policy_of_key(actor, event.key_id),  # where a rule for such calls belongs today
     )
 
 
-@action("/log/verify", "admin")
+@action("/log/verify", "admin", once=False)
 def verify_log(visit: PageRequest) -> Answer:
-    return visit.show("verified.html", verification=events.verify_log(visit.actor))
+    verification = events.verify_log(visit.actor)
+    last = events.find_events(visit.actor, limit=1, before=(verification.seq or 0) + 1, damaged=True).items
+    there = any(event.event_id == verification.event_id for event in last)
+    return visit.show("verified.html", verification=verification, there=there)

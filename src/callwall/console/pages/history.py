@@ -1,7 +1,7 @@
 """A policy's versions: what each changed, and going back to one."""
 
 from callwall.admin.policies import policies, versions
-from callwall.console.pages.policies import show_tab
+from callwall.console.pages.policies import confirm, show_tab
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 from callwall.policy.write.documents import document_yaml
@@ -27,7 +27,9 @@ def show_history(visit: PageRequest, policy_id: str) -> Answer:
 @action("/policies/{policy_id:str}/revert", "developer", form_on=show_history)
 def revert(visit: PageRequest, policy_id: str) -> Answer:
     wanted = visit.number("to") or 0
+    before = policies.get_policy(visit.actor, policy_id).version
     policy = versions.revert(visit.actor, policy_id, wanted, visit.number("version"))
-    return visit.go(
-        f"/policies/{policy.id}/history", f"Version {wanted} is back in force, as version {policy.version}."
-    )
+    done = f"The rules and settings of version {wanted} are back."
+    if policy.version == before:
+        done = f"Nothing changed: version {wanted} has these very rules and settings."
+    return confirm(visit, f"/policies/{policy.id}/history", done, policy.id)

@@ -1,10 +1,12 @@
 """Agent keys, and suspending an agent."""
 
-from callwall.admin import agents
+from callwall.admin import agents, events
 from callwall.admin.identity import keys
-from callwall.console.pages.policies import policy_choices
+from callwall.admin.in_force import keys_without_policy, named_keys, policy_of_key
+from callwall.console.pages.policies import confirm, policy_choices
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
+from callwall.readers.secrets import mask_for_log
 
 
 @page("/keys", "developer")
@@ -14,6 +16,7 @@ def list_keys(visit: PageRequest, key_id: str = "", secret: str = "") -> Answer:
         keys=sorted(keys.list_keys(visit.actor), key=lambda key: key.revoked_at is not None),
         policies={"": "The default policy", **policy_choices(visit)},
         suspended=agents.list_suspended(visit.actor),
+        last_calls={total.value: total.last_at for total in events.totals(visit.actor, "key_id")},
         secret=secret,
     )
 
@@ -28,23 +31,37 @@ def add_key(visit: PageRequest) -> Answer:
 
 @action("/keys/{key_id:str}/policy", "developer", form_on=list_keys)
 def set_policy(visit: PageRequest, key_id: str) -> Answer:
-    keys.set_key_policy(visit.actor, key_id, visit.typed("policy") or None)
-    return visit.go("/keys", "The key follows that policy from its next call.")
+    key = keys.get_key(visit.actor, key_id)
+    if visit.changes({"policy": visit.typed("policy")}, {"policy": key.firewall_policy_id or ""}):
+        keys.set_key_policy(visit.actor, key.id, visit.typed("policy") or None)
+    if policy := policy_of_key(visit.actor, key.id):
+        return confirm(visit, "/keys", f"The key `{key.name}` follows `{policy.name}`.", policy.id)
+    return visit.go("/keys", f"The key `{key.name}` follows the default.", keys_without_policy(visit.actor))
 
 
 @action("/keys/{key_id:str}/revoke", "developer", form_on=list_keys)
 def revoke_key(visit: PageRequest, key_id: str) -> Answer:
-    keys.revoke_key(visit.actor, key_id)
-    return visit.go("/keys", "The key is revoked.")
+    key = keys.revoke_key(visit.actor, key_id)
+    others = agents.find_agent(visit.actor, key.agent or key.name).keys
+    caveats = [f"`{key.agent or key.name}` can still call with {named_keys(others)}."] if others else []
+    return visit.go("/keys", f"The key `{key.name}` (…{key.hint}) is revoked.", caveats)
 
 
 @action("/agents/suspend", "developer", form_on=list_keys)
 def suspend(visit: PageRequest) -> Answer:
-    agents.suspend(visit.actor, visit.typed("suspend").strip(), visit.typed("reason"))
-    return visit.go("/keys", f"`{visit.typed('suspend')}` is suspended: its next call is denied.")
+    typed = visit.typed("suspend").strip()
+    visit.form["suspend"] = mask_for_log(typed)  # in case it is shown again
+    name = agents.suspend(visit.actor, typed, visit.typed("reason"), must_exist=True).agent
+    if stopped := agents.find_agent(visit.actor, name).keys:
+        return visit.go("/keys", f"`{name}` is suspended: every call with {named_keys(stopped)} is denied.")
+    caveat = "No key fixes that name, so its caller can give another. To stop it for certain, suspend its key."
+    return visit.go("/keys", f"Calls that give the name `{name}` are denied.", [caveat])
 
 
 @action("/agents/resume", "developer", form_on=list_keys)
 def resume(visit: PageRequest) -> Answer:
-    agents.resume(visit.actor, visit.typed("resume"))
-    return visit.go("/keys", f"`{visit.typed('resume')}` may make calls again.")
+    agents.resume(visit.actor, name := visit.typed("resume"))
+    suspended = {each.agent for each in agents.list_suspended(visit.actor)}
+    still = [key for key in agents.find_agent(visit.actor, name).keys if suspended & {key.name, key.agent}]
+    caveats = [f"Another suspension still denies every call with {named_keys(still)}."] if still else []
+    return visit.go("/keys", f"`{name}` is no longer suspended.", caveats)

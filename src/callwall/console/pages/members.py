@@ -41,8 +41,10 @@ def make_link(visit: PageRequest, user_id: str) -> Answer:
 
 @action("/members/{user_id:str}/role", "admin", form_on=list_members)
 def set_role(visit: PageRequest, user_id: str) -> Answer:
-    users.set_role(visit.actor, user_id, visit.typed("new_role"))
-    return visit.go("/" if user_id == visit.actor.user_id else "/members", "The role is changed.")
+    user = users.get_user(visit.actor, user_id)
+    if visit.changes({"role": visit.typed("new_role")}, {"role": user.role}):
+        user = users.set_role(visit.actor, user_id, visit.typed("new_role"))
+    return visit.go("/" if user_id == visit.actor.user_id else "/members", f"`{user.name}` has the role {user.role}.")
 
 
 @action("/members/{user_id:str}/remove", "admin", form_on=list_members)

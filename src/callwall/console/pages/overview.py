@@ -1,9 +1,9 @@
-"""The first page: decisions over time, what needs a person, and for a new workspace the steps to take."""
+"""The first page: what needs a person, decisions over time, and for a new workspace the steps to take."""
 
 from typing import Any, NamedTuple
 
-from callwall.admin import agents, approvals, events
 from callwall.admin import analysis as services
+from callwall.admin import approvals, attention, events
 from callwall.admin.identity import keys
 from callwall.admin.policies import policies
 from callwall.console.chart import stacked_chart
@@ -36,13 +36,18 @@ def show_overview(visit: PageRequest) -> Answer:
     actor = visit.actor
     name = visit.asked("period") if visit.asked("period") in PERIODS else "24h"
     return visit.show(
-        "overview.html",
+        "parts/traffic.html" if visit.wants_part and actor.can("developer") else "overview.html",
         PERIODS=PERIODS,
         period=name,
         policies=policies.list_policies(actor),
-        holds=approvals.list_holds(actor, limit=_LISTED) if actor.can("reviewer") else None,
+        concerns=[] if visit.wants_part else attention.list_concerns(actor),
         traffic=_traffic(visit, PERIODS[name]) if actor.can("developer") else None,
     )
+
+
+@page("/attention", "member")
+def list_concerns(visit: PageRequest) -> Answer:
+    return visit.show("parts/attention.html", concerns=attention.list_concerns(visit.actor))
 
 
 @page("/anomalies", "member")
@@ -63,7 +68,8 @@ def _traffic(visit: PageRequest, period: Period) -> dict[str, Any]:
         "has_key": bool(keys.list_keys(actor)),
         "spend": sum(bucket.cost for bucket in buckets),
         "alerts": events.find_events(actor, EventFilter(alert=True, since=since), limit=_LISTED).items,
-        "suspended": agents.list_suspended(actor),
+        "since": since,
+        "holds": approvals.count_holds(actor, since),
         "tools": [total for total in events.totals(actor, "tool", since, limit=_LISTED + 1) if total.value][:_LISTED],
         "rules": [total for total in rules if total.value][:_LISTED],
     }

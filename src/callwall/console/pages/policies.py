@@ -1,9 +1,11 @@
 """The list of policies, a new one, and a policy's ordered rules."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from callwall.admin import events
 from callwall.admin.errors import Invalid
+from callwall.admin.in_force import MOST_RULES_REVIEWED, in_force
 from callwall.admin.policies import catalog, policies, rules, transfer
 from callwall.admin.policies.saved import SavedPolicy
 from callwall.console.rendering import link
@@ -15,13 +17,20 @@ from callwall.policy.write.sentences import describe_rule
 from callwall.store import now
 
 RULES_PER_PAGE = 100
-MOST_RULES_REVIEWED = 1_000  # without being asked: a review of more takes time from the calls being judged
 _WEEK = 7 * DAY
 
 
 def show_tab(visit: PageRequest, tab: str, policy: SavedPolicy, **values: Any) -> Answer:
     editable = visit.actor.can("developer") and not policy.source
     return visit.show(f"policy/{tab}.html", tab=tab, policy=policy, editable=editable, **values)
+
+
+def confirm(
+    visit: PageRequest, path: str, done: str, policy_id: str, rule_id: int | None = None, caveats: Sequence[str] = ()
+) -> Answer:
+    """Says what was done, and then what is and is not in force as a result."""
+    status = in_force(visit.actor, policy_id, rule_id)
+    return visit.go(path, f"{done} {status.summary}".strip(), [*status.caveats, *caveats])
 
 
 def place_of(policy: SavedPolicy, rule_id: int) -> int:
@@ -57,7 +66,7 @@ def create_policy(visit: PageRequest) -> Answer:
         policy = policies.create_policy(visit.actor, document, name=name, is_default=is_default)
     else:
         policy = catalog.apply_template(visit.actor, start, name=name, is_default=is_default)
-    return visit.go(f"/policies/{policy.id}", "The policy is created.")
+    return confirm(visit, f"/policies/{policy.id}", "The policy is created.", policy.id)
 
 
 @page("/policies/{policy_id:str}", "member")
@@ -98,6 +107,8 @@ def arrange(visit: PageRequest, policy_id: str) -> Answer:
         rules.update_rule(visit.actor, saved.id, {change: not getattr(saved.rule, change)}, version)
     else:
         raise Invalid("the change must be up, down, move, enabled or shadow")
-    return visit.go(
-        rule_address(policies.get_policy(visit.actor, policy_id), saved.id, "up" if change == "move" else change)
+    policy = policies.get_policy(visit.actor, policy_id)
+    address = rule_address(policy, saved.id, "up" if change == "move" else change)
+    return confirm(
+        visit, address, f"`{saved.rule.name}` is rule {place_of(policy, saved.id) + 1}.", policy.id, saved.id
     )

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from callwall.admin import analysis as services
-from callwall.admin.errors import Invalid
+from callwall.admin.errors import Conflict, Invalid
+from callwall.admin.in_force import IDLE_KINDS, MOST_RULES_REVIEWED, governed_keys, overruled_permits
 from callwall.admin.policies import policies, transfer, versions
 from callwall.console.pages.editor import read_draft
-from callwall.console.pages.policies import MOST_RULES_REVIEWED, show_tab
-from callwall.console.pages.policy_settings import typed_settings
+from callwall.console.pages.policies import confirm, show_tab
+from callwall.console.pages.policy_settings import changed_settings
 from callwall.console.routing import action, page
 from callwall.console.rule_form import Unsound
 from callwall.console.visit import Answer, PageRequest
@@ -19,20 +20,23 @@ from callwall.policy.write.documents import document_data, yaml_text
 # Few enough that the answer keeps up with typing.
 _CALLS_SIMULATED = 1_000
 _FINDINGS_SHOWN = 50
-_SHADOWED_CALLS_READ = 1_000  # they lie scattered over the log, mostly outside the disk's cache
+_MOST_CALLS_SIMULATED = 20_000
 
 
 @page("/policies/{policy_id:str}/findings", "member")
 def list_findings(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
-    findings = services.lint_policy(visit.actor, policy.document)
+    findings = [*overruled_permits(policy.document, policy.document.rules)]
+    findings += services.lint_policy(visit.actor, policy.document)
+    rule_ids = {saved.rule.position: saved.id for saved in policy.rules}
     return show_tab(
         visit,
         "findings",
         policy,
         findings=findings[:_FINDINGS_SHOWN],
         count=len(findings),
-        rule_ids={saved.rule.position: saved.id for saved in policy.rules},
+        rule_ids=rule_ids,
+        idle=sorted({rule_ids.get(finding.position, 0) for finding in findings if finding.kind in IDLE_KINDS}),
         yaml_text=yaml_text,
     )
 
@@ -45,7 +49,9 @@ def review_draft(visit: PageRequest, policy_id: str) -> Answer:
         with suppress(Unsound):
             _, draft = read_draft(visit, policy_id)
             position = policy.rule(saved).rule.position if saved else len(draft.rules)
-            findings = [finding for finding in services.lint_policy(visit.actor, draft) if finding.position == position]
+            own = [rule for rule in draft.rules if rule.position == position]
+            findings = [*overruled_permits(draft, own), *services.lint_policy(visit.actor, draft)]
+            findings = [finding for finding in findings if finding.position == position]
     return visit.show("policy/draft_findings.html", findings=findings)
 
 
@@ -56,21 +62,18 @@ def simulate_rule(visit: PageRequest, policy_id: str) -> Answer:
 
 @action("/policies/{policy_id:str}/settings/simulation", "developer")
 def simulate_settings(visit: PageRequest, policy_id: str) -> Answer:
-    saved = document_data(policies.get_policy(visit.actor, policy_id).document)
-    return _simulate(visit, policy_id, lambda: policies.document_of(saved | typed_settings(visit)))
+    policy = policies.get_policy(visit.actor, policy_id)
+    saved = document_data(policy.document)
+    baseline_id = None if visit.ticked("is_default") else policy.id  # as the default, it replaces the present one
+    return _simulate(visit, baseline_id, lambda: policies.document_of(saved | changed_settings(visit, policy)))
 
 
 @action("/policies/{policy_id:str}/import/simulation", "developer")
 def simulate_import(visit: PageRequest, policy_id: str) -> Answer:
-    saved = document_data(policies.get_policy(visit.actor, policy_id).document)
-
-    def draft() -> Document:
-        imported = transfer.read_text(visit.typed("text"))
-        if visit.typed("mode") == "replace":
-            return imported
-        return policies.document_of(saved | {"rules": saved["rules"] + document_data(imported)["rules"]})
-
-    return _simulate(visit, policy_id, draft)
+    text, replace = visit.typed("text"), visit.typed("mode") == "replace"
+    return _simulate(
+        visit, policy_id, lambda: transfer.draft_with_import(visit.actor, policy_id, text, replace=replace)
+    )
 
 
 @page("/policies/{policy_id:str}/revert/simulation", "developer")
@@ -79,28 +82,61 @@ def simulate_revert(visit: PageRequest, policy_id: str) -> Answer:
     return _simulate(visit, policy_id, lambda: earlier.document)
 
 
-def _simulate(visit: PageRequest, policy_id: str, draft: Callable[[], Document]) -> Answer:
+@action("/policies/learned/simulation", "developer")
+def simulate_learned(visit: PageRequest) -> Answer:
+    return _simulate(visit, None, lambda: transfer.read_text(visit.typed("text")))
+
+
+def _simulate(visit: PageRequest, baseline_id: str | None, draft: Callable[[], Document]) -> Answer:
     try:
         document = draft()
     except Unsound:
         return visit.show("policy/simulation.html", obstacle="shown once the rule is valid.")
-    except (PolicyError, Invalid) as error:
+    except (PolicyError, Invalid, Conflict) as error:
         return visit.show("policy/simulation.html", obstacle=str(error))
-    simulation = services.simulate(visit.actor, document, policy_id=policy_id, limit=_CALLS_SIMULATED)
+    simulation = services.compare(visit.actor, document, baseline_id, limit=_CALLS_SIMULATED)
     return visit.show("policy/simulation.html", obstacle="", simulation=simulation)
+
+
+def _entries_asked(visit: PageRequest) -> int:
+    return _MOST_CALLS_SIMULATED if visit.asked("more") else _CALLS_SIMULATED
 
 
 @page("/policies/{policy_id:str}/shadow", "developer")
 def show_shadow_report(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
-    report = services.shadow_report(visit.actor, policy.id, limit=_SHADOWED_CALLS_READ)
+    report = services.shadow_report(visit.actor, policy.id, limit=_entries_asked(visit))
     return show_tab(visit, "shadow", policy, report=report)
 
 
 @action("/policies/{policy_id:str}/enforce", "developer", form_on=show_shadow_report)
 def enforce(visit: PageRequest, policy_id: str) -> Answer:
-    policy = services.enforce(visit.actor, policy_id, visit.number("rule"), visit.number("version"))
-    return visit.go(f"/policies/{policy.id}/shadow", "Enforced from the next call. History can undo it.")
+    rule_id = visit.number("rule")
+    policy = services.enforce(visit.actor, policy_id, rule_id, visit.number("version"))
+    done = f"The rule `{policy.rule(rule_id).rule.name}` has left its shadow." if rule_id else "Shadow mode is off."
+    return confirm(visit, f"/policies/{policy.id}/shadow", done, policy.id, rule_id)
+
+
+@page("/policies/{policy_id:str}/trial", "developer")
+def show_trial(visit: PageRequest, policy_id: str) -> Answer:
+    """A candidate beside a policy in force, over the calls that this one judges."""
+    policy = policies.get_policy(visit.actor, policy_id)
+    others = [each for each in policies.list_policies(visit.actor) if each.enabled and each.id != policy.id]
+    rivals = sorted(
+        (each for each in others if each.is_default or each.key_count), key=lambda each: not each.is_default
+    )
+    asked = visit.asked("against") or visit.typed("replaces")
+    rival = next((each for each in rivals if each.id == asked), rivals[0] if rivals else None)
+    if visit.wants_part:
+        trial = services.try_candidate(visit.actor, policy.id, rival.id if rival else None, _entries_asked(visit))
+        return visit.show("policy/simulation.html", obstacle="", simulation=trial)
+    return show_tab(visit, "trial", policy, rivals=rivals, rival=rival, keys=governed_keys(visit.actor, rival))
+
+
+@action("/policies/{policy_id:str}/promote", "developer", form_on=show_trial)
+def promote(visit: PageRequest, policy_id: str) -> Answer:
+    policy = policies.promote(visit.actor, policy_id, visit.typed("replaces") or None, visit.number("version"))
+    return confirm(visit, f"/policies/{policy.id}", "The trial is over.", policy.id)
 
 
 @page("/policies/learn", "developer")
@@ -108,14 +144,13 @@ def learning_form(visit: PageRequest, learned: str = "") -> Answer:
     return visit.show("policy/learn.html", learned=learned)
 
 
-@action("/policies/learn", "developer", form_on=learning_form)
+@action("/policies/learn", "developer", form_on=learning_form, once=False)
 def learn(visit: PageRequest) -> Answer:
-    agent = visit.typed("agent").strip() or None
-    return learning_form(visit, services.learn_from_log(visit.actor, agent=agent, shadow=True))
+    return learning_form(visit, services.learn_from_log(visit.actor, agent=visit.typed("agent").strip() or None))
 
 
 @action("/policies/learned", "developer", form_on=learning_form)
 def save_learned(visit: PageRequest) -> Answer:
     document = transfer.read_text(visit.typed("text"))
     policy = policies.create_policy(visit.actor, document, name=visit.typed("name").strip() or None)
-    return visit.go(f"/policies/{policy.id}", "Saved. Give it to a key, or make it the default, to see its report.")
+    return confirm(visit, f"/policies/{policy.id}/trial", "Saved, and on trial.", policy.id)

@@ -1,5 +1,6 @@
 """MCP servers behind the gateway: their health, and the tool definitions that wait for a person."""
 
+import shlex
 from typing import Any
 
 from callwall.admin.errors import AdminError, Invalid
@@ -9,28 +10,33 @@ from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 from callwall.plurals import counted
 from callwall.server.management import probing
+from callwall.shared_state.mcp_servers import HIDDEN
 
 _OPTIONAL_AUTH_FIELDS = {"oauth": ("scope", "audience", "resource")}
 
 
 @page("/servers", "member")
 def list_servers(visit: PageRequest) -> Answer:
-    return visit.show(
-        "servers.html", servers=servers.list_servers(visit.actor), withheld=pins.list_withheld(visit.actor)
-    )
+    withheld = sorted(pins.list_withheld(visit.actor, escaped=False), key=lambda tool: tool.state == "rejected")
+    return visit.show("servers.html", servers=servers.list_servers(visit.actor), withheld=withheld)
 
 
 @action("/servers/accept", "developer", form_on=list_servers)
-def accept_definition(visit: PageRequest) -> Answer:
+@action("/servers/reject", "developer", form_on=list_servers)
+def decide_definition(visit: PageRequest) -> Answer:
     if not (visit.typed("tool") and visit.typed("digest")):
         raise Invalid("name the tool, and the definition that you read")
-    pins.accept(visit.actor, visit.typed("server"), visit.typed("tool"), visit.typed("digest"))
-    return visit.go("/servers", f"Agents can use `{visit.typed('tool')}` again.")
+    server, tool, accepts = visit.typed("server"), visit.typed("tool"), visit.request.url.path.endswith("/accept")
+    (pins.accept if accepts else pins.reject)(visit.actor, server, tool, visit.typed("digest"))
+    left = [each.state for each in pins.list_withheld(visit.actor, server) if each.tool == tool]
+    caveats = ["The server now offers yet another definition, which is withheld."] if set(left) - {"rejected"} else []
+    state = "is still withheld from agents" if left else "is not withheld now"
+    return visit.go("/servers", f"{'Accepted' if accepts else 'Rejected'}. `{server}.{tool}` {state}.", caveats)
 
 
 @page("/servers/new", "developer")
 def new_server_form(visit: PageRequest) -> Answer:
-    return visit.show("server.html", server=None)
+    return visit.show("server.html", server=None, stored={})
 
 
 @action("/servers/new", "developer", form_on=new_server_form)
@@ -42,12 +48,15 @@ def add_server(visit: PageRequest) -> Answer:
 @page("/servers/{server_id:str}", "member")
 def show_server(visit: PageRequest, server_id: str) -> Answer:
     server = servers.get_server(visit.actor, server_id)
-    return visit.show("server.html", server=server, pinned=pins.list_pinned(visit.actor, server.name))
+    env = "\n".join(f"{name}={HIDDEN}" for name in server.env_names)
+    stored = {"command": shlex.join(server.command or ()), "env": env, "endpoint": server.endpoint}
+    return visit.show("server.html", server=server, pinned=pins.list_pinned(visit.actor, server.name), stored=stored)
 
 
 @action("/servers/{server_id:str}", "developer", form_on=show_server)
 def reconnect_server(visit: PageRequest, server_id: str) -> Answer:
-    return visit.go(f"/servers/{servers.update_server(visit.actor, server_id, _connection(visit)).id}", "Saved.")
+    server = servers.update_server(visit.actor, server_id, _connection(visit) | {"version": visit.number("version")})
+    return visit.go(f"/servers/{server.id}", "Saved. Check the connection to see that it works.")
 
 
 @action("/servers/{server_id:str}/switch", "developer", form_on=show_server)
@@ -62,7 +71,8 @@ def probe_server(visit: PageRequest, server_id: str) -> Answer:
     if probe.status != "up":
         raise AdminError(f"the server did not answer: {probe.detail}")
     found = f"It answered in {probe.latency_ms:.0f} ms, with {counted(len(probe.tools), 'tool')}."
-    return visit.go(f"/servers/{server_id}", found)
+    withheld = [f"{counted(len(probe.withheld), 'tool is', 'tools are')} withheld."] if probe.withheld else []
+    return visit.go(f"/servers/{server_id}", found, withheld)
 
 
 @action("/servers/{server_id:str}/delete", "developer", form_on=show_server)

@@ -9,13 +9,14 @@ from callwall.console.field_text import read_value
 from callwall.console.pages.members import new_link
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
+from callwall.plurals import counted
 
 TOPICS = {
     "hold": "A call is held",
     "rule": "A rule that asks for notifications fires",
     "mcp": "An MCP tool is withheld",
     "anomaly": "An anomaly is found",
-    "policy": "No policy is the default any more",
+    "policy": "Another policy becomes the default",
     "checkpoint": "The log is checkpointed",
 }
 
@@ -31,8 +32,12 @@ def save_settings(visit: PageRequest) -> Answer:
     changes: dict[str, Any] = {name: read_value(visit.typed(name)) for name in numbers if name in visit.form}
     if "public_url" in visit.form:
         changes["public_url"] = visit.typed("public_url").strip()
-    settings.update_settings(visit.actor, changes)
-    return visit.go("/settings", "Saved.")
+    if changes := visit.changes(changes, settings.get_settings(visit.actor)):
+        settings.update_settings(visit.actor, changes)
+    days = changes.get("retention_days")
+    return visit.go(
+        "/settings", "Saved.", [f"Events older than {counted(days, 'day')} will be pruned."] if days else []
+    )
 
 
 @action("/settings/callback", "admin", form_on=show_settings)
@@ -84,7 +89,7 @@ def remove_target(visit: PageRequest, target_id: str) -> Answer:
 
 
 @page("/settings/workspaces", "admin")
-def list_workspaces(visit: PageRequest, sign_in_link: str = "") -> Answer:
+def list_workspaces(visit: PageRequest, workspace_id: str = "", sign_in_link: str = "") -> Answer:
     visit.actor.require_operator("managing workspaces")
     listed = workspaces.list_workspaces(visit.actor)
     return visit.show("settings/workspaces.html", tab="workspaces", workspaces=listed, sign_in_link=sign_in_link)
@@ -94,4 +99,16 @@ def list_workspaces(visit: PageRequest, sign_in_link: str = "") -> Answer:
 def add_workspace(visit: PageRequest) -> Answer:
     admin = workspaces.create_workspace(visit.actor, visit.typed("name"), visit.typed("admin"))
     visit.form.clear()
-    return list_workspaces(visit, new_link(visit, admin, admin.user_id or ""))
+    return list_workspaces(visit, sign_in_link=new_link(visit, admin, admin.user_id or ""))
+
+
+@action("/settings/workspaces/{workspace_id:str}/rename", "admin", form_on=list_workspaces)
+def rename_workspace(visit: PageRequest, workspace_id: str) -> Answer:
+    workspaces.rename_workspace(visit.actor, workspace_id, visit.typed("new_name"))
+    return visit.go("/settings/workspaces", "Renamed. Its people sign in with the new name.")
+
+
+@action("/settings/workspaces/{workspace_id:str}/remove", "admin", form_on=list_workspaces)
+def remove_workspace(visit: PageRequest, workspace_id: str) -> Answer:
+    workspaces.remove_workspace(visit.actor, workspace_id)
+    return visit.go("/settings/workspaces", f"Removed, with its people and keys. Its log stays, as `{workspace_id}`.")

@@ -10,7 +10,8 @@ from callwall.server.management import browser
 @page("/sign-in", None)
 def sign_in_form(visit: PageRequest) -> Answer:
     destination = browser.local_path(visit.typed("next") or visit.asked("next", "/"))
-    return visit.show("sign_in.html", destination=destination, has_users=users.has_users(visit.store))
+    has_users, several = users.has_users(visit.store), sign_in.has_several_workspaces(visit.store)
+    return visit.show("sign_in.html", destination=destination, has_users=has_users, several=several)
 
 
 @action("/sign-in", None, form_on=sign_in_form)

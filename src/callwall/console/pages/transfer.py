@@ -6,7 +6,7 @@ from litestar import MediaType, Response
 
 from callwall.admin.errors import AdminError
 from callwall.admin.policies import policies, transfer
-from callwall.console.pages.policies import show_tab
+from callwall.console.pages.policies import confirm, show_tab
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 
@@ -39,4 +39,6 @@ def import_rules(visit: PageRequest, policy_id: str) -> Answer:
     policy = transfer.import_rules(
         visit.actor, policy_id, visit.typed("text"), replace=replace, version=visit.number("version")
     )
-    return visit.go(f"/policies/{policy.id}", f"Imported, as version {policy.version}.")
+    left_out = [] if replace else transfer.settings_left_out(policy.document, visit.typed("text"))
+    caveats = [f"Only the file's rules were added, not {', '.join(left_out)}."] if left_out else []
+    return confirm(visit, f"/policies/{policy.id}", "Imported.", policy.id, caveats=caveats)

@@ -1,5 +1,6 @@
 // What every page shares: the menu, copying, confirming, and parts of a page that keep themselves fresh.
-import { draftChanged } from "./drafts.js";
+import { draftChanged, refresh } from "./drafts.js";
+import { noteSending } from "./kept.js";
 import { keepFresh, load } from "./live.js";
 
 // The server writes every time in the reader's zone.
@@ -20,16 +21,26 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("button");
   if (button?.matches(".menu-button")) button.ariaExpanded = button.ariaExpanded !== "true";
   if (button?.matches("[data-copy]")) copy(button);
+  // A link that takes a field of its form along.
+  const link = target.closest("a[data-with]");
+  const field = link?.closest("form").elements[link.dataset.with];
+  if (field) link.search = new URLSearchParams({ ...Object.fromEntries(new URLSearchParams(link.search)), [field.name]: field.value });
 });
+
+function pruning(form) {
+  const field = form.querySelector("[data-prunes]");
+  const [days, before] = [Number(field?.value), Number(field?.dataset.prunes) || Infinity];
+  return days > 0 && days < before && `Events older than ${days} days will be pruned. This cannot be undone.`;
+}
 
 document.addEventListener("submit", (event) => {
   const { target: form, submitter } = event;
-  const question = submitter?.dataset.confirm;
+  const question = submitter?.dataset.confirm || pruning(form);
   if (!question || form.dataset.confirmed) return;
   event.preventDefault();
   const dialog = document.querySelector("#confirm");
   dialog.querySelector("p").textContent = question;
-  dialog.querySelector("[value=yes]").textContent = submitter.dataset.verb ?? submitter.textContent;
+  dialog.querySelector("[value=yes]").textContent = submitter?.textContent ?? "Confirm";
   dialog.returnValue = "";
   dialog.onclose = () => {
     if (dialog.returnValue !== "yes") return;
@@ -38,6 +49,25 @@ document.addEventListener("submit", (event) => {
     delete form.dataset.confirmed;
   };
   dialog.showModal();
+});
+
+// The server also acts only once on a form, but a second sending would cut off the answer to the first.
+addEventListener("submit", (event) => {
+  const form = event.target;
+  if (event.defaultPrevented || form.method !== "post") return;
+  if (form.dataset.sent) return event.preventDefault();
+  form.dataset.sent = "yes";
+  setTimeout(() => delete form.dataset.sent, 3000);
+  noteSending(form);
+});
+
+// A page that comes back from the browser's memory shows what is no longer so.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+document.addEventListener("loaded", ({ target }) => {
+  for (const id of target.querySelector("[data-idle]")?.dataset.idle.split(" ") ?? []) {
+    document.querySelector(`[data-rule="${id}"] [data-if-idle]`)?.removeAttribute("hidden");
+  }
 });
 
 document.addEventListener("keydown", (event) => {
@@ -82,5 +112,6 @@ const arrivedAt = document.getElementById(location.hash.slice(1));
 (document.querySelector("[aria-invalid=true]") ?? arrivedAt)?.focus();
 
 showChosenParts();
+for (const panel of document.querySelectorAll("[data-at-once]")) refresh(panel.closest("form"));
 for (const region of document.querySelectorAll("[data-load]")) load(region);
 for (const region of document.querySelectorAll("[data-live]")) keepFresh(region);

@@ -1,4 +1,5 @@
 // Panels that show what the server makes of a form while it is still being filled in.
+import { keep } from "./kept.js";
 import { fetchPart } from "./live.js";
 
 const PAUSE_MS = 250;
@@ -23,6 +24,11 @@ export async function ask(panel, form) {
 
 let pause;
 export function draftChanged(form) {
+  keep(form);
+  refresh(form);
+}
+
+export function refresh(form) {
   clearTimeout(pause);
   pause = setTimeout(() => form.querySelectorAll("[data-follows-draft]").forEach((panel) => ask(panel, form)), PAUSE_MS);
 }

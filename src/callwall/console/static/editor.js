@@ -1,5 +1,5 @@
 // The rule editor: rows to add and remove, only the fields that can take effect, and the server's reading of the draft.
-import { ask, draftChanged } from "./drafts.js";
+import { ask, draftChanged, refresh } from "./drafts.js";
 
 const form = document.querySelector("#rule");
 const { verdict, stage, tool } = form.elements;
@@ -82,4 +82,4 @@ form.addEventListener("click", ({ target }) => {
 
 showWhatApplies(true);
 for (const select of form.querySelectorAll("[data-operator]")) explainOperator(select.closest(".condition"));
-if (!form.querySelector("[aria-invalid=true]")) draftChanged(form);
+if (!form.querySelector("[aria-invalid=true]")) refresh(form);

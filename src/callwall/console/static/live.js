@@ -1,12 +1,20 @@
-// Parts of a page that the server draws again.
+// Parts of a page that the server draws again, and the notice that says when it no longer does.
+
 const INTERVAL_MS = 2000;
+const PATIENCE_MS = 10_000;
+
+class SignedOut extends Error {}
 
 // The part's markup. A redirect means that the session has ended.
 export async function fetchPart(url, options = {}) {
-  const response = await fetch(url, { ...options, redirect: "manual", headers: { "X-Console-Part": "1" } });
-  if (response.type === "opaqueredirect") throw new Error("You are signed out. Sign in again in another tab.");
+  const response = await fetch(url, { ...options, redirect: "manual", headers: { "X-Console-Part": "1" } }).catch((error) => {
+    throw error.name === "AbortError" ? error : new Error("The server does not answer.");
+  });
+  if (response.type === "opaqueredirect") throw new SignedOut("You are signed out.");
   const markup = await response.text();
-  if (!response.ok) throw new Error(markup);
+  // What a proxy in front of the server answers is not for reading.
+  const ours = response.headers.get("content-type")?.startsWith("text/plain");
+  if (!response.ok) throw new Error(ours ? markup : `The server answers with the status ${response.status}.`);
   return markup;
 }
 
@@ -14,6 +22,7 @@ export async function fetchPart(url, options = {}) {
 export async function load(region) {
   try {
     region.innerHTML = await fetchPart(region.dataset.load);
+    region.dispatchEvent(new Event("loaded", { bubbles: true }));
   } catch (error) {
     region.textContent = error.message;
   }
@@ -31,17 +40,54 @@ function redraw(region, markup) {
   if (focused) region.querySelector(`[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
+const failures = new Map();
+let freshAt = new Date();
+
+function report(region, error) {
+  if (error) failures.set(region, error);
+  else failures.delete(region);
+  if (!failures.size) freshAt = new Date();
+  const errors = [...failures.values()];
+  const worst = errors.find((each) => each instanceof SignedOut) ?? errors[0];
+  const notice = document.querySelector("#connection");
+  const signIn = notice.querySelector("a");
+  const text = worst ? `${worst.message.replace(/\.?$/, ".")} This page is as it was at ${freshAt.toLocaleTimeString()}.` : "";
+  document.body.classList.toggle("stale", Boolean(worst));
+  notice.hidden = !worst;
+  notice.role = worst ? "alert" : null;
+  if (notice.querySelector("div").textContent !== text) notice.querySelector("div").textContent = text;
+  signIn.hidden = !(worst instanceof SignedOut);
+  signIn.search = new URLSearchParams({ next: location.pathname + location.search });
+}
+
+// Until it is time, or the reader is back; after a failure, it is time soon.
+function pause(region) {
+  const wanted = Number(region.dataset.every ?? INTERVAL_MS);
+  const listening = new AbortController();
+  return new Promise((resume) => {
+    setTimeout(resume, failures.has(region) ? INTERVAL_MS : wanted);
+    document.addEventListener("visibilitychange", resume, { signal: listening.signal });
+  }).then(() => listening.abort());
+}
+
+// A region that `data-reloads` stands for its whole page, which is loaded again when the region's text changes.
 export async function keepFresh(region) {
   let drawn;
   for (;;) {
-    await new Promise((resume) => setTimeout(resume, Number(region.dataset.every ?? INTERVAL_MS)));
+    await pause(region);
     if (document.hidden) continue;
     try {
-      const markup = await fetchPart(region.dataset.live);
-      region.classList.remove("stale");
-      if (markup !== drawn && !inUse(region)) redraw(region, (drawn = markup));
-    } catch {
-      region.classList.add("stale");
+      const markup = await fetchPart(region.dataset.live, { signal: AbortSignal.timeout(PATIENCE_MS) });
+      report(region);
+      if ("reloads" in region.dataset) {
+        // Not while a form is on its way: its answer says more.
+        if (markup !== region.textContent && !document.querySelector("[data-sent]")) return location.replace(region.dataset.live);
+      } else if (markup !== drawn) {
+        region.classList.toggle("paused", Boolean(inUse(region)));
+        if (!inUse(region)) redraw(region, (drawn = markup));
+      }
+    } catch (error) {
+      report(region, error);
     }
   }
 }

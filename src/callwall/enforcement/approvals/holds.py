@@ -67,6 +67,7 @@ def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at:
         id=event.approval_id,
         workspace=chain.workspace,
         binding=binding,
+        call_digest=binding,
         state="pending",
         event_id=event.event_id,
         call_encrypted=chain.secret.encrypt(call, PURPOSE),

@@ -211,8 +211,10 @@ class Child:
             with suppress(ProtocolError):
                 for message in read_server_messages(line):
                     self._route(message)
+        status = await process.exit_status(0.2) if self._process is process else None
         if self._process is process:
-            self.pause("the server has exited", grace=0)
+            how = "" if status is None else f" on signal {-status}" if status < 0 else f" with status {status}"
+            self.pause(f"the server has exited{how}", grace=0)
 
     def _fail_requests(self, cause: str) -> None:
         while self._requests:

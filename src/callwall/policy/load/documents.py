@@ -75,9 +75,10 @@ def load_document(path: str | os.PathLike[str]) -> Document:
     return loader.read(root)
 
 
-def parse_document(text: str | bytes, name: str = "policy") -> Document:
-    """`name` stands for the file in faults."""
+def parse_document(text: str | bytes, name: str = "policy", *, whole: bool = True) -> Document:
+    """`name` stands for the file in faults. Rules that will join others are not `whole`, and are checked there."""
     loader = _Loader(may_include=False)
+    loader.whole = whole
     return loader.read(loader.open_text(text, name))
 
 
@@ -130,6 +131,7 @@ def _refuse_if_cut(parsed: Parsed, file: str) -> None:
 class _Loader:
     def __init__(self, may_include: bool) -> None:
         self.may_include = may_include
+        self.whole = True
         self.faults: list[Fault] = []
         self.rules: list[Rule] = []
         self.written = 0  # rules met so far, refused ones included
@@ -161,7 +163,7 @@ class _Loader:
         if bare and self.rules and all(map(is_boundary, self.rules)):
             settings["default_verdict"] = "allow"
         # A refused rule may be the very one that restricts an exemption's tool.
-        if len(self.rules) == self.written:
+        if self.whole and len(self.rules) == self.written:
             self.faults += idle_exemptions(self.rules, settings.get("default_verdict", "audit"))
         if self.faults:
             order = {file: index for index, file in enumerate(dict.fromkeys(fault.file for fault in self.faults))}
@@ -245,11 +247,11 @@ class _Loader:
         self.including.append(given.source.file)
         settings = self.included[real] = self._read_file(root)
         self.including.pop()
-        self.rules[first:] = [_in_zone(rule, settings.get("timezone")) for rule in self.rules[first:]]
+        self.rules[first:] = [in_zone(rule, settings.get("timezone")) for rule in self.rules[first:]]
         return settings
 
 
-def _in_zone(rule: Rule, zone: str | None) -> Rule:
+def in_zone(rule: Rule, zone: str | None) -> Rule:
     """An included file's opening hours were written for its own zone."""
     if rule.hours is None or rule.hours.timezone:
         return rule

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from litestar.params import QueryParameter
 from msgspec import Struct, structs
 
-from callwall.admin import approvals, events
+from callwall.admin import approvals, attention, events
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
 from callwall.admin.policies import tools
@@ -41,6 +41,7 @@ def _figures(row: Struct) -> dict[str, Any]:
     return fields | {name: rfc3339(fields[name]) for name in ("at", "first_at", "last_at") if name in fields}
 
 
+list_concerns = expose("GET", "/attention", "member", attention.list_concerns)
 list_tools = expose("GET", "/discovered-tools", "member", tools.list_tools)
 
 

@@ -7,17 +7,19 @@ from msgspec import Meta, Struct
 
 from callwall.admin import analysis as services
 from callwall.admin.actor import Actor
+from callwall.admin.in_force import in_force
 from callwall.admin.policies.dry_runs import chosen_document
-from callwall.admin.policies.policies import get_policy
+from callwall.admin.policies.policies import get_policy, promote
 from callwall.admin.policies.saved import MAX_NUMBER
 from callwall.analysis.lint.findings import LintFinding
 from callwall.analysis.replay.shadow import ShadowReport
 from callwall.analysis.replay.simulation import Simulation
-from callwall.policy.model import without_shadow
+from callwall.policy.model import Document, without_shadow
 from callwall.server.management.policies import draft_of, policy_json
 from callwall.server.management.routing import Body, Page, api, expose
 
 Entries = Annotated[int, Meta(ge=1, le=services.MAX_ENTRIES, description="How many of the log's last entries to read.")]
+EntriesAsked = Annotated[int, Parameter(ge=1, le=services.MAX_ENTRIES)]
 Number = Annotated[int, Meta(ge=0, le=MAX_NUMBER)]
 Draft = Annotated[Any, Meta(description="A draft: an object, a list of rules, or YAML text.")]
 
@@ -40,6 +42,17 @@ class EnforceBody(Body):
     version: Number | None = None
 
 
+class CompareBody(Body):
+    policy: Draft
+    policy_id: str | None = None
+    limit: Entries = 5000
+
+
+class PromoteBody(Body):
+    replaces: str | None = None
+    version: Number | None = None
+
+
 class LearnBody(Body):
     agent: str | None = None
     shadow: bool = False
@@ -50,6 +63,7 @@ class LearnedPolicy(Struct):
     text: str
 
 
+policy_status = expose("GET", "/policies/{policy_id:str}/status", "developer", in_force)
 list_anomalies = expose("GET", "/anomalies", "member", services.list_anomalies)
 
 
@@ -78,11 +92,27 @@ def simulate(actor: Actor, data: SimulateBody) -> Simulation:
     return services.simulate(actor, document, policy_id=data.policy_id, limit=data.limit)
 
 
+@api("POST", "/compare", "developer")
+def compare(actor: Actor, data: CompareBody) -> Simulation:
+    """Replay the log under both a draft `policy` and the policy `policy_id` or the default, and list what differs."""
+    return services.compare(actor, draft_of(data.policy) or Document(), data.policy_id, limit=data.limit)
+
+
+@api("GET", "/policies/{policy_id:str}/trial", "developer")
+def try_candidate(actor: Actor, policy_id: str, against: str | None = None, entries: EntriesAsked = 5000) -> Simulation:
+    """Report what would change if the policy took the place of the policy `against`, or of the default."""
+    return services.try_candidate(actor, policy_id, against, entries)
+
+
+@api("POST", "/policies/{policy_id:str}/promote", "developer")
+def promote_policy(actor: Actor, policy_id: str, data: PromoteBody) -> dict[str, Any]:
+    """Put the policy in force, out of shadow mode, for all the keys of the policy `replaces` or of the default."""
+    return policy_json(promote(actor, policy_id, data.replaces, data.version))
+
+
 @api("GET", "/policies/{policy_id:str}/shadow", "developer")
-def shadow_report(
-    actor: Actor, policy_id: str, limit: Annotated[int, Parameter(ge=1, le=services.MAX_ENTRIES)] = 5000
-) -> ShadowReport:
-    """Report what the policy's shadow mode, and its rules in shadow, would have stopped."""
+def shadow_report(actor: Actor, policy_id: str, limit: EntriesAsked = 5000) -> ShadowReport:
+    """Report what ending the policy's shadow mode, and its rules' shadow, would change."""
     return services.shadow_report(actor, policy_id, limit=limit)
 
 

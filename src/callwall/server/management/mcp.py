@@ -56,6 +56,13 @@ def accept_tools(actor: Actor, server_id: str, data: Acceptance | None = None) -
     return Accepted(pins.accept(actor, servers.name_with_pins(actor, server_id), chosen.tool, chosen.digest))
 
 
+@api("POST", "/mcp_servers/{server_id:str}/reject", "developer")
+def reject_tools(actor: Actor, server_id: str, data: Acceptance | None = None) -> dict[str, list[str]]:
+    """Reject withheld tool definitions. They stay withheld, and no longer wait for a person."""
+    chosen = data or Acceptance()
+    return {"rejected": pins.reject(actor, servers.name_with_pins(actor, server_id), chosen.tool, chosen.digest)}
+
+
 @api("GET", "/withheld-tools", "member")
 def list_withheld_tools(actor: Actor) -> Page[pins.WithheldTool]:
     """List the withheld tools of every MCP server, those behind `callwall mcp` too."""

@@ -50,6 +50,10 @@ class WorkspaceBody(Body):
     admin: str = "admin"
 
 
+class NameBody(Body):
+    name: str
+
+
 class NewWorkspace(Struct):
     id: str
     name: str
@@ -62,6 +66,7 @@ list_users = expose("GET", "/users", "admin", users.list_users)
 remove_user = expose("DELETE", "/users/{user_id:str}", "admin", users.remove_user)
 list_tokens = expose("GET", "/users/{user_id:str}/tokens", "member", users.list_tokens)
 revoke_token = expose("DELETE", "/users/{user_id:str}/tokens/{token_id:str}", "member", users.revoke_token)
+remove_workspace = expose("DELETE", "/workspaces/{workspace_id:str}", "admin", workspaces.remove_workspace)
 list_workspaces = expose("GET", "/workspaces", "admin", workspaces.list_workspaces)
 
 
@@ -113,3 +118,9 @@ def create_workspace(actor: Actor, site: Site, data: WorkspaceBody) -> NewWorksp
     _, token = users.new_token(admin, admin.name)
     link = sign_in.link_url(site.url, users.new_link(admin, admin.name))
     return NewWorkspace(admin.workspace, admin.workspace_name, admin.name, token, link)
+
+
+@api("PUT", "/workspaces/{workspace_id:str}", "admin", status=204)
+def rename_workspace(actor: Actor, workspace_id: str, data: NameBody) -> None:
+    """Rename a workspace. Only an admin of `default` may."""
+    workspaces.rename_workspace(actor, workspace_id, data.name)

@@ -9,7 +9,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
 from callwall.admin.policies import catalog, dry_runs, policies, rules, transfer, versions
 from callwall.admin.policies.saved import PolicySummary, SavedPolicy
-from callwall.engine.call import read_call
+from callwall.engine.call import read_call, refuse_unjudged
 from callwall.policy.model import Document
 from callwall.policy.write.documents import document_data
 from callwall.server.management.routing import Body, Cursor, DecisionJson, Limit, Page, PolicyJson, api, expose, take
@@ -182,7 +182,6 @@ def dry_run(actor: Actor, data: dict[str, Any]) -> DecisionJson:
     The call's fields may also stand under `call`. The answer is 200 whatever the verdict.
     """
     policy_id, draft = take(data, "policy_id", str), draft_of(data.pop("policy", None))
-    call = read_call(data.get("call") or data)
-    if not call.tool and call.stage in ("response", "mcp"):
-        raise Invalid("the call has no `tool`", "tool")
+    call = read_call(fields := data.get("call") or data)
+    refuse_unjudged(call, fields)
     return dry_runs.dry_run(actor, call, policy_id=policy_id, draft=draft).as_json()

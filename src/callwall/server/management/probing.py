@@ -41,7 +41,7 @@ def probe_server(actor: Actor, server_id: str) -> Probe:
         record_health(actor.store, server, cause)
         return Probe("down", cause)
     record_health(actor.store, server, None)
-    withheld = withhold(actor.store, actor.workspace, server.name, GATEWAY, tools)
+    withheld = withhold(actor.store, actor.workspace, server.name, GATEWAY, tools, whole=True)
     return Probe("up", "", version, round(seconds * 1000), [tool["name"] for tool in tools], withheld)
 
 

@@ -12,6 +12,7 @@ from callwall.store.db.database import Row, Transaction
 from callwall.store.keyring import Keyring
 from callwall.store.log.chain import STORED_COLUMNS, digest_of, event_id_of, seal_of, seq_of
 from callwall.store.log.events import QUERY_COLUMNS, Event, decode_body
+from callwall.store.query.search import EventFilter, iter_events
 from callwall.store.store import Store
 
 PRUNE, ERASE, ROTATE = "log.prune", "log.erase", "secret.rotate"
@@ -168,9 +169,16 @@ def check_event(store: Store, workspace: str, event_id: str) -> str | None:
     if previous is None:
         return "the event before it is missing"
     try:
-        _sound(store.keyring, workspace, row, previous)
+        event = _sound(store.keyring, workspace, row, previous)
     except Broken as broken:
         return str(broken)
+    if event.erased and not any(
+        change.action == ERASE
+        and seq in (change.details or {}).get("events", ())
+        and not check_event(store, workspace, change.event_id)
+        for change in iter_events(store, workspace, EventFilter(kind="change", after=seq))
+    ):
+        return f"event {seq} was changed: its arguments are gone, and no erasure is logged"
     return None
 
 

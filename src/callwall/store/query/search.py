@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from callwall.store.db.database import Transaction, storable
+from callwall.store.db.database import Row, StoreError, Transaction, storable
 from callwall.store.log.chain import seq_of
 from callwall.store.log.events import EVENT_COLUMNS, Event, event_of
 from callwall.store.query.rollups import BLOCK, LOCATED_FACETS, SPAN, STEP, progress, try_catch_up
@@ -15,7 +15,9 @@ from callwall.store.tables import EVENTS
 
 _Item = TypeVar("_Item")
 _EVENTS_READ_PER_PAGE = 32_768
+_RULE_MATCHES_COUNTED = 1000
 _BLOCKS_PER_QUERY = 16
+DAMAGED = "damaged event"
 _EXACT = (*(facet for facet in LOCATED_FACETS if facet not in ("alert", "rule")), "verdict")
 
 
@@ -58,10 +60,12 @@ def find_events(
     limit: int = 50,
     before: int | None = None,
     oldest_first: bool = False,
+    damaged: bool = False,
 ) -> SearchPage[Event]:
     """`next` is the following page's `before`, or with `oldest_first` its `after`.
 
     The work for one page is bounded, so a page can be short and still have a next.
+    With `damaged`, an event that cannot be read is listed as that, where otherwise the search would fail.
     """
     wanted = wanted or _EVERYTHING
     with store.read() as tx:
@@ -70,7 +74,7 @@ def find_events(
         try_catch_up(store, workspace)
     where, parameters = _conditions(wanted)
     order = "ASC" if oldest_first else "DESC"
-    query = f"SELECT {EVENT_COLUMNS}, seq FROM events WHERE workspace = ? AND seq BETWEEN ? AND ?{where}"
+    query = f"SELECT {EVENT_COLUMNS}, event_id, seq FROM events WHERE workspace = ? AND seq BETWEEN ? AND ?{where}"
     found: list[Event] = []
     with store.read() as tx:
         room = _EVENTS_READ_PER_PAGE
@@ -80,7 +84,7 @@ def find_events(
             room -= high - low + 1
             missing = limit + 1 - len(found)
             rows = tx.all(f"{query} ORDER BY seq {order} LIMIT ?", (workspace, low, high, *parameters, missing))
-            events = [event_of(row) for row in rows]
+            events = [*map(_event_or_stand_in if damaged else event_of, rows)]
             found += [event for event in events if not wanted.rule or wanted.rule in (event.rule, *event.fired)]
             if len(found) > limit:
                 return SearchPage(found[:limit], found[limit - 1].seq)
@@ -102,10 +106,37 @@ def iter_events(store: Store, workspace: str, wanted: EventFilter | None = None)
         wanted = msgspec.structs.replace(wanted, after=page.next)
 
 
-def read_event(store: Store, workspace: str, event_id: str) -> Event | None:
+def read_event(store: Store, workspace: str, event_id: str, *, damaged: bool = False) -> Event | None:
     with store.read() as tx:
         event = EVENTS.where(tx, workspace=workspace, seq=seq_of(event_id) or 0, event_id=storable(event_id))
-        return next(map(event_of, event.tuples(*EVENT_COLUMNS.split(", "))), None)
+        rows = event.tuples(*EVENT_COLUMNS.split(", "), "event_id", "seq")
+    return next(map(_event_or_stand_in if damaged else event_of, rows), None)
+
+
+def count_events(store: Store, workspace: str, wanted: EventFilter) -> tuple[int, bool]:
+    """How many match, and whether that is all: the work is bounded, as for a page."""
+    if wanted.rule:  # only reading an event tells whether that rule matched
+        page = find_events(store, workspace, wanted, limit=_RULE_MATCHES_COUNTED, damaged=True)
+        return len(page.items), page.next is None
+    try_catch_up(store, workspace)
+    (where, parameters), count, room = _conditions(wanted), 0, _EVENTS_READ_PER_PAGE
+    query = f"SELECT count(*) FROM events WHERE workspace = ? AND seq BETWEEN ? AND ?{where}"
+    with store.read() as tx:
+        for low, high in _stretches(tx, workspace, wanted, None, False):
+            if room <= 0:
+                return count, False
+            count += tx.value(query, (workspace, low, high, *parameters)) if where else high - low + 1
+            room -= high - low + 1
+    return count, True
+
+
+def _event_or_stand_in(row: Row) -> Event:
+    try:
+        event = event_of(row)
+        event.as_call()
+    except (StoreError, ValueError, TypeError, AttributeError):
+        return Event(0, "change", action=DAMAGED, event_id=str(row[-2]), seq=row[-1])
+    return event
 
 
 def _conditions(wanted: EventFilter) -> tuple[str, list[Any]]:

@@ -127,10 +127,16 @@ def list_runs(
     before: int | None = None,
     agent: str | None = None,
     by_cost: bool = False,
+    since: int | None = None,
+    containing: str = "",
 ) -> SearchPage[Run]:
-    """The latest first, or the dearest. `before` is the previous page's `next`."""
+    """The latest first, or the dearest. `before` is the previous page's `next`. `containing` is a part of the id."""
     try_catch_up(store, workspace)
     where, parameters = ("AND agent = ?", [workspace, storable(agent)]) if agent else ("", list[Any]([workspace]))
+    if since:
+        where, parameters = f"{where} AND last_at >= ?", [*parameters, since]
+    if containing:
+        where, parameters = f"{where} AND replace(run_id, ?, '') <> run_id", [*parameters, storable(containing)]
     if by_cost:
         order, parameters = "ORDER BY cost DESC, last_seq DESC LIMIT ? OFFSET ?", [*parameters, limit + 1, before or 0]
     else:

@@ -1,7 +1,7 @@
 """Queries about holds, and about the model responses that wait for them."""
 
 from callwall.store.db.database import Row, Transaction
-from callwall.store.tables import HOLDS, Rows
+from callwall.store.tables import HOLDS, Rows, Table
 
 # A hold has expired as soon as its time is up, whether or not any process has recorded that yet.
 STATES = {
@@ -18,6 +18,12 @@ def holds_in(tx: Transaction, workspace: str, state: str | None, at: int, before
     rows = HOLDS.where(tx, workspace=workspace)
     rows = rows.narrowed(STATES[state], at) if state else rows
     return rows.narrowed("(created_at, id) < (?, ?)", *before) if before else rows
+
+
+def most_urgent_holds(tx: Transaction, workspace: str, at: int) -> Rows:
+    """The pending ones, by severity and then by how soon they expire."""
+    order = "CASE severity WHEN 'critical' THEN 0 WHEN 'high' THEN 1 ELSE 2 END, expires_at, id"
+    return holds_in(tx, workspace, "pending", at)._replace(table=Table("holds", order))
 
 
 def epoch_and_any_reply(tx: Transaction, workspace: str, key_id: str) -> Row | None:

@@ -41,4 +41,7 @@ def erase_due_rows(store: Store, at: int) -> None:
 
 
 def waiting_targets(tx: Transaction) -> list[str]:
-    return [target for (target,) in tx.all("SELECT DISTINCT target_id FROM outbox WHERE due_at IS NOT NULL")]
+    """What is queued for a paused target waits until it is resumed."""
+    paused = "SELECT id FROM notice_targets WHERE enabled = 0"
+    sql = f"SELECT DISTINCT target_id FROM outbox WHERE due_at IS NOT NULL AND target_id NOT IN ({paused})"
+    return [target for (target,) in tx.all(sql)]

@@ -1,0 +1,103 @@
+"""Two policies over past calls, and rules that join a policy from elsewhere."""
+
+import pytest
+
+from callwall.admin import analysis
+from callwall.admin.actor import local_admin
+from callwall.admin.identity import keys
+from callwall.admin.in_force import in_force
+from callwall.admin.policies import policies, rules, transfer
+from callwall.policy.load.documents import read_document
+from tests.support.management import verdict_of
+
+BOUNDARY = """
+- {name: block, tool_target: a, action: BLOCK}
+- {name: hold, tool_target: "*", action: QUARANTINE}
+"""
+
+
+@pytest.fixture
+def admin(store):
+    return local_admin(store)
+
+
+@pytest.fixture
+def call(admin):
+    secret = keys.add_key(admin, "bot")[1]
+    return lambda tool, **arguments: verdict_of(admin.store, secret, tool, arguments)
+
+
+def default(admin, *written):
+    return policies.create_policy(admin, read_document(list(written)), name="main", is_default=True)
+
+
+def test_a_draft_is_not_blamed_for_earlier_edits(admin, call):
+    policy = default(admin)
+    call("a"), call("b")
+    rules.add_rule(admin, policy.id, {"label": "no a", "tool": "a", "verdict": "deny"})
+    idle = rules.draft_with_rule(admin, policy.id, {"tool": "c", "verdict": "deny"})
+    assert analysis.compare(admin, idle, policy.id).changed == 0
+    swapped = analysis.compare(admin, read_document([{"tool": "b", "verdict": "deny"}]))
+    assert (swapped.newly_stopped, swapped.newly_passed) == (1, 1)
+    assert {change.rule_before for change in swapped.changes} == {"no a", None}
+
+
+def test_the_shadow_report_is_of_the_rules_as_they_are_now(admin, call):
+    shadow = {"label": "same", "verdict": "deny", "shadow": True}
+    policy = default(admin, *(shadow | {"tool": tool} for tool in "abc"), {"tool": "c", "verdict": "deny"})
+    for tool in "aabc":
+        call(tool)
+
+    def counts():
+        found = {entry.rule_id: entry.calls for entry in analysis.shadow_report(admin, policy.id).entries}
+        return [found[saved.id] for saved in policy.rules[:3]]
+
+    assert counts() == [2, 1, 0]
+    rules.update_rule(admin, policy.rules[0].id, {"label": "renamed"})
+    rules.update_rule(admin, policy.rules[1].id, {"tool": "never"})
+    assert counts() == [2, 0, 0]
+
+
+def test_the_shadow_report_counts_what_only_the_whole_call_showed(admin, call):
+    rule = {"tool": "a", "when": {"arguments.card": {"contains": "4111"}}, "verdict": "deny", "shadow": True}
+    policy = default(admin, rule)
+    call("a", card="4111 1111 1111 1111")
+    for _ in range(3):
+        call("b")
+    (entry,) = analysis.shadow_report(admin, policy.id, limit=2).entries
+    assert (entry.rule_id, entry.calls) == (policy.rules[0].id, 1)
+
+
+def test_a_candidate_takes_over_the_keys_of_the_policy_that_it_replaces(admin, call):
+    default(admin)
+    old = policies.create_policy(admin, read_document([]), name="old")
+    key, secret = keys.add_key(admin, "own", policy_id=old.id)
+    new = policies.create_policy(admin, read_document({"default_verdict": "deny", "shadow_mode": True}), name="new")
+    verdict_of(admin.store, secret, "a"), call("a")
+    assert analysis.try_candidate(admin, new.id, old.id).newly_stopped == 1
+    assert "judges no call" in in_force(admin, new.id).caveats[0]
+    policies.promote(admin, new.id, old.id)
+    status = in_force(admin, new.id)
+    assert (status.key_ids, status.caveats) == ([key.id], [])
+    assert [verdict_of(admin.store, secret, "a"), call("a")] == ["deny", "audit"]
+
+
+def test_added_rules_keep_their_zone_and_are_checked_with_the_policy(admin, call):
+    policy = default(admin, {"tool_target": "a", "action": "BLOCK"})
+    exemption = "{tool_target: a, action: ALLOW, condition: {field: arguments.n, operator: EQUALS, value: 1}}"
+    hours = "{tool: b, verdict: deny, outside_hours: {start: '09:00', end: '17:00'}}"
+    text = f"timezone: Asia/Tokyo\ndefault_verdict: audit\nrules: [{exemption}, {hours}]"
+    document = transfer.import_rules(admin, policy.id, text).document
+    assert [call("a", n=n) for n in (1, 2)] == ["allow", "deny"]
+    assert [rule.hours.timezone for rule in document.rules if rule.hours] == ["Asia/Tokyo"]
+    assert transfer.settings_left_out(document, text) == ["its default verdict `audit`"]
+
+
+def test_a_new_rule_leaves_boundary_rules_in_their_format(admin, call):
+    policy = policies.create_policy(admin, transfer.read_text(BOUNDARY), name="main", is_default=True)
+    rules.add_rule(admin, policy.id, {"tool": "b", "verdict": "deny"}, index=2)
+    transfer.import_rules(admin, policy.id, "{tool_target: c, action: BLOCK}")
+    assert [call(tool) for tool in "abcd"] == ["deny", "deny", "deny", "pending_approval"]
+    assert transfer.export_policy(admin, policy.id, "boundary").count("BLOCK") == 3
+    rules.add_rule(admin, policy.id, {"tool": "a", "verdict": "allow"}, index=4)
+    assert call("a") == "deny"
