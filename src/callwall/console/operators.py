@@ -35,6 +35,10 @@ class Operator(NamedTuple):
 OPERATORS = {
     "eq": Operator("Value", "is", "is not", "value", "prod", _TYPED),
     "in": Operator("Value", "is one of", "is none of", "values", "prod, replica", _WORDS),
+    "from": Operator(
+        "Value", "came from", "did not come from", "words", "user, contacts.*",
+        "user, context, trusted, or the tools whose results it may come from.",
+    ),
     "exists": Operator("Value", "is present", "", "value", "true", "true, or false for an argument that is absent."),
     "gt": Operator("Number", "is over", "is not over", "value", "500"),
     "gte": Operator("Number", "is at least", "is not at least", "value", "500"),
