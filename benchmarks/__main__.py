@@ -12,7 +12,20 @@ from pathlib import Path
 from benchmarks.harness import TOOLS, Row
 from benchmarks.report import publish, table
 
-NAMES = ("engine", "guards", "coding", "agentdojo", "api", "relay", "mcp", "hook", "egress", "analysis", "console", "growth")
+NAMES = (
+    "engine",
+    "guards",
+    "coding",
+    "agentdojo",
+    "api",
+    "relay",
+    "mcp",
+    "hook",
+    "egress",
+    "analysis",
+    "console",
+    "growth",
+)
 RESULTS = TOOLS / "results"
 
 
