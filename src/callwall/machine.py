@@ -74,7 +74,8 @@ class LocalInstallation(Installation):
         self._names: tuple[object, tuple[str, ...]] = None, ()
 
     def settings(self, place: Place) -> list[str]:
-        return [*self._policy_files, *super().settings(place), os.path.join(_PACKAGE, "**", "*.py")]
+        own = (os.path.join(_PACKAGE, "**", f"*.{ending}") for ending in ("py", "json", "ini", "yaml"))
+        return [*self._policy_files, *super().settings(place), *own]
 
     def names(self, place: Place) -> tuple[str, ...]:
         """Also those that they are links to, which takes a look at the disk for each."""
