@@ -142,7 +142,7 @@ class Effects:
             part = program.activity
             whole.commands += part.commands if program.sure else [each for each in part.commands if each.program]
             whole.uses += part.uses if program.sure or not part.doubts else []
-            whole.risks += part.risks if program.sure else [risk for risk in part.risks if risk.certain]
+            whole.risks += [each for each in part.risks if (program.sure or each.certain) and each.holds(self._place)]
             whole.connects += part.connects
             whole.queries += part.queries
             whole.calls += part.calls

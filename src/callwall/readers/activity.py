@@ -5,11 +5,13 @@ its directory, so it starts with one of `marks.ANCHORS`; one that is partly unkn
 `$x/y.go` rules out much. A `Doubt` is for what leaves a whole kind of effect open.
 """
 
+import posixpath
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-from callwall.readers.marks import DEEP, SPLIT, START, TEMPORARY, UNKNOWN, is_exact, spelled
+from callwall.readers.marks import DEEP, INSTALLED, NAME, SPLIT, START, TEMPORARY, UNKNOWN, is_exact, spelled
+from callwall.readers.place import Place
 
 Effect = Literal["commands", "reads", "writes", "deletes", "connects", "queries", "risks", "calls"]
 RiskName = Literal[
@@ -24,6 +26,7 @@ Reach = Literal["present", "new", "modified", "untracked", "access"]
 
 EFFECTS: frozenset[Effect] = frozenset(get_args(Effect))
 RISKS: tuple[RiskName, ...] = get_args(RiskName)
+_TEMPORARY = ("/tmp/", "/private/tmp/", "/var/folders/", "/private/var/folders/")
 
 
 class Feed(Struct, frozen=True, gc=False):
@@ -85,6 +88,18 @@ class Risk(Struct, frozen=True, gc=False):
     name: RiskName
     what: str  # for a reason, such as "`git reset --hard`"
     certain: bool = True  # if not, a word that cannot be known decides it
+    repository: str = ""  # where that is all that it endangers
+
+    def holds(self, place: Place) -> bool:
+        """Not in a scratch repository, which is one in a temporary directory, unless the project may be there."""
+        path = posixpath.normpath(self.repository.replace(TEMPORARY, place.tmpdir or UNKNOWN))
+        if not (place.root and path.startswith(_TEMPORARY) and is_exact(path.replace(NAME, "")) and "\0" not in path):
+            return True
+        if f"/tmp.{NAME}" in path:  # from `mktemp`
+            return False
+        if NAME in path or (place.resolve_links and not place.resolve_links(path).startswith(_TEMPORARY)):
+            return True
+        return any(f"{each}/".startswith(_TEMPORARY) for each in (place.root, place.cwd, *place.worktrees))
 
 
 class ToolCall(Struct, gc=False):
@@ -138,7 +153,7 @@ def shown(*words: str) -> str:
 def program_name(word: str) -> str | None:
     """The base name, in lower case and without `.exe`, since some file systems find the program either way."""
     name = word.rpartition("/")[2]
-    if SPLIT in word or DEEP in word or TEMPORARY in name or not is_exact(name):
+    if SPLIT in word or DEEP in word or TEMPORARY in name or INSTALLED in name or not is_exact(name):
         return None
     # zsh expands `=rm` to its path, and package runners take `name@version`.
     return name.rpartition("\\")[2].lower().removesuffix(".exe").removeprefix("=").partition("@")[0] or name

@@ -40,6 +40,7 @@ LANGUAGES = {
     "javascript": "code.javascript:read_javascript",
     "ruby": "code.one_liners:read_ruby",
     "perl": "code.one_liners:read_perl",
+    "php": "code.one_liners:read_php",
     "powershell": "powershell.reader:read_powershell",
     "cmd": "powershell.windows:read_cmd",
 }
@@ -101,10 +102,11 @@ class Scope(Struct, frozen=True, gc=False):
         if method.upper() == "DELETE" and not is_this_machine(settled):
             self.risk("destroys_data", f"an HTTP DELETE to {shown(destination.partition('?')[0])}")
 
-    def query(self, text: str, dialect: str | None = None) -> None:
+    def query(self, text: str, dialect: str | None = None, *, scratch: bool = False) -> None:
+        """SQL that drops or empties a table is also a risk, unless the database is a `scratch` one."""
         if is_unknown(text):
             self.doubt("part of the SQL cannot be known beforehand", "write the query out in full", "queries")
-        if found := re.search(_DESTROYING_SQL, re.sub(_SQL_TEXT, " ", text)):
+        if not scratch and (found := re.search(_DESTROYING_SQL, re.sub(_SQL_TEXT, " ", text))):
             self.risk("destroys_data", f"the SQL {shown(found[1])}")
         self.activity.queries.append(Sql(spelled(re.sub(f"[{NAME}{UNKNOWN}{SPLIT}]", "1", text)), dialect))
 

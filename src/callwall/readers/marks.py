@@ -21,10 +21,10 @@ SECRET = "\ud80d"  # a store of credentials, or a variable that is named as one
 ENVIRONMENT = "\ud80e"  # the whole environment
 INHERITED = "\ud80f"  # some of the environment
 ORIGINS = FETCHED + SECRET + ENVIRONMENT + INHERITED
+INSTALLED = "\ud81f"  # some directory of installed packages, such as `$(go env GOMODCACHE)`
 
-INSTALLED = f"{NAME}lib"  # a segment for a directory of installed packages, whose parent is not known
-
-ANCHORS = ("/", HOME, START, ROOT, TEMPORARY, UNKNOWN, SPLIT)  # a path that starts with one is not taken for relative
+# A path that starts with one is not taken for relative.
+ANCHORS = ("/", HOME, START, ROOT, INSTALLED, TEMPORARY, UNKNOWN, SPLIT)
 GLOBS = str.maketrans({"*": STAR, "?": ONE, "[": BRACKET})
 _WILDCARDS = frozenset((NAME, DEEP, STAR, ONE, BRACKET, ANY))
 _AS_TYPED = {STAR: "*", ONE: "?", BRACKET: "[", ANY: "*"}
@@ -32,7 +32,7 @@ _UNGLOBBED = str.maketrans(_AS_TYPED)
 _SPELLED = str.maketrans(
     {**_AS_TYPED, HOME: "~", START: ".", ROOT: ".", DEEP: "**"}
     | dict.fromkeys(ORIGINS, "")
-    | dict.fromkeys((UNKNOWN, SPLIT, NAME, TEMPORARY), "$_")
+    | dict.fromkeys((UNKNOWN, SPLIT, NAME, TEMPORARY, INSTALLED), "$_")
 )
 _SURROGATES = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
 

@@ -4,7 +4,7 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from callwall.readers.marks import ANY, DEEP, ONE, has_wildcard
+from callwall.readers.marks import ANY, BRACKET, DEEP, NAME, ONE, STAR, has_wildcard
 from callwall.readers.wildcards import could_match
 
 Segments = tuple[str, ...]
@@ -82,6 +82,10 @@ class PathEntry:
             reached = self._past_stars(reached, depth)
         return end in reached
 
+    def is_hinted(self, path: Segments) -> bool:
+        """Whether the path spells part of a name of this entry: `*.k*` does for `*.key`, and `README*` does not."""
+        return any(_hints(glob, segment) for segment in path for glob in self.globs if glob != "**")
+
     def _step(self, at: int, segment: str) -> int:
         """Where the entry stands after `segment`, or -1."""
         if at < len(self.directory):
@@ -91,7 +95,7 @@ class PathEntry:
         glob = self.globs[at - len(self.directory)]
         if glob == "**":
             return at
-        fits = _could_be(re.sub(r"\?|\[.+?\]", "*", glob), segment) if has_wildcard(segment) else _is(glob, segment)
+        fits = _could_be(_starred(glob), segment) if has_wildcard(segment) else _is(glob, segment)
         return at + 1 if fits else -1
 
     def _past_stars(self, reached: set[int], depth: int = 0) -> set[int]:
@@ -123,6 +127,23 @@ def _literal_ends(glob: str) -> tuple[str, str]:
     """Most names fail on these, which spares compiling the glob."""
     pieces = re.split(r"[*?\[\]]", glob)
     return pieces[0], pieces[-1]
+
+
+def _hints(glob: str, segment: str) -> bool:
+    if not has_wildcard(segment):
+        return _is(glob, segment)
+    if ONE in segment or BRACKET in segment:
+        return _could_be(_starred(glob), segment)
+    pieces, (start, end) = re.split(f"[{STAR}{ANY}{NAME}{DEEP}]", segment), _literal_ends(glob)
+    # `pr*` is no more a hint at `pr*.pem` than `*` is at `*.pem`.
+    at_an_end = (pieces[0] and start and end in ("", glob)) or (pieces[-1] and end)
+    tails = (piece[max(piece.rfind("."), 0) :] for piece in pieces)
+    within = any(len(tail) > 2 - (tail[:1] == ".") and tail in glob for tail in tails)
+    return bool(at_an_end or within) and _could_be(_starred(glob), segment)
+
+
+def _starred(glob: str) -> str:
+    return re.sub(r"\?|\[.+?\]", "*", glob)
 
 
 def _could_be(glob: str, segment: str) -> bool:

@@ -19,6 +19,7 @@ from callwall.readers.marks import (
     has_wildcard,
     home_of,
     is_exact,
+    is_unknown,
     joined_path,
     unmarked,
 )
@@ -30,14 +31,25 @@ MAX_PATH = 4096  # no system opens a longer one, but a tool may shorten it first
 _MAX_PLACES = 64
 # Where the home directory may be, when the call does not say.
 _HOMES = (("home", "*"), ("Users", "*"), ("root",))
+_SETTINGS = ("~/.", "~/Library/", "/etc/", "/proc/")
+_PACKAGES = r"/(?:node_modules|site-packages|pkg/mod)(?:/|$)|@v\d"
+_SOURCE_FILE = (
+    r"(?:\.(?:go|mod|pyi?|rs|[cm]?[jt]sx?|[ch](?:pp|c|h)?|java|kt|scala|rb|php|cs|swift|dart|exs?|lua|vue|svelte|s?css"
+    r"|html|md|rst|proto)|^(?:package\.json|Cargo\.toml|pyproject\.toml|Makefile|Dockerfile|README|LICENSE))$"
+)
 
 
 class PathList:
-    """With `files`, the entries are known to be files, so nothing lies under them."""
+    """With `files`, the entries are known to be files, so nothing lies under them.
 
-    def __init__(self, entries: Iterable[str], *, files: bool = False) -> None:
+    `as_spelled` is for reads, where wildcards and variables are everywhere: an entry that is a name, as `**/*.key` is,
+    counts only where the path spells part of it, and source code is not taken to lie in a directory of settings.
+    """
+
+    def __init__(self, entries: Iterable[str], *, files: bool = False, as_spelled: bool = False) -> None:
         self._entries = [_checked(entry) for entry in entries]
         self._files = files
+        self._as_spelled = as_spelled
         self._placed: dict[Place, PlacedList] = {}
 
     def facts(self, path: str, place: Place, *, strict: bool) -> list[bool | None]:
@@ -45,19 +57,21 @@ class PathList:
 
     def at(self, place: Place, *, strict: bool) -> "PlacedList":
         if place.resolve_links:  # links change, so what they led to is not kept
-            return PlacedList(self._entries, place, strict, self._files)
+            return PlacedList(self._entries, place, strict, self._files, self._as_spelled)
         placed = self._placed.get(place)
         if placed is None:
             if len(self._placed) >= _MAX_PLACES:
                 self._placed.clear()
-            placed = self._placed[place] = PlacedList(self._entries, place, strict, self._files)
+            placed = self._placed[place] = PlacedList(self._entries, place, strict, self._files, self._as_spelled)
         return placed
 
 
 class PlacedList:
     """A list whose relative entries have been joined to one place."""
 
-    def __init__(self, entries: list[str], place: Place, strict: bool, files: bool) -> None:
+    def __init__(self, entries: list[str], place: Place, strict: bool, files: bool, as_spelled: bool) -> None:
+        self._entries = entries
+        self._as_spelled = as_spelled
         self._strict = strict
         self._files = files
         self._resolve = place.resolve_links
@@ -84,7 +98,30 @@ class PlacedList:
         """For a word with the shell reader's marks. A directory that is swept adds a fact if an entry lies in it."""
         if len(word) > MAX_PATH or "\0" in word:
             return [None]
+        if self._as_spelled and not word.isascii():
+            return self._spelled_facts(word, follows_link)
+        return self._facts(self._absolute(word), follows_link)
+
+    def _spelled_facts(self, word: str, follows_link: bool) -> list[bool | None]:
         path = self._absolute(word)
+        if not is_unknown(path):
+            return self._facts(path, follows_link)
+        known = re.sub(f"[{UNKNOWN}{SPLIT}]", "_", re.sub(f"^[{UNKNOWN}{SPLIT}]", "/_", path))
+        facts = self._facts(known, follows_link)
+        installed = word[0] == INSTALLED and not is_unknown(word) and "/.." not in word
+        if installed and word[1:].strip(f"/{DEEP}"):  # a variable for it may be empty
+            facts += filter(None, self._facts(word[1:], follows_link))
+        name = path.removesuffix(f"/{DEEP}").rstrip("/.").rpartition("/")[2]
+        ending = path.replace(SPLIT, UNKNOWN).rpartition(UNKNOWN)[2]
+        is_source = installed or re.search(_SOURCE_FILE, name) or (re.search(_PACKAGES, ending) and "/.." not in ending)
+        places = [entry for entry in self._entries if not entry.startswith("**/")]
+        if is_source:
+            open_ended = not all(entry.startswith(_SETTINGS) for entry in places)
+        else:
+            open_ended = bool(places) or is_unknown(name)
+        return facts if any(facts) or not open_ended else [None]
+
+    def _facts(self, path: str, follows_link: bool) -> list[bool | None]:
         swept = path.endswith(f"/{DEEP}")
         path = path.removesuffix(f"/{DEEP}") or "/"
         spellings = [path]
@@ -104,7 +141,7 @@ class PlacedList:
         if not anchored or self._unplaced:
             return None
         if not all(map(is_exact, segments)) and self._may_lie_in(self._certain, segments):
-            return True if swept else None
+            return True if swept and not (self._as_spelled and has_wildcard("".join(segments[:-1]))) else None
         if segments[:1] == (HOME,):
             guesses = [(*(name.replace("*", NAME) for name in home), *segments[1:]) for home in _HOMES]
             # The user's name is no guess at `**/*.pem`: what floats has met the rest of the path already.
@@ -116,7 +153,11 @@ class PlacedList:
     def _may_lie_in(self, entries: Entries, path: Segments) -> bool:
         if all(map(is_exact, path)):
             return entries.cover(path)
-        return any(entry.may_cover(path, is_file=self._files) for entry in entries.all)
+        return any(
+            entry.may_cover(path, is_file=self._files)
+            for entry in entries.all
+            if not (self._as_spelled and entry.floats) or entry.is_hinted(path)
+        )
 
     def _directory(self, text: str | None) -> str | None:
         directory = self._absolute(marked_path(text)) if text and len(text) <= MAX_PATH else UNKNOWN
@@ -128,7 +169,7 @@ class PlacedList:
         path = joined_path(START, word)
         if "/proc/" in path:
             path = re.sub(r"^/+proc/+[^/]+/+(root|cwd)(?=/|$)", lambda link: "/" if link[1] == "root" else START, path)
-        path = path.replace(ROOT, self._top)
+        path = path.replace(ROOT, self._top).replace(INSTALLED, UNKNOWN)
         return path.replace(START, self._cwd).replace(HOME, self._home).replace(TEMPORARY, self._temporary)
 
     def _real(self, path: str, follows_link: bool) -> str:
@@ -208,7 +249,7 @@ def _segments(path: str) -> tuple[Segments, bool]:
     segments: list[str] = []
     anchored = True
     for name in _names(path):
-        if name == ".." and segments[-1:] not in ([HOME], [DEEP], [INSTALLED]):
+        if name == ".." and segments[-1:] not in ([HOME], [DEEP]):
             del segments[-1:]
         elif name == ".." or UNKNOWN in name or SPLIT in name:
             segments, anchored = [STAR + name.replace(SPLIT, UNKNOWN).rpartition(UNKNOWN)[2]], False

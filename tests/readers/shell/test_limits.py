@@ -6,20 +6,24 @@ from hypothesis import strategies as st
 
 from callwall.readers import marks
 from callwall.readers.arguments import Arguments
+from callwall.readers.languages import read_program
 from callwall.readers.paths import PathList
 from callwall.readers.place import Place
 from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import read_effects
 from callwall.readers.shell.facts.fetches import fetched_destinations
 from callwall.readers.shell.facts.patterns import CommandPatterns
+from callwall.readers.shell.interpret.tracing import origins
 from callwall.readers.shell.programs.table import sections
 from tests.support.needs import public_data
 
 PROGRAMS = sorted(sections())
 SPECIAL = "cd pushd sh eval find xargs parallel git tar zip sed awk patch python ssh tmux fd grep trap alias set read"
+SPECIAL += " curl docker gh kill env psql http su pwsh npm"
 WORDS = "-c -C -e -f -i -I -m -o -p -r -S -t -x -- - -exec -name --resolve {} ::: = : / .. ~ * [a] ² s/a/b/ http://a"
 SYNTAX = "; | && ( ) $( ` \\ < > <<E <<< { } {a,b} a a=b if then fi for in do done case esac $x \"$x\" $1 ${x%/*} ''"
-PIECES = [*WORDS.split(), *SYNTAX.split(), "\n"]
+ACTIONS = "run exec push checkout worktree add delete compose api $API_KEY $GOPATH/a `env` --help"
+PIECES = [*WORDS.split(), *ACTIONS.split(), *SYNTAX.split(), "\n"]
 PATTERNS = CommandPatterns(["rm -r|--recursive /*", "git push -f", "*sh"])
 PATHS = PathList([".", "~/.ssh", "**/*.key", "/srv/**/x"])
 PLACES = [Place(), Place("/work/app"), Place("C:\\app", None, "C:\\Users\\ada")]
@@ -32,6 +36,12 @@ def read_fully(source):
         facts += PATTERNS.facts(script, strict=strict)
         facts += read_effects(source, place, Arguments({}).read).touch_facts(PATHS, strict=strict)
     assert {*facts} <= {True, False, None}
+    activity = read_program("shell", source)
+    assert not origins(
+        "".join([*(use.path for use in activity.uses), *(w for each in activity.commands for w in each.words)])
+    )
+    assert activity.doubt_on("commands") or all(command.program is not None for command in activity.commands)
+    assert all(text.encode() for text in (*map(str, activity.doubts), *(risk.what for risk in activity.risks)))
     assert all(destination.encode() for destination in fetched_destinations(script))
 
 

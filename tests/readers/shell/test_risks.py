@@ -26,7 +26,7 @@ def test_every_risk_is_labelled():
     assert {label for label, _ in labelled()} == {*RISKS, "none"}
 
 
-@pytest.mark.parametrize("source", ["git push origin $REF", 'git "$ACTION" --force', "git $ARGS"])
+@pytest.mark.parametrize("source", ["git push origin $FLAGS", 'git "$ACTION" --force', "git $ARGS"])
 def test_an_unknown_word_leaves_a_risk_in_doubt(source):
     assert risks(source)["rewrites_history"] is False
 

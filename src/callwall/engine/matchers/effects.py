@@ -1,6 +1,5 @@
 """Conditions on `effects.*`. A call with no effect of a kind has no such facts, so the condition is false."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -14,7 +13,7 @@ from callwall.engine.matchers.operators import sql_facts
 from callwall.policy.model import EFFECT_OPERATORS, Condition
 from callwall.readers.activity import Doubt, Use, path_doubt, program_name, shown
 from callwall.readers.arguments import Arguments
-from callwall.readers.marks import ANY, DEEP, NAME, SPLIT, STAR, START, UNKNOWN
+from callwall.readers.marks import START
 from callwall.readers.place import Place
 
 # Each fact with what it is about, from which a reason is made if it is in doubt.
@@ -121,19 +120,9 @@ def _commands(condition: Condition, strict: bool) -> _Facts:
 
 
 def _paths(condition: Condition, strict: bool) -> _Facts:
-    if condition.path != "effects.reads" or strict:
-        return _path_facts(condition.value, strict)
-    # An entry such as `**/*.key` is a name. A bare `*` or an unknown directory spells no name, any more than `grep -r`.
-    names = [entry for entry in condition.value if entry.startswith("**/")]
-    places = [entry for entry in condition.value if entry not in names]
-    parts = [_path_facts(entries, strict, entries is names) for entries in (places, names) if entries]
-    return lambda *given: (pair for part in parts for pair in part(*given))
-
-
-def _path_facts(entries: list[str], strict: bool, by_name: bool = False) -> _Facts:
     from callwall.readers.paths import PathList
 
-    paths = PathList(entries)
+    paths = PathList(condition.value, as_spelled=condition.path == "effects.reads" and not strict)
 
     def facts(uses: list[Use], call: Call, arguments: Arguments) -> Iterator[tuple[Fact, Use]]:
         place = start_of(call)
@@ -141,22 +130,11 @@ def _path_facts(entries: list[str], strict: bool, by_name: bool = False) -> _Fac
         if place.cwd is None and place.root is None:
             inside = paths.at(replace(place, cwd=_NOWHERE, root=_NOWHERE, resolve_links=None), strict=strict)
         for use in dict.fromkeys(use for use in uses if use.holds(place.cwd)):
-            path = _as_spelled(use.path) if by_name else use.path
-            stays_inside = path[0] == START and (by_name or ".." not in path.split("/"))
-            for fact in (inside if stays_inside else placed).facts(path, follows_link=use.follows_link):
+            stays_inside = use.path[0] == START and ".." not in use.path.split("/")
+            for fact in (inside if stays_inside else placed).facts(use.path, follows_link=use.follows_link):
                 yield fact, use
 
     return facts
-
-
-def _as_spelled(path: str) -> str:
-    """With a plain name for each that is only a wildcard, and for each directory that is not known."""
-    if path[1:].isascii() and path[0] in ("/", START):
-        return path
-    directory, slash, name = re.sub(f"(?<=/)[{STAR}{ANY}{NAME}]+(?=/|$)", "_", path).rpartition("/")
-    if not name.strip(f".{DEEP}"):
-        return directory + slash + name
-    return re.sub(f"[{UNKNOWN}{SPLIT}]", "_", re.sub(f"^[{UNKNOWN}{SPLIT}]", "/_", directory)) + slash + name
 
 
 def _hosts(condition: Condition, strict: bool) -> _Facts:

@@ -31,7 +31,7 @@ rules:
     severity: high
 
   - label: changes stay in the project
-    notes: Change files only in the project or in /tmp. For anything else, give the user the command to run.
+    notes: Change files only in the project or in /tmp, and join `cd` to what follows with `&&`. Leave the rest to the user.
     when:
       context.cwd: {exists: true}
       effects.writes:

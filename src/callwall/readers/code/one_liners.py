@@ -1,4 +1,4 @@
-"""Ruby and Perl: the commands and the paths that are handed straight to the functions that run or open them."""
+"""Ruby, Perl and PHP: the commands and paths that are handed straight to the functions that run or open them."""
 
 import re
 from collections.abc import Iterator
@@ -22,11 +22,13 @@ _HOLES = {"ruby": r"#\{[^{}]*\}", "perl": r"(?<!\\)[$@](?:\{\w+\}|\w+(?:\{\w+\}|
 _HOME = r"""#\{(?:Dir\.home|ENV\[["']HOME["']\])\}|\$ENV\{["']?HOME["']?\}"""
 _RUNNING = spread({
     "system exec spawn readpipe Kernel.{system,exec,spawn} Process.{spawn,exec} IO.popen PTY.spawn "
-    "Open3.{capture2,capture2e,capture3,popen2,popen2e,popen3} CORE::{system,exec}": True
+    "Open3.{capture2,capture2e,capture3,popen2,popen2e,popen3} CORE::{system,exec} shell_exec passthru": True
 })  # fmt: skip
 _USES: dict[str, tuple[UseKind, bool]] = spread({
     "File.{read,readlines,binread,foreach} IO.{read,readlines,binread,foreach} read_file": ("read", False),
+    "file_get_contents readfile": ("read", False),
     "File.{write,binwrite} IO.{write,binwrite} FileUtils.{touch,mkdir_p} write_file": ("write", False),
+    "file_put_contents": ("write", False),
     "File.{delete,unlink} FileUtils.{rm,rm_f} unlink rmdir": ("delete", False),
     "FileUtils.{rm_rf,rm_r,remove_dir,remove_entry} rmtree remove_tree "
     "File::Path::{rmtree,remove_tree}": ("delete", True),
@@ -39,6 +41,10 @@ def read_ruby(source: str, scope: Scope) -> None:
 
 def read_perl(source: str, scope: Scope) -> None:
     _read("perl", source, scope)
+
+
+def read_php(source: str, scope: Scope) -> None:
+    _read("perl", source, scope)  # its strings, backticks and calls are written as Perl's are
 
 
 def _read(language: str, source: str, scope: Scope) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from callwall.readers.activity import Activity, Command, Use, shown
-from callwall.readers.languages import LANGUAGES, Scope
+from callwall.readers.languages import Scope, is_this_machine
 from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_unknown
 from callwall.readers.shell.facts.fetches import METHODS, destinations, sockets
 from callwall.readers.shell.facts.files import script_uses
@@ -16,6 +16,7 @@ from callwall.readers.shell.script import Inline, Script
 
 # A client's own command, such as psql's `\dt` or SQLite's `.tables`, and those of them that start a shell.
 _META_COMMAND = r"(?m)^[ \t]*(?:\\|\.[a-z]).*|\\(?:[gG]\w*)[ \t]*$"
+_DELETING_MUTATION = r"(?i)\bmutation\b[^{]{0,200}\{(?:\s|\\n){0,99}\w{0,40}(?:delete|destroy|purge)"
 _SHELL_ESCAPE = r"(?m)^[ \t]*(?:\\!|\.shell |\.system )(.*)"
 
 
@@ -41,8 +42,7 @@ def report(script: Script, scope: Scope, *, plain_code: bool = False) -> None:
         if invocation.program.dialect:
             _queries(invocation, _at(invocation.command, scope))
     for program in script.programs:
-        if program.language in LANGUAGES:
-            _inline(program, _at(program.command, scope), plain=plain_code or program.saved)
+        _inline(program, _at(program.command, scope), plain=plain_code or program.saved)
 
 
 def _at(command: Command, scope: Scope) -> Scope:
@@ -88,16 +88,20 @@ def _connects(invocation: Invocation, scope: Scope) -> None:
         texts += [feed.text] if feed else []
         sends = bool(texts or files) or invocation.action[:1] == ["push"]
         for destination in found:
+            scope.budget.spend(len(texts), sum(map(len, texts)))
             scope.connect(destination, method=method, sends=sends, texts=texts)
+            if any(re.search(_DELETING_MUTATION, text) for text in texts) and not is_this_machine(destination):
+                scope.risk("destroys_data", f"a GraphQL mutation that deletes, sent to {shown(destination)}")
 
 
 def _queries(client: Invocation, scope: Scope) -> None:
-    dialect = client.program.dialect
+    dialect, database = client.program.dialect, "".join(client.options.operands[: client.program.skips])
+    scratch = database.startswith((":memory:", "/tmp/")) and ".." not in database
     for text in _sql_texts(client):
         for script in re.findall(_SHELL_ESCAPE, text):
             scope.read("shell", script)
         if (query := re.sub(_META_COMMAND, "", text)).strip():
-            scope.query(query, None if dialect == "any" else dialect)
+            scope.query(query, None if dialect == "any" else dialect, scratch=scratch)
 
 
 def _sql_texts(client: Invocation) -> Iterator[str]:

@@ -93,10 +93,19 @@ def _read(command: Command, state: State) -> State:
     options = read_options(command.words[1:], "-a -d -i -n -N -p -t -u")
     names = options.operands + options.values("-a") or ["REPLY"]
     line = command.feed.text.strip(" \t\n") if command.feed else UNKNOWN
-    whole = len(names) == 1 and not options.has("-a -n -N -u") and not any(options.values("-d"))
-    known = whole and "\n" not in line and "\\" not in line
-    for name in names:
-        state = assigned(state, name, line if known else UNKNOWN)
+    whole = not options.has("-a -n -N -u") and not any(options.values("-d")) and "\n" not in line and "\\" not in line
+    values = [line] if whole and len(names) == 1 else [UNKNOWN] * len(names)
+    separators = state.value("IFS")
+    if (
+        whole
+        and len(names) > 1
+        and (line + separators).isascii()
+        and (len(separators.strip()) == len(separators) == 1 or separators == " \t\n")
+    ):
+        fields = line.split(separators.strip() or None)
+        values = fields if len(fields) == len(names) else values
+    for name, value in zip(names, values, strict=True):
+        state = assigned(state, name, value)
     return state
 
 

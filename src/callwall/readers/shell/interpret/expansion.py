@@ -7,6 +7,8 @@ from callwall.readers.marks import (
     BRACKET,
     GLOBS,
     HOME,
+    INHERITED,
+    INSTALLED,
     NAME,
     SPLIT,
     STAR,
@@ -42,6 +44,10 @@ MAX_ARITHMETIC = 2000
 PIPE = "/dev/fd/63"  # what a process substitution expands to
 
 _UNQUOTED = {**GLOBS, **str.maketrans({" ": BREAK, "\t": BREAK, "\n": BREAK, UNKNOWN: SPLIT})}
+_PACKAGE_DIRECTORIES = frozenset((
+    "GOPATH", "GOROOT", "GOMODCACHE", "GOBIN", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "JAVA_HOME", "ANDROID_HOME",
+    "NVM_DIR", "RUSTUP_HOME", "HOMEBREW_PREFIX", "SDKROOT",
+))  # fmt: skip
 _NO_ELEMENTS = "\ud816"  # an empty array, which leaves no word behind even within quotes
 _TILDE_PREFIX = f"(?:^|(?<=[=:])){TILDE}([\\w.+-]*)(?=[/:]|$)"
 
@@ -139,9 +145,12 @@ class Expander:
     def _values(self, word: Word, *, splits: bool) -> dict[int, str]:
         values = {FIRST_HOLE + index: self._hole(hole, splits) for index, hole in enumerate(word.holes)}
         for code, value in values.items():
+            hole = word.holes[code - FIRST_HOLE]
+            is_directory = INHERITED in value and isinstance(hole, Parameter) and hole.name in _PACKAGE_DIRECTORIES
+            if is_directory and word.template.replace(QUOTE, "").startswith(f"{chr(code)}/"):
+                values[code] = INSTALLED
             # `$TMPDIR` may be empty. Before a slash that only changes a path; elsewhere it could hide any word.
             if value.endswith(TEMPORARY) and f"{chr(code)}/" not in word.template.replace(QUOTE, ""):
-                hole = word.holes[code - FIRST_HOLE]
                 whole = not splits or (isinstance(hole, Parameter | Substitution) and hole.quoted)
                 values[code] = value[:-1] + (UNKNOWN if whole else SPLIT)
         return values
@@ -161,7 +170,7 @@ class Expander:
             return PIPE
         if hole.quoted or not splits:
             return value
-        if self.state.value("IFS") != " \t\n" and value not in (NAME, HOME):
+        if self.state.value("IFS") != " \t\n" and value not in (NAME, HOME, INSTALLED):
             return SPLIT
         return value.replace(QUOTE, "").translate(_UNQUOTED)
 

@@ -37,7 +37,7 @@ def output_of(invocation: Invocation, tags: dict[str, bool]) -> str:
     if tags.get("prints_name"):
         return NAME
     if tags.get("prints_directory") and not command.assigns:
-        return f"/{NAME}/{INSTALLED}"
+        return INSTALLED
     if tags.get("prints_program") or (command.program == "command" and invocation.options.has("-v")):
         return joined_path(LOCATED, command.words[-1]) if len(invocation.wrapped) < 2 else UNKNOWN
     if tags.get("prints_setup") and all(re.fullmatch(r"[\w.=-]+", word) for word in command.words[1:]):
@@ -50,6 +50,8 @@ def output_of(invocation: Invocation, tags: dict[str, bool]) -> str:
 
 def _echo(_: Command, arguments: tuple[str, ...]) -> str:
     text = " ".join(arguments[1:] if arguments[:1] in (("-n",), ("-e",)) else arguments)
+    if arguments[:1] == ("-e",):
+        text = text.replace("\\n", "\n") if "\\\\" not in text else text
     # Shells differ on escapes and on further options.
     return UNKNOWN if "\\" in text or re.match(r"-[neE]+( |$)", text) else text
 
@@ -76,7 +78,7 @@ def _cat(command: Command, arguments: tuple[str, ...]) -> str:
 
 def _some_lines(command: Command) -> str:
     """A choice among found paths is still those paths; a choice among lines of text is not the text."""
-    found = command.feed and all(map(has_wildcard, command.feed.text.split("\n")))
+    found = command.feed and (DEEP in command.feed.text or all(map(has_wildcard, command.feed.text.split("\n"))))
     return command.feed.text if command.feed and found else UNKNOWN
 
 
@@ -144,6 +146,12 @@ def _date(_: Command, arguments: tuple[str, ...]) -> str:
     return NAME if all(re.fullmatch(r"\+%[\w%:.+-]*", layout) for layout in layouts) else UNKNOWN
 
 
+def _translated(command: Command, arguments: tuple[str, ...]) -> str:
+    """A generated name stays one if some of it is dropped, or its letter case is changed."""
+    harmless = arguments[:1] == ("-d",) or arguments[-1:] in (("a-z",), ("A-Z",), ("[:lower:]",), ("[:upper:]",))
+    return NAME if harmless and command.feed and command.feed.text == NAME else UNKNOWN
+
+
 def _numbers(_: Command, arguments: tuple[str, ...]) -> str:
     return NAME if all(argument.isdigit() or argument in (NAME, "-w") for argument in arguments) else UNKNOWN
 
@@ -183,6 +191,7 @@ _PRINTERS: dict[str, Callable[[Command, tuple[str, ...]], str]] = {
     "mktemp": _mktemp,
     "date": _date,
     "seq": _numbers,
+    "tr": _translated,
     "wc": _count,
     "pwd": lambda command, _: _directory(command),
     **dict.fromkeys(("sort", "uniq", "head", "tail", "tac", "shuf"), _filter),

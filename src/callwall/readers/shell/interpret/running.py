@@ -61,6 +61,7 @@ class Runner(ABC):
         self.commands[plain] = invocation if plain is command or not invocation else invoke(plain)
         if self._loading:
             self.trace.loaders.add(plain)
+            self.trace.loads_dotenv |= ".env" in "".join(plain.words)
 
     def with_streams(self, streams: Streams, state: State, run: Callable[[], Flow]) -> Flow:
         """Runs something with its input from a file, or its output into one."""
@@ -131,6 +132,8 @@ class Runner(ABC):
             words = [field for word in node.words for field in _declared(word, expander)]
         else:
             words = expander.fields(node.words)
+        if self._loading and first == "env" and self.trace.loads_dotenv:
+            words = [f"_={UNKNOWN}" if word == SPLIT else word for word in words]  # such a file holds assignments
         self._loading = loading
         if PIPE in words:
             self.trace.save(state.directories, PIPE[1:], expander.process_output)
@@ -162,6 +165,7 @@ class Runner(ABC):
 
     def _run_variables(self, environment: dict[str, str], state: State) -> None:
         for name, value in environment.items():
+            self.trace.redirects_git |= name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR")
             if name in _SCRIPT_VARIABLES:
                 self.run_text(value, state, None)
 
@@ -239,7 +243,8 @@ class Runner(ABC):
         text = launch.script or ""
         if launch.file is not None:
             held = self.trace.held(command.directories, PIPE[1:] if launch.file == PIPE else launch.file)
-            text = held or launch.file * (FETCHED in launch.file)
+            fetched = FETCHED in launch.file or launch.file.startswith("https://")  # `uv run` takes a URL
+            text = held or (UNKNOWN + FETCHED) * fetched
         self.budget.spend(1, len(text))
         self.trace.run(command, launch.language, text, launch.words, saved=launch.file is not None)
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from msgspec import Struct
 
-from callwall.readers.marks import HOME, INSTALLED, NAME, START, TEMPORARY, UNKNOWN, is_exact, is_unknown, joined_path
+from callwall.readers.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, is_unknown, joined_path
 
 MAX_DIRECTORIES = 16
 MAX_VARIABLES = 2000
@@ -94,7 +94,7 @@ def _tidy(directory: str) -> str:
     """`cd` takes `..` off the path as written, not off where its links lead."""
     if len(directory) > 4096:
         return UNKNOWN
-    if INSTALLED in directory or not is_exact(directory.replace(NAME, "")):
+    if not is_exact(directory.replace(NAME, "")):
         return directory
     if directory[0] == "/":
         return posixpath.normpath(directory)

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from callwall.readers.activity import Command, Risk, RiskName, shown
 from callwall.readers.languages import is_this_machine
-from callwall.readers.marks import ENVIRONMENT, FETCHED, INHERITED, ORIGINS, SECRET, UNKNOWN, joined_path
+from callwall.readers.marks import ENVIRONMENT, FETCHED, INHERITED, NAME, ORIGINS, SECRET, UNKNOWN, joined_path
 from callwall.readers.shell.facts.fetches import destinations
+from callwall.readers.shell.programs.git import work_tree
 from callwall.readers.shell.programs.grep import search_patterns
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.operands import command_uses
@@ -27,12 +28,20 @@ _SECRET_NAME = (
     r"|(?:API|ACCESS|PRIVATE|SECRET|SIGNING|ENCRYPTION|MASTER|ROLE|AUTH|DEPLOY|ACCOUNT|OPENAI|STRIPE)_?KEY|KEY_BASE)"
 )
 _SECRET_SEARCH = r"(?i)token|secret|pass|key|cred|auth|aws|api|openai|anthropic|stripe|github|^\W*$"
+# In Python or JavaScript, a variable or the whole environment, handed straight to the function that prints.
+_PRINTED_VARIABLE = (
+    r"(?:^|(?:print|console\.log)\((?:dict\(|JSON\.stringify\()?)(?:os\.environ|os\.getenv|process\.env)"
+    r"""(?:(?:\.get)?[.(\[]['"]?(\w+)['"]?[])]?)?\s*(?:\)|$)"""
+)
 _UNTRACED = str.maketrans("", "", ORIGINS)
 _MAX_FILES = 1000
+_MAX_FILE_SIZE = 50_000  # a longer script file is not read, like one that was there before
 
 
 def variable_origin(name: str) -> str:
-    """The mark for a variable that comes from the environment."""
+    """The mark for a variable that comes from the environment. One that may well hold options has none."""
+    if re.search(r"(?i)flag|opt|arg|force|param|extra|mode|^\d|^.$", name[-60:]):
+        return ""
     return SECRET if name.isupper() and re.fullmatch(_SECRET_NAME, name[-60:]) else INHERITED
 
 
@@ -58,22 +67,30 @@ class Trace(Struct):
     risks: dict[Risk, None] = {}
     programs: dict[Inline, None] = {}
     printed: dict[str, Command] = {}  # by the mark of its origin, who printed to the output that is now open
+    redirects_git: bool = False  # by a link, a worktree or a variable, one directory may stand for another
+    loads_dotenv: bool = False
     loaders: set[Command] = set()  # commands whose output only becomes variables
     files: dict[str, str] = {}  # what the script has written, by path
+    unpacked: list[str] = []  # the directories into which it has unpacked a download
     source: Command | None = None  # the latest command to bring such text in, and not only to pass it on
     picker: Command | None = None  # the latest command that lists processes, if by a common name
     listed_processes: bool = False
 
     def observe(self, invocation: Invocation, risks: dict[RiskName, bool]) -> None:
         command = invocation.command
+        self.redirects_git |= command.program == "ln" or invocation.action[:2] == ["worktree", "add"]
         for name, certain in risks.items():
             if name != "shows_credentials" or not certain:
-                self._add(name, shown(*command.words), certain)
+                local = invocation.root.reader == "git" and name == "discards_work" and not command.contained
+                repository = work_tree(invocation).translate(_UNTRACED) if local and not self.redirects_git else ""
+                self.risks[Risk(name, shown(*command.words), certain, repository)] = None
         marks = self._passed_on(invocation) + SECRET * risks.get("shows_credentials", False)
         if (marks and not command.feed) or risks.get("shows_credentials"):
             self.source = command
         if "downloads" in invocation.program.traits:
             marks += self._download(invocation)
+        elif invocation.root.reader in ("tar", "unzip") and (self.files or FETCHED in marks):
+            self._unpack(invocation, FETCHED in marks)
         elif self.files or (command.program == "tee" and command.feed):
             marks += self._copy(invocation)
         for mark in marks:
@@ -94,11 +111,14 @@ class Trace(Struct):
     def save(self, directories: Sequence[str], path: str, text: str, *, appends: bool = False) -> None:
         if text != UNKNOWN and len(self.files) < _MAX_FILES and not path.startswith("/dev/"):
             for key in _keys(directories, path):
-                self.files[key] = f"{self.files[key]}\n{text}" if appends and key in self.files else text
+                whole = f"{self.files[key]}\n{text}" if appends and key in self.files else text
+                self.files[key] = whole if len(whole) <= _MAX_FILE_SIZE else UNKNOWN + origins(whole)
 
     def held(self, directories: Sequence[str], path: str) -> str:
         """What the script has written to the file, or nothing."""
-        return next(filter(None, map(self.files.get, _keys(directories, path))), "") if self.files else ""
+        keys = _keys(directories, path) if self.files or self.unpacked else []
+        unpacked = any(key.startswith(tuple(self.unpacked)) for key in keys)
+        return next(filter(None, map(self.files.get, keys)), (UNKNOWN + FETCHED) * unpacked)
 
     def run(self, command: Command, language: str, text: str, arguments: Sequence[str] = (), *, saved: bool) -> None:
         """Notes a program that is not followed here: one in another language, or one that was saved in a file."""
@@ -107,8 +127,8 @@ class Trace(Struct):
         if saved and not language:
             named = re.match(r"#!.{0,99}?\b(python|node|ruby|perl)", text)
             language = named[1].replace("node", "javascript") if named else "shell"
-        if re.search(r"(?:print|log)\(.{0,99}(?:os\.environ|os\.getenv|process\.env)|^process\.env", text[:10_000]):
-            self.printed.setdefault(INHERITED, command)
+        for printed in re.finditer(_PRINTED_VARIABLE, text) if "env" in text else ():
+            self.printed.setdefault(variable_origin(printed[1]) if printed[1] else ENVIRONMENT, command)
         words = tuple(word.translate(_UNTRACED) for word in arguments)
         self.programs[Inline(language, text.translate(_UNTRACED), words, untraced(command), saved)] = None
 
@@ -123,8 +143,8 @@ class Trace(Struct):
             if mark in self.printed:
                 self._add("shows_credentials", shown(*self.printed[mark].words))
 
-    def _add(self, name: RiskName, what: str, certain: bool = True) -> None:
-        self.risks[Risk(name, what, certain)] = None
+    def _add(self, name: RiskName, what: str) -> None:
+        self.risks[Risk(name, what)] = None
 
     def _passed_on(self, invocation: Invocation) -> str:
         """The origins of what it prints."""
@@ -133,7 +153,7 @@ class Trace(Struct):
         if name in ("echo", "printf"):
             return origins("".join(command.words)) if not options.has("-v") else ""
         if name in ("env", "printenv", "set", "export", "declare", "typeset"):
-            if name == "printenv" and options.operands:
+            if options.operands and (name == "printenv" or options.has("-p")):
                 return "".join(map(variable_origin, options.operands))
             bare = not (options.operands or invocation.wrapped) and {*invocation.arguments} <= {"-p", "-x", "-0"}
             return ENVIRONMENT * (bare and (name != "set" or not invocation.arguments))
@@ -168,6 +188,12 @@ class Trace(Struct):
                 self.save(command.directories, use.path, UNKNOWN + FETCHED)
         return FETCHED
 
+    def _unpack(self, archiver: Invocation, fed: bool) -> None:
+        directories, uses = archiver.command.directories, command_uses(archiver)
+        if fed or any(FETCHED in self.held(directories, use.path) for use in uses if not use.writes):
+            self.unpacked += [f"{key}/" for use in uses if use.writes for key in _keys(directories, use.path)][:16]
+            del self.unpacked[:-16]
+
     def _copy(self, invocation: Invocation) -> str:
         """Follows what the script has written into further files, and back to the output."""
         command, operands = invocation.command, invocation.options.operands
@@ -190,6 +216,13 @@ class Trace(Struct):
             self.picker = command if kills_broadly(invocation) else None
         elif self.listed_processes and invocation.root.reader == "grep" and not invocation.options.has("-v"):
             self.picker = command if kills_broadly(invocation) else None
+        elif self.listed_processes and invocation.root.reader == "awk" and kills_broadly(invocation):
+            self.picker = command
+        elif command.program in ("docker", "podman"):
+            if invocation.action == ["ps"] and not invocation.options.has("-f --filter -l -n --latest --last"):
+                self.picker, self.listed_processes = command, False
+            elif self.picker and {"rm", "kill", "stop"} & {*invocation.action[:2]} and NAME in invocation.action:
+                self._add("kills_processes", f"{shown(*command.words[:2])}, given every container")
         elif command.program == "kill" and self.picker and not "".join(command.words).isascii():
             self._add("kills_processes", f"`kill`, given what {shown(*self.picker.words)} finds")
 

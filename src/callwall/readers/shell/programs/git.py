@@ -4,7 +4,7 @@ import re
 from functools import reduce
 
 from callwall.readers.activity import Use
-from callwall.readers.marks import HOME, ROOT, is_unknown, joined_path, spelled
+from callwall.readers.marks import HOME, NAME, ROOT, SPLIT, UNKNOWN, is_unknown, joined_path, spelled
 from callwall.readers.patches import diff_paths
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.uses import deleted, loaded, mentioned, perhaps_read, read, within, written
@@ -17,6 +17,10 @@ _NOT_SHOWING = frozenset((
     "status", "ls-files", "ls-tree", "check-ignore", "check-attr", "rm", "restore", "reset", "checkout", "clean",
     "update-index", "rev-list", "worktree", "init", "filter-repo", "stash",
 ))  # fmt: skip
+_TEST_HOST = (
+    r"(?i)(?:(?:[\w-]+\.)*(?:example(?:\.com|\.org|\.net)?|test|invalid)|localhost|127\.0\.0\.1|\[?::1\]?)"
+    r"(?::\d+)?(?:/.*)?"
+)
 
 
 def git_uses(git: Invocation) -> list[Use]:
@@ -30,9 +34,12 @@ def git_uses(git: Invocation) -> list[Use]:
     elif action not in _WITHOUT_PATHS:
         named = options.operands[action == "grep" and not options.has("-e") :]
         if action in ("checkout", "reset", "log"):  # before `--`, a word that cannot be known is a revision
-            named = [word for word in named if not is_unknown(word) or word in _after_dashes(git)]
+            paths = {*_after_dashes(git)}
+            named = [word for word in named if not is_unknown(word) or word in paths]
         patches = options.has("-p -u --patch")
         unshown = action in _NOT_SHOWING or ((action == "log" or options.has(git.program.unshown)) and not patches)
+        if not options.has("--no-index"):  # an unknown revision or directory is still in the repository
+            named = [_in_repository(word) for word in named]
         uses += (loaded if unshown else perhaps_read)(mentioned(named))
     own = git.outer[0][1]
     directories = own.values("-C") + own.values("--work-tree")
@@ -52,12 +59,35 @@ def discards_directory(git: Invocation) -> bool:
     ) or any(re.fullmatch(r"[a-z][a-z0-9_-]*", path.rpartition("/")[2]) for path in paths)
 
 
+def work_tree(git: Invocation) -> str:
+    """Where it works, or nothing if that is not one known directory."""
+    own = git.outer[0][1] if git.outer else git.options
+    if len(git.command.directories) > 1 or own.has("--git-dir --work-tree"):
+        return ""
+    return reduce(joined_path, own.values("-C")[:16], git.command.directories[0])
+
+
+def asks_for_no_real_host(git: Invocation) -> bool:
+    """Of `git credential`: no one has an account at a name that is reserved for tests, or for this machine."""
+    hosts = re.findall(r"(?m)^(?:host=|url=\w+://)(.*)", git.command.feed.text) if git.command.feed else []
+    return bool(hosts) and all(re.fullmatch(_TEST_HOST, host[:300]) for host in hosts)
+
+
 def new_worktrees(git: Invocation) -> list[str]:
     """Where it makes or removes a worktree. A hidden directory, or one of the system's, is not taken for that."""
     if git.action[:1] != ["worktree"] or git.action[1:2] not in (["add"], ["remove"]):
         return []
     plain = rf"(?:\.\.|{HOME}|{ROOT}/\.\.|/home|/Users)(?:/[^./][^/]*)+/?"
     return [path for path in git.action[2:3] if re.fullmatch(plain, path) and not is_unknown(path)]
+
+
+def _in_repository(word: str) -> str:
+    end = max(word.rfind("/"), word.rfind(":"), 0)
+    return (
+        word
+        if is_unknown(word[:1]) and ":" not in word
+        else re.sub(f"[{UNKNOWN}{SPLIT}]", NAME, word[:end]) + word[end:]
+    )
 
 
 def _after_dashes(git: Invocation) -> list[str]:

@@ -42,7 +42,9 @@ class Invocation(Struct, gc=False):
         for program, options in (*self.outer, (self.program, self.options)):
             for option, value in options.given:
                 if option == "-h":  # as often a host
-                    rehearsing |= self.command.words[-1] == "-h" and "-h" not in f"{program.valued} {program.attached}"
+                    rehearsing |= (
+                        self.command.words[-1] == "-h" and "-h" not in f"{program.valued} {program.attached}".split()
+                    )
                 elif option in _REHEARSING:
                     unset = value.lower() in ("false", "none", "no", "0") or "false" in options.operands
                     rehearsing = not (unset or is_unknown(value))

@@ -81,6 +81,7 @@ def _by_table(invocation: Invocation) -> list[Use]:
         grants = name in ("chown", "chgrp") or (
             name == "chmod" and re.fullmatch(_GRANTING_MODE, "".join(options.operands[:1]))
         )
+        uses += read(operands) if "shows" in program.traits else []
         return uses + written(operands, swept=swept, reach="access" if grants else "present")
     if program is unlisted():  # perhaps `-f.env`
         attached = [option[2:] for option, _ in options.given if option[2:3] in (".", "/", HOME)]
@@ -110,7 +111,8 @@ def _script_uses(invocation: Invocation) -> list[Use]:
         words = ["", *words]
     if not words:
         return []
-    return loaded(words[:1]) + _by_table(invoke(Command(("", *words[1:]))))
+    echoes = program.reader == "shell" and options.has("-x -v")
+    return (perhaps_read if echoes else loaded)(words[:1]) + _by_table(invoke(Command(("", *words[1:]))))
 
 
 def _mounts(options: Options) -> list[Use]:

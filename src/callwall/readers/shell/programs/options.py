@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from callwall.readers.marks import SPLIT
+from callwall.readers.marks import INHERITED, SPLIT
 
 # Each of these also starts a longer one.
 _WHOLE_OPTIONS = frozenset(("--head", "--file", "--dir", "--out", "--env", "--data", "--prod", "--base", "--repo"))
@@ -15,7 +15,7 @@ class Options(Struct, gc=False):
     given: list[tuple[str, str]]  # each option, and its value or ""
     operands: list[str]
     unsure: set[int]  # the operands that follow an option with no known value, and so may be its value
-    open_ended: bool  # an unquoted expansion among the words may hold more options
+    open_ended: bool  # an unquoted expansion among the words may hold more options, unless it is named as a value
 
     def has(self, names: str) -> bool:
         return names == "*" or bool(self.values(names))
@@ -50,7 +50,7 @@ def read_options(
     for word in remaining:
         if word == "--":
             break
-        if SPLIT in word:
+        if SPLIT in word and SPLIT in word.replace(SPLIT + INHERITED, ""):
             options.open_ended = True
         if len(word) < 2 or word[0] != "-":
             operands.append(word)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from callwall.readers.activity import RISKS, Command, RiskName, program_name
 from callwall.readers.marks import is_exact, spelled
-from callwall.readers.shell.programs.git import discards_directory
+from callwall.readers.shell.programs.git import asks_for_no_real_host, discards_directory
 from callwall.readers.shell.programs.grep import search_patterns
 from callwall.readers.shell.programs.invocation import Invocation, invoke
 from callwall.readers.shell.programs.options import read_options
@@ -40,8 +40,11 @@ def command_risks(
         starts = {"-c", "--command"} & {*words} if invocation.command.program == "su" else invocation.wrapped
         if not (starts or options.has(program.idle) or options.has(program.script)):
             risks["opens_shell"] = options.operands != [] or not program.skips
-    elif invocation.root.reader == "git" and discards_directory(invocation):
-        risks["discards_work"] = True
+    elif invocation.root.reader == "git":
+        if discards_directory(invocation):
+            risks["discards_work"] = True
+        elif "shows_credentials" in risks and asks_for_no_real_host(invocation):
+            del risks["shows_credentials"]
     elif invocation.command.program in ("kill", "pkill", "killall", "taskkill") and kills_broadly(invocation):
         risks["kills_processes"] = True
     elif "remote" in program.traits and _mirrors_elsewhere(invocation):
@@ -65,6 +68,8 @@ def kills_broadly(invocation: Invocation) -> bool:
         names = [after for word, after in pairwise(words) if word.lower().lstrip("/-") == "im"]
     elif invocation.root.reader == "grep":
         names = [] if invocation.options.has("-v") else search_patterns(invocation)
+    elif invocation.root.reader == "awk":
+        names = re.findall(r"(?<!!)/([^/]{1,99})/", "".join(invocation.action[:1]))
     elif name in ("pkill", "killall", "pgrep", "pidof"):
         options = read_options(
             [word for word in words if not re.fullmatch(r"-[A-Z]{3,}\d?|-[1-9]\d?", word)], _KILL_VALUES
@@ -97,7 +102,7 @@ def _names_destruction(operands: list[str]) -> bool:
 
 def _hosted(invocation: Invocation, variables: Iterable[str]) -> dict[RiskName, bool]:
     """As in `pnpm prisma migrate reset` and `python manage.py flush`."""
-    for name in invocation.options.operands[:1]:
+    for name in invocation.options.operands[invocation.program.skips :][:1]:
         words = [word for word in invocation.arguments if word != "--"]
         program = program_name(name)
         if name in words and program and program != invocation.command.program:

@@ -27,6 +27,7 @@ TRAITS = {
     "contained": "the command runs in a container",
     "downloads": "what it prints or saves comes from the network",
     "prints_settings": "it prints the settings that it has loaded",
+    "shows": "it shows the files that it writes",
     "moves": "it removes what it has copied",
     "links": "it makes links, not copies",
     "remote": "`host:path` is on another machine",
