@@ -82,9 +82,7 @@ def measure() -> list[Row]:
         commands = [json.loads(line)["arguments"]["command"] for line in recorded.read_text().splitlines()]
         (own, seconds), (other, peer_seconds) = ours(commands), peers(commands)
         quiet = sum(own) <= len(own) * 0.0025 and sum(own) < sum(other)
-        rows.append(
-            Row("`coding`: agents' real commands stopped", share(own), "0.25%", quiet, f"{PEER}: {share(other)}")
-        )
+        rows.append(Row("`coding`: real commands stopped", share(own), "0.25%", quiet, f"{PEER}: {share(other)}"))
         times = [f"{each / len(commands) * 1e6:.0f} µs" for each in (seconds, peer_seconds)]
         ratio = peer_seconds / seconds
         rows.append(Row("`coding`: CPU time for one of them", times[0], "2×", ratio >= 2, f"{PEER}: {times[1]}", ratio))
