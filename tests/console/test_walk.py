@@ -76,7 +76,7 @@ def test_from_sign_in_to_revert_by_keyboard(page, workspace):
     type_into(page, "Name", "No wiping")
     type_into(page, "Tool", "shell")
     press(page, page.get_by_role("button", name="Add a condition"))
-    expect(page.locator("#paths option")).to_have_attribute("value", "arguments.command")
+    expect(page.locator("#paths option").first).to_have_attribute("value", "arguments.command")
     type_row(page, "arguments.command", "runs", "rm -r")
     expect(page.locator("#sentence")).to_have_text("Deny calls to shell when arguments.command runs rm -r.")
     expect(page.locator("#simulation")).to_contain_text("1 of the last 1 call would be decided differently")

@@ -47,8 +47,8 @@ def test_a_policy_past_a_limit_is_refused(tmp_path, write, cause):
     [
         (lambda: {"text": "a" * 9 * MB}, "8 MB"),
         (lambda: '{"a":' * MB, "128 levels"),
-        (lambda: {"command": "a|" * MB}, "script"),
-        (lambda: {"command": "$(" * MB}, "script"),
+        (lambda: {"command": "a|" * MB}, "over the limit"),
+        (lambda: {"command": "$(" * MB}, "deeper than the limit"),
         (lambda: {"query": "SELECT " + "1 + " * MB + "1"}, "SQL"),
         (lambda: {"query": "SELECT " + "(" * 10_000}, "SQL"),
     ],
