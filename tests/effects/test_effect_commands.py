@@ -62,3 +62,9 @@ def test_the_editor_keeps_a_rule_on_effects():
     when = {"effects.risks": {"in": ["publishes"]}, "effects.queries": {"sql_function": ["lo_*"], "dialect": "mysql"}}
     rule = read_rule({**KEYS, "when": when | {"effects.recipients": {"not_email_in": ["*@a.example"]}}})
     assert RuleForm.of(rule).submit(read_rule) == rule
+
+
+def test_the_editor_keeps_paths_that_are_no_arguments():
+    for stage, path in (("call", "run.untrusted"), ("result", "result.a"), ("prompt", "text")):
+        rule = read_rule({"stage": stage, "when": {path: {"eq": True}}, "verdict": "deny"})
+        assert RuleForm.of(rule).submit(read_rule) == rule

@@ -38,7 +38,8 @@ _ROWS = {
     "clause": ("path", "op", "value"),
     "step": ("match", "count", "kind"),
 }
-_ROOT = re.compile(r"\$|(arguments|context)\b|effects\.")
+_ROOT = re.compile(r"\$|(arguments|context)\b|effects\.|run\.(untrusted|private)$")
+_STAGE_ROOTS = {"prompt": re.compile(r"text$"), "result": re.compile(r"result\b")}
 _HOURS = ("outside_hours", "inside_hours")
 
 WHOLE_RULE = "rule"
@@ -140,7 +141,7 @@ class RuleForm:
             elif len(values) > 1 and (operator.takes == "value" or (kind == "clause" and name != "in")):
                 self._faults[field] = "this test takes one value"
             else:
-                yield field, _rooted(path.strip(), kind), name, values, "".join(dialect)
+                yield field, _rooted(path.strip(), kind, self.text("stage")), name, values, "".join(dialect)
 
     def _conditions(self) -> dict[str, dict[str, Any]]:
         when: dict[str, dict[str, Any]] = {}
@@ -183,9 +184,10 @@ class RuleForm:
         return next((name for name in names if name.startswith(f"{place}.")), WHOLE_RULE)
 
 
-def _rooted(path: str, kind: str) -> str:
+def _rooted(path: str, kind: str, stage: str) -> str:
     """People write `amount` for `arguments.amount`."""
-    return path if _ROOT.match(path) else f"{'$' if kind == 'clause' else 'arguments'}.{path}"
+    is_rooted = _ROOT.match(path) or (kind == "when" and stage in _STAGE_ROOTS and _STAGE_ROOTS[stage].match(path))
+    return path if is_rooted else f"{'$' if kind == 'clause' else 'arguments'}.{path}"
 
 
 def _texts(name: str, value: Any) -> list[str]:
