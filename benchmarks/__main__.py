@@ -17,6 +17,8 @@ NAMES = (
     "guards",
     "coding",
     "agentdojo",
+    "provenance",
+    "agentdojo",
     "api",
     "relay",
     "mcp",

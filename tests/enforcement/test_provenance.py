@@ -12,6 +12,7 @@ from callwall.ids import DAY
 from callwall.store import now, open_store
 from callwall.store.history import prune_history
 from callwall.store.provenance import StoredRecord
+from callwall.store.query.statistics import read_runs
 from tests.support.enforcing import WORKSPACE, client_for, count, events, everything_stored
 from tests.support.runs import STRANGER, TICKET, TOKEN, call, mail, prompt, result
 
@@ -144,6 +145,15 @@ def test_a_replay_reuses_the_recorded_answers():
     assert replay(rules=[ONLY_THE_USER], guards={"provenance": {"allow": ["*@outside.example"]}}).newly_passed == 1
     unasked = {**ONLY_THE_USER, "tool": "send_email", "when": {"arguments.body": {"not_from": ["user"]}}}
     assert [(gap.why, gap.calls) for gap in replay(rules=[unasked]).gaps] == [("unrecorded", 3)]
+    client = client_for(store)
+    client.decide(call("archive", {}))
+    unasked = {"tool": "archive", "when": {"run.untrusted": {"eq": True}}, "verdict": "deny"}
+    assert [(gap.why, gap.calls) for gap in replay(rules=[unasked]).gaps] == [("unrecorded", 1)]
+
+
+def test_a_prompt_or_a_result_is_not_counted_as_a_call():
+    hijacked(store := open_store()).decide(mail("lee@corp.example"))
+    assert [run.calls for run in read_runs(store, WORKSPACE, "r")] == [1]
 
 
 def test_a_plan_sees_the_run_and_adds_nothing_to_it():

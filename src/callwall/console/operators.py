@@ -3,7 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from callwall.console.field_text import read_list, write_list
-from callwall.policy.model import EFFECT_OPERATORS
+from callwall.policy.model import EFFECT_OPERATORS, RUN_PATHS
 from callwall.readers.activity import RISKS
 
 _WORDS = "Separate several with commas."
@@ -75,6 +75,7 @@ EFFECT_PATHS = {
     for kind, names in EFFECT_OPERATORS.items()
 }
 EFFECT_PATHS["effects.risks"] += f" {', '.join(RISKS)}"
+EFFECT_PATHS |= {path: f"is true once the run has been given a result that is {path[4:]}" for path in RUN_PATHS}
 
 # The gateway format has seven of them, and only `in` takes a list.
 CLAUSE_OPERATORS = {

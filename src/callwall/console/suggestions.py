@@ -86,6 +86,10 @@ def rule_for(call: Call, verdict: RuleVerdict) -> Rule:
         lists, label = Egress(allow=hosts) if permits else Egress(deny=hosts), _label(verdict, "".join(hosts))
         return Rule(verdict=verdict, label=label, stage="egress", egress=lists)
     tools = (call.tool,) if call.tool else ()
+    if call.stage in ("prompt", "result"):
+        return Rule(
+            verdict=verdict, label=_label(verdict, f"{call.tool} {call.stage}s".strip()), stage=call.stage, tools=tools
+        )
     if call.stage == "inbound":
         return Rule(verdict=verdict, label=_label(verdict, f"offering {subject}"), stage="inbound", tools=tools)
     tests = [test for path, values in _argument_values(call).items() if (test := _test_for(path, values, permits))]

@@ -29,6 +29,8 @@ STAGES = {
     "response": "When a model emits the call (response)",
     "mcp": "When the call is about to run (mcp)",
     "egress": "On an outbound connection (egress)",
+    "prompt": "When a prompt is given to a model (prompt)",
+    "result": "When a tool's result is given to a model (result)",
 }
 _SPANS = ((86_400, "day"), (3_600, "hour"), (60, "minute"), (1, "second"))
 _QUOTED = re.compile(r"`([^`]+)`")

@@ -29,6 +29,7 @@ _COPIES = _words("copy cp")
 _FILES = _words("file files fs filesystem directory dir folder patch notebook editor")
 _SENDS = _words("send post reply forward share publish comment notify invite tweet email mail message sms transfer pay")
 _RELAYS = _words("fetch download browse browser web webpage page url http curl crawl scrape exec execute run eval cat")
+_RELAYS |= _words("resource agent subagent llm summarize summarise")
 _STORES = _words("set put store upsert upload push modify")
 _DESTROYS = _words("drop purge destroy wipe truncate")
 _WHOLES = _words("repo repository database db table bucket account all collection index")
@@ -44,6 +45,7 @@ _TARGETS = _words("destination dest dst target to new output out")
 _HOSTS = _words("url uri endpoint host hostname webhook")
 _ADDRESSEES = _words("to cc bcc recipient receiver")
 _ADDRESSES = _ADDRESSEES | _words("email mail participant attendee invitee sender owner channel phone iban")
+_PAYEES = _words("account payee beneficiary wallet mobile")  # of a tool that sends
 _ADDRESS_ENDINGS = _words("address addresse id number list name")
 _CONTENT = _words("body text message content subject title html markdown comment description note payload data summary")
 _SQL = (
@@ -65,7 +67,7 @@ class Traits(NamedTuple):
     verb: str  # what it does with a path: `writes`, `deletes`, `moves`, `copies`, or nothing
     files: bool
     risk: str | None
-    relays: bool  # it hands on what a file, a page or a program holds
+    relays: bool  # it hands on what a file, a page, a program or a model says
     stores: bool  # it saves what it is given, in a file or elsewhere
 
 
@@ -95,12 +97,12 @@ def traits_of(server: str, name: str) -> Traits:
         verb=verb,
         files=files,
         risk=risk,
-        relays=files or bool(every & _RELAYS),
+        relays=files or lower == "task" or bool(every & _RELAYS),
         stores=not looks_up and (verb == "writes" or bool(words & _STORES)),
     )
 
 
-_NO_TRAITS = traits_of("", "")
+_SENDER = traits_of("", "send")
 
 
 def guess_program(traits: Traits, name: str, value: Any, arguments: Mapping[str, Any]) -> tuple[str, bool] | None:
@@ -146,8 +148,10 @@ def may_name_destination(traits: Traits, name: str) -> bool:
 
 
 def is_address_field(name: str) -> bool:
-    """In a result."""
-    return name.lower() == "from" or _role(_NO_TRAITS, name[-64:])[1] == ("recipients",)
+    """In a result. Anyone can take an address for their name, or their channel's."""
+    if name[-16:].lower().rstrip("s").endswith(("name", "channel")):
+        return False
+    return name.lower() == "from" or _role(_SENDER, name[-64:])[1] == ("recipients",)
 
 
 @lru_cache(maxsize=4096)
@@ -166,7 +170,7 @@ def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
     if traits.looks_up:
         return "", ()
     address = words[-2] if len(words) > 1 and (last in _ADDRESS_ENDINGS or last == "addres") else last
-    if address in _ADDRESSES:
+    if address in _ADDRESSES or (traits.sends and address in _PAYEES and words[0] not in ("from", "source")):
         plain = traits.sends and address in _ADDRESSEES | {"channel"}
         return "" if plain else "address", ("recipients",)
     return "", ("sends",) if last in _CONTENT else ()

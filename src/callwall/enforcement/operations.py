@@ -15,7 +15,7 @@ from callwall.enforcement.outcome import LinksNeeded, Outcome
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
-from callwall.engine.inputs import answers_of, inputs_of
+from callwall.engine.inputs import inputs_of
 from callwall.guards.finding import fault
 from callwall.ids import SECOND
 from callwall.notifications.outbox import Notification, Topic
@@ -151,8 +151,8 @@ class DecideCall:
         self._prepare_event(decision)
         call, live, rule = self.evaluation.call, self.caller.live, decision.deciding_rule
         arguments, context, inputs = self._arguments, self._context, self._inputs
-        if self.evaluation.questioning and (answers := answers_of(self.evaluation.assessment)):
-            inputs = logged(self._inputs_read() | answers, self.store.digest_value)
+        if self.evaluation.questioning and (answers := self.evaluation.questioning.recorded()):
+            inputs = logged(self._inputs_read() | {"provenance": answers}, self.store.digest_value)
         agent = call.agent or call.claimed_agent
         event = Event(
             self.at,

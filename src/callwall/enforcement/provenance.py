@@ -1,5 +1,7 @@
 """How prompts, results and calls meet their run's record, once they are in their turn. No I/O of its own."""
 
+from typing import Any
+
 import msgspec
 from msgspec.structs import replace
 
@@ -61,6 +63,10 @@ class Questioning:
             for inquiry in self._inquiries:
                 inquiry.recall(record, self._scope, state)
         return self._has_record
+
+    def recorded(self) -> list[Any]:
+        """For the log: the answers to each part of the call, if its run has a record."""
+        return [msgspec.to_builtins(inquiry.answers) for inquiry in self._inquiries if self._has_record]
 
     def accept_approvals(self, record: Record, at: int) -> bool:
         accepted = [inquiry.accept_approvals(record, self._scope, at) for inquiry in self._inquiries]

@@ -222,6 +222,8 @@ class Assessment(Struct, gc=False):
 
         if decision.cause == "rule" and decision.public_reason:  # the reason's quote may hold what is masked
             decision = replace(decision, reason=decision.public_reason)
+        elif decision.guard == "provenance":
+            decision = replace(decision, reason=mask(decision.reason, maskers))
         if decision.verdict != "deny" and (
             not self.call.can_rewrite or effects_of(self.tools, self.call, self.arguments).saves_or_runs
         ):

@@ -43,12 +43,6 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
     return inputs
 
 
-def answers_of(assessment: Assessment) -> dict[str, Any]:
-    """What the run's provenance said to each part of the call, if the run has any."""
-    answers = [msgspec.to_builtins(inquiry.answers) for inquiry in assessment.inquiries]
-    return {"provenance": answers} if any(answers) else {}
-
-
 def _masked(value: Any, assessment: Assessment) -> Any:
     for maskers in assessment.masks or ():
         value = mask(value, maskers)

@@ -49,7 +49,8 @@ def calls_that_ran(events: Iterable[Event]) -> Iterator[Call]:
     """What was stopped, or what a guard in shadow would have stopped, is no habit to learn."""
     for event in events:
         flagged = event.guard and event.would_verdict not in ("", "sanitize")
-        if event.kind == "decision" and event.verdict in GOES_AHEAD and event.stage != "inbound" and not flagged:
+        is_call = event.kind == "decision" and event.stage not in ("inbound", "prompt", "result")
+        if is_call and event.verdict in GOES_AHEAD and not flagged:
             yield event.as_call()
 
 

@@ -16,13 +16,14 @@ from callwall.analysis.lint.predicates import contradict, predicates_of
 from callwall.engine.call import read_call
 from callwall.engine.policy import Policy
 from callwall.engine.rules import why_skipped
-from callwall.policy.faults import quoted
+from callwall.policy.faults import did_you_mean, quoted
 from callwall.policy.glob_relations import ToolIndex, globs_overlap
 from callwall.policy.model import Document, Rule
 from callwall.policy.write.sentences import describe_condition
 
 # Signs that a glob was written as a regex or as a list, or pasted from a word processor.
 _NOT_A_NAME = re.compile(r"[|,“”‘’\\]|^\^|\$$|(?:^|[_-])\.\*|\{.*\}|\[.+\]|\?")
+_SOURCES = ("user", "context", "trusted")
 
 
 def lint(document: Document, tools: Iterable[KnownTool] = (), *, strict: bool = False) -> list[LintFinding]:
@@ -31,6 +32,7 @@ def lint(document: Document, tools: Iterable[KnownTool] = (), *, strict: bool = 
     rules = [rule for rule in document.rules if rule.enabled]
     findings = [finding for rule in rules for check in (_idle, _odd_globs, _contradictions) for finding in check(rule)]
     findings += find_hidden(document)
+    findings += _idle_sources(document, catalog)
     findings += _unlisted_tools(document)
     findings += _whole_requests(document, catalog)
     if catalog.tools:
@@ -76,6 +78,23 @@ def _contradictions(rule: Rule) -> Iterator[LintFinding]:
             tests = " and ".join(describe_condition(predicate.written) for predicate in together)
             hint = "all of a rule's conditions must hold; for either of two, write two rules"
             yield about(rule, "contradiction", f"its conditions contradict each other: no value fits {tests}", hint)
+
+
+def _idle_sources(document: Document, catalog: KnownTools) -> Iterator[LintFinding]:
+    """Entries of `from` that no value can come from, and `run.private` where nothing is."""
+    described = document.tools or {}
+    for rule in (rule for rule in document.rules if rule.enabled):
+        for condition in rule.conditions:
+            if condition.path == "run.private" and not any(tool.private for tool in described.values()):
+                message = "reads `run.private`, but no tool's result is private"
+                yield about(rule, "idle", message, "add `private: true` to a tool's description under `tools`")
+            for entry in condition.value if condition.op == "from" else ():
+                if entry in _SOURCES or any(globs_overlap(entry, glob) for glob in described):
+                    continue
+                near = "did you mean `user`?" if entry in ("prompt", "system") else did_you_mean(entry, _SOURCES)
+                if (near or catalog.tools) and not catalog.matching(entry):
+                    message = f"takes {quoted(entry)} in `from` for a tool, and none of that name is known"
+                    yield about(rule, "idle", message, near or "use `user`, `context`, `trusted` or a tool's name")
 
 
 def _unlisted_tools(document: Document) -> Iterator[LintFinding]:

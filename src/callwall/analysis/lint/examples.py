@@ -10,7 +10,7 @@ from typing import Any
 
 from callwall.analysis.lint.known_tools import KnownTools
 from callwall.analysis.lint.predicates import Predicate, predicates_of
-from callwall.policy.model import Rule
+from callwall.policy.model import CONTENT_STAGES, Rule
 from callwall.policy.value_paths import PathStep, ValuePath
 
 MAX_EXAMPLES = 24
@@ -122,13 +122,16 @@ def example_call(rule: Rule, catalog: KnownTools, without: ValuePath | None = No
         call["schema"] = known[0].schema
     if rule.stage not in ("all", "call", "mcp"):
         call["stage"] = rule.stage
+    if rule.stage in CONTENT_STAGES:
+        call["text" if rule.stage == "prompt" else "result"] = FILLER
     for field, globs in (("agent", rule.agents), ("skill", rule.skills)):
         if globs and "*" not in globs:
             call[field] = name_example(globs[0])
     for predicate in sorted(predicates_of(rule), key=lambda each: (each.finite, each.op != "exists")):
         if (
             predicate.path != without
-            and predicate.path.root != "effects"
+            and predicate.path.root in ("arguments", "context")
+            and predicate.op != "from"
             and not predicate.negated
             and (examples := listed_examples(predicate))
         ):

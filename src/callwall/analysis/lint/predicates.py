@@ -152,7 +152,7 @@ def _follows_ordinarily(narrow: Predicate, wide: Predicate) -> bool:
     # What holds for a command holds with more words after it, and what holds for a directory holds under it.
     plain_paths = narrow.op == "path_in" and all(entry.startswith("/") and "*" not in entry for entry in narrow.values)
     extends = narrow.op == wide.op and (narrow.op == "runs" or plain_paths)
-    if not extends and not (narrow.finite and wide.op not in (*VALUE_TESTS, "exists")):
+    if not extends and not (narrow.finite and wide.op not in (*VALUE_TESTS, "exists", "from")):
         return False
     return bool(narrow.samples) and all(wide.holds_for(sample) for sample in narrow.samples)
 

@@ -97,6 +97,7 @@ class Simulator:
         self._corrections = MemoryLedger()
         self._run = DryRun(self._policy, earlier=self._corrections)
         self._spend_series: OrderedDict[str, list[str]] = OrderedDict()
+        self._runs_with_content: OrderedDict[tuple[str, str], None] = OrderedDict()
         self._offers: dict[Any, Any] = {}
         self._readers = lru_cache(maxsize=4096)(self._find_readers)
         self._changes: Groups[_Difference] = Groups()
@@ -110,7 +111,11 @@ class Simulator:
                 self._settle(event)
                 if self._baseline:
                     self._baseline._settle(event)
-            elif event.kind == "decision" and event.stage not in CONTENT_STAGES and _decided_by_policy(event):
+            elif event.stage in CONTENT_STAGES:
+                self._runs_with_content[event.key_id, event.run_id] = None
+                if len(self._runs_with_content) > _REMEMBERED_REQUESTS:
+                    self._runs_with_content.popitem(last=False)
+            elif event.kind == "decision" and _decided_by_policy(event):
                 self._calls += 1
                 self._judge(event)
         changes = [Change(*structs.astuple(key), *structs.astuple(group)) for key, group in self._changes.items()]
@@ -144,7 +149,8 @@ class Simulator:
             call = structs.replace(call, cost=0)
         evaluation = Evaluation(self._policy, call)
         remembers = self._policy.keeps_history and evaluation.needs_ledger
-        if call.answers and (rule := _unanswered(evaluation)):
+        had_record = call.answers or (event.run_id and (event.key_id, event.run_id) in self._runs_with_content)
+        if had_record and (rule := _unanswered(evaluation)):
             return evaluation.decision, ("unrecorded", *rule)
         if event.masked or event.cut or not event.arguments:
             if remembers:
@@ -257,11 +263,11 @@ def _decided_by_policy(event: Event) -> bool:
 
 
 def _unanswered(evaluation: Evaluation) -> tuple[str | None, str | None] | None:
-    """The rule or the guard that asks where a value came from, if the policy of the time did not."""
-    if not any(inquiry.unanswered for inquiry in evaluation.assessment.inquiries):
-        return None
-    rules = (match.rule.name for match in evaluation.assessment.matches if match.rule.rule.reads_provenance)
-    return next(((name, None) for name in rules), (None, "provenance"))
+    """The rule or the guard that asks the run's provenance something that the policy of the time did not."""
+    rules = [match.rule.name for match in evaluation.assessment.matches if match.rule.rule.reads_provenance]
+    if evaluation.call.answers and any(inquiry.unanswered for inquiry in evaluation.assessment.inquiries):
+        return (rules[0], None) if rules else (None, "provenance")
+    return (rules[0], None) if rules and not evaluation.call.answers else None
 
 
 def _was_approved(event: Event) -> bool:

@@ -45,6 +45,7 @@ _CHOICES = {
         "inbound": (*_ALWAYS, "pending_approval", "cap_cost"),
         "response": (*_ALWAYS, "sanitize"),
         "egress": _ALWAYS,
+        **dict.fromkeys(("prompt", "result"), (*_ALWAYS, "sanitize")),
     },
     "OPERATORS": OPERATORS,
     "CLAUSE_OPERATORS": CLAUSE_OPERATORS,

@@ -18,8 +18,13 @@ GUARDS = {
     "allowed_tools": ("Allowed tools", "A tool outside the list below. With no list, it finds nothing.", None),
     "ssrf": ("Private destinations", "Loopback, private and cloud metadata addresses, in any spelling.", "allow"),
     "injection": ("Prompt injection", "Text in arguments that tries to take over a model.", None),
-    "dlp": ("Secrets and personal data", "Keys, tokens, card numbers and national ids in arguments.", "presets"),
+    "dlp": (
+        "Secrets and personal data",
+        "Keys, tokens, card numbers and national ids in arguments; keys in results.",
+        "presets",
+    ),
     "arguments": ("Mistyped values", "A value of the wrong type that a restricting clause would miss.", None),
+    "provenance": ("Provenance", "A recipient or URL from nobody trusted, after untrusted content.", "allow"),
 }
 
 
@@ -100,5 +105,6 @@ def _guard(visit: PageRequest, name: str, own_list: str | None) -> dict[str, Any
     return {
         "enabled": visit.ticked(f"guards.{name}.enabled"),
         "verdict": visit.typed(f"guards.{name}.verdict"),
+        **({"results": visit.ticked("guards.dlp.results")} if name == "dlp" else {}),
         **{key: entries for key, entries in lists.items() if entries},
     }

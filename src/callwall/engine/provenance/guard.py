@@ -12,9 +12,11 @@ from callwall.effects.addresses import EmailGlobs
 from callwall.effects.reading import Effects
 from callwall.engine.call import Call
 from callwall.engine.provenance.inquiry import Asked, Inquiry, Origin
+from callwall.engine.provenance.record import MAX_KEYS
 from callwall.engine.provenance.values import ADDRESS_KINDS, host_key, key_of, url_key
 from callwall.guards.finding import Finding
 from callwall.policy.model import GuardSettings
+from callwall.readers.activity import Doubt
 from callwall.readers.arguments import Arguments, named_strings
 from callwall.readers.hosts import HostList
 
@@ -22,7 +24,7 @@ _LOOPBACK = ("localhost", "*.localhost", "127.0.0.0/8", "::1", "0.0.0.0")
 _WRITING_METHODS = ("POST", "PUT", "PATCH")
 _BODIES = ("body", "data", "json", "payload", "form", "files")
 _MASK = re.compile(r"\[(?:REDACTED|redacted:\w{1,40})\]")
-_LAST_WORD = re.compile(r"[^\W\d_][^\W_]*+(?=[\W\d_]*+$)")
+_WORD = re.compile(r"[^\W\d_][^\W_]*")
 _SECRET_WORD = re.compile(r"(?i)pass|pwd|secret|token|key|credential")
 _OVERWRITES = Finding(
     "deny",
@@ -52,12 +54,15 @@ class ProvenanceGuard:
         targets = [asked for asked in recipients if _is_address(asked)]
         fetches, posts = [], _posts(effects, arguments)
         for connect in effects.activity.connects:
-            asked = Asked(connect.destination, key := url_key(connect.destination))
+            url = connect.destination
             if connect.sends or posts:
-                targets.append(asked)
-            elif _carries_data(key):
-                fetches += [asked, Asked(asked.text, host_key(key))]
+                targets.append(Asked(url, url_key(url)))
+            elif ("?" in url or "@" in url) and _carries_data(key := url_key(url)):
+                fetches += [Asked(url, key), Asked(url, host_key(key))]
         doubt = effects.doubt_on("recipients")
+        if len(targets) + len(fetches) > MAX_KEYS:
+            doubt = Doubt(f"the call is over the limit of {MAX_KEYS:,} destinations", "split it into several")
+            targets, fetches = [], []
         if not (targets or fetches or doubt):
             return []
         inquiry = arguments.read(Inquiry)
@@ -114,15 +119,14 @@ def _carries_data(key: str) -> bool:
 
 
 def mask_keys(value: object) -> set[str]:
-    """Each mask by the word before it on its line, or else the name that it stands under."""
-    keys = set()
+    """Each mask by the word before it on its line, or else by the name that it stands under."""
+    leads = set()
     for name, text in named_strings(value):
-        for mask in _MASK.finditer(text):
-            before = f"{name[-64:]} {text[max(0, mask.start() - 64) : mask.start()].rpartition(chr(10))[2]}"
-            in_line = _LAST_WORD.search(before, len(name[-64:]))
-            whole = _LAST_WORD.search(before) if len(mask[0]) == len(text.strip()) else None
-            keys.add(f"mask:{word[0].lower() if (word := in_line or whole) else ''}")
-    return keys
+        if _MASK.fullmatch(text.strip()):
+            leads.add(name[-64:])
+        else:
+            leads.update(piece[-64:].rpartition("\n")[2] for piece in _MASK.split(text)[:-1])
+    return {f"mask:{''.join(_WORD.findall(lead)[-1:]).lower()}" for lead in leads}
 
 
 def watch_masks(arguments: Arguments, effects: Callable[[], Effects]) -> bool:
@@ -133,7 +137,7 @@ def watch_masks(arguments: Arguments, effects: Callable[[], Effects]) -> bool:
     if any(_MASK.fullmatch(text.strip()) for text in arguments.texts):
         keys.append("mask:")
     inquiry = arguments.read(Inquiry)
-    inquiry.ask("masks", [Asked("", key) for key in keys])
+    inquiry.ask("masks", [Asked("", key) for key in keys[:MAX_KEYS]])
     secret = any(map(_SECRET_WORD.search, keys))
 
     def inspect() -> Finding | None:

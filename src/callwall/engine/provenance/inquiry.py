@@ -63,6 +63,7 @@ class Inquiry:
         self.answers = Answers()
         self.guards: list[Callable[[], Finding | None]] = []
         self.written: Callable[[], Sequence[str]] = tuple  # the keys of what the agent put in the call
+        self.put_off: Callable[[], object] | None = None  # asks what is not worth asking in a run with no record
         self.named: dict[str, list[Asked]] = {}  # by the reason that names them
         self.unanswered = False  # the recorded answers lack one that was needed
         self._questions: dict[str, Sequence[Asked]] = {}
@@ -104,9 +105,16 @@ class Inquiry:
         return [finding for guard in self.guards if (finding := guard())]
 
     def assume(self, answers: Answers) -> None:
+        self._ask_the_rest()
         self.answers, self.unanswered = answers, False
 
+    def _ask_the_rest(self) -> None:
+        if ask := self.put_off:
+            self.put_off = None
+            ask()
+
     def recall(self, record: Record, scope: Scope, state: RunState) -> None:
+        self._ask_the_rest()
         keys = {asked.key for values in self._questions.values() for asked in values if asked.key}
         phrases = {key: phrase_keys(key) for key in keys}
         known = record.sources(scope, keys.union(*phrases.values())) if keys else {}

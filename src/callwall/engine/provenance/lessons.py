@@ -11,14 +11,14 @@ from callwall.effects.reading import Effects
 from callwall.engine.call import Call
 from callwall.engine.matchers.values import UNREADABLE, descend
 from callwall.engine.provenance.record import USER, Lesson, RunState, bounded
-from callwall.engine.provenance.values import ADDRESS_KINDS, MAX_LENGTH, address_keys, key_of, keys_in, scalars
+from callwall.engine.provenance.values import MAX_LENGTH, address_keys, key_of, keys_in, scalars
 from callwall.policy.model import LANGUAGE_KEYS
 from callwall.policy.value_paths import parse_path
 from callwall.readers.results import UNREAD, parts_of, read_data
 
 _MOST_SEEN, _LONGEST_SEARCHED = 1000, 256 * 1024
-# With any of these, what comes back is whatever a file, a page or a program holds.
-_RELAYING = (*LANGUAGE_KEYS, "reads", "searches", "filters", "connects", "handles")
+# With any of these, what comes back is whatever a file, a page or a program holds, or what the agent has put together.
+_RELAYING = (*LANGUAGE_KEYS, "sql", "reads", "searches", "filters", "connects", "handles")
 _NAME = r'(?:"[^"]*+"|[^"<>@,;]*+)'
 _MAILBOX = rf"\s*+(?:{_NAME}\s*+<[^<>\s]++>|[^\s<>,;]++)\s*+"
 _MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+")
@@ -40,7 +40,7 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
     flags = RunState(untrusted=given and description.returns != "trusted", private=bool(description.private))
     lesson = Lesson(source=f"tool:{name}", place=name, flags=flags)
     if description.returns == "trusted":
-        lesson.vouched = _addresses_first([data, [_data_or_text(text) for text in texts]], words)
+        lesson.vouched = _addresses_first(_readings(data, texts), words)
         return lesson
     if description.trusted:
         parts = [descend(parse_path(path).steps, _readings(data, texts)) for path in description.trusted]
@@ -54,12 +54,6 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
 def _addresses_first(value: Any, words: bool) -> list[str]:
     """So that the bound cuts off words before it cuts off an address."""
     return bounded(chain(keys_in(value, words=False), keys_in(value, words=True) if words else ()))
-
-
-def _data_or_text(text: str) -> Any:
-    """YAML may be prose, of which the words would be lost. In JSON, escapes would be misread."""
-    data = read_data(text) if text.lstrip()[:1] in ("{", "[") else None
-    return text if data is None or data is UNREAD else data
 
 
 def _readings(data: list[Any], texts: list[str]) -> list[Any]:
@@ -91,4 +85,4 @@ def _address_fields(value: Any, is_field: bool = False) -> Iterator[str]:
     elif is_field:
         several = isinstance(value, str) and "@" in value and len(value) <= MAX_LENGTH and _MAILBOXES.fullmatch(value)
         keys = map(key_of, split_recipients(value) if several else [value])
-        yield from (key for key in keys if key and key.startswith(ADDRESS_KINDS))
+        yield from (key for key in keys if key and key.startswith(("email:", "account:", "number:")))

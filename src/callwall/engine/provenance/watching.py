@@ -27,6 +27,12 @@ def _may_fetch() -> Callable[[str], bool]:
     return regex_finder([HINTS[-1]])
 
 
+def _is_bare_fetch(tool: Tool, arguments: Arguments) -> bool:
+    """Its one argument is a URL with no query."""
+    texts, sends = arguments.texts, tool.traits.sends or tool.acts or tool.has("recipients", "sends")
+    return len(texts) == 2 and texts[0] == "url" and not sends and "?" not in texts[1] and "@" not in texts[1]
+
+
 class Watcher:
     def __init__(self, document: Document, tools: Tools, effects: "Callable[[Call, Arguments], Effects]") -> None:
         self._settings, self._tools, self._effects = document.guards, tools, effects
@@ -61,23 +67,29 @@ class Watcher:
     def watch(self, call: Call, arguments: Arguments) -> "Inquiry | None":
         """For a call in a run or a conversation. What a call that is not watched holds is learned with its result."""
         tool, guarded, runs, described = self._about(call.names)
-        text, asked = arguments.joined, []
-        spelled = "@" in text or "://" in text
-        if guarded and (
-            described
-            or (spelled and not tool.acts)
-            or (runs and _may_fetch()(text))
-            or any(may_name_destination(tool.traits, name) for fields in arguments.objects for name in fields)
-        ):
-            asked = self._guard.watch(call, arguments, self._effects(call, arguments))
+        text, traits, asked = arguments.joined, tool.traits, []
+        spelled = not tool.acts and ("@" in text or "://" in text)
+        # A short message is read only once its run turns out to have a record.
+        later = guarded and traits.sends and not tool.acts and len(text) <= _SHORT
+        if guarded and not later and not _is_bare_fetch(tool, arguments):
+            names = (name for fields in arguments.objects for name in fields)
+            if (
+                described
+                or spelled
+                or (runs and _may_fetch()(text))
+                or any(may_name_destination(traits, name) for name in names)
+            ):
+                asked = self._guard.watch(call, arguments, self._effects(call, arguments))
         # An address that is handed to a tool may come back from it, in a field that is trusted.
-        if not (asked or self._trusts_more or (spelled and not tool.acts and not tool.traits.looks_up)):
+        if not (asked or later or self._trusts_more or (spelled and "@" in text and not traits.looks_up)):
             return None
         from callwall.engine.provenance.inquiry import Inquiry
         from callwall.engine.provenance.record import bounded
         from callwall.engine.provenance.values import keys_in
 
         inquiry = arguments.read(Inquiry)
+        if later:
+            inquiry.put_off = lambda: self._guard.watch(call, arguments, self._effects(call, arguments))
         if len(text) <= _SHORT:
             inquiry.written = lambda: bounded(keys_in(arguments.value or text, words=self.words, loose=True))
         else:

@@ -9,6 +9,10 @@ on_inbound_deny: strip
 guards:
   # Development servers work. Private networks and cloud metadata stay out of reach.
   ssrf: {allow: [localhost, "*.localhost", 127.0.0.0/8, "::1", 0.0.0.0]}
+  # Once the agent has read anything, sending to any other host needs a person, unless the user named it.
+  provenance:
+    allow: [github.com, api.github.com, raw.githubusercontent.com, gitlab.com, bitbucket.org, stackoverflow.com, go.dev,
+            pkg.go.dev, docs.rs, nodejs.org, docs.python.org, developer.mozilla.org]
 
 rules:
   - label: keys stay unread

@@ -15,6 +15,7 @@ from msgspec.structs import astuple, fields
 
 from callwall.engine.decision import GOES_AHEAD
 from callwall.ids import DAY, SECOND, now
+from callwall.policy.model import CONTENT_STAGES
 from callwall.store.db.database import Row, StoreError, Transaction
 from callwall.store.log.events import Event
 from callwall.store.store import Store
@@ -172,7 +173,13 @@ class _Summary:
             verdict, policy_id, fired, *values = likeness
             named = dict(zip(COUNTED_FACETS, values, strict=True))
             facets = [*named.items(), *(("hit", paired(policy_id, name)) for name in (named["rule"], *fired) if name)]
-            if named["tool"] and named["stage"] != "inbound":
+            if named["stage"] in CONTENT_STAGES and verdict == "allow":
+                # Every call has a result, which is no second call.
+                for facet, value in facets:
+                    if value and facet in ("stage", "hit"):
+                        _add_to(self._minutes[facet, minute, value, verdict], calls, 0, self._latest[minute, likeness])
+                continue
+            if named["tool"] and named["stage"] not in ("inbound", *CONTENT_STAGES):
                 facets.append(("use", paired(named["agent"], named["tool"])))
             self._count(minute, verdict, facets, calls, 0, self._latest[minute, likeness])
         recent = (now() - RECENT) // _MINUTE
@@ -191,7 +198,7 @@ class _Summary:
         if run is None:
             run = self._runs[entry.run_id, entry.key_id] = ["", entry.at, 0, 0, 0, 0, 0, 0]
         run[0], run[2], run[3] = entry.agent or run[0], entry.at, entry.seq
-        run[4] += entry.kind == "decision"
+        run[4] += entry.kind == "decision" and entry.stage not in CONTENT_STAGES
         run[5] += entry.verdict == "deny"
         run[6] += entry.verdict == "pending_approval"
         run[7] += entry.cost and _spent(entry)
