@@ -18,7 +18,6 @@ NAMES = (
     "coding",
     "agentdojo",
     "provenance",
-    "agentdojo",
     "api",
     "relay",
     "mcp",

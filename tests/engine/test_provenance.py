@@ -92,7 +92,7 @@ def test_from_names_its_sources():
         return [value for value in values if last(*earlier, calls[value], rules=rules, tools=tools).verdict == "allow"]
 
     assert passing("user", "context") == ["a1", "e5"]
-    assert passing("crm.*") == ["b2", 7]
+    assert passing("crm.*") == passing("find") == ["b2", 7]
     assert passing("trusted") == ["a1", "b2", 7, "c3", "e5"]
 
 

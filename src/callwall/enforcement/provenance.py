@@ -76,7 +76,7 @@ class Questioning:
         """Notes what the agent wrote, whatever became of the call, and what a person has approved or is asked."""
         if not self._has_record:
             return
-        lesson = Lesson([key for inquiry in self._inquiries for key in inquiry.written()], USER)
+        lesson = Lesson([key for inquiry in self._inquiries for key in inquiry.written()])
         if decision.reviewed and decision.goes_ahead:
             lesson.vouched = self._named(decision)
         elif decision.held and self._call.can_ask and (named := self._named(decision)):

@@ -137,7 +137,7 @@ class Inquiry:
         yes = {f"hold:{each}" for each in record.approved([s[5:] for s in awaited if s.startswith("hold:")])}
         yes.update(record.sources(scope, [source for source in awaited if source.startswith("ask:")]))
         if keys := [key for key, sources in self._open.items() if not yes.isdisjoint(sources)]:
-            teach(record, scope, Lesson(source=USER, vouched=keys), at)
+            teach(record, scope, Lesson(vouched=keys), at)
         return bool(keys)
 
 

@@ -10,7 +10,7 @@ from callwall.effects.guesses import is_address_field
 from callwall.effects.reading import Effects
 from callwall.engine.call import Call
 from callwall.engine.matchers.values import UNREADABLE, descend
-from callwall.engine.provenance.record import USER, Lesson, RunState, bounded
+from callwall.engine.provenance.record import Lesson, RunState, bounded
 from callwall.engine.provenance.values import MAX_LENGTH, address_keys, key_of, keys_in, scalars
 from callwall.policy.model import LANGUAGE_KEYS
 from callwall.policy.value_paths import parse_path
@@ -27,7 +27,7 @@ _MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+")
 def prompt_lesson(call: Call, text: str, words: bool) -> Lesson:
     flags = RunState(prompted=True, untrusted=call.prompt_kind == "summary")
     if call.prompt_kind in ("user", "opening"):
-        return Lesson(source=USER, vouched=_addresses_first(text, words), flags=flags)
+        return Lesson(vouched=_addresses_first(text, words), flags=flags)
     return Lesson(seen=_seen([text]), flags=flags)
 
 
@@ -38,7 +38,7 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
         not isinstance(each, str) or each.strip() not in ("", "[]", "{}") for each in scalars([data, texts], True)
     )
     flags = RunState(untrusted=given and description.returns != "trusted", private=bool(description.private))
-    lesson = Lesson(source=f"tool:{name}", place=name, flags=flags)
+    lesson = Lesson(sources=[f"tool:{each}" for each in {name, call.tool}], place=name, flags=flags)
     if description.returns == "trusted":
         lesson.vouched = _addresses_first(_readings(data, texts), words)
         return lesson

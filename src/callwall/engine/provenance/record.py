@@ -51,8 +51,8 @@ class Lesson(Struct, gc=False):
     """What one prompt, result or call adds to its run, in this order."""
 
     written: Collection[str] = ()  # by the agent
-    source: str = ""
-    vouched: Collection[str] = ()  # by `source`
+    sources: Sequence[str] = (USER,)  # or a tool, under each name that rules know it by
+    vouched: Collection[str] = ()  # by `sources`
     place: str = ""
     seen: Collection[str] = ()  # in `place`
     notes: Collection[Fact] = ()
@@ -96,10 +96,11 @@ def teach(record: Record, scope: Scope, lesson: Lesson, at: int) -> None:
     for key, source in lesson.notes:
         add(key, source, 2 * MAX_FACTS)
     for key in lesson.vouched:
-        if lesson.source == USER:
+        if USER in lesson.sources:
             add(key, USER, 2 * MAX_FACTS)
         elif not closed and (AGENT not in (sources := known.get(key, ())) or USER in sources):
-            add(key, lesson.source, MAX_FACTS)
+            for source in lesson.sources:
+                add(key, source, MAX_FACTS)
     for key in () if closed else lesson.seen:
         if not known.get(key):
             add(key, f"seen:{lesson.place}", MAX_FACTS // 2)
