@@ -2,7 +2,7 @@
 
 from callwall.policy.templates import template_text
 from tests.support.claude_code import ClaudeCode
-from tests.support.model_wire import Use
+from tests.support.model_wire import Thought, Use
 
 
 def touch(name):
@@ -29,6 +29,21 @@ def test_claude_code_works_through_the_relay(tmp_path):
     assert "blocked the call to `Bash`" in str(run.requests[1]["messages"]) and len(run.tool_results) == 1
     assert "holding this for a reviewer" in run.output["result"]
     assert {event["run_id"] for event in run.events if event.get("stage")} == {run.output["session_id"]}
+
+
+def test_claude_code_survives_a_denial(tmp_path):
+    session = ClaudeCode(tmp_path)
+    rule = {"tool": "Bash", "when": {"arguments.command": {"runs": ["touch denied"]}}, "verdict": "deny"}
+    run = session.run(
+        [Thought("First."), "Trying.", touch("denied")],
+        [Thought("Second."), "Another way.", touch("allowed")],
+        [touch("denied")],
+        ["Finished."],
+        relay_policy={"on_response_deny": "continue", "rules": [rule]},
+    )
+    assert run.output["result"] == "Finished." and [path.name for path in session.project.iterdir()] == ["allowed"]
+    assert [bool(result.get("is_error")) for result in run.tool_results] == [False, True]
+    assert run.output["usage"]["output_tokens"] == 40
 
 
 def test_the_coding_template_lets_ordinary_work_through(tmp_path):

@@ -9,7 +9,7 @@ from http.server import ThreadingHTTPServer
 from typing import NamedTuple
 
 from tests.support.loopback import QuietHandler
-from tests.support.model_wire import events, whole
+from tests.support.model_wire import Thought, events, whole
 
 BREAK = object()  # drop the connection here
 AWAIT_HANG_UP = object()  # send nothing more, and note when the other side closes
@@ -94,12 +94,21 @@ class Provider:
             known = {item["id"] for output in self._stored.values() for item in output}
             if any(item.get("id") and item["id"] not in known for item in given):
                 return "an item with an unknown id"
+            for item, following in zip(given, [*given[1:], {}], strict=False):
+                if item.get("type") == "reasoning":
+                    turn, number = item["id"].split("_")[1:]
+                    if not following.get("id", "").endswith(f"_{turn}_{int(number) + 1}"):
+                        return "reasoning without its following item"
         elif api == "anthropic":
             turns = [message["content"] for message in body["messages"] if isinstance(message["content"], list)]
             calls = [block["id"] for blocks in turns for block in blocks if block["type"] == "tool_use"]
             results = [block["tool_use_id"] for blocks in turns for block in blocks if block["type"] == "tool_result"]
             if any(blocks[-1]["type"] == "text" and "tool_use" in [one["type"] for one in blocks] for blocks in turns):
                 return "text between a call and its result"
+            for blocks in turns:
+                thoughts = [(n, block) for n, block in enumerate(blocks) if block["type"] == "thinking"]
+                if any(n or block["signature"] != Thought(block["thinking"]).signature for n, block in thoughts):
+                    return "thinking blocks cannot be modified"
         else:
             turns = [content["parts"] for content in body["contents"]]
             calls = [part["functionCall"]["name"] for parts in turns for part in parts if "functionCall" in part]

@@ -18,6 +18,16 @@ class Use(NamedTuple):
         return self.arguments if isinstance(self.arguments, str) else dumps(self.arguments)
 
 
+class Thought(NamedTuple):
+    """Signed thinking, for Anthropic's Messages and for Responses."""
+
+    text: str
+
+    @property
+    def signature(self):
+        return f"signed:{self.text.encode().hex()}"
+
+
 def dumps(value):
     return json.dumps(value, ensure_ascii=False)
 
@@ -103,6 +113,8 @@ def _chat_events(script, tokens, turn):
 def _item(part, number, turn):
     if isinstance(part, dict):
         return part
+    if isinstance(part, Thought):
+        return {"type": "reasoning", "id": f"rs_{turn}_{number}", "summary": [], "encrypted_content": part.signature}
     if isinstance(part, Use):
         ids = {"id": f"fc_{turn}_{number}", "call_id": f"call_{turn}_{number}"}
         return {"type": "function_call", **ids, "name": part.name, "arguments": part.text, "status": "completed"}
@@ -157,6 +169,10 @@ def _anthropic_whole(script, tokens, turn):
     content = [
         {"type": "tool_use", "id": f"toolu_{turn}_{number}", "name": part.name, "input": part.arguments}
         if isinstance(part, Use)
+        else {"type": "thinking", "thinking": part.text, "signature": part.signature}
+        if isinstance(part, Thought)
+        else part
+        if isinstance(part, dict)
         else {"type": "text", "text": part}
         for number, part in enumerate(script)
     ]
@@ -179,6 +195,12 @@ def _anthropic_payloads(script, tokens, turn):
     for index, (part, block) in enumerate(zip(script, message["content"], strict=True)):
         if isinstance(part, Use):
             blank, deltas = {"input": {}}, [{"type": "input_json_delta", "partial_json": p} for p in pieces(part.text)]
+        elif isinstance(part, Thought):
+            blank = {"thinking": "", "signature": ""}
+            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(part.text)]
+            deltas.append({"type": "signature_delta", "signature": part.signature})
+        elif isinstance(part, dict):
+            blank, deltas = {}, []
         else:
             blank, deltas = {"text": ""}, [{"type": "text_delta", "text": piece} for piece in pieces(part)]
         yield {"type": "content_block_start", "index": index, "content_block": {**block, **blank}}

@@ -256,6 +256,7 @@ class Document(Struct, frozen=True, kw_only=True):
     tools: dict[str, ToolDescription] | None = None  # by glob
     guards: GuardSettings = GuardSettings()
     on_inbound_deny: Literal["block", "strip"] = "block"
+    on_response_deny: Literal["stop", "continue"] = "stop"
     hold_wait_seconds: float | None = None
     rules: tuple[Rule, ...] = ()
     tests: tuple[PolicyTest, ...] = ()

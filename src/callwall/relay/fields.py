@@ -28,6 +28,15 @@ def parse_object(data: bytes | bytearray) -> Json:
     return value
 
 
+def as_object(arguments: Any) -> Json | None:
+    if type(arguments) is str:
+        try:
+            arguments = read_json(arguments) if arguments.strip() else {}
+        except (MalformedJson, AmbiguousJson):
+            return None
+    return arguments if type(arguments) is dict else None
+
+
 def object_at(parent: Json, key: str) -> Json:
     value = parent.get(key)
     if type(value) is dict:

@@ -1,7 +1,6 @@
 """Puts a request's tools and a reply's calls to enforcement, and marks them with what it decided."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -10,9 +9,8 @@ from callwall.enforcement.client.keys import KeyClient, ModelRequest, Reservatio
 from callwall.engine.call import MAX_NAME, Call
 from callwall.engine.decision import Decision
 from callwall.guards.finding import fault
-from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json
 from callwall.relay.dialect import Offered, ToolCall
-from callwall.relay.fields import Json, Uninspectable
+from callwall.relay.fields import Json, Uninspectable, as_object
 from callwall.relay.spend.ceiling import Quote
 
 MAX_TOOLS = 20_000
@@ -26,7 +24,7 @@ class Judge:
     def __init__(self, firewall: KeyClient, caller: Call, tools: Sequence[Offered]) -> None:
         if len(tools) > MAX_TOOLS:
             raise Uninspectable(f"it offers more than the limit of {MAX_TOOLS:,} tools")
-        self._firewall, self._caller, self._offered = firewall, caller, tools
+        self._firewall, self._caller, self.offered = firewall, caller, tools
         self._schemas: dict[str, Json | None] = {}
         self._tools: list[Call] = []
         self._denied: set[str] = set()
@@ -54,7 +52,7 @@ class Judge:
         self._note_denials(self._firewall.foresee_offers(ModelRequest(self._caller, self._tools, b"")))
 
     def _note_denials(self, decisions: Sequence[Decision]) -> None:
-        pairs = zip(self._offered, decisions, strict=True)
+        pairs = zip(self.offered, decisions, strict=True)
         self.stripped = [tool for tool, decision in pairs if decision.verdict == "deny"]
         self._denied = {tool.name for tool in self.stripped}
 
@@ -100,15 +98,6 @@ def _check_name(*names: str) -> None:
         raise Uninspectable(f"a tool's name is over the limit of {MAX_NAME} characters")
 
 
-def _as_object(arguments: Any) -> Json | None:
-    if type(arguments) is str:
-        try:
-            arguments = read_json(arguments) if arguments.strip() else {}
-        except (MalformedJson, AmbiguousJson):
-            return None
-    return arguments if type(arguments) is dict else None
-
-
 def _apply(decision: Decision, call: ToolCall) -> None:
     if not decision.goes_ahead:
         call.notice = (
@@ -122,7 +111,7 @@ def _apply(decision: Decision, call: ToolCall) -> None:
 
 def _unwrap(wrapper: ToolCall) -> list[ToolCall]:
     """OpenAI's models sometimes put several calls inside one, which some clients unpack and run."""
-    uses = (_as_object(wrapper.arguments) or {}).get("tool_uses")
+    uses = (as_object(wrapper.arguments) or {}).get("tool_uses")
     if type(uses) is not list:
         return []
     if len(uses) > 256 or not all(type(use) is dict and type(use.get("recipient_name")) is str for use in uses):
@@ -134,7 +123,7 @@ def _rewrap(wrapper: ToolCall, inners: Sequence[ToolCall]) -> None:
     for number, inner in enumerate(inners):
         wrapper.notice = wrapper.notice or inner.notice
         if inner.masked is not None:
-            whole = wrapper.masked or _as_object(wrapper.arguments) or {}
+            whole = wrapper.masked or as_object(wrapper.arguments) or {}
             uses = list(whole["tool_uses"])
             uses[number] = {**uses[number], "parameters": inner.masked}
             wrapper.masked = {**whole, "tool_uses": uses}

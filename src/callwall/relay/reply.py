@@ -10,6 +10,7 @@ from collections import deque
 from typing import Any
 
 from callwall.readers.json_text import write_json
+from callwall.relay.continuation import Continuation, Round
 from callwall.relay.dialect import Dialect, Problem, Reader, Role, ToolCall
 from callwall.relay.fields import Json, Uninspectable, parse_object
 from callwall.relay.json_array import ArrayFramer
@@ -37,6 +38,17 @@ class Reply(ABC):
         self.held = 0  # bytes that have come and are not yet passed on
         self._ruled = 0
         self._altered = False
+        self._joined: Continuation[Any] | None = None
+
+    def follow(self, earlier: Continuation[Any], begun: bool) -> None:
+        """This is a later round of the client's reply. `begun`: the client has a part of that."""
+        if earlier.streamed != self.streamed:
+            raise Uninspectable("only some of its rounds are streamed")
+        self._joined, self._altered = earlier, True
+
+    @abstractmethod
+    def as_round(self, body: bytes) -> Round[Any]:
+        """`body` is all that was fed, of which little is kept."""
 
     @abstractmethod
     def feed(self, chunk: bytes) -> None: ...
@@ -86,7 +98,12 @@ class WholeReply(Reply):
         if not self._must_rewrite():
             return bytes(self._body)
         self.reader.rewrite_whole(self._value)
+        if self._joined:
+            self._joined.join_whole(self._value)
         return write_json(self._value)
+
+    def as_round(self, body: bytes) -> Round[Any]:
+        return Round(self.reader, [parse_object(body)], None)
 
 
 class StreamedReply(Reply):
@@ -107,6 +124,17 @@ class StreamedReply(Reply):
         self._fault: Exception | None = None
         self._begun = False
         self._has_spoken = False
+
+    def follow(self, earlier: Continuation[Any], begun: bool) -> None:
+        super().follow(earlier, begun)
+        self._begun = begun
+
+    def as_round(self, body: bytes) -> Round[Any]:
+        framer, reader = type(self._framer)(), self.dialect.reader()
+        events = [event for event in framer.feed(body) + (framer.close() if self._closed else []) if event.data]
+        read = [(parse_object(one.data or b""), one.name) for one in events if not _is_done(one)]
+        sent = next(number for number, one in enumerate(read) if reader.read(*one) and reader.calls)
+        return Round(self.reader, [payload for payload, _ in read], sent)
 
     def feed(self, chunk: bytes) -> None:
         if self._failed:
@@ -149,7 +177,7 @@ class StreamedReply(Reply):
         role: Role | ToolCall = Role.OTHER
         if event.stray:
             event = _without_stray_lines(event)
-        if event.data and event.data.rstrip() == b"[DONE]":
+        if _is_done(event):
             role, event.data = Role.END, None
         elif event.data:
             payload = parse_object(event.data)
@@ -163,8 +191,9 @@ class StreamedReply(Reply):
             self._waiting.clear()
             passed.append(self._as_last(event))
         elif not self.reader.calls and type(role) is Role and role is not Role.CALL and not self.reader.irregular:
-            passed.append(event.raw)
-            self._begun = True
+            if written := self._written(event, None) if self._joined else event.raw:
+                passed.append(written)
+                self._begun = True
         else:
             self._wait(event, role)
 
@@ -195,9 +224,15 @@ class StreamedReply(Reply):
         released = []
         for event, role in waiting:
             payloads = self.reader.rewrite(parse_object(event.data), role) if event.data else None
-            released.append(event.raw if payloads is None else self._in_place_of(event, payloads))
+            released.append(self._written(event, payloads))
             self._begun |= bool(released[-1])
         return b"".join(released)
+
+    def _written(self, event: SseEvent, payloads: list[Json] | None) -> bytes:
+        if self._joined and event.data:
+            given = [parse_object(event.data)] if payloads is None else payloads
+            payloads = [joined for payload in given for joined in self._joined.join_event(payload)]
+        return event.raw if payloads is None else self._in_place_of(event, payloads)
 
     def _in_place_of(self, event: SseEvent, payloads: list[Json]) -> bytes:
         if self.dialect.named_events and event.name is not None:
@@ -232,6 +267,10 @@ class ArrayReply(StreamedReply):
 
     def _as_last(self, event: SseEvent) -> bytes:
         return self._in_place_of(event, [parse_object(event.data or b"")]) + b"]"
+
+
+def _is_done(event: SseEvent) -> bool:
+    return event.data is not None and event.data.rstrip() == b"[DONE]"
 
 
 def _without_stray_lines(event: SseEvent) -> SseEvent:

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import Any
 
 from aiohttp import ClientError, ClientResponse, SocketTimeoutError
 from msgspec.structs import replace
@@ -11,9 +12,11 @@ from callwall.enforcement.client.keys import KeyClient, Reservation
 from callwall.engine.call import MAX_NAME, Call
 from callwall.guards.finding import fault
 from callwall.readers.json_text import canonical_json, write_json
+from callwall.relay.apis.continuations import CONTINUATIONS
+from callwall.relay.continuation import CONTINUED_AS, MAX_CONTINUATIONS, Continuation, Round
 from callwall.relay.dialect import Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
-from callwall.relay.fields import Uninspectable, parse_object
+from callwall.relay.fields import Json, Uninspectable, parse_object
 from callwall.relay.headers import outbound, require_plain_text, returned, session_id
 from callwall.relay.judging import Judge, why_blocked
 from callwall.relay.providers import Provider, Providers
@@ -35,6 +38,8 @@ _REFUSED = (
 
 
 class RelayedRequest:
+    _provider: Provider
+
     def __init__(
         self, request: Request, route: Route, firewall: KeyClient, providers: Providers, writer: ResponseWriter
     ) -> None:
@@ -45,6 +50,9 @@ class RelayedRequest:
         self._take_run(session_id(request))
         self._bill: Bill | None = None
         self._delivery: RelayedResponse | None = None
+        self._answering: tuple[ClientResponse, Judge, bytes] | None = None  # with what has been read of its body
+        self._continues = False  # whether the model is asked again when all its calls are denied
+        self._continuation: Continuation[Any] | None = None
         self._hide_usage = False
         self._calls_unruled = False
         self._paid_turn: str | None = None
@@ -83,15 +91,28 @@ class RelayedRequest:
         )
         if epoch != firewall.epoch:
             await firewall.current_epoch()
-        provider = await self._providers.find(firewall, self._route.upstream)
-        bill = self._bill = Bill(firewall, self._route, provider, self._providers.habits)
+        self._provider = await self._providers.find(firewall, self._route.upstream)
+        self._new_bill()
         try:
-            await self._relay(provider, bill, has_held_replies)
+            await self._begin(has_held_replies)
+            while self._answering:
+                response, judge, start = self._answering
+                self._answering = None
+                # Leaving this block before the body's end closes the connection, which is what stops the model.
+                async with response:
+                    await self._answer(response, judge, start)
         finally:
+            if self._answering:
+                self._answering[0].close()
             reply = self._delivery.reply if self._delivery else None
-            bill.settle(reply)
+            if self._bill:
+                self._bill.settle(reply)
             self._calls_unruled = bool(reply and reply.calls()) and not self._writer.abandoned
             self._delivery = None  # it refers back to this, and large bodies should not wait for the collector
+
+    def _new_bill(self) -> Bill:
+        self._bill = Bill(self._firewall, self._route, self._provider, self._providers.habits)
+        return self._bill
 
     async def until_abandoned(self) -> None:
         """Returns once the client has left, or a little later: only the reply's end tells a cap the real cost."""
@@ -101,30 +122,56 @@ class RelayedRequest:
         if self._bill and self._bill.reads_on and self._bill.running and not (reply and reply.ended):
             await asyncio.sleep(READ_ON_SECONDS)
 
-    async def _relay(self, provider: Provider, bill: Bill, has_held_replies: bool) -> None:
-        judge, body = Judge(self._firewall, self._caller, ()), self._body
+    async def _begin(self, has_held_replies: bool) -> None:
+        judge, body, bill = Judge(self._firewall, self._caller, ()), self._body, self._bill
+        assert bill
         if self._route.kind in ("generate", "offer"):
             judge, prepared = await self._prepare(bill, has_held_replies)
             if prepared is None:
-                return None
+                return
             body = prepared
         elif self._route.bills:
-            bill.open(await self._admit(judge, await bill.quote(None, body, ())), None)
+            bill.open(await self._admit(judge, body, await bill.quote(None, body, ())), None)
         else:
             told = {"route": f"{self._request.scope['method']} {self._request.scope['path']}"}
             if barred := await self._firewall.stop_if_barred(replace(self._caller, arguments=told)):
                 raise blocked(barred.decision.reason)
+        await self._ask(judge, bill, body)
+
+    async def _ask(self, judge: Judge, bill: Bill, body: bytes) -> None:
+        """Sets `_answering`, once the provider's headers have come."""
         while True:
             self._hide_usage = "stream_options" in bill.added
-            # Leaving this block before the body's end closes the connection, which is what stops the model.
-            async with await self._send(provider, bill, body) as response:
-                start = b""
-                if response.status in (400, 422) and bill.may_retry:
-                    start = await _start_of_error(response)
-                    if bill.relent(request := parse_object(body), start):
-                        body = write_json(request)
-                        continue
-                return await self._answer(response, judge, bill, start)
+            response = await self._send(self._provider, bill, body)
+            self._answering = response, judge, b""
+            if response.status not in (400, 422) or not bill.may_retry:
+                return
+            self._answering = response, judge, (start := await _start_of_error(response))
+            if not bill.relent(request := parse_object(body), start):
+                return
+            response.release()
+            body = write_json(request)
+
+    async def _go_on(self, cut: Round[Any]) -> bool:
+        """Asks the model again, as a request of its own under the caps. If that fails, the client gets the denial."""
+        continuation = self._continuation or CONTINUATIONS[type(self._dialect)]()
+        before = self._delivery, self._bill, self._request.scope.get("callwall.outcome")
+        self._delivery, bill = None, self._new_bill()
+        with suppress(Problem, ClientError, TimeoutError, Uninspectable):
+            request, turn = await self._parse(), continuation.turn(cut)
+            await self._mend(request)
+            continuation.extend(request, [*continuation.added, turn])
+            judge = self._judge_of(request)
+            await self._ask(judge, bill, await self._open(judge, bill, request, write_json(request), changed=False))
+            if bill.running:
+                continuation.go_on(cut, turn)
+                self._continuation = continuation
+                return True
+        if self._answering:
+            self._answering[0].close()
+        bill.settle(None)
+        self._answering, (self._delivery, self._bill, self._request.scope["callwall.outcome"]) = None, before
+        return False
 
     async def _send(self, provider: Provider, bill: Bill, body: bytes) -> ClientResponse:
         headers, query = outbound(self._request, self._route, provider)
@@ -140,39 +187,61 @@ class RelayedRequest:
         bill.running = response.status < 300
         return response
 
+    async def _parse(self) -> Json:
+        large = len(self._body) > _PARSED_ON_THE_LOOP
+        return await asyncio.to_thread(parse_object, self._body) if large else parse_object(self._body)
+
+    def _judge_of(self, request: Json) -> Judge:
+        judge = Judge(self._firewall, self._caller, self._dialect.offered(request))
+        judge.remarks = not self._dialect.parses_text(request)
+        return judge
+
     async def _prepare(self, bill: Bill, has_held_replies: bool) -> tuple[Judge, bytes | None]:
         """The body to send, or None if a held reply has answered. The parsed request is not kept: it is large."""
-        large = len(self._body) > _PARSED_ON_THE_LOOP
-        request = await asyncio.to_thread(parse_object, self._body) if large else parse_object(self._body)
-        dialect, firewall = self._dialect, self._firewall
+        request, dialect = await self._parse(), self._dialect
         self._take_run(dialect.session(request))
-        judge = Judge(firewall, self._caller, offered := dialect.offered(request))
-        judge.remarks = not dialect.parses_text(request)
+        judge = self._judge_of(request)
+        if self._firewall.policy.document.on_response_deny == "continue":
+            self._continues = dialect.output_limit(request)[1] == 1 and CONTINUATIONS[type(dialect)].is_possible(
+                request
+            )
         if has_held_replies and (earlier := await asyncio.to_thread(self._find_held_reply)):
             judge.recall_request()
             self.dispatched = True
             await self._new_delivery(judge).replay(earlier)
             return judge, None
-        turn = dialect.earlier_turn(request)
+        return judge, await self._open(judge, bill, request, self._body, changed=await self._mend(request))
+
+    async def _mend(self, request: Json) -> bool:
+        """Makes the history valid after withheld calls. Whether the request was changed."""
+        firewall, turn = self._firewall, self._dialect.earlier_turn(request)
         owed = await firewall.read_async(kept.find_results, firewall.store, firewall.key_id, turn) if turn else []
-        if firewall.policy.caps_spend and any(tool.provider_run for tool in offered):
+        if continued := bool(owed) and CONTINUED_AS in owed[0]:
+            turn = request["previous_response_id"] = owed[0][CONTINUED_AS]
+            owed = await firewall.read_async(kept.find_results, firewall.store, firewall.key_id, turn)
+        # Many requests may follow one response, but a conversation takes each result once.
+        self._paid_turn = turn if owed and request.get("conversation") else None
+        return self._dialect.mend_history(request, owed) or continued
+
+    async def _open(self, judge: Judge, bill: Bill, request: Json, body: bytes, *, changed: bool) -> bytes:
+        """The inbound stage. Returns the body to send."""
+        offered = judge.offered
+        if self._firewall.policy.caps_spend and any(tool.provider_run for tool in offered):
             judge.recall_request()  # nothing is reserved for a hosted tool that will be taken out
             doomed = set(map(id, judge.stripped))
             offered = [tool for tool in offered if id(tool) not in doomed]
-        reservation = await self._admit(judge, await bill.quote(request, self._body, offered))
-        changed = bill.open(reservation, request)
+        reservation = await self._admit(judge, body, await bill.quote(request, body, offered))
+        self._continues &= not reservation.decision.reviewed  # another round would need another approval
+        changed |= bill.open(reservation, request)
         if judge.stripped:
-            dialect.strip(request, judge.stripped)
-        changed |= dialect.mend_history(request, owed)
-        # Many requests may follow one response, but a conversation takes each result once.
-        self._paid_turn = turn if owed and request.get("conversation") else None
-        return judge, write_json(request) if changed or judge.stripped else self._body
+            self._dialect.strip(request, judge.stripped)
+        return write_json(request) if changed or judge.stripped else body
 
-    async def _admit(self, judge: Judge, quote: Quote) -> Reservation:
+    async def _admit(self, judge: Judge, body: bytes, quote: Quote) -> Reservation:
         """Raises Problem unless the request goes ahead."""
 
         async def attempt() -> list[Reservation]:
-            return [await judge.reserve(self._body, quote)]
+            return [await judge.reserve(body, quote)]
 
         [reservation] = await self._firewall.until_reviewed(attempt, Wait(tick=self._writer.while_held))
         self._request.scope["callwall.outcome"] = reservation
@@ -181,9 +250,9 @@ class RelayedRequest:
             raise held(reservation) if reservation.decision.held else blocked(why_blocked(reservation) + hint)
         return reservation
 
-    async def _answer(self, response: ClientResponse, judge: Judge, bill: Bill, start: bytes) -> None:
-        """`start` has been read of the body already."""
-        writer, content = self._writer, response.content
+    async def _answer(self, response: ClientResponse, judge: Judge, start: bytes) -> None:
+        writer, content, bill = self._writer, response.content, self._bill
+        assert bill
         if 300 <= response.status < 400:
             raise Uninspectable("it is a redirect, which would take the client past the firewall")
         writer.status, writer.headers = response.status, returned(response)
@@ -205,7 +274,9 @@ class RelayedRequest:
     def _new_delivery(self, judge: Judge) -> RelayedResponse:
         assert self._bill
         parts = self._firewall, judge, self._writer, self._dialect
-        self._delivery = RelayedResponse(*parts, self._digest, self._bill, self._hide_usage)
+        earlier = self._continuation
+        go_on = self._go_on if self._continues and not (earlier and len(earlier.added) >= MAX_CONTINUATIONS) else None
+        self._delivery = RelayedResponse(*parts, self._digest, self._bill, self._hide_usage, go_on, earlier)
         return self._delivery
 
     def _digest(self) -> str:

@@ -6,12 +6,14 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
+from typing import Any
 
 from aiohttp import ClientError
 
 from callwall.enforcement.client import Outcome, Wait
 from callwall.enforcement.client.keys import KeyClient
 from callwall.ids import new_id
+from callwall.relay.continuation import CONTINUED_AS, Continuation, Round
 from callwall.relay.dialect import Dialect
 from callwall.relay.errors import held
 from callwall.relay.fields import Json, Uninspectable
@@ -22,6 +24,8 @@ from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 
 Source = Callable[[], Awaitable[bytes]]  # gives b"" at the end
+
+GoOn = Callable[[Round[Any]], Awaitable[bool]]  # asks the model again, and says whether it is answering
 
 _MAX_LEADING_SPACE = 1024 * 1024
 _SECONDS_FOR_TRAILING_BYTES = 5
@@ -37,8 +41,11 @@ class RelayedResponse:
     _request_digest: Callable[[], str]
     _bill: Bill  # settled once the provider has said all, before the client can know that
     _hide_usage: bool
+    _go_on: GoOn | None
+    _earlier: Continuation[Any] | None  # the rounds before this one
     _transcript: kept.Transcript = field(default_factory=kept.Transcript)
     _kept_id: str | None = None
+    _cut_off: bool = False  # the next round goes on in this one's place
     reply: Reply | None = None
 
     async def replay(self, earlier: kept.HeldReply) -> None:
@@ -57,7 +64,10 @@ class RelayedResponse:
         chunk = await _start_of(source)
         reply = self.reply = open_reply(self._dialect, chunk, hide_usage=self._hide_usage)
         # An approval is used once, so the calls of a held reply go together or not at all.
-        reply.patient = self._kept_id is not None
+        # Nor is it known before its end whether the model is to be asked again.
+        reply.patient = self._kept_id is not None or self._go_on is not None
+        if self._earlier:
+            reply.follow(self._earlier, self._writer.has_content)
         if isinstance(reply, StreamedReply):
             self._writer.stream = reply
         while True:
@@ -68,6 +78,10 @@ class RelayedResponse:
             if last:
                 reply.close()
             ready = await self._drain(reply, source)
+            if self._cut_off:
+                return None
+            if reply.ended and self._earlier:
+                await self._redirect(reply)
             if reply.ended and (billing := self._bill.settle(reply)):
                 await billing
             if last:
@@ -91,6 +105,8 @@ class RelayedResponse:
                     await self._flush(ready)
                     if not await self._rule(reply, source):
                         continue
+                    if self._cut_off:
+                        break
                 ready.append(reply.release())
         except Exception:
             await self._flush(ready)
@@ -129,13 +145,25 @@ class RelayedResponse:
             self._writer.headers.append((b"x-callwall-masked", b"%d" % masked))
         if self._kept_id:
             await asyncio.to_thread(kept.erase_reply, firewall.store, self._kept_id)
-        if self._kept_id or any(call.notice for call in reply.calls()):
+        passing = [call for call in reply.calls() if not call.notice]
+        if not passing and self._go_on and (packed := self._transcript.packed()):
+            self._cut_off = await self._go_on(reply.as_round(gzip.decompress(packed)))
+        elif passing and self._earlier and self._judge.remarks:
+            # The model's work goes on, and its history should say what was denied. A final answer is left alone.
+            passing[0].remark = "\n\n".join(filter(None, [*self._earlier.notices, passing[0].remark]))
+        if not self._cut_off and (self._kept_id or len(passing) < len(reply.calls())):
             await self._owe(*reply.reader.unanswered())
         return True
 
     async def _owe(self, turn: str, results: list[Json]) -> None:
         if turn:
             await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, turn, results)
+
+    async def _redirect(self, reply: Reply) -> None:
+        """The client will go on from the id that its stream began with."""
+        if self._earlier and (first := self._earlier.first_turn) and first != reply.reader.id:
+            self._earlier.first_turn = ""
+            await self._owe(first, [{CONTINUED_AS: reply.reader.id}])
 
     async def _keep(self, reply: Reply, source: Source, outcome: Outcome) -> None:
         await self._read_to_end(reply, source)
@@ -152,6 +180,7 @@ class RelayedResponse:
         await asyncio.to_thread(keep)
         # The client may go on with the conversation instead of repeating its request.
         await self._owe(*reply.reader.unanswered(reply.calls()))
+        await self._redirect(reply)
 
     async def _read_to_end(self, reply: Reply, source: Source) -> None:
         """What follows a stream's last event belongs to the reply too."""

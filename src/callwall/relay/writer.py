@@ -22,6 +22,7 @@ class ResponseWriter:
         self.headers: list[tuple[bytes, bytes]] = []
         self.stream: StreamedReply | None = None
         self.begun = self._finished = False
+        self.has_content = False  # beside keep-alives
         self.abandoned = False  # the client has left, and nothing more is sent
         self._last_sent = time.monotonic()
 
@@ -31,6 +32,7 @@ class ResponseWriter:
             self.begun = True
             return
         whole = last and not self.begun
+        self.has_content = self.has_content or not data.isspace()
         if not self.begun and not whole:
             await self._send({"type": "http.response.start", "status": self.status, "headers": self.headers})
         self.begun, self._last_sent, self._finished = True, time.monotonic(), last

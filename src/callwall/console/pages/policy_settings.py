@@ -63,6 +63,7 @@ def changed_settings(visit: PageRequest, policy: SavedPolicy) -> dict[str, Any]:
     """As `update_policy` takes them."""
     typed = {
         **{name: visit.typed(name).strip() for name in _TEXTS},
+        "on_response_deny": visit.typed("on_response_deny").strip() or None,
         **{name: visit.ticked(name) for name in ("shadow_mode", "enabled", "is_default")},
         "hold_wait_seconds": read_value(waits) if (waits := visit.typed("hold_wait_seconds").strip()) else None,
         "allowed_tools": _allowed_tools(visit),

@@ -197,6 +197,10 @@ SETTING_KEYS = {
         choice("setting", lambda: ("block", "strip")),
         "When a denied tool is offered to a model: block the request (the default), or strip the tool from it.",
     ),
+    "on_response_deny": Key(
+        choice("setting", lambda: ("stop", "continue")),
+        "When the relay denies all of a reply's calls: end the reply (the default), or tell the model and go on.",
+    ),
     "hold_wait_seconds": Key(number_between(0, 86400), "How long the relay and MCP wait for a reviewer."),
     "tests": Key(
         list_of(_either(_SEVERAL_CALLS, _ONE_CALL, {"calls"}), may_be_empty=True),

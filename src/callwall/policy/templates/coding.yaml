@@ -5,6 +5,7 @@
 name: coding
 default_verdict: audit
 on_inbound_deny: strip
+on_response_deny: continue
 
 guards:
   # Development servers work. Private networks and cloud metadata stay out of reach.

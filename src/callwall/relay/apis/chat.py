@@ -30,7 +30,7 @@ _TOOL_KEYS = frozenset({"tools", "functions", "web_search_options", "type", "fun
 _PAYLOAD_KEYS = {"function": "arguments", "custom": "input"}
 _CALL_ENDINGS = ("tool_calls", "function_call")
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt|o[0-9])")
-_LEGACY = -1  # the slot of `function_call`, which has no index
+LEGACY = -1  # the slot of `function_call`, which has no index
 
 
 class ChatCall(ToolCall):
@@ -143,7 +143,7 @@ class ChatReader(Reader[ChatCall]):
             self.irregular = True
         if call is None or call.is_followed_by(call_id, name, piece) or (name and kind != call.kind):
             previous = state.calls[-1].slot if state.calls else None
-            self.irregular |= bool(state.calls) and (previous is None or slot != previous + 1 or previous == _LEGACY)
+            self.irregular |= bool(state.calls) and (previous is None or slot != previous + 1 or previous == LEGACY)
             call = state.latest[slot] = self._start(state, slot, kind)
         elif (name and call.name) or kind != call.kind or call.as_object:
             self.irregular = True
@@ -213,7 +213,7 @@ def _fragments(message: Json) -> list[tuple[int | None, Json]]:
     found = [(index_at(entry, "index"), entry) for entry in objects_at(message, "tool_calls")]
     legacy = object_at(message, "function_call")
     # One vendor puts a blank `function_call` on every message.
-    return [*found, (_LEGACY, {"function": legacy})] if any(legacy.values()) else found
+    return [*found, (LEGACY, {"function": legacy})] if any(legacy.values()) else found
 
 
 def _payload(entry: Json, usual_kind: str) -> tuple[str, str, str]:
@@ -242,7 +242,7 @@ def _put_calls(state: _Choice, choice: Json, message: Json, *, streamed: bool) -
     """All of a choice's calls, whole and numbered from 0, where the first of them stood."""
     _take_calls(choice, message)
     for call in state.kept():
-        if call.slot == _LEGACY:
+        if call.slot == LEGACY:
             message.setdefault("function_call", call.payload())
             continue
         entries = message.setdefault("tool_calls", [])

@@ -26,7 +26,7 @@ def _snake_case(camel: str) -> str:
     return re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), camel)
 
 
-def _key(parent: Json, camel: str) -> str:
+def spelling(parent: Json, camel: str) -> str:
     """The spelling that `parent` uses."""
     snake = _snake_case(camel)
     if parent.get(snake) is None:
@@ -36,11 +36,15 @@ def _key(parent: Json, camel: str) -> str:
     return snake
 
 
-def _repeated(parent: Json, key: str) -> list[Json]:
+def repeated(parent: Json, key: str) -> list[Json]:
     """The server takes a lone object for a list of one."""
     if type(parent.get(key)) is dict:
         parent[key] = [parent[key]]
     return objects_at(parent, key)
+
+
+def is_call(part: Json) -> bool:
+    return part.get(spelling(part, "functionCall")) is not None
 
 
 class GeminiCall(ToolCall):
@@ -54,15 +58,15 @@ class GeminiCall(ToolCall):
     def take(self, piece: Json) -> bool:
         """Adds one of `partialArgs`. False if clients could disagree on what that makes."""
         try:
-            path = parse_path(text_at(piece, _key(piece, "jsonPath"))).steps
+            path = parse_path(text_at(piece, spelling(piece, "jsonPath"))).steps
         except ValueError as error:
             raise Uninspectable(f"a streamed argument has a bad path: {error}") from None
-        given = [piece.get(_key(piece, key)) for key in ("stringValue", "numberValue", "boolValue")]
+        given = [piece.get(spelling(piece, key)) for key in ("stringValue", "numberValue", "boolValue")]
         values = [value for value in given if value is not None]
         clear = len(values) < 2 and (path not in self.values or (path in self.continuing and not any(given[1:])))
         if values or "nullValue" in piece or "null_value" in piece:
             self.values.setdefault(path, []).append(values[0] if values else None)
-        if piece.get(_key(piece, "willContinue")):
+        if piece.get(spelling(piece, "willContinue")):
             self.continuing.add(path)
         else:
             self.continuing.discard(path)
@@ -113,7 +117,7 @@ class GeminiReader(Reader[GeminiCall]):
         finished = False
         for state, candidate in self._states(event):
             for part in objects_at(object_at(candidate, "content"), "parts"):
-                if part.get(key := _key(part, "functionCall")) is not None:
+                if part.get(key := spelling(part, "functionCall")) is not None:
                     self._read_call(state, part, object_at(part, key))
                     role = Role.CALL
                 elif text := text_at(part, "text"):
@@ -123,7 +127,7 @@ class GeminiReader(Reader[GeminiCall]):
             if queries := object_at(candidate, "groundingMetadata").get("webSearchQueries"):
                 by_prompt = str(event.get("modelVersion")).startswith(("gemini-1", "gemini-2"))  # later, by query
                 self.fees["web_searches"] = 1 if by_prompt or type(queries) is not list else len(queries)
-            if candidate.get(_key(candidate, "finishReason")):
+            if candidate.get(spelling(candidate, "finishReason")):
                 finished = True
                 self._set_arriving(state, None)
         self.note_usage(event.get("modelVersion"), event.get("usageMetadata"), final=finished)
@@ -141,7 +145,7 @@ class GeminiReader(Reader[GeminiCall]):
         return found
 
     def _read_call(self, state: _Candidate, part: Json, function: Json) -> None:
-        pieces = objects_at(function, _key(function, "partialArgs"))
+        pieces = objects_at(function, spelling(function, "partialArgs"))
         call = state.arriving
         if function.get("name"):
             call = self.add(GeminiCall(part, function, state))
@@ -152,7 +156,7 @@ class GeminiReader(Reader[GeminiCall]):
             for piece in pieces:
                 self.irregular |= not call.take(piece)
         self.written += len(str(function))
-        self._set_arriving(state, call if function.get(_key(function, "willContinue")) else None)
+        self._set_arriving(state, call if function.get(spelling(function, "willContinue")) else None)
 
     def _set_arriving(self, state: _Candidate, call: GeminiCall | None) -> None:
         self.open += (call is not None) - (state.arriving is not None)
@@ -175,16 +179,16 @@ class GeminiReader(Reader[GeminiCall]):
         worth_sending = False
         for state, candidate in self._states(event):
             parts = objects_at(object_at(candidate, "content"), "parts")
-            calls = [part.get(_key(part, "functionCall")) is not None for part in parts]
+            calls = list(map(is_call, parts))
             if any(calls):
                 changed = True
                 first = calls.index(True)
-                rest = [part for part, is_call in zip(parts[first:], calls[first:], strict=True) if not is_call]
+                rest = [part for part in parts[first:] if not is_call(part)]
                 parts[first:] = _parts(state) + rest
                 candidate.pop("logprobsResult", None)
                 if not parts:
                     del candidate["content"]
-            ending = _key(candidate, "finishReason")
+            ending = spelling(candidate, "finishReason")
             if candidate.get(ending) in _CALL_ENDINGS and not state.has_calls:
                 changed = True
                 candidate[ending] = "STOP"
@@ -202,7 +206,7 @@ def _parts(state: _Candidate) -> list[Json]:
     text = [{"text": "\n\n".join(["", *notices] if state.has_text else notices)}] if notices else []
     kept = [call.whole_part() for call in calls if call.notice is None]
     # Only the first of parallel calls is signed, and the provider wants the signature back on the first.
-    if calls and (signature := calls[0].part.get(key := _key(calls[0].part, "thoughtSignature"))):
+    if calls and (signature := calls[0].part.get(key := spelling(calls[0].part, "thoughtSignature"))):
         (kept or text)[0].setdefault(key, signature)
     return text + kept
 
@@ -216,8 +220,8 @@ class Gemini(Dialect):
     array_streams = True
 
     def offered(self, request: Json) -> list[Offered]:
-        found = [offer for tool in _repeated(request, "tools") for key in tool for offer in _offers(tool, key)]
-        if request.get(_key(request, "cachedContent")):
+        found = [offer for tool in repeated(request, "tools") for key in tool for offer in _offers(tool, key)]
+        if request.get(spelling(request, "cachedContent")):
             found.append(Offered("cachedContent", provider_run=True, aliases=("cached_content",)))
         return found
 
@@ -227,31 +231,31 @@ class Gemini(Dialect):
             for key in [key for key in tool if tool[key] == []]:
                 del tool[key]
         tools[:] = filter(None, tools)
-        settings = object_at(request, _key(request, "toolConfig"))
-        calling_key = _key(settings, "functionCallingConfig")
+        settings = object_at(request, spelling(request, "toolConfig"))
+        calling_key = spelling(settings, "functionCallingConfig")
         calling = object_at(settings, calling_key)
-        key = _key(calling, "allowedFunctionNames")
+        key = spelling(calling, "allowedFunctionNames")
         if type(allowed := calling.get(key)) is list and allowed:
             calling[key] = [name for name in allowed if type(name) is str and name not in names]
             if not calling[key]:
                 settings[calling_key] = {"mode": "NONE"}
-        if not any(_key(tool, "functionDeclarations") in tool for tool in tools):
+        if not any(spelling(tool, "functionDeclarations") in tool for tool in tools):
             settings.pop(calling_key, None)
         if not tools:
             request.pop("tools", None)
-            request.pop(_key(request, "toolConfig"), None)
+            request.pop(spelling(request, "toolConfig"), None)
 
     def output_limit(self, request: Json) -> tuple[int, int]:
-        settings = object_at(request, _key(request, "generationConfig"))
-        return count_at(settings, *self.output_limits), count_at(settings, _key(settings, "candidateCount")) or 1
+        settings = object_at(request, spelling(request, "generationConfig"))
+        return count_at(settings, *self.output_limits), count_at(settings, spelling(settings, "candidateCount")) or 1
 
     def limit_output(self, request: Json, tokens: int) -> None:
-        key = _key(request, "generationConfig")
+        key = spelling(request, "generationConfig")
         settings = {name: value for name, value in object_at(request, key).items() if name not in self.output_limits}
         request[key] = {**settings, "maxOutputTokens": tokens}
 
     def stored_context(self, request: Json) -> str | None:
-        return text_at(request, _key(request, "cachedContent")) or None
+        return text_at(request, spelling(request, "cachedContent")) or None
 
     def error(self, problem: Problem) -> Json:
         status = _STATUSES.get(problem.status, "FAILED_PRECONDITION")
@@ -271,16 +275,16 @@ def _offers(tool: Json, key: str) -> list[Offered]:
     first, *words = key.split("_")
     name = first + "".join(word.capitalize() for word in words)
     if name == "functionDeclarations":
-        declared = _repeated(tool, key)
+        declared = repeated(tool, key)
         return [Offered(text_at(entry, "name"), _schema(entry), declared, entry) for entry in declared]
     if name == "mcpServers":
-        servers = _repeated(tool, key)
+        servers = repeated(tool, key)
         return [offer for one in servers for offer in hosted_server(text_at(one, "name"), None, servers, one)]
     return [Offered(name, None, tool, key, name != "computerUse", (_snake_case(name),))]
 
 
 def _schema(declaration: Json) -> Json | None:
-    given = schema_at(declaration, _key(declaration, "parametersJsonSchema"))
+    given = schema_at(declaration, spelling(declaration, "parametersJsonSchema"))
     return given or _json_schema(declaration.get("parameters"))
 
 

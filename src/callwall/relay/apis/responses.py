@@ -88,8 +88,7 @@ class Responses(Dialect):
         return text_at(request, "previous_response_id") or _conversation(request)
 
     def mend_history(self, request: Json, results: list[Json]) -> bool:
-        given = request.get("input")
-        items = [{"role": "user", "content": given}] if type(given) is str else objects_at(request, "input")
+        items = input_items(request)
         if not results and not any(map(_is_notice, items)):
             return False
         request["input"] = results + _without_notice_ids(items)
@@ -98,6 +97,11 @@ class Responses(Dialect):
     def error_event(self, problem: Problem) -> Json:
         # The documented event is flat, but the SDK raises only on a nested `error`.
         return {"type": "error", **problem.as_json(), "param": None, **self.error(problem)}
+
+
+def input_items(request: Json) -> list[Json]:
+    given = request.get("input")
+    return [{"role": "user", "content": given}] if type(given) is str else objects_at(request, "input")
 
 
 def _items(request: Json) -> list[Json]:
@@ -175,12 +179,12 @@ def _without_notice_ids(items: list[Json]) -> list[Json]:
         if text_at(item, "id").startswith(REMARK_PREFIX):
             # Its calls ran, so their reasoning stays, and next to them.
             place = len(fixed)
-            while place and _is_reasoning(fixed[place - 1]):
+            while place and is_reasoning(fixed[place - 1]):
                 place -= 1
             fixed[place:place] = _as_plain_message(item)
             continue
         if _is_notice(item):
-            while fixed and _is_reasoning(fixed[-1]):
+            while fixed and is_reasoning(fixed[-1]):
                 fixed.pop()
             in_blocked_turn = True
             fixed += _as_plain_message(item)
@@ -192,7 +196,7 @@ def _without_notice_ids(items: list[Json]) -> list[Json]:
     return fixed
 
 
-def _is_reasoning(item: Json) -> bool:
+def is_reasoning(item: Json) -> bool:
     return item.get("type") == "reasoning" or text_at(item, "id").startswith("rs_")
 
 

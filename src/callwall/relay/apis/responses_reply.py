@@ -65,7 +65,7 @@ class ResponsesCall(ToolCall):
         return [*preface, self.shown.whole_item()]
 
 
-def _item_events(item: Json, index: int) -> list[Json]:
+def item_events(item: Json, index: int) -> list[Json]:
     place = {"item_id": item.get("id"), "output_index": index}
     draft, middle = item, []
     if item["type"] == "message":
@@ -265,7 +265,7 @@ class ResponsesReader(Reader[ResponsesCall]):
         if isinstance(role, ResponsesCall):
             items = role.in_its_place() if role in self._to_write else []
             first = self.moved(role.index or 0) + 1 - len(items)
-            events = [one for index, item in enumerate(items, first) for one in _item_events(item, index)]
+            events = [one for index, item in enumerate(items, first) for one in item_events(item, index)]
             self._to_write.discard(role)
         elif "response" in event:
             self.rewrite_whole(object_at(event, "response"))

@@ -15,7 +15,7 @@ from callwall.policy.write.documents import document_data
 from callwall.server.management.routing import Body, Cursor, DecisionJson, Limit, Page, PolicyJson, api, expose, take
 from callwall.server.management.rules import SeenVersion, rule_json
 
-_ALWAYS_SHOWN = ("timezone", "allowed_tools", "on_inbound_deny", "hold_wait_seconds")
+_ALWAYS_SHOWN = ("timezone", "allowed_tools", "on_inbound_deny", "on_response_deny", "hold_wait_seconds")
 _DEFAULT_SETTINGS = {"guards": {}, "tests": [], **{name: getattr(Document(), name) for name in _ALWAYS_SHOWN}}
 
 

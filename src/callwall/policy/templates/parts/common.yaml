@@ -6,6 +6,9 @@ default_verdict: audit
 # A tool that is always denied is taken out of a model request, instead of failing the request.
 on_inbound_deny: strip
 
+# In the relay, the model gets a denial as a tool's error and goes on, so the run does not end there.
+on_response_deny: continue
+
 rules:
   # This covers every tool, and commands inside scripts and inline code. What cannot be read is held too.
   - label: what cannot be undone needs a person
