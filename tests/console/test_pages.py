@@ -76,7 +76,7 @@ def test_rules_are_reordered_switched_and_shadowed_from_the_list(workspace):
         assert person.post(f"/policies/{policy.id}/arrange", change=f"{change} {first}").ok
         assert call("shell")["verdict"] == verdict, change
     assert re.search(r"No shell .*?\. 3 ", text_of(person.get(f"/policies/{policy.id}")))
-    report = text_of(person.get(f"/policies/{policy.id}/shadow"))
+    report = text_of(person.get(f"/policies/{policy.id}/shadow/report"))
     assert "5 calls would have been decided otherwise" in report and "would deny" in report
     person.post(f"/policies/{policy.id}/enforce", rule=first)
     assert call("shell")["verdict"] == "deny"

@@ -198,11 +198,8 @@ def test_on_a_phone_every_page_fits_and_users_markup_stays_text(page, workspace)
     page.set_viewport_size(PHONE)
     console_routes()
     paths = [path for route in ROUTES if "GET" in route.http_methods for path in route.paths]
-    for path in (
-        path
-        for path in paths
-        if not path.endswith(("export", "waiting", "findings", "simulation", "anomalies", "attention", "count"))
-    ):
+    parts = ("export", "waiting", "findings", "simulation", "anomalies", "attention", "count", "report")
+    for path in (path for path in paths if not path.endswith(parts)):
         page.goto(filled(path, ids))
         assert page.locator("img:not([src='/static/logo.svg'])").count() == 0, path
         for font in FONTS:

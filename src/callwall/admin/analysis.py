@@ -1,5 +1,8 @@
 """Lint, comparisons over past calls, learning and anomalies for one workspace, behind its roles."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 from msgspec import structs
 
 from callwall.admin.actor import Actor
@@ -56,25 +59,24 @@ def compare(actor: Actor, draft: Document, baseline_id: str | None = None, *, li
     """
     actor.require("developer")
     baseline = get_policy(actor, baseline_id) if baseline_id else policy_of_key(actor, None)
-    simulator = Simulator(draft, baseline.document if baseline else Document())
-    return simulator.replay(_calls_under(actor, baseline, limit))
+    document = baseline.document if baseline else Document()
+    own = Simulator(draft, document).replay(_calls_under(actor, baseline, limit))
+    return own if own.calls else Simulator(draft, document).replay(last_entries(actor.store, actor.workspace, limit))
 
 
 def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowReport:
-    """Over the log's last `limit` entries, and up to as many older calls for which something in shadow fired."""
+    """Over the log's last `limit` entries, and a tenth as many older calls for which something in shadow fired."""
     actor.require("developer")
     policy = get_policy(actor, policy_id)
-    enforced, events, before = without_shadow(policy.document), list[Event](), None
-    if enforced != policy.document:
-        events = _calls_under(actor, policy, limit)
-        room = limit - sum(bool(event.would_verdict) for event in events)
-        before, shadowed = log_length(actor.store, actor.workspace) + 1, EventFilter(policy_id=policy.id, shadowed=True)
-        before = min(events[0].seq, before) if events else before
-        for _ in range(limit // _PAGE + _MOST_SHORT_PAGES):
-            if before is None or room <= 0:
-                break
-            page = find_events(actor.store, actor.workspace, shadowed, limit=min(_PAGE, room), before=before)
-            events[:0], before, room = page.items[::-1], page.next, room - len(page.items)
+    enforced, older, room = without_shadow(policy.document), list[Event](), _checked(limit) // 10 + 1
+    shadowed, in_shadow = EventFilter(policy_id=policy.id, shadowed=True), enforced != policy.document
+    before = max(log_length(actor.store, actor.workspace) - limit, 0) + 1 if in_shadow else None
+    for _ in range(room // _PAGE + _MOST_SHORT_PAGES):
+        if before is None or room <= 0:
+            break
+        page = find_events(actor.store, actor.workspace, shadowed, limit=min(_PAGE, room), before=before)
+        older[:0], before, room = page.items[::-1], page.next, room - len(page.items)
+    events = chain(older, _calls_under(actor, policy, limit) if in_shadow else ())
     comparison = Simulator(enforced, policy.document, (policy.id, policy.version)).replay(events)
     entries = shadow_entries({saved.id: saved.rule for saved in policy.rules}, comparison)
     return ShadowReport(
@@ -110,11 +112,10 @@ def list_anomalies(actor: Actor) -> list[Anomaly]:
     return find_anomalies(actor.store, actor.workspace, now())
 
 
-def _calls_under(actor: Actor, policy: SavedPolicy | None, limit: int) -> list[Event]:
-    events = list(last_entries(actor.store, actor.workspace, _checked(limit)))
+def _calls_under(actor: Actor, policy: SavedPolicy | None, limit: int) -> Iterator[Event]:
     key_ids, own_id = {key.id for key in governed_keys(actor, policy)}, policy.id if policy else ""
-    own = [e for e in events if e.kind == "spend" or e.key_id in key_ids or (e.stage and e.policy_id == own_id)]
-    return own if any(event.kind == "decision" for event in own) else events
+    events = last_entries(actor.store, actor.workspace, _checked(limit))
+    return (each for each in events if each.kind == "spend" or each.key_id in key_ids or each.policy_id == own_id)
 
 
 def _checked(limit: int) -> int:

@@ -1,13 +1,20 @@
 """Two policies over past calls, and rules that join a policy from elsewhere."""
 
+import json
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from callwall.admin import analysis
 from callwall.admin.actor import local_admin
 from callwall.admin.identity import keys
 from callwall.admin.in_force import in_force
 from callwall.admin.policies import policies, rules, transfer
+from callwall.analysis.replay.simulation import Simulator
+from callwall.engine.policy import Policy
 from callwall.policy.load.documents import read_document
+from callwall.store.log.events import Event
 from tests.support.management import verdict_of
 
 BOUNDARY = """
@@ -40,6 +47,28 @@ def test_a_draft_is_not_blamed_for_earlier_edits(admin, call):
     swapped = analysis.compare(admin, read_document([{"tool": "b", "verdict": "deny"}]))
     assert (swapped.newly_stopped, swapped.newly_passed) == (1, 1)
     assert {change.rule_before for change in swapped.changes} == {"no a", None}
+
+
+_RULE = st.fixed_dictionaries(
+    {
+        "tool": st.sampled_from(["a", "b", "*", "s.*"]),
+        "verdict": st.sampled_from(["allow", "deny", "pending_approval"]),
+    },
+    optional={"when": st.sampled_from([{"arguments.n": {"eq": value}} for value in (1, True, 2)])},
+)
+
+
+@settings(max_examples=60)
+@given(old=st.lists(_RULE, max_size=3), new=st.lists(_RULE, max_size=3))
+def test_a_comparison_counts_the_calls_that_the_two_policies_decide_differently(old, new):
+    calls = [(tool, {"n": n}) for tool in ("a", "b", "s.c") for n in (1, 2, True)]
+    logged = [
+        Event(1, "decision", stage="mcp", tool=tool, verdict="audit", cause="default", arguments=json.dumps(arguments))
+        for tool, arguments in calls
+    ]
+    before, after = ([Policy.from_dict(each).evaluate(*call).verdict for call in calls] for each in (old, new))
+    comparison = Simulator(read_document(new), read_document(old)).replay(logged)
+    assert comparison.changed == sum(map(str.__ne__, before, after))
 
 
 def test_the_shadow_report_is_of_the_rules_as_they_are_now(admin, call):

@@ -25,7 +25,7 @@ from callwall.engine.rules import why_skipped
 from callwall.guards.self_protection import ALREADY_JUDGED
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.globs import Globs, ToolNames, tool_names
-from callwall.policy.model import CONTENT_STAGES, STRICTNESS, Document, GuardSettings, Rule
+from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, STRICTNESS, Document, GuardSettings, Rule
 from callwall.policy.value_paths import ValuePath, parse_path
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json
@@ -87,7 +87,7 @@ class Simulation(Struct, frozen=True):
 class Simulator:
     def __init__(self, document: Document, baseline: Document | None = None, live: tuple[str, int] = ("", -1)) -> None:
         """`live` is the id and version of the baseline, if the draft is that policy with nothing in shadow."""
-        self._baseline, self._live = baseline and Simulator(baseline), live
+        self._baseline, self._live = Simulator(baseline) if baseline else None, live
         self._shared_guards: set[str] = set()  # whatever one of these found, it finds under both policies
         if self._baseline and baseline and baseline.shadow_mode == document.shadow_mode:
             theirs, own = structs.asdict(baseline.guards), structs.asdict(document.guards)
@@ -100,6 +100,7 @@ class Simulator:
         self._runs_with_content: OrderedDict[tuple[str, str], None] = OrderedDict()
         self._offers: dict[Any, Any] = {}
         self._readers = lru_cache(maxsize=4096)(self._find_readers)
+        self._alike = lru_cache(maxsize=4096)(self._judge_alike)
         self._changes: Groups[_Difference] = Groups()
         self._gaps: Groups[_Lack] = Groups()
         self._calls = self._changed = self._newly_stopped = self._newly_passed = 0
@@ -133,6 +134,12 @@ class Simulator:
         if event.request:
             self._record(event, list(self._judge_request(event, call)))
             return
+        if (
+            call.stage in CALL_STAGES
+            and not (call.aliases or call.provider_run)
+            and self._alike(call.names, call.stage)
+        ):
+            return
         # A reviewer's answer is not the policy's: what the policy said was to hold the call.
         logged = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
         decision, gap = self._decide(event, call)
@@ -143,6 +150,17 @@ class Simulator:
             self._record(event, [(difference, event.tool or event.destination)])
         elif gap:
             self._gaps.count(gap, event.tool, event.event_id)
+
+    def _judge_alike(self, tool: ToolNames, stage: Any) -> bool:
+        """Whether both policies have the same to say of this tool, so that its calls need not be replayed."""
+        if self._baseline is None or self._policy.keeps_history or self._baseline._policy.keeps_history:
+            return False
+        return self._about(tool, stage) == self._baseline._about(tool, stage)
+
+    def _about(self, tool: ToolNames, stage: Any) -> str:
+        """As text, because to Python `true` equals 1."""
+        rules = (structs.replace(rule, position=0, priority=0, line=None) for rule, _ in self._readers(tool, stage))
+        return repr(structs.replace(self._policy.document, rules=tuple(rules), name=None, tests=()))
 
     def _decide(self, event: Event, call: Call) -> tuple[Decision, _Lack | None]:
         if call.cost and not self._policy.keeps_history:

@@ -103,13 +103,18 @@ def _entries_asked(visit: PageRequest) -> int:
 
 
 @page("/policies/{policy_id:str}/shadow", "developer")
-def show_shadow_report(visit: PageRequest, policy_id: str) -> Answer:
+def show_shadow(visit: PageRequest, policy_id: str) -> Answer:
+    return show_tab(visit, "shadow", policies.get_policy(visit.actor, policy_id))
+
+
+@page("/policies/{policy_id:str}/shadow/report", "developer")
+def report_shadow(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     report = services.shadow_report(visit.actor, policy.id, limit=_entries_asked(visit))
-    return show_tab(visit, "shadow", policy, report=report)
+    return show_tab(visit, "shadow_report", policy, report=report)
 
 
-@action("/policies/{policy_id:str}/enforce", "developer", form_on=show_shadow_report)
+@action("/policies/{policy_id:str}/enforce", "developer", form_on=show_shadow)
 def enforce(visit: PageRequest, policy_id: str) -> Answer:
     rule_id = visit.number("rule")
     policy = services.enforce(visit.actor, policy_id, rule_id, visit.number("version"))
