@@ -55,7 +55,7 @@ def _named(script: Script, scope: Scope) -> Iterator[tuple[Command, list[Use]]]:
         if script.prints_variables:
             uses += read(_settings_files(invocation))
         elif command in script.loaders:
-            uses = [replace(use, kind="load") if use.kind == "read" else use for use in uses]
+            uses = [replace(use, kind="load") if use.kind == "read" and ".env" in use.path else use for use in uses]
         yield command, uses
 
 

@@ -36,7 +36,7 @@ def output_of(invocation: Invocation, tags: dict[str, bool]) -> str:
     command = invocation.command
     if tags.get("prints_name"):
         return NAME
-    if tags.get("prints_directory") and not command.assigns:
+    if tags.get("prints_directory"):
         return INSTALLED
     if tags.get("prints_program") or (command.program == "command" and invocation.options.has("-v")):
         return joined_path(LOCATED, command.words[-1]) if len(invocation.wrapped) < 2 else UNKNOWN

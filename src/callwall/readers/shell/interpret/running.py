@@ -59,9 +59,6 @@ class Runner(ABC):
     def record(self, command: Command, invocation: Invocation | None = None) -> None:
         plain = untraced(command)
         self.commands[plain] = invocation if plain is command or not invocation else invoke(plain)
-        if self._loading:
-            self.trace.loaders.add(plain)
-            self.trace.loads_dotenv |= ".env" in "".join(plain.words)
 
     def with_streams(self, streams: Streams, state: State, run: Callable[[], Flow]) -> Flow:
         """Runs something with its input from a file, or its output into one."""
@@ -180,6 +177,8 @@ class Runner(ABC):
         )  # fmt: skip
         invocation = invoke(command)
         self.record(command, invocation)
+        if self._loading:
+            self.trace.load(command, diverted=streams.diverted)
         self._run_variables(environment, state)
         if words[0].startswith(LOCATED):  # `$(which missing) rm x` runs rm
             with self.budget:
@@ -192,7 +191,7 @@ class Runner(ABC):
             return settled(join(flow.state, self.definitions.run(command, state)))
         return Flow(flow.succeeded, join(flow.failed, state), UNKNOWN) if streams.diverted else flow
 
-    def _observe(self, invocation: Invocation, environment: dict[str, str]) -> str:
+    def _observe(self, invocation: Invocation, state: State, environment: dict[str, str]) -> str:
         """Notes its risks, and gives what it prints."""
         command, name = invocation.command, invocation.command.words[0]
         variables = [f"{key}={value}" for key, value in environment.items()]
@@ -204,6 +203,8 @@ class Runner(ABC):
             self._hand_over(Launch(command.words[1:], file=name, language=""), command)
         if name == "mkdir":
             self._made.update(invocation.action)
+        if "prints_directory" in tags and (environment or command.words[-1] in state.variables):
+            del tags["prints_directory"]  # the script has chosen it
         return output_of(invocation, tags)
 
     def _follow(self, invocation: Invocation, state: State, environment: dict[str, str]) -> Flow:
@@ -226,7 +227,7 @@ class Runner(ABC):
         self.definitions.note(command, state)
         if builtin := builtins.BUILTINS.get(name):
             state = builtin(command, state)
-        flow = settled(state, self._observe(invocation, environment))
+        flow = settled(state, self._observe(invocation, state, environment))
         for count, launch in enumerate(launches(invocation)):
             if launch.file is not None or launch.language not in self._followed:
                 self._hand_over(launch, command)

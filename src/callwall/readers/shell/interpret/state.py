@@ -55,7 +55,7 @@ class State(Struct, frozen=True, gc=False):
 
     def for_child(self, environment: dict[str, str]) -> "State":
         """What a new shell starts with. Whether a variable was exported is not tracked, so it is unknown there."""
-        changed = dict.fromkeys(self.variables.keys() & {*_PRESET, "CDPATH"} - {"IFS"}, UNKNOWN)
+        changed = dict.fromkeys(filter(str.isidentifier, self.variables.keys() - {"IFS"}), UNKNOWN)
         return State(self.directories, changed | {"TMPDIR": UNKNOWN} | environment)  # `sudo` and `ssh` drop it
 
 

@@ -20,7 +20,6 @@ from callwall.readers.shell.programs.grep import search_patterns
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.operands import command_uses
 from callwall.readers.shell.programs.risks import kills_broadly
-from callwall.readers.shell.programs.table import unlisted
 from callwall.readers.shell.script import Inline
 
 _SECRET_NAME = (
@@ -68,7 +67,9 @@ class Trace(Struct):
     programs: dict[Inline, None] = {}
     printed: dict[str, Command] = {}  # by the mark of its origin, who printed to the output that is now open
     redirects_git: bool = False  # by a link, a worktree or a variable, one directory may stand for another
+    loads_in_sight: bool = False
     loads_dotenv: bool = False
+    depth: int = 0  # how many outputs are open besides the script's own
     loaders: set[Command] = set()  # commands whose output only becomes variables
     files: dict[str, str] = {}  # what the script has written, by path
     unpacked: list[str] = []  # the directories into which it has unpacked a download
@@ -95,16 +96,30 @@ class Trace(Struct):
             marks += self._copy(invocation)
         for mark in marks:
             self.printed.setdefault(mark, self.source or command)
+        if "runs_operands" in invocation.program.traits:
+            for path in invocation.arguments:
+                self.runs_download(command, self.held(command.directories, path))
         self._follow_processes(invocation)
+        if not self.depth and command.program in ("pgrep", "pidof", "grep"):
+            self.picker = None  # it only shows them
+
+    def load(self, command: Command, *, diverted: bool) -> None:
+        """Notes a command within `export $(...)`. Only plain filters show nothing on the way."""
+        self.loaders.add(untraced(command))
+        self.loads_dotenv |= ".env" in "".join(command.words)
+        if diverted or command.program not in ("cat", "grep", "egrep", "sed", "tr", "sort", "xargs", "echo"):
+            self.loads_in_sight = True
 
     def capture(self) -> dict[str, Command]:
         """Opens another output, as a pipe does. `release` takes what this gives."""
         outer, self.printed = self.printed, {}
+        self.depth += 1
         return outer
 
     def release(self, outer: dict[str, Command], text: str) -> str:
         """`text`, which was printed since `capture`, with the marks of its origins."""
         printed, self.printed = self.printed, outer
+        self.depth -= 1
         missing = "".join(mark for mark in printed if mark not in text) if printed else ""
         return text.replace(UNKNOWN, UNKNOWN + missing, 1) if missing else text
 
@@ -161,7 +176,7 @@ class Trace(Struct):
             return ""
         if "prints_settings" in program.traits:
             return INHERITED
-        if not fed or not (name in ("tee", "tr") or (program.operands == "read" and program is not unlisted())):
+        if not fed or not (name in ("tee", "tr") or program.operands == "read"):
             return FETCHED * (FETCHED in fed)
         if ENVIRONMENT in fed and name in (
             "cut",
@@ -223,8 +238,12 @@ class Trace(Struct):
                 self.picker, self.listed_processes = command, False
             elif self.picker and {"rm", "kill", "stop"} & {*invocation.action[:2]} and NAME in invocation.action:
                 self._add("kills_processes", f"{shown(*command.words[:2])}, given every container")
-        elif command.program == "kill" and self.picker and not "".join(command.words).isascii():
+        elif command.program == "kill" and self.picker and any(_is_computed(word) for word in command.words):
             self._add("kills_processes", f"`kill`, given what {shown(*self.picker.words)} finds")
+
+
+def _is_computed(word: str) -> bool:
+    return not word.isascii() and INHERITED not in word
 
 
 def _keys(directories: Sequence[str], path: str) -> list[str]:

@@ -39,7 +39,7 @@ def walk_script(source: str | tuple[str, ...], scope: Scope, *, alone: bool = Fa
     trace.finish()
     return Script(
         tuple(walk.commands), invocations, tuple(walk.doubts), tuple(trace.risks), tuple(trace.programs),
-        frozenset(trace.loaders), bool(trace.printed.keys() - {FETCHED}),
+        frozenset(() if trace.loads_in_sight else trace.loaders), bool(trace.printed.keys() - {FETCHED}),
     )  # fmt: skip
 
 

@@ -36,7 +36,7 @@ def git_uses(git: Invocation) -> list[Use]:
         if action in ("checkout", "reset", "log"):  # before `--`, a word that cannot be known is a revision
             paths = {*_after_dashes(git)}
             named = [word for word in named if not is_unknown(word) or word in paths]
-        patches = options.has("-p -u --patch")
+        patches = options.has("-p -u -U --patch --unified")
         unshown = action in _NOT_SHOWING or ((action == "log" or options.has(git.program.unshown)) and not patches)
         if not options.has("--no-index"):  # an unknown revision or directory is still in the repository
             named = [_in_repository(word) for word in named]

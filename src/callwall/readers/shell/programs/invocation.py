@@ -36,9 +36,9 @@ class Invocation(Struct, gc=False):
                     found[pattern.tag] = bool(matched)
         return found
 
-    def rehearses(self) -> bool:
-        """By the flags that most programs share. The last one counts, and `--dry-run=none` is none."""
-        rehearsing = self.action[:1] == ["help"]
+    def rehearses(self, tags: dict[str, bool]) -> bool:
+        """By its tags, or the flags that most programs share. The last one counts, and `--dry-run=none` is none."""
+        rehearsing = tags.get("rehearsal", False) or self.action[:1] == ["help"]
         for program, options in (*self.outer, (self.program, self.options)):
             for option, value in options.given:
                 if option == "-h":  # as often a host
@@ -48,7 +48,7 @@ class Invocation(Struct, gc=False):
                 elif option in _REHEARSING:
                     unset = value.lower() in ("false", "none", "no", "0") or "false" in options.operands
                     rehearsing = not (unset or is_unknown(value))
-                elif option == "--no-dry-run":
+                elif option.startswith("--no-dr"):
                     rehearsing = False
         return rehearsing and "unrehearsed" not in self.program.traits
 

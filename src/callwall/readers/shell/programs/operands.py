@@ -3,11 +3,24 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from itertools import takewhile
 
 from msgspec.structs import replace
 
 from callwall.readers.activity import Command, Use
-from callwall.readers.marks import ANCHORS, ANY, HOME, SPLIT, START, UNKNOWN, is_unknown, unglobbed, with_home
+from callwall.readers.marks import (
+    ANCHORS,
+    ANY,
+    GLOBS,
+    HOME,
+    NAME,
+    SPLIT,
+    START,
+    UNKNOWN,
+    is_unknown,
+    unglobbed,
+    with_home,
+)
 from callwall.readers.patches import diff_paths
 from callwall.readers.shell.programs.archives import tar_uses, unzip_uses, zip_uses
 from callwall.readers.shell.programs.find import read_find
@@ -16,7 +29,7 @@ from callwall.readers.shell.programs.grep import searched_files
 from callwall.readers.shell.programs.invocation import Invocation, invoke
 from callwall.readers.shell.programs.options import Options, read_options
 from callwall.readers.shell.programs.sed import sed_uses
-from callwall.readers.shell.programs.table import Program, unlisted
+from callwall.readers.shell.programs.table import Program
 from callwall.readers.shell.programs.uses import (
     deleted,
     loaded,
@@ -33,6 +46,8 @@ _FILE_TESTS = frozenset(f"-{letter}" for letter in "bcdefghkLOGNprsSuwx")
 _GRANTING_MODE = r"0?7[0-7]{2}|(?:(?:[ugoa]*\+|[go]+[-=])[rwxX]*,?)+"  # the owner loses nothing
 _COPYING = frozenset(("cp", "copy", "sync", "rsync", "mv", "copyto", "scp"))
 _SENDING = _COPYING | {"upload", "upload-batch", "put", "put-object", "send", "cat", "import"}
+_SCRIPT = r"\.(?:py|[cm]?[jt]sx?|(?:ba|z)?sh|rb|pl|php)$"
+_SOURCED = rf"{_SCRIPT}|\benv(?:rc)?\b[^/]*$|(?:activate|shrc|profile)$"
 REMOTE = r"(?:[^/@]*@)?([^/]+?):"
 
 
@@ -76,16 +91,17 @@ def _by_table(invocation: Invocation) -> list[Use]:
     if kind == "copy":
         return uses + (written(operands) if name == "install" and options.has("-d --directory") else _copy(invocation))
     if kind == "delete":
-        return uses + deleted(operands, swept=swept)
+        globs = "globs" in program.traits
+        return uses + deleted((path.translate(GLOBS) if globs else path for path in operands), swept=swept)
     if (kind == "write" and not options.has(program.harmless)) or options.has(program.in_place):
         grants = name in ("chown", "chgrp") or (
             name == "chmod" and re.fullmatch(_GRANTING_MODE, "".join(options.operands[:1]))
         )
         uses += read(operands) if "shows" in program.traits else []
         return uses + written(operands, swept=swept, reach="access" if grants else "present")
-    if program is unlisted():  # perhaps `-f.env`
+    if kind == "input":  # perhaps `-f.env`
         attached = [option[2:] for option, _ in options.given if option[2:3] in (".", "/", HOME)]
-        return uses + perhaps_read([*mentioned(operands), *attached])
+        return uses + perhaps_read([*mentioned(operands), *attached], swept=swept)
     return uses + read(mentioned(operands), swept=swept, shown=kind != "load" and not options.has(program.unshown))
 
 
@@ -93,7 +109,8 @@ def _named(invocation: Invocation, values: list[str]) -> list[Use]:
     """`docker cp` and `aws s3 sync` send files, and write their last word unless it has a colon."""
     action, paths = invocation.action, [*values, *mentioned(invocation.options.operands)]
     if _SENDING.isdisjoint(action[:4]):
-        return loaded(path for path in paths if not is_unknown(path))
+        files = [word[7:] for word in action if word.startswith("file://")]
+        return loaded(path for path in paths if not is_unknown(path)) + read(files)
     target = [] if _COPYING.isdisjoint(action[:4]) else action[2:][-1:]
     target = [path for path in target if ":" not in path and not is_unknown(path)]
     sent = [path for path in paths if path not in target] + invocation.options.values("-f --file")
@@ -112,7 +129,9 @@ def _script_uses(invocation: Invocation) -> list[Use]:
     if not words:
         return []
     echoes = program.reader == "shell" and options.has("-x -v")
-    return (perhaps_read if echoes else loaded)(words[:1]) + _by_table(invoke(Command(("", *words[1:]))))
+    # An interpreter shows the lines that it cannot make sense of.
+    runs = re.search(_SOURCED if program.reader == "source" else _SCRIPT, words[0][-99:]) and not echoes
+    return (loaded if runs else perhaps_read)(words[:1]) + _by_table(invoke(Command(("", *words[1:]))))
 
 
 def _mounts(options: Options) -> list[Use]:
@@ -199,7 +218,9 @@ def _search(search: Invocation) -> list[Use]:
 
 def _find(invocation: Invocation) -> list[Use]:
     find = read_find(invocation.command.words[1:])
-    removed = deleted(find.found) if "-delete" in find.tests else []
+    before = set(takewhile("-delete".__ne__, find.tests))
+    only_empty = "-empty" in before and before.isdisjoint(("-o", "-or", "!", "-not", ","))
+    removed = deleted(f"{path}/{NAME}" if only_empty else path for path in find.found if "-delete" in find.tests)
     removed += written(word for word in find.starts if SPLIT in word)  # it may hold `-delete`
     return loaded(find.starts) + written(find.output_files) + removed
 

@@ -13,6 +13,8 @@ from callwall.readers.shell.programs.options import read_options
 from callwall.readers.shell.programs.table import unlisted
 
 _DESTROYING = frozenset(("delete", "destroy", "purge", "drop", "terminate", "wipe", "nuke", "teardown", "truncate"))
+_DATA = frozenset(("db", "database", "schema", "migrate", "migration", "migrations"))
+_EMPTYING = frozenset(("reset", "fresh", "flush", "clean", "clear"))  # destroy only what is data
 _LOOKING = frozenset(("list", "ls", "get", "show", "describe", "search", "test", "add", "create", "new", "explain"))
 # Names that many unrelated processes of a person's share.
 _COMMON_PROCESS = (
@@ -31,7 +33,7 @@ def command_risks(
     program, options = invocation.program, invocation.options
     risks = {name: tags[name] for name in RISKS if name in tags} if tags else {}
     if program is unlisted():
-        if _names_destruction(invocation.action):
+        if _names_destruction(invocation):
             risks = {"destroys_data": True, "destroys_infrastructure": True}  # which of them is not known
     elif program.operands == "script" or "hosts" in program.traits:
         risks |= _hosted(invocation, variables)
@@ -49,7 +51,7 @@ def command_risks(
         risks["kills_processes"] = True
     elif "remote" in program.traits and _mirrors_elsewhere(invocation):
         risks["destroys_data"] = True
-    if not risks or tags.get("rehearsal") or invocation.rehearses():
+    if not risks or invocation.rehearses(tags):
         return {}
     if has_input or not risks.get("opens_shell") or options.has("--version"):
         risks.pop("opens_shell", None)
@@ -89,15 +91,18 @@ def is_common_process(names: Iterable[str]) -> bool:
     return any(re.fullmatch(_COMMON_PROCESS, re.sub(r"[][^$()\\]|\.?\*|\.exe", "", choice[:99])) for choice in choices)
 
 
-def _names_destruction(operands: list[str]) -> bool:
-    """A verb in a subcommand's place, also as a part of `db:drop` or `delete-cluster`."""
-    for word in operands[:4]:
-        if word in _LOOKING:
+def _names_destruction(invocation: Invocation) -> bool:
+    """A verb in a subcommand's place, also as a part of `db:drop`, `delete-cluster` or `DeleteInstance`."""
+    about_data = "migrat" in (invocation.command.program or "")
+    for word in invocation.action[:4]:
+        plain = len(word) < 60 and word.replace(":", "").replace("-", "").replace("_", "").isalpha()
+        parts = {part.lower() for part in re.findall("[A-Z]?[a-z]+", word)} if plain else set()
+        if parts & _LOOKING:
             break
-        parts = word.lower().replace(":", "-").replace("_", "-").split("-", 4)
-        if not _DESTROYING.isdisjoint(parts) and "".join(parts).isalpha() and _LOOKING.isdisjoint(parts):
+        about_data |= bool(parts & _DATA)
+        if parts & _DESTROYING or (about_data and parts & _EMPTYING):
             return True
-    return False
+    return invocation.action[:1] in (["rm"], ["rb"]) and any("://" in word for word in invocation.action)
 
 
 def _hosted(invocation: Invocation, variables: Iterable[str]) -> dict[RiskName, bool]:
@@ -113,7 +118,7 @@ def _hosted(invocation: Invocation, variables: Iterable[str]) -> dict[RiskName, 
                 risks = {risk: tags[risk] for risk in RISKS if risk in tags}
                 for risk in ("opens_shell", "kills_processes") if own_task else ():
                     risks.pop(risk, None)
-                return {} if tags.get("rehearsal") or (inner.rehearses() and not own_task) else risks
+                return {} if inner.rehearses(tags) else risks
     return {}
 
 

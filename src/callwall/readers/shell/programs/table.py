@@ -28,13 +28,30 @@ TRAITS = {
     "downloads": "what it prints or saves comes from the network",
     "prints_settings": "it prints the settings that it has loaded",
     "shows": "it shows the files that it writes",
+    "runs_operands": "it runs or installs the files that it is given",
+    "globs": "it expands wildcards itself",
     "moves": "it removes what it has copied",
     "links": "it makes links, not copies",
     "remote": "`host:path` is on another machine",
 }
-# `names`: mostly not the names of files. `copy` reads all but the last, into which it writes. `command` starts
-# them as one. `script` runs the first as a file, and hands it the rest. Each of `scripts` is a shell script.
-OPERANDS = ("none", "names", "load", "read", "write", "delete", "copy", "command", "script", "scripts", "code", "sql")
+# `names`: mostly not the names of files. `input`: it may show them, but they need not be files. `copy` reads all but
+# the last, into which it writes. `command` starts them as one. `script` runs the first as a file, and hands it the
+# rest. Each of `scripts` is a shell script.
+OPERANDS = (
+    "none",
+    "names",
+    "load",
+    "input",
+    "read",
+    "write",
+    "delete",
+    "copy",
+    "command",
+    "script",
+    "scripts",
+    "code",
+    "sql",
+)
 
 _DIRECTORY = os.path.join(os.path.dirname(__file__), "data")
 _VALUED = ("values", "reads", "loads", "writes", "target", "script", "directory", "code", "sql", "sends")
@@ -90,7 +107,7 @@ def find_program(name: str) -> Program | None:
 
 @cache
 def unlisted() -> Program:
-    return _built({(): [*_lines(sections()["*"][0][1]), ("traits", "whole")]}, ())
+    return _built({(): _lines(sections()["*"][0][1])}, ())
 
 
 @cache
@@ -135,7 +152,11 @@ def _built(lines: dict[tuple[str, ...], _Lines], path: tuple[str, ...], patterns
     shared = lines.get((*path[:-1], "*"), []) if path and path[-1] != "*" else []
     for key, value in shared + lines.get(path, []):
         fields[key] = f"{fields[key]} {value}" if key in fields and key not in _SINGLE else value
-    if fields.get("operands", "names") in ("names", "load") and "reader" not in fields:
+    if (
+        fields.get("operands", "names") in ("names", "load", "input")
+        and not fields.get("reader")
+        and "whole" not in fields.get("traits", "")
+    ):
         for key in ("values", "loads"):
             fields[key] = f"{fields.get(key, '')} {getattr(unlisted(), key)}"
     valued = {*" ".join(fields.get(key, "") for key in _VALUED).split()} - {*fields.get("flags", "").split()}
