@@ -88,7 +88,7 @@ def _connects(invocation: Invocation, scope: Scope) -> None:
         texts += [feed.text] if feed else []
         sends = bool(texts or files) or invocation.action[:1] == ["push"]
         for destination in found:
-            scope.budget.spend(len(texts), sum(map(len, texts)))
+            scope.budget.spend(8 * len(texts), sum(map(len, texts)))
             scope.connect(destination, method=method, sends=sends, texts=texts)
             if any(re.search(_DELETING_MUTATION, text) for text in texts) and not is_this_machine(destination):
                 scope.risk("destroys_data", f"a GraphQL mutation that deletes, sent to {shown(destination)}")
