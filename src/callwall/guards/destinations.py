@@ -11,7 +11,6 @@ from callwall.readers.names import name_words
 from callwall.readers.regex import utf8
 from callwall.readers.scanning import byte_pattern
 from callwall.readers.shell import read_script
-from callwall.readers.shell.facts.fetches import fetched_destinations, fetching_programs
 
 # What an argument's name says of its value. A `link` is a destination only if it is a URL, spaces or not.
 Role = Literal["host", "url", "link", "command", "text"]
@@ -26,7 +25,12 @@ _URL_START = r"(?:[A-Za-z][\w+.:\t\n\r-]*:[\t\n\r]*[/\\]|(?i:https?|wss?|ftp):)"
 _ONE_PIECE = r"[^ #]*+(?:(?<=\S)#|\Z)"
 _BETWEEN_URLS = r"[\s,;](?=[a-z]{2,9}://)"
 # git fetches only from a URL, and is too common to be a sign by itself.
-_PROGRAMS = "|".join(sorted(fetching_programs() - {"git"}))
+# A test holds this to the program table, which a call that fetches nothing need not load.
+FETCHING_PROGRAMS = (
+    "aria2c axel curl curlie elinks fetch ftp http https invoke-restmethod invoke-webrequest irm iwr lftp links "
+    "lwp-request lynx nc ncat netcat openssl pip socat telnet w3m websocat wget wget2 wscat xh xhs"
+)
+_PROGRAMS = FETCHING_PROGRAMS.replace(" ", "|") + r"|pip[\d.]+"
 # A fetching program or a URL, or the quoting, expansion or piping that could put one together.
 _MAY_FETCH = rf"""(?i)\b(?:{_PROGRAMS})\b|://|/dev/(?:tcp|udp)|[\w:/]['"\\]+[\w:/\n]|\w[{{$]|\}}\w|\$'|\|\s*\w*sh\b"""
 
@@ -101,6 +105,8 @@ def _fetched(source: str | tuple[str, ...], arguments: Arguments) -> list[tuple[
     text = source if isinstance(source, str) else " ".join(source)
     if not byte_pattern(_MAY_FETCH).search(utf8(text)):
         return []
+    from callwall.readers.shell.facts.fetches import fetched_destinations
+
     script = arguments.read(read_script, source)
     found: list[tuple[str, Role]] = [(destination, "host") for destination in fetched_destinations(script)]
     if script.unknown:  # any URL in it may be fetched

@@ -45,6 +45,10 @@ def is_unknown(word: str) -> bool:
     return UNKNOWN in word or SPLIT in word
 
 
+def origins(text: str) -> str:
+    return "" if text.isascii() else "".join(mark for mark in ORIGINS if mark in text)
+
+
 def has_wildcard(word: str) -> bool:
     return not word.isascii() and not _WILDCARDS.isdisjoint(word)
 

@@ -1,7 +1,9 @@
 import pytest
 
+from callwall.guards.destinations import FETCHING_PROGRAMS
 from callwall.readers.shell import read_script
-from callwall.readers.shell.facts.fetches import fetched_destinations
+from callwall.readers.shell.facts.fetches import FETCHERS, fetched_destinations
+from callwall.readers.shell.programs.table import find_program, sections
 
 
 @pytest.mark.parametrize(
@@ -38,3 +40,8 @@ def test_destinations(source, destinations):
 def test_browsers_and_package_indexes():
     script = read_script("lynx -dump wiki.example.com; pip install --index-url=https://example.com/simple tool")
     assert fetched_destinations(script) == ["wiki.example.com", "https://example.com/simple"]
+
+
+def test_the_guard_knows_every_program_that_fetches():
+    fetching = {name for name in sections().keys() - {"*"} if find_program(name).reader in FETCHERS}
+    assert fetching == {*FETCHING_PROGRAMS.split(), "git"}

@@ -13,7 +13,6 @@ from callwall.readers.shell import read_script
 from callwall.readers.shell.facts.effects import read_effects
 from callwall.readers.shell.facts.fetches import fetched_destinations
 from callwall.readers.shell.facts.patterns import CommandPatterns
-from callwall.readers.shell.interpret.tracing import origins
 from callwall.readers.shell.programs.table import sections
 from tests.support.needs import public_data
 
@@ -37,7 +36,7 @@ def read_fully(source):
         facts += read_effects(source, place, Arguments({}).read).touch_facts(PATHS, strict=strict)
     assert {*facts} <= {True, False, None}
     activity = read_program("shell", source)
-    assert not origins(
+    assert not marks.origins(
         "".join([*(use.path for use in activity.uses), *(w for each in activity.commands for w in each.words)])
     )
     assert activity.doubt_on("commands") or all(command.program is not None for command in activity.commands)

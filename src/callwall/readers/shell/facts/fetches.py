@@ -7,7 +7,6 @@ from callwall.readers.activity import Command
 from callwall.readers.languages import URL_START, settled_address
 from callwall.readers.marks import spelled
 from callwall.readers.shell.programs.invocation import Invocation
-from callwall.readers.shell.programs.table import sections
 from callwall.readers.shell.script import Script
 
 METHODS = frozenset(("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"))
@@ -21,21 +20,13 @@ def fetched_destinations(script: Script) -> list[str]:
 
 
 def destinations(invocation: Invocation) -> list[str]:
-    reader = _READERS.get(invocation.root.reader)
+    reader = FETCHERS.get(invocation.root.reader)
     return list(filter(None, reader(invocation))) if reader else []
 
 
 def sockets(command: Command) -> list[str]:
     paths = (path for path in command.reads + command.writes if path.startswith(("/dev/tcp/", "/dev/udp/")))
     return [_address(*path[9:].partition("/")[::2]) for path in paths]
-
-
-def fetching_programs() -> frozenset[str]:
-    return frozenset(
-        name
-        for name, parts in sections().items()
-        if any(body.partition("reader = ")[2].partition("\n")[0] in _READERS for _, body in parts)
-    )
 
 
 def _address(host: str, port: str = "") -> str:
@@ -119,7 +110,7 @@ def _git(git: Invocation) -> list[str]:
     return _urls(git) if "".join(git.action[:1]) in ("clone", "fetch", "pull", "push", "ls-remote") else []
 
 
-_READERS: dict[str, Callable[[Invocation], Iterable[str]]] = {
+FETCHERS: dict[str, Callable[[Invocation], Iterable[str]]] = {
     "browser": _browser,
     "curl": _curl,
     "git": _git,

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from callwall.readers.activity import Command, Risk, RiskName, shown
 from callwall.readers.languages import is_this_machine
-from callwall.readers.marks import ENVIRONMENT, FETCHED, INHERITED, NAME, ORIGINS, SECRET, UNKNOWN, joined_path
+from callwall.readers.marks import ENVIRONMENT, FETCHED, INHERITED, NAME, ORIGINS, SECRET, UNKNOWN, joined_path, origins
 from callwall.readers.shell.facts.fetches import destinations
 from callwall.readers.shell.programs.git import work_tree
 from callwall.readers.shell.programs.grep import search_patterns
@@ -58,24 +58,20 @@ def untraced(command: Command) -> Command:
     return replace(command, words=words, directories=directories, reads=reads, writes=writes, feed=feed)
 
 
-def origins(text: str) -> str:
-    return "" if text.isascii() else "".join(mark for mark in ORIGINS if mark in text)
-
-
 class Trace(Struct):
     risks: dict[Risk, None] = {}
     programs: dict[Inline, None] = {}
     printed: dict[str, Command] = {}  # by the mark of its origin, who printed to the output that is now open
     redirects_git: bool = False  # by a link, a worktree or a variable, one directory may stand for another
-    loads_in_sight: bool = False
-    loads_dotenv: bool = False
     depth: int = 0  # how many outputs are open besides the script's own
     loaders: set[Command] = set()  # commands whose output only becomes variables
+    loads_in_sight: bool = False  # unless one of them may also show what it reads
+    loads_dotenv: bool = False  # one of them names a .env file
     files: dict[str, str] = {}  # what the script has written, by path
     unpacked: list[str] = []  # the directories into which it has unpacked a download
     source: Command | None = None  # the latest command to bring such text in, and not only to pass it on
     picker: Command | None = None  # the latest command that lists processes, if by a common name
-    listed_processes: bool = False
+    listed_processes: bool = False  # by `ps`, so that a filter picks among them
 
     def observe(self, invocation: Invocation, risks: dict[RiskName, bool]) -> None:
         command = invocation.command

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from callwall.readers.activity import Command, program_name
-from callwall.readers.marks import DEEP, HOME, SPLIT, UNKNOWN, is_unknown, unglobbed
+from callwall.readers.marks import DEEP, HOME, INHERITED, SPLIT, UNKNOWN, is_unknown, origins, unglobbed
 from callwall.readers.shell.programs.find import VALUED_TESTS, name_glob, read_find
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.options import Options, read_options
@@ -230,7 +230,7 @@ def _filled(words: Sequence[str], placeholder: str, item: str) -> Launch:
 def _fed_items(command: Command, *, lines: bool) -> list[str]:
     text = command.feed.text if command.feed else UNKNOWN
     if is_unknown(text) or any(char in text for char in "'\"\\"):
-        return [UNKNOWN if lines else SPLIT]
+        return [(UNKNOWN if lines else SPLIT) + origins(text).replace(INHERITED, "")]
     return [line.strip() for line in text.split("\n")] if lines else text.split()
 
 
