@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from callwall.admin import agents, approvals, events, notifications, settings, workspaces
-from callwall.admin.actor import ROLES
+from callwall.admin.actor import RIGHTS, ROLES
 from callwall.admin.errors import Forbidden
 from callwall.admin.identity import keys, users
 from callwall.admin.policies import catalog, dry_runs, files, policies, rules, tools, transfer, versions
@@ -33,23 +33,9 @@ FOR_EVERYONE = {
     versions.list_versions,
 }
 RESTRICTED = {
-    "reviewer": {
-        approvals.circumstances: (None,),
-        approvals.count_holds: (0,),
-        approvals.count_pending: (),
-        approvals.decide_hold: ("x", True),
-        approvals.list_holds: (),
-        approvals.who_asked: ([],),
-        approvals.read_hold: ("x",),
-    },
-    "developer": {
+    "auditor": {
         agents.find_agent: ("x",),
-        agents.list_suspended: (),
-        agents.resume: ("x",),
-        agents.suspend: ("x",),
-        catalog.apply_template: ("baseline",),
-        dry_runs.chosen_document: (None, Document()),
-        dry_runs.dry_run: (Call("x"),),
+        approvals.count_holds: (0,),
         events.check_event: ("x",),
         events.count_events: (None,),
         events.find_events: (),
@@ -62,9 +48,29 @@ RESTRICTED = {
         events.run_trace: ("x",),
         events.timeline: (0, 1, 60),
         events.totals: ("tool",),
-        keys.add_key: ("x",),
+        events.events_after: (None,),
+        events.iter_events: (),
+        events.verify_log: (),
         keys.get_key: ("x",),
         keys.list_keys: (),
+        keys.with_last_use: ([],),
+    },
+    "reviewer": {
+        approvals.circumstances: (None,),
+        approvals.count_pending: (),
+        approvals.decide_hold: ("x", True),
+        approvals.list_holds: (),
+        approvals.read_hold: ("x",),
+    },
+    "developer": {
+        agents.list_suspended: (),
+        agents.resume: ("x",),
+        agents.suspend: ("x",),
+        catalog.apply_template: ("baseline",),
+        dry_runs.chosen_document: (None, Document()),
+        dry_runs.dry_run: (Call("x"),),
+        keys.add_key: ("x",),
+        keys.update_key: ("x",),
         keys.revoke_key: ("x",),
         keys.set_key_policy: ("x", None),
         policies.create_policy: (Document(name="x"),),
@@ -84,7 +90,6 @@ RESTRICTED = {
         versions.revert: ("x", 1),
     },
     "admin": {
-        events.verify_log: (),
         files.apply_directory: (Path("absent"),),
         files.export_directory: (Path("absent"),),
         notifications.add_target: ("x", "slack"),
@@ -96,6 +101,8 @@ RESTRICTED = {
         policies.detach_policy: ("x",),
         settings.disable_callback: (),
         settings.set_callback_secret: (),
+        users.acting_as: ("admin",),
+        users.set_slack_id: ("admin", "U123"),
         users.add_user: ("x", "member"),
         users.get_user: ("admin",),
         users.list_tokens: ("admin",),
@@ -133,7 +140,7 @@ def test_a_lower_role_is_refused_and_changes_nothing(tmp_path, monkeypatch):
     actors = {role: actor_with(store, role)[0] for role in ROLES}
     epoch = store.epoch("default")
     for needed, services in RESTRICTED.items():
-        for role in ROLES[: ROLES.index(needed)]:
+        for role in (role for role in ROLES if needed not in RIGHTS[role]):
             for service, arguments in services.items():
                 with pytest.raises(Forbidden):
                     result = service(actors[role], *arguments)

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from callwall.admin.identity import credentials, sign_in
 from callwall.cli.group import callwall
 from callwall.store import open_store
-from callwall.store.settings import record_served_url
+from callwall.store.settings import record_server
 from tests.support.management import verdict_of
 
 
@@ -44,7 +44,7 @@ def test_apply_key_and_export(opened, tmp_path):
 
 
 def test_users(opened):
-    record_served_url(opened, "https://wall.example.com")
+    record_server(opened, "https://wall.example.com")
     added = run("user", "add", "ops", "--role", "reviewer")
     assert credentials.holder(opened, "token", added.stdout.strip()).role == "reviewer"
     address, _, token = added.stderr.split()[-1].partition("?token=")

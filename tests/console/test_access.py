@@ -5,7 +5,7 @@ import re
 import pytest
 
 from callwall.admin import events
-from callwall.admin.actor import ROLES
+from callwall.admin.actor import RIGHTS, ROLES
 from callwall.admin.identity import keys
 from callwall.console.app import console_routes
 from callwall.console.routing import ROUTES
@@ -18,7 +18,8 @@ EVERY_ROUTE = [(method, path) for route in ROUTES for method in route.http_metho
 LEAST_ROLE = [
     (r".* /sign-in(/link)?", None),
     (r".* /settings/workspaces.*", "operator"),
-    (r".* /(members|settings/(notices|upstreams|callback)|log/verify|policies/.*/detach).*", "admin"),
+    (r".* /(members|settings/(notices|upstreams|callback)|policies/.*/detach).*", "admin"),
+    (r"GET /(events.*|runs?)|POST /log/verify", "auditor"),
     (r".* /approvals.*", "reviewer"),
     (r".* /(account.*|sign-out)", "member"),
     (r"GET /(anomalies|attention|tools|settings|servers|skills|policies|)", "member"),
@@ -44,7 +45,7 @@ def test_each_role_reaches_its_routes_and_no_other(workspace, role):
             continue
         before = log_length(workspace)
         answer = person.get(filled(path, ids)) if method == "GET" else person.post(filled(path, ids), follow=False)
-        if needed == "operator" or ROLES.index(role) < ROLES.index(needed):
+        if needed == "operator" or needed not in RIGHTS[role]:
             assert (answer.status_code, log_length(workspace)) == (403, before), (method, path)
         else:
             # An empty form is often a mistake, and an earlier request may have deleted the thing.
@@ -67,7 +68,7 @@ def test_no_page_offers_what_the_role_cannot_use(workspace, role):
     for method, target in offered:
         if not target.startswith("/static/"):
             path = next(path for verb, path, pattern in patterns if verb == method and re.fullmatch(pattern, target))
-            assert least_role(method, path) in (None, *ROLES[: ROLES.index(role) + 1]), (method, target)
+            assert least_role(method, path) in (None, *RIGHTS[role]), (method, target)
 
 
 def test_without_a_session_every_route_leads_to_sign_in(workspace):

@@ -11,9 +11,17 @@ from callwall.store import DEFAULT_WORKSPACE, Store
 from callwall.store.db.database import Transaction
 from callwall.store.tables import WORKSPACES
 
-Role = Literal["member", "reviewer", "developer", "admin"]
+Role = Literal["member", "auditor", "reviewer", "developer", "admin"]
 ROLES: tuple[Role, ...] = get_args(Role)
-Proof = Literal["token", "password", "link", "oidc", "local"]
+Proof = Literal["token", "password", "link", "oidc", "slack", "local"]
+# The roles whose rights each one has. An auditor decides no hold, and a reviewer reads no log.
+RIGHTS: dict[Role, tuple[Role, ...]] = {
+    "member": ("member",),
+    "auditor": ("member", "auditor"),
+    "reviewer": ("member", "reviewer"),
+    "developer": ("member", "auditor", "reviewer", "developer"),
+    "admin": ROLES,
+}
 
 
 class Actor(Struct, frozen=True):
@@ -25,8 +33,13 @@ class Actor(Struct, frozen=True):
     user_id: str | None = None  # None on the command line
     proof: Proof = "local"
 
+    @property
+    def person(self) -> str:
+        """A user's name, or on the command line that of the account."""
+        return self.name.removeprefix("cli:")
+
     def can(self, role: Role) -> bool:
-        return ROLES.index(self.role) >= ROLES.index(role)
+        return role in RIGHTS[self.role]
 
     def require(self, role: Role) -> None:
         if not self.can(role):

@@ -1,16 +1,16 @@
 """Held calls, for reviewers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec import Struct, structs
 
 from callwall.admin.actor import Actor
-from callwall.admin.errors import Conflict, NotFound
+from callwall.admin.errors import Conflict, Forbidden, NotFound
 from callwall.admin.identity.keys import AgentKey
 from callwall.admin.policies.versions import deciding_rule
 from callwall.enforcement.approvals import review as approvals
-from callwall.enforcement.approvals.review import AlreadyDecided, Hold
+from callwall.enforcement.approvals.review import AlreadyDecided, Hold, MayNotApprove
 from callwall.enforcement.caller import CallerContext, PolicyCache, read_configuration
 from callwall.enforcement.outcome import HoldState, UnknownHold
 from callwall.policy.write.sentences import describe_rule
@@ -24,8 +24,7 @@ _policies = PolicyCache()
 class Circumstances(Struct, frozen=True):
     """What a reviewer should know of a hold, as things are now."""
 
-    key: str  # its name
-    claimed: bool  # the caller gave the agent's name, and no key vouches for it
+    objection: str  # why this reviewer may not approve it
     sentence: str  # of the rule that held the call
     obstacle: str  # why the call cannot run, even if it is approved
     rejected: Hold | None  # the last earlier hold of the very same call that was rejected
@@ -52,8 +51,8 @@ def circumstances(actor: Actor, hold: Hold) -> Circumstances:
         configuration = read_configuration(tx, actor.workspace, 0)
         live = _policies.governing(tx, actor.workspace, key.firewall_policy_id) if key else None
     event, obstacle = read_event(actor.store, actor.workspace, hold.event_id, damaged=True), ""
-    if key and key.revoked_at:
-        obstacle = f"its key `{key.name}` is revoked"
+    if key and not key.live:
+        obstacle = f"its key `{key.name}` {'is revoked' if key.revoked_at else 'has expired'}"
     elif key and live and event and hold.arguments is not None:
         call = structs.replace(
             event.as_call(), arguments=hold.arguments, context=hold.context, agent=hold.agent or None
@@ -66,24 +65,21 @@ def circumstances(actor: Actor, hold: Hold) -> Circumstances:
             obstacle = f"it is now denied: {decision.reason}"
     rule = event and deciding_rule(actor, event)
     sentence = describe_rule(rule.rule) if rule else ""
-    return Circumstances(key.name if key else "", bool(event and event.claimed), sentence, obstacle, rejected)
+    return Circumstances(approvals.objection(hold, actor.person), sentence, obstacle, rejected)
 
 
-def who_asked(actor: Actor, holds: Sequence[Hold]) -> list[str]:
-    """For each hold, its agent; where no key vouches for that name, its key and what the caller claims."""
-    with actor.reading("reviewer") as tx:
-        keys = {key.id: key for key in AGENT_KEYS.where(tx, workspace=actor.workspace).find(AgentKey)}
-    return [
-        f"key {key.name}" + f", claiming to be {hold.agent}" * bool(hold.agent)
-        if (key := keys.get(hold.key_id)) and not key.agent
-        else hold.agent or "an unnamed agent"
-        for hold in holds
-    ]
+def who_asked(hold: Hold) -> str:
+    """Its person and agent; where no key vouches for the agent's name, its key and what the caller claims."""
+    caller = hold.agent
+    if hold.key_name and (hold.claimed or not hold.agent):
+        caller = f"key {hold.key_name}" + f", claiming to be {hold.agent}" * bool(hold.agent)
+    caller = caller or "an unnamed agent"
+    return f"{hold.person} ({caller})" if hold.person else caller
 
 
 def count_holds(actor: Actor, since: int) -> int:
     """Each counts once, however often its call was repeated."""
-    with actor.reading("reviewer") as tx:
+    with actor.reading("auditor") as tx:
         return HOLDS.where(tx, workspace=actor.workspace, created_at=above(since - 1)).total()
 
 
@@ -94,7 +90,10 @@ def count_pending(actor: Actor) -> int:
 
 def decide_hold(actor: Actor, hold_id: str, approve: bool, note: str = "") -> Hold:
     with _reviewing(actor):
-        return approvals.decide_hold(actor.store, actor.workspace, hold_id, approve, actor.name, note)
+        reviewer = f"{actor.name} (in Slack)" if actor.proof == "slack" else actor.name
+        return approvals.decide_hold(
+            actor.store, actor.workspace, hold_id, approve, reviewer, note, person=actor.person
+        )
 
 
 @contextmanager
@@ -104,5 +103,7 @@ def _reviewing(actor: Actor) -> Iterator[None]:
         yield
     except UnknownHold as error:
         raise NotFound(str(error)) from None
+    except MayNotApprove as error:
+        raise Forbidden(str(error), code="may_not_approve") from None
     except AlreadyDecided as error:
         raise Conflict(str(error), code="already_decided") from None

@@ -47,11 +47,13 @@ def _holds(actor: Actor) -> Iterator[Concern]:
         pending = most_urgent_holds(tx, actor.workspace, now())
         first, total = pending.find(Hold, HOLDS_LISTED), pending.total()
     urgency: Urgency = "medium"
-    for hold, who in zip(first, approvals.who_asked(actor, first), strict=True):
+    for hold in first:
         # An agent is waiting, so no hold is less than medium.
         urgency = next((level for level in _URGENCIES[:2] if level == hold.severity), "medium")
         title = f"A call to `{hold.tool}` is held" if hold.tool else "A model request is held"
-        detail = f"By {who}, " + (f"for the {hold.guard} guard" if hold.guard else f"under `{hold.rule}`")
+        detail = f"By {approvals.who_asked(hold)}, " + (
+            f"for the {hold.guard} guard" if hold.guard else f"under `{hold.rule}`"
+        )
         yield Concern("hold", urgency, title, detail, f"/approvals/{hold.id}", 1, moment_of(hold.expires_at))
     if rest := total - len(first):
         yield Concern(

@@ -31,20 +31,22 @@ def _for_role(
     return confined
 
 
-find_events = _for_role("developer", event_search.find_events)
-count_events = _for_role("developer", event_search.count_events)
-timeline = _for_role("developer", statistics.timeline)
-totals = _for_role("developer", statistics.totals)
-rule_hits = _for_role("developer", statistics.rule_hits)
-list_runs = _for_role("developer", statistics.list_runs)
-read_runs = _for_role("developer", statistics.read_runs)
-last_checkpoint = _for_role("developer", checkpoints.last_checkpoint)
-check_event = _for_role("developer", verify.check_event)
-verify_log = _for_role("admin", verify.verify_log)
+find_events = _for_role("auditor", event_search.find_events)
+count_events = _for_role("auditor", event_search.count_events)
+iter_events = _for_role("auditor", event_search.iter_events)
+events_after = _for_role("auditor", event_search.events_after)
+timeline = _for_role("auditor", statistics.timeline)
+totals = _for_role("auditor", statistics.totals)
+rule_hits = _for_role("auditor", statistics.rule_hits)
+list_runs = _for_role("auditor", statistics.list_runs)
+read_runs = _for_role("auditor", statistics.read_runs)
+last_checkpoint = _for_role("auditor", checkpoints.last_checkpoint)
+check_event = _for_role("auditor", verify.check_event)
+verify_log = _for_role("auditor", verify.verify_log)
 
 
 def read_event(actor: Actor, event_id: str, *, damaged: bool = False) -> Event:
-    actor.require("developer")
+    actor.require("auditor")
     event = event_search.read_event(actor.store, actor.workspace, event_id, damaged=damaged)
     if event is None:
         raise NotFound(f"there is no event `{event_id}`")
@@ -53,7 +55,7 @@ def read_event(actor: Actor, event_id: str, *, damaged: bool = False) -> Event:
 
 def holds_of_run(actor: Actor, run: statistics.Run) -> int:
     """A run's `held` counts each repetition of a held call. An agent that asks its own user opens no hold."""
-    with actor.reading("developer") as tx:
+    with actor.reading("auditor") as tx:
         holds = HOLDS.where(tx, workspace=actor.workspace, run_id=run.run_id, key_id=run.key_id)
         return run.held and (holds.total() or run.held)
 

@@ -45,7 +45,7 @@ def policy_of_key(actor: Actor, key_id: str | None) -> SavedPolicy | None:
 def governed_keys(actor: Actor, policy: PolicySummary | None) -> list[AgentKey]:
     """For None, the live keys that name no policy."""
     named = {None} if policy is None else {policy.id, None} if policy.is_default else {policy.id}
-    live = [key for key in list_keys(actor) if not key.revoked_at and key.firewall_policy_id in named]
+    live = [key for key in list_keys(actor) if key.live and key.firewall_policy_id in named]
     return live if policy is None or policy.enabled else []
 
 

@@ -1,7 +1,8 @@
 """What the commands that administer a workspace share: its option, the actor, and tables."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +13,21 @@ if TYPE_CHECKING:
     from callwall.store import Store
 
 workspace_option = click.option("--workspace", metavar="NAME", help="The workspace, if not `default`.")
+
+
+class Time(click.ParamType[int]):
+    """UTC microseconds."""
+
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        from callwall.engine.call import microseconds
+
+        try:
+            moment = datetime.fromisoformat(value.upper())
+        except ValueError:
+            self.fail(f"{value!r} is not a date or time such as 2027-01-04 or 2027-01-04T10:00:00+01:00", param, ctx)
+        return microseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 def admin_of(workspace: str | None, *, create: bool = True) -> "Actor":

@@ -7,7 +7,7 @@ import click
 from callwall.cli.administration import admin_of, workspace_option
 from callwall.cli.reporting import json_option, json_text, print_json, say, stacked, tell
 from callwall.enforcement.approvals.holds import Hold
-from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold, list_holds, read_hold
+from callwall.enforcement.approvals.review import AlreadyDecided, MayNotApprove, decide_hold, list_holds, read_hold
 from callwall.engine.call import moment_of
 
 _STATES = ("pending", "approved", "rejected", "expired", "used", "all")
@@ -68,6 +68,7 @@ _deciding = stacked(
     command.command(),
     click.argument("hold_id", metavar="ID"),
     click.option("--note", default="", help="Logged, and with a rejection told to the agent."),
+    click.option("--as", "user", metavar="USER", help="Decide as this user. The log also names your account."),
     workspace_option,
     json_option,
 )
@@ -85,13 +86,17 @@ def reject(**options: Any) -> None:
     _decide(False, **options)
 
 
-def _decide(approves: bool, hold_id: str, note: str, workspace: str | None, as_json: bool) -> None:
+def _decide(approves: bool, hold_id: str, note: str, user: str | None, workspace: str | None, as_json: bool) -> None:
+    from callwall.admin.identity.users import acting_as
     from callwall.jobs.in_process import send_waiting_notifications
 
     admin = admin_of(workspace)
+    actor = acting_as(admin, user) if user else admin
+    actor.require("reviewer")
+    reviewer = f"{actor.name} (by {admin.name})" if user else admin.name
     try:
-        hold = decide_hold(admin.store, admin.workspace, hold_id, approves, admin.name, note)
-    except AlreadyDecided as error:
+        hold = decide_hold(admin.store, admin.workspace, hold_id, approves, reviewer, note, person=actor.person)
+    except (AlreadyDecided, MayNotApprove) as error:
         say(str(error), err=True)
         raise SystemExit(1) from None
     send_waiting_notifications(admin.store)
@@ -107,7 +112,10 @@ def _describe(hold: Hold, longest: int | None) -> None:
         "arguments": "(erased)" if hold.arguments is None else json_text(hold.arguments, longest),
         "context": json_text(hold.context, longest) if hold.context else "",
         "reason": hold.reason,
-        "agent": hold.agent,
+        "person": hold.person,
+        "key": hold.key_name,
+        "agent (claimed)" if hold.claimed else "agent": hold.agent,
+        "approvers": ", ".join(hold.approvers or ()),
         "run": hold.run_id,
         "reviewer": hold.reviewer,
         "note": hold.note,

@@ -2,49 +2,40 @@
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import closing
-from datetime import UTC, datetime
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 import click
 from msgspec import structs
 
 from callwall.admin.actor import Actor
-from callwall.cli.administration import admin_of, command_store, workspace_option
+from callwall.cli.administration import Time, admin_of, command_store, workspace_option
 from callwall.cli.reporting import json_option, print_json, progress, say, stacked, tell, with_progress
-from callwall.engine.call import microseconds
 from callwall.errors import UserError
 from callwall.ids import DAY, now
 from callwall.plurals import counted
+from callwall.policy.model import Severity, Stage
 from callwall.store import Store
 from callwall.store.audit.checkpoints import read_checkpoints
-from callwall.store.audit.export import csv_lines, json_lines
+from callwall.store.audit.export import FORMATS
 from callwall.store.audit.retention import erase_arguments, prune_log
 from callwall.store.audit.rotation import rotate_secret
 from callwall.store.audit.verify import Verification, logged_workspaces, verify_log
+from callwall.store.db.database import storable
 from callwall.store.home import home_directory
+from callwall.store.log.chain import seq_of
 from callwall.store.log.events import Event
 from callwall.store.opening import FILE_NAME, NoStore, database_url, open_copy
-from callwall.store.query.search import EventFilter, iter_events, read_event
-from callwall.store.tables import WORKSPACES
+from callwall.store.query.search import EventFilter, events_after, iter_events, read_event
+from callwall.store.tables import AGENT_KEYS, POLICIES, WORKSPACES
 from callwall.store.transfer import is_retired
 
 _VERDICTS = ("allow", "audit", "sanitize", "pending_approval", "deny")
+_FOLLOW_SECONDS = 0.5
 all_workspaces_option = click.option("--workspace", help="Only this workspace.  [default: all]")
-
-
-class Time(click.ParamType[int]):
-    """UTC microseconds."""
-
-    name = "time"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        try:
-            moment = datetime.fromisoformat(value.upper())
-        except ValueError:
-            self.fail(f"{value!r} is not a date or time such as 2027-01-04 or 2027-01-04T10:00:00+01:00", param, ctx)
-        return microseconds(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
 
 
 filter_options = stacked(
@@ -54,6 +45,14 @@ filter_options = stacked(
     click.option("--approval", "approval_id", metavar="ID", help="The events of one hold."),
     click.option("--verdict", type=click.Choice(_VERDICTS)),
     click.option("--kind", type=click.Choice(["decision", "hold", "change", "spend"])),
+    click.option("--rule", help="The events that this rule decided or matched."),
+    click.option("--guard"),
+    click.option("--stage", type=click.Choice(get_args(Stage))),
+    click.option("--severity", type=click.Choice(get_args(Severity))),
+    click.option("--key", "key_id", metavar="NAME|ID"),
+    click.option("--policy", "policy_id", metavar="NAME|ID"),
+    click.option("--alert", flag_value=True, default=None, help="Only alerts."),
+    click.option("--shadowed", flag_value=True, default=None, help="Only shadow findings."),
     click.option("--since", type=Time(), help="Events at or after this time."),
     click.option("--until", type=Time(), help="Events before this time (UTC unless it has an offset)."),
 )
@@ -130,27 +129,80 @@ def _report(name: str, result: Verification) -> None:
         say(f"  under no checkpoint yet: {result.unchecked:,}; `callwall audit checkpoint` makes one", fg="yellow")
 
 
-def _matching(admin: Actor, filters: dict[str, Any]) -> Iterator[Event]:
-    return iter_events(admin.store, admin.workspace, EventFilter(**filters))
+def _wanted(admin: Actor, filters: dict[str, Any]) -> EventFilter:
+    """A key or a policy may be given by its name, even one that is gone."""
+    with admin.store.read() as tx:
+        for field, table in (("key_id", AGENT_KEYS), ("policy_id", POLICIES)):
+            named = table.where(tx, workspace=admin.workspace, name=storable(filters[field] or "")).tuples("id")
+            ids = sorted(each for (each,) in named)
+            if len(ids) > 1:
+                raise UserError(f"several are named `{filters[field]}`; give one of their ids: {', '.join(ids)}")
+            filters = filters | {field: ids[0] if ids else filters[field]}
+    return EventFilter(**filters)
+
+
+def _position(text: str, where: str) -> int:
+    if (seq := seq_of(text.strip())) is None:
+        raise UserError(f"{where} must hold an event's `seq` or its id")
+    return seq
+
+
+def _feed(admin: Actor, wanted: EventFilter, cursor: Path | None, follow: bool) -> Iterator[Event]:
+    """The cursor moves only past what has been written out, so a crash may repeat events but skips none."""
+    while True:
+        with admin.store.read() as tx:
+            pruned = WORKSPACES.where(tx, id=admin.workspace).scalar("anchor_seq")
+        if wanted.after and wanted.after < pruned:
+            say(f"Events {wanted.after + 1} to {pruned} were pruned before they were exported.", err=True)
+        page = events_after(admin.store, admin.workspace, wanted)
+        yield from page.items
+        sys.stdout.buffer.flush()
+        if page.next != wanted.after:
+            wanted = structs.replace(wanted, after=page.next)
+            if cursor:
+                draft = cursor.with_name(f"{cursor.name}.new")
+                draft.write_text(f"{page.next}\n")
+                draft.replace(cursor)
+        elif follow:
+            time.sleep(_FOLLOW_SECONDS)
+        else:
+            return
 
 
 @command.command()
-@click.option("--format", "form", type=click.Choice(["jsonl", "csv"]), default="jsonl", show_default=True)
+@click.option("--format", "form", type=click.Choice(list(FORMATS)), default="jsonl", show_default=True)
 @click.option("--json", "form", flag_value="jsonl", hidden=True)
 @click.option("--csv", "form", flag_value="csv", hidden=True)
+@click.option("--after", metavar="SEQ|ID", help="Only the events after this one.")
+@click.option(
+    "--cursor", type=click.Path(dir_okay=False, path_type=Path), help="Go on from this file's position, and update it."
+)
+@click.option("--follow", is_flag=True, help="Keep writing events as they are logged.")
 @filter_options
 @workspace_option
-def export(form: str, workspace: str | None, **filters: Any) -> None:
+def export(
+    form: str, after: str | None, cursor: Path | None, follow: bool, workspace: str | None, **filters: Any
+) -> None:
     """Write events to standard output, oldest first."""
+    filters["after"] = None if after is None else _position(after, "--after")
+    if cursor and cursor.exists():
+        filters["after"] = _position(cursor.read_text("utf-8-sig", "replace"), str(cursor))
+    elif cursor and not cursor.parent.is_dir():
+        raise UserError(f"there is no directory {cursor.parent} to keep the cursor in")
+    events: Iterator[Event] = iter(())
     try:
-        events = _matching(admin_of(workspace, create=False), filters)
+        admin = admin_of(workspace, create=False)
     except NoStore as error:
+        if follow:
+            raise
         say(f"Nothing has been logged: {error}.", err=True)
-        events = iter(())
-    if not sys.stdout.isatty():
+    else:
+        wanted, resumed = _wanted(admin, filters), follow or cursor or after
+        events = _feed(admin, wanted, cursor, follow) if resumed else iter_events(admin.store, admin.workspace, wanted)
+    if not (follow or sys.stdout.isatty()):
         numbered = with_progress(enumerate(events), "Exporting", None, lambda pair: pair[0])
         events = (event for _, event in numbered)
-    for line in csv_lines(events) if form == "csv" else json_lines(events):
+    for line in FORMATS[form].lines(events):
         sys.stdout.buffer.write(line)
 
 
@@ -203,7 +255,8 @@ def erase(event_ids: tuple[str, ...], workspace: str | None, as_json: bool, **fi
             raise UserError(f"there is no event `{event_id}`")
         named.append(event)
     with progress("Erasing", None):
-        erased = erase_arguments(admin.store, admin.workspace, named or _matching(admin, filters), admin.name)
+        events = named or iter_events(admin.store, admin.workspace, _wanted(admin, filters))
+        erased = erase_arguments(admin.store, admin.workspace, events, admin.name)
     tell(as_json, {"erased": erased}, f"Erased the arguments and context of {counted(erased, 'event')}.")
 
 

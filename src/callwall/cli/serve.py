@@ -40,6 +40,7 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
 )
 @click.option("--share-keys-with", multiple=True, metavar="WORKSPACE", help="It may spend the server's provider keys.")
 @click.option("--egress-port", type=_PORT, help="Also run the egress proxy, on this port.")
+@click.option("--egress-host", default="127.0.0.1", help="The proxy's address. It takes agent keys in clear.")
 @click.option("--public-url", envvar="CALLWALL_PUBLIC_URL", help="Where people reach the console, if not the above.")
 @click.option("--tls-cert", "tls_certificate", type=_FILE, help="Serve HTTPS with this PEM certificate chain.")
 @click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
@@ -61,10 +62,10 @@ def command(**given: Any) -> None:
         raise UserError("--tls-key needs --tls-cert")
     if given["otel"] and not (find_spec("opentelemetry") and find_spec("opentelemetry.exporter")):
         raise UserError("--otel needs the `otel` extra: install callwall[otel]")
-    listener, egress = listen(given["host"], given["port"], "--port"), None
+    listener, egress = listen(given["host"], given["port"], "--host or --port"), None
     given["port"] = listener.getsockname()[1]
     if given["egress_port"] is not None:
-        egress = listen(given["host"], given["egress_port"], "--egress-port")
+        egress = listen(given["egress_host"], given["egress_port"], "--egress-host or --egress-port")
         given["egress_port"] = egress.getsockname()[1]
     options = ServerOptions(**given)
     _announce(options, _prepare_store(options))
@@ -87,13 +88,12 @@ def _prepare_store(options: ServerOptions) -> list[str]:
     from callwall.enforcement.client.policy_files import PolicyFile
     from callwall.server.management.site import Site
     from callwall.store import open_store
-    from callwall.store.settings import record_served_url
+    from callwall.store.settings import record_server
 
     Site(options.url)
     with closing(open_store()) as store:
-        record_served_url(store, options.url)
-        if options.policy:
-            files.serve_file(store, PolicyFile(options.policy).load())
+        served = files.serve_file(store, PolicyFile(options.policy).load()).id if options.policy else None
+        record_server(store, options.url, served)
         admin = local_admin(store)
         steps = {
             "callwall user add NAME --role admin   # prints a link that signs you in": users.has_users(store),
@@ -117,7 +117,7 @@ def _announce(options: ServerOptions, steps: list[str]) -> None:
         f"  MCP gateway   {url}/api/v1/firewall/mcp",
     ]
     if options.egress_port:
-        lines.append(f"  egress proxy  port {options.egress_port}")
+        lines.append(f"  egress proxy  {options.egress_host}, port {options.egress_port}")
     if options.policy:
         lines.append(f"  policy        {os.path.abspath(options.policy)}")
     if steps:

@@ -4,14 +4,14 @@ import click
 from msgspec import structs
 
 from callwall.admin import workspaces
-from callwall.admin.actor import Actor
+from callwall.admin.actor import ROLES, Actor
 from callwall.admin.identity import users
 from callwall.admin.identity.sign_in import link_url
 from callwall.cli.administration import admin_of, print_table, workspace_option
 from callwall.cli.reporting import json_option, print_json, say
 from callwall.store.settings import console_url
 
-_ROLE = click.Choice(["member", "reviewer", "developer", "admin"], case_sensitive=False)
+_ROLE = click.Choice(ROLES, case_sensitive=False)
 
 
 @click.group("user")
@@ -55,8 +55,8 @@ def list_(workspace: str | None, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        rows = ((user.id, user.name, user.role, user.created_at.date()) for user in found)
-        print_table(("ID", "NAME", "ROLE", "CREATED"), rows)
+        rows = ((user.id, user.name, user.role, user.slack_id, user.created_at.date()) for user in found)
+        print_table(("ID", "NAME", "ROLE", "SLACK", "CREATED"), rows)
 
 
 @command.command()
@@ -89,9 +89,19 @@ def role(name: str, role: str, workspace: str | None) -> None:
 
 @command.command()
 @click.argument("name")
+@click.argument("member_id")
+@workspace_option
+def slack(name: str, member_id: str, workspace: str | None) -> None:
+    """Count this Slack member's clicks as the user's. An empty MEMBER_ID ends that."""
+    user = users.set_slack_id(admin_of(workspace), name, member_id)
+    say(f"`{user.name}` is {user.slack_id or 'nobody'} in Slack.")
+
+
+@command.command()
+@click.argument("name")
 @workspace_option
 def remove(name: str, workspace: str | None) -> None:
-    """Remove a user, with their tokens and sessions."""
+    """Remove a user, with their tokens and sessions, and revoke the keys that they own."""
 
     users.remove_user(admin_of(workspace), name)
     say(f"Removed `{name}`.")

@@ -54,6 +54,11 @@ class CallerContext(Struct, frozen=True):
     agent: str | None
     installation: "Installation | None" = None  # set in the caller's own process, where it is whoever it says
     offered: dict[Any, Any] = {}  # see `RequestEvaluation`
+    person: str = ""  # the key's owner
+    expires_at: int | None = None
+
+    def expired(self, at: int) -> bool:
+        return self.expires_at is not None and self.expires_at <= at
 
     def admit(self, call: Call, at: int) -> Call:
         """The call with its time, its caller, and the findings of the workspace."""
@@ -64,6 +69,8 @@ class CallerContext(Struct, frozen=True):
             call.installation = self.installation
         if self.live.fault:
             call.findings = (fault(self.live.fault, cause="configuration"), *call.findings)
+        if self.expires_at and self.expired(at):  # a connection can outlast the key that opened it
+            call.findings = (fault(f"the key `{self.key_name}` has expired", cause="configuration"), *call.findings)
         for name in (agent or stated, self.key_name) if configuration.suspended else ():
             if name in configuration.suspended:
                 why = configuration.suspended[name]

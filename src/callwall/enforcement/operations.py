@@ -24,7 +24,7 @@ from callwall.readers.json_text import canonical_json, write_json
 from callwall.readers.place import KnownLinks
 from callwall.readers.regex import utf8
 from callwall.store import Store, new_id
-from callwall.store.log.events import Event, rfc3339
+from callwall.store.log.events import Event, caller_facts, rfc3339
 from callwall.store.log.redaction import Logged, loggable_name, loggable_text, logged
 
 _NOTHING = Logged("", False, False)
@@ -171,6 +171,8 @@ class DecideCall:
             policy_version=live.version,
             cost=call.cost,
             claimed=call.claimed_agent is not None,
+            person=loggable_name(self.caller.person),
+            key_name=loggable_name(self.caller.key_name),
             cause=decision.cause,
             shadowed=decision.shadowed,
             masked=decision.masked or decision.logged is not decision.arguments or arguments.masked or context.masked,
@@ -277,9 +279,11 @@ def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
 
 def _notification(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:
     arguments = event.arguments[:_NOTIFIED_ARGUMENTS] + "…" * (len(event.arguments) > _NOTIFIED_ARGUMENTS)
-    facts = {"Verdict": event.verdict, "Agent": event.agent, "Run": event.run_id, "Rule": event.rule}
-    facts |= {"Destination": event.destination, "Expires": expires, "Arguments": arguments}
+    facts = {"Verdict": event.verdict, **caller_facts(event.person, event.key_name, event.agent, event.claimed)}
+    facts |= {"Run": event.run_id, "Rule": event.rule, "Destination": event.destination}
+    facts |= {"Expires": expires, "Arguments": arguments}
     names = ("event_id", "approval_id", "tool", "stage", "agent", "run_id", "verdict", "would_verdict", "rule", "guard")
-    data = {name: getattr(event, name) or None for name in names} | {"expires_at": expires or None}
+    data = {name: getattr(event, name) or None for name in (*names, "person", "key_id", "key_name")}
+    data |= {"claimed": event.claimed, "expires_at": expires or None}
     subject = event.approval_id if topic == "hold" else ""
     return Notification(topic, title, event.reason, facts, path, event.severity or None, subject, data=data)

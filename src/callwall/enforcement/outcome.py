@@ -39,8 +39,8 @@ class Overloaded(Unavailable):
 
 
 class KeyRevoked(Unavailable):
-    def __init__(self) -> None:
-        super().__init__("this agent key has been revoked")
+    def __init__(self, fate: str = "been revoked") -> None:
+        super().__init__(f"this agent key has {fate}")
 
 
 class LinksNeeded(Unavailable):

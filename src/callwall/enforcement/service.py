@@ -95,12 +95,15 @@ class DecisionService:
     def key_caller(self, token: str) -> CallerContext | None:
         with self.store.read() as tx:
             keys = AGENT_KEYS.where(tx, digest=token_digest(token), revoked_at=None)
-            if not (found := keys.tuples("id", "workspace", "name", "agent", "policy_id")):
+            if not (found := keys.tuples("id", "workspace", "name", "agent", "policy_id", "owner", "expires_at")):
                 self.store.check_same(tx)
                 return None
-            key_id, workspace, name, agent, policy_id = found[0]
+            key_id, workspace, name, agent, policy_id, owner, expires_at = found[0]
             live = self._policies.governing(tx, workspace, policy_id)
-            return CallerContext(self._configuration(tx, workspace), live, key_id, name, agent or None)
+            configuration = self._configuration(tx, workspace)
+        return CallerContext(
+            configuration, live, key_id, name, agent or None, person=owner or "", expires_at=expires_at
+        )
 
     def _configuration(self, tx: Transaction, workspace: str) -> Configuration:
         epoch = WORKSPACES.where(tx, id=workspace).scalar("epoch")

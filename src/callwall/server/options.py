@@ -12,6 +12,7 @@ class ServerOptions(Struct, frozen=True, kw_only=True):
     policy: str | None = None
     upstreams: dict[str, str] = field(default_factory=dict)
     share_keys_with: tuple[str, ...] = ()
+    egress_host: str = "127.0.0.1"
     egress_port: int | None = None
     public_url: str | None = None
     tls_certificate: str | None = None

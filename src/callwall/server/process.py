@@ -21,13 +21,13 @@ Pages = Callable[[], Sequence[Any]]
 _BACKLOG = 4096
 
 
-def listen(host: str, port: int, flag: str) -> socket.socket:
+def listen(host: str, port: int, flags: str) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
-        raise UserError(f"cannot listen on {host}:{port}: {cause}; choose another with --host or {flag}") from None
+        raise UserError(f"cannot listen on {host}:{port}: {cause}; choose another with {flags}") from None
 
 
 def check_tls(certificate: str, key: str | None) -> None:

@@ -9,9 +9,9 @@ from callwall.errors import UserError
 from callwall.ids import DEFAULT_WORKSPACE
 from callwall.store.db.database import Transaction
 from callwall.store.store import Store
-from callwall.store.tables import SETTINGS
+from callwall.store.tables import POLICIES, SETTINGS
 
-_SERVED_URL = "served_url"
+_SERVED_URL, _SERVED_POLICY = "served_url", "served_policy"
 
 
 class Settings(Struct, frozen=True):
@@ -38,10 +38,17 @@ def write_settings(tx: Transaction, workspace: str, changes: dict[str, Any]) -> 
     return read_settings(tx, workspace)
 
 
-def record_served_url(store: Store, url: str) -> None:
-    """Where the last server to start can be reached, for processes that send links to it."""
+def record_server(store: Store, url: str, policy_id: str | None = None) -> None:
+    """Where the last server to start can be reached, for links to it, and what its `--policy` file became."""
     with store.write() as tx:
-        _write(tx, DEFAULT_WORKSPACE, {_SERVED_URL: url})
+        _write(tx, DEFAULT_WORKSPACE, {_SERVED_URL: url, _SERVED_POLICY: policy_id})
+
+
+def served_policy(tx: Transaction, workspace: str) -> str | None:
+    """The id of the policy that `serve --policy` keeps in force, unless the command line has replaced it since."""
+    stored = SETTINGS.where(tx, workspace=workspace, name=_SERVED_POLICY).scalar("value")
+    served: str | None = POLICIES.where(tx, id=stored and msgspec.json.decode(stored), is_default=True).scalar("id")
+    return served
 
 
 def console_url(tx: Transaction, workspace: str) -> str:

@@ -15,7 +15,7 @@ async def agent_client(keys: AgentKeys, key: str | None) -> KeyClient:
         raise HttpError(401, "unauthorized", "send an agent key as `Authorization: Bearer KEY`", _CHALLENGE)
     firewall = await keys.authenticate_async(key)
     if firewall is None:
-        message = "this is not a valid agent key; `callwall key add NAME` makes one"
+        message = "this is not a valid agent key: it is unknown, revoked or expired; `callwall key add NAME` makes one"
         raise HttpError(401, "unauthorized", message, _CHALLENGE)
     return firewall
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from callwall.admin.actor import ROLES
+from callwall.admin.actor import RIGHTS
 from callwall.admin.identity import sign_in, users
 from callwall.console.app import console_routes
 from callwall.server.management.routing import PREFIX
@@ -18,7 +18,8 @@ LEAST_ROLE = {
     r"\w+ /(users|workspaces|notice-targets|upstreams|settings/callback-secret)(/.*)?": "admin",
     r"POST /policies/\{policy_id\}/detach": "admin",
     r"\w+ /approvals(/.*)?": "reviewer",
-    r"\w+ /(events|trace|keys|agents|suspensions|policies/\{policy_id\}/(shadow|trial|status))(/.*)?": "developer",
+    r"GET /(events|trace|keys)(/.*)?": "auditor",
+    r"\w+ /(keys|agents|suspensions|policies/\{policy_id\}/(shadow|trial|status))(/.*)?": "developer",
     r"GET /(policies|rules|presets|templates|discovered-tools|settings|anomalies|attention)(/.*)?": "member",
     r"GET /(mcp_servers|withheld-tools|skills)(/.*)?": "member",
     r"(POST|PUT|DELETE) /(policies|rules|templates|test|simulate|compare|lint|learn|settings)(/.*)?": "developer",
@@ -70,7 +71,7 @@ def test_each_route_takes_its_role_and_those_above(whole):
             needed = least_role(method, path, handler)
             if needed:
                 status = send(whole, method, path, token, own if "/tokens" in path else {}).status_code
-                allowed = ROLES.index(role) >= ROLES.index(needed)
+                allowed = needed in RIGHTS[role]
                 assert (status < 500 and status not in (401, 403)) if allowed else status == 403, (role, method, path)
 
 

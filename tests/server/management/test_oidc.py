@@ -123,6 +123,27 @@ def test_a_faulty_answer_signs_nobody_in(api, provider, caplog):
     assert "the-client-secret" not in caplog.text
 
 
+def test_entra_id_signs_a_member_in_by_the_name_that_the_tenant_gave(api, provider, caplog):
+    entra = {"tid": "tenant", "oid": "object", "ver": "2.0", "email_verified": None}
+    guest, other = {"idp": "https://sts.windows.net/another-tenant/"}, "other@example.com"
+    for claims, name in (
+        ({"preferred_username": EMAIL.upper(), "email": None}, EMAIL),
+        ({"preferred_username": EMAIL, "email": other}, EMAIL),
+        ({"upn": EMAIL, "ver": "1.0"}, EMAIL),
+        ({"preferred_username": other, "email": EMAIL}, None),
+        ({"preferred_username": other, "email": EMAIL, "xms_edov": False}, None),
+        ({"preferred_username": other, "email": EMAIL, "xms_edov": True}, EMAIL),
+        ({"preferred_username": EMAIL, **guest}, None),
+        ({"preferred_username": EMAIL, "acct": 1}, None),
+        ({"email": EMAIL, "xms_edov": True, **guest}, EMAIL),
+        ({"preferred_username": EMAIL, "oid": None}, None),
+        ({"preferred_username": EMAIL, "sub": "2"}, None),
+    ):
+        provider.claims = entra | claims
+        assert sign_in(api, provider)[1] == name, claims
+    assert "a guest of the tenant needs" in caplog.text
+
+
 def test_a_provider_that_is_down_is_a_failed_sign_in(api, provider):
     provider.shutdown()
     provider.server_close()
@@ -135,6 +156,9 @@ def test_settings_are_checked_at_the_start(monkeypatch):
         Site(URL)
     monkeypatch.setenv("CALLWALL_OIDC_CLIENT_ID", "wall")
     with pytest.raises(UserError, match="must be an https URL"):
+        Site(URL)
+    monkeypatch.setenv("CALLWALL_OIDC_ISSUER", "https://login.microsoftonline.com/common/v2.0")
+    with pytest.raises(UserError, match="must name your own tenant"):
         Site(URL)
 
 

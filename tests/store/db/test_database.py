@@ -9,7 +9,7 @@ import pytest
 from callwall.errors import UserError
 from callwall.store import open_store
 from callwall.store.db.database import AlreadyExists, Busy, StoreError, UnstorableText, storable
-from callwall.store.settings import console_url, read_settings, record_served_url
+from callwall.store.settings import console_url, read_settings, record_server
 from tests.support.enforcing import WORKSPACE, change_settings, count, events, run_sql
 
 
@@ -177,7 +177,7 @@ def test_encryption_is_bound_to_its_purpose():
 
 
 def test_settings_are_checked(store):
-    record_served_url(store, "http://127.0.0.1:9/")
+    record_server(store, "http://127.0.0.1:9/")
     with store.read() as tx:
         assert console_url(tx, WORKSPACE) == "http://127.0.0.1:9"
     change_settings(store, hold_seconds=60, public_url="https://wall.example")

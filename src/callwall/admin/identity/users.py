@@ -1,5 +1,6 @@
 """A workspace's users, their roles, passwords, access tokens and sign-in links."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +13,7 @@ from callwall.admin.identity.passwords import hash_password, try_password
 from callwall.admin.names import checked_name, folded
 from callwall.store import Store, new_id, now
 from callwall.store.db.database import Transaction
-from callwall.store.tables import CREDENTIALS, USERS, other_than
+from callwall.store.tables import AGENT_KEYS, CREDENTIALS, USERS, other_than
 
 MAX_USER_NAME = 254  # an e-mail address
 
@@ -22,6 +23,7 @@ class User(Struct, frozen=True):
     name: str
     role: Role
     has_password: bool
+    slack_id: str | None
     created_at: datetime
 
 
@@ -88,13 +90,39 @@ def set_role(actor: Actor, user_id: str, role: str) -> User:
     return changed
 
 
+def set_slack_id(actor: Actor, user_id: str, slack_id: str | None) -> User:
+    """Says whose clicks in Slack are this user's."""
+    details: dict[str, Any] = {}
+    with actor.changing("admin", "user.slack", details) as tx:
+        user, slack_id = _find(tx, actor, user_id), (slack_id or "").strip().upper() or None
+        if slack_id and not re.fullmatch(r"[UW][A-Z0-9]{2,30}", slack_id):
+            raise Invalid("a Slack member ID looks like U012AB3CD: see `Copy member ID` in their profile", "slack_id")
+        others = USERS.where(tx, workspace=actor.workspace, slack_id=slack_id or "", id=other_than(user.id))
+        if other := others.scalar("name"):
+            raise Conflict(f"that Slack member ID belongs to `{other}`", code="name_taken")
+        details |= {"user": user.name, "slack_id": slack_id}
+        USERS.where(tx, id=user.id).update(slack_id=slack_id)
+        return _find(tx, actor, user.id)
+
+
+def acting_as(actor: Actor, user: str) -> Actor:
+    """For the command line, which could as well make that user a token."""
+    actor.require_operator("acting as another user")
+    found = get_user(actor, user)
+    return structs.replace(actor, name=found.name, role=found.role, user_id=found.id)
+
+
 def remove_user(actor: Actor, user_id: str) -> None:
-    """Remove a user, with their tokens and sessions."""
+    """Remove a user, with their tokens and sessions, and revoke the agent keys that they own."""
     details: dict[str, Any] = {}
     with actor.changing("admin", "user.remove", details) as tx:
         user = _find(tx, actor, user_id)
         _keep_an_admin(tx, actor, user)
         details["user"] = user.name
+        owned = AGENT_KEYS.where(tx, workspace=actor.workspace, owner=user.name, revoked_at=None)
+        if keys := [key_id for (key_id,) in owned.tuples("id")]:
+            details["revoked_keys"] = keys
+            owned.update(revoked_at=now())
         CREDENTIALS.where(tx, user_id=user.id).delete()
         USERS.where(tx, id=user.id).delete()
 

@@ -34,6 +34,7 @@ from callwall.policy.write.documents import document_data, rule_data
 from callwall.readers.json_text import write_json
 from callwall.store import new_id, now
 from callwall.store.db.database import Transaction, storable
+from callwall.store.settings import served_policy
 from callwall.store.tables import AGENT_KEYS, POLICIES, POLICY_VERSIONS, RULE_ID_RANGES
 from callwall.store.tables.policies import copy_version, last_rule_id, policies_state
 
@@ -173,9 +174,11 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], PolicyChanges], re
     with suppress(_Rehearsed), actor.changing("developer", action, details) as tx:
         if policies_state(tx, actor.workspace) != state:
             raise _Overtaken
-        former = _default(tx, actor)
+        former, served = _default(tx, actor), served_policy(tx, actor.workspace)
         logged = [_remove(tx, actor, policy) for policy in plan.removals] + _write_all(tx, actor, changed)
         details |= logged[0] if len(logged) == 1 else {"policies": logged}
+        if former and former.id == served and actor.proof != "local":
+            _protect_served_file(tx, actor, former)
         if former:
             _protect_followers(tx, actor, former)
         if rehearse:
@@ -188,6 +191,16 @@ def _attempt(actor: Actor, action: str, draw_up: Callable[[], PolicyChanges], re
 
 def _default(tx: Transaction, actor: Actor) -> PolicySummary | None:
     return next(iter(summaries(tx, actor, is_default=True, enabled=True)), None)
+
+
+def _protect_served_file(tx: Transaction, actor: Actor, served: PolicySummary) -> None:
+    present = _default(tx, actor)
+    if present is None or (present.id, present.source) != (served.id, served.source):
+        raise Conflict(
+            f"the server was started with `--policy {served.source}`, so `{served.name}` stays the default;"
+            " edit that file, or start the server without it",
+            code="read_only",
+        )
 
 
 def _protect_followers(tx: Transaction, actor: Actor, former: PolicySummary) -> None:

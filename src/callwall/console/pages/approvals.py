@@ -21,7 +21,7 @@ def list_holds(visit: PageRequest) -> Answer:
     return visit.show(
         "parts/holds.html" if visit.wants_part else "approvals.html",
         holds=holds,
-        askers=approvals.who_asked(visit.actor, holds),
+        askers=[*map(approvals.who_asked, holds)],
         only_waiting=waiting,
         older=holds[-1].id if more else None,
     )

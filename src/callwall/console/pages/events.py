@@ -1,10 +1,13 @@
 """The log: a live, filtered list, and one event with its seal."""
 
+from itertools import islice
 from typing import Any
 
 from litestar import MediaType, Response
+from litestar.response import Stream
 
 from callwall.admin import events
+from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
 from callwall.admin.in_force import policy_of_key
 from callwall.admin.policies import policies, versions
@@ -13,9 +16,11 @@ from callwall.console.visit import Answer, PageRequest
 from callwall.ids import DAY, HOUR
 from callwall.plurals import counted
 from callwall.store import now
+from callwall.store.audit.export import FORMATS
 from callwall.store.query.search import EventFilter
 
 _PAGE = 50
+_LINES_PER_CHUNK = 256
 PERIODS = {"1h": HOUR, "24h": DAY, "7d": 7 * DAY, "30d": 30 * DAY}
 _EXACT = ("verdict", "stage", "tool", "agent", "rule", "guard", "run_id", "key_id", "policy_id", "approval_id")
 _SHOWN: dict[str, dict[str, Any]] = {
@@ -27,7 +32,7 @@ _SHOWN: dict[str, dict[str, Any]] = {
 }
 
 
-@page("/events", "developer")
+@page("/events", "auditor")
 def list_events(visit: PageRequest) -> Answer:
     query = {name: text for name in (*_EXACT, "show", "period", "since", "until") if (text := visit.asked(name))}
     wanted = _filter(visit)
@@ -37,10 +42,22 @@ def list_events(visit: PageRequest) -> Answer:
     return visit.show(template, found=found, query=query, live=live, key_names=key_names(visit))
 
 
-@page("/events/count", "developer")
+@page("/events/count", "auditor")
 def count_events(visit: PageRequest) -> Answer:
     count, whole = events.count_events(visit.actor, _filter(visit))
     return Response(f"{'' if whole else 'At least '}{counted(count, 'event')}".encode(), media_type=MediaType.TEXT)
+
+
+@page("/events/export", "auditor")
+def export_events(visit: PageRequest) -> Answer:
+    name = visit.asked("format") or "jsonl"
+    if name not in FORMATS:
+        raise Invalid(f"`format` must be one of {', '.join(FORMATS)}", "format")
+    form = FORMATS[name]
+    lines = form.lines(events.iter_events(visit.actor, _filter(visit)))
+    chunks = iter(lambda: b"".join(islice(lines, _LINES_PER_CHUNK)), b"")
+    headers = {"content-disposition": f'attachment; filename="callwall-events{form.suffix}"'}
+    return Stream(chunks, media_type=form.media_type, headers=headers)  # type: ignore[return-value]
 
 
 def _filter(visit: PageRequest) -> EventFilter:
@@ -58,7 +75,7 @@ def key_names(visit: PageRequest) -> dict[str, str]:
     return {key.id: key.name for key in keys.list_keys(visit.actor)}
 
 
-@page("/events/{event_id:str}", "developer")
+@page("/events/{event_id:str}", "auditor")
 def show_event(visit: PageRequest, event_id: str) -> Answer:
     actor = visit.actor
     event = events.read_event(actor, event_id, damaged=True)
@@ -80,7 +97,7 @@ def show_event(visit: PageRequest, event_id: str) -> Answer:
     )
 
 
-@action("/log/verify", "admin", once=False)
+@action("/log/verify", "auditor", once=False)
 def verify_log(visit: PageRequest) -> Answer:
     verification = events.verify_log(visit.actor)
     last = events.find_events(visit.actor, limit=1, before=(verification.seq or 0) + 1, damaged=True).items

@@ -1,22 +1,27 @@
 """Agent keys, and suspending an agent."""
 
-from callwall.admin import agents, events
+from callwall.admin import agents
+from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
 from callwall.admin.in_force import keys_without_policy, named_keys, policy_of_key
 from callwall.console.pages.policies import confirm, policy_choices
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
+from callwall.engine.call import moment_of
+from callwall.ids import DAY, now
 from callwall.readers.secrets import mask_for_log
+
+_LIFETIMES = {"": "Never", **{str(days): f"In {days} days" for days in (7, 30, 90, 365)}}
 
 
 @page("/keys", "developer")
 def list_keys(visit: PageRequest, key_id: str = "", secret: str = "") -> Answer:
     return visit.show(
         "keys.html",
-        keys=sorted(keys.list_keys(visit.actor), key=lambda key: key.revoked_at is not None),
+        keys=sorted(keys.with_last_use(visit.actor, keys.list_keys(visit.actor)), key=lambda key: not key.live),
         policies={"": "The default policy", **policy_choices(visit)},
         suspended=agents.list_suspended(visit.actor),
-        last_calls={total.value: total.last_at for total in events.totals(visit.actor, "key_id")},
+        LIFETIMES=_LIFETIMES,
         secret=secret,
     )
 
@@ -24,7 +29,10 @@ def list_keys(visit: PageRequest, key_id: str = "", secret: str = "") -> Answer:
 @action("/keys", "developer", form_on=list_keys)
 def add_key(visit: PageRequest) -> Answer:
     agent, policy_id = visit.typed("agent").strip() or None, visit.typed("policy_id") or None
-    _, secret = keys.add_key(visit.actor, visit.typed("name"), agent, policy_id)
+    if (days := visit.typed("days")) not in _LIFETIMES:
+        raise Invalid("choose when the key expires", "days")
+    owner, end = visit.typed("owner").strip(), moment_of(now() + int(days) * DAY) if days else None
+    _, secret = keys.add_key(visit.actor, visit.typed("name"), agent, policy_id, owner=owner, expires_at=end)
     visit.form.clear()
     return list_keys(visit, secret=secret)
 

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from callwall.admin.actor import Actor
+from callwall.admin.actor import RIGHTS, Actor
 from callwall.admin.identity import sign_in, users
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 
 ROLES = {
     "member": "Reads policies, tools and settings.",
-    "reviewer": "Also approves and rejects held calls.",
-    "developer": "Also edits policies and keys, and reads the log.",
+    "auditor": "A member who reads, exports and verifies the log, and changes nothing.",
+    "reviewer": "A member who approves and rejects held calls.",
+    "developer": "Does all of that, and edits policies and keys.",
     "admin": "Also manages people, credentials and notifications.",
 }
 
@@ -47,7 +48,15 @@ def set_role(visit: PageRequest, user_id: str) -> Answer:
     return visit.go("/" if user_id == visit.actor.user_id else "/members", f"`{user.name}` has the role {user.role}.")
 
 
+@action("/members/slack", "admin", form_on=list_members)
+def set_slack_id(visit: PageRequest) -> Answer:
+    user = users.set_slack_id(visit.actor, visit.typed("member"), visit.typed("slack_id"))
+    reviews = not user.slack_id or "reviewer" in RIGHTS[user.role]
+    caveats = [] if reviews else [f"The role {user.role} decides no held call, so their clicks are refused."]
+    return visit.go("/members", f"`{user.name}` is {user.slack_id or 'nobody'} in Slack.", caveats)
+
+
 @action("/members/{user_id:str}/remove", "admin", form_on=list_members)
 def remove_member(visit: PageRequest, user_id: str) -> Answer:
     users.remove_user(visit.actor, user_id)
-    return visit.go("/members", "Removed, with their sessions and tokens.")
+    return visit.go("/members", "Removed, with their sessions and tokens. Any key that they owned is revoked.")

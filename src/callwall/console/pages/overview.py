@@ -36,12 +36,12 @@ def show_overview(visit: PageRequest) -> Answer:
     actor = visit.actor
     name = visit.asked("period") if visit.asked("period") in PERIODS else "24h"
     return visit.show(
-        "parts/traffic.html" if visit.wants_part and actor.can("developer") else "overview.html",
+        "parts/traffic.html" if visit.wants_part and actor.can("auditor") else "overview.html",
         PERIODS=PERIODS,
         period=name,
         policies=policies.list_policies(actor),
         concerns=[] if visit.wants_part else attention.list_concerns(actor),
-        traffic=_traffic(visit, PERIODS[name]) if actor.can("developer") else None,
+        traffic=_traffic(visit, PERIODS[name]) if actor.can("auditor") else None,
     )
 
 

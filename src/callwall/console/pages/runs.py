@@ -15,7 +15,7 @@ _RUNS_PER_PAGE = 50
 _EVENTS_PER_PAGE = 100
 
 
-@page("/runs", "developer")
+@page("/runs", "auditor")
 def list_runs(visit: PageRequest) -> Answer:
     found = events.list_runs(
         visit.actor,
@@ -30,7 +30,7 @@ def list_runs(visit: PageRequest) -> Answer:
     return visit.show("runs.html", found=found, holds=holds)
 
 
-@page("/run", "developer")
+@page("/run", "auditor")
 def show_run(visit: PageRequest) -> Answer:
     """A run's id is any text that a caller chose, so it travels in the query."""
     run_id, key_id = visit.asked("id"), visit.asked("key")

@@ -9,7 +9,7 @@ from msgspec import Struct
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from callwall.enforcement.approvals.holds import Hold
-from callwall.enforcement.approvals.review import decide_hold
+from callwall.enforcement.approvals.review import MayNotApprove, decide_hold
 from callwall.errors import UserError
 from callwall.readers.json_text import read_json
 from callwall.store import Store
@@ -56,4 +56,8 @@ def receive_callback(store: Store, hold_id: str, headers: dict[str, str], body: 
     if verdict.approval_id != hold_id:
         raise CallbackRefused(400, "the body names another hold than the URL")
     reviewer = f"{verdict.reviewer} (by callback)" if verdict.reviewer else "callback"
-    return decide_hold(store, workspace, hold_id, verdict.decision == "approve", reviewer, verdict.note or "")
+    approve, note = verdict.decision == "approve", verdict.note or ""
+    try:
+        return decide_hold(store, workspace, hold_id, approve, reviewer, note, person=verdict.reviewer or "")
+    except MayNotApprove as error:
+        raise CallbackRefused(403, str(error)) from None

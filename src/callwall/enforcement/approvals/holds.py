@@ -10,13 +10,16 @@ from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store
 from callwall.store.db.database import Transaction
 from callwall.store.log.chain import Chain
-from callwall.store.log.events import Event, rfc3339
+from callwall.store.log.events import Event, caller_facts, rfc3339
 from callwall.store.tables import HOLDS, NOT_NULL, above, at_most
 
 MAX_OPEN_PER_KEY = 1000
 PURPOSE = "hold"
 # What a hold copies from the event that opened it.
-SUBJECT = ("key_id", "agent", "run_id", "stage", "tool", "reason", "rule", "notes", "guard", "severity")
+SUBJECT = (
+    "key_id", "key_name", "person", "agent", "claimed", "run_id", "stage", "tool", "reason", "rule", "notes", "guard",
+    "severity",
+)  # fmt: skip
 
 
 class Hold(Struct, kw_only=True):
@@ -24,7 +27,10 @@ class Hold(Struct, kw_only=True):
     workspace: str
     state: HoldState
     key_id: str
+    key_name: str
+    person: str  # whose call it is
     agent: str
+    claimed: bool  # the caller gave the agent's name, and no key vouches for it
     run_id: str
     stage: str
     tool: str
@@ -35,12 +41,17 @@ class Hold(Struct, kw_only=True):
     notes: str
     guard: str
     severity: str
+    approvers: list[str] | None  # None where any reviewer may approve
     event_id: str
     created_at: int
     expires_at: int
     reviewer: str
     note: str
     decided_at: int | None
+
+    @property
+    def caller(self) -> dict[str, str]:
+        return caller_facts(self.person, self.key_name, self.agent, self.claimed)
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: None if value == "" else value for name, value in structs.asdict(self).items()}
@@ -109,8 +120,8 @@ def expire(chain: Chain, hold_id: str, at: int) -> None:
 def record_outcome(
     chain: Chain, hold_id: str, state: HoldState, reviewer: str, why: str, at: int, *, announce: bool = True
 ) -> None:
-    (row,) = HOLDS.where(chain.tx, id=hold_id).tuples(*SUBJECT)
-    subject: dict[str, Any] = dict(zip(SUBJECT, row, strict=True), reason=why)
+    (hold,) = HOLDS.where(chain.tx, id=hold_id).find(Hold)
+    subject: dict[str, Any] = {name: getattr(hold, name) for name in SUBJECT} | {"reason": why}
     event = Event(at, "hold", approval_id=hold_id, author=reviewer, action=f"hold.{state}", **subject)
     chain.append(event)
     if announce:
@@ -118,7 +129,7 @@ def record_outcome(
             "hold",
             f"The held call to {event.tool or 'a model'} {'has' if state == 'expired' else 'was'} {state}",
             why,
-            {"Agent": event.agent, "Reviewer": reviewer},
+            hold.caller | {"Reviewer": reviewer},
             f"/approvals/{hold_id}",
             subject=hold_id,
             resolved=True,

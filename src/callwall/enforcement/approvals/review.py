@@ -13,7 +13,7 @@ from callwall.store.log.redaction import loggable_name, loggable_text
 from callwall.store.tables import HOLDS, above
 from callwall.store.tables.holds import STATES, holds_in
 
-__all__ = ["AlreadyDecided", "Hold", "count_pending", "decide_hold", "list_holds", "read_hold"]
+__all__ = ["AlreadyDecided", "Hold", "MayNotApprove", "count_pending", "decide_hold", "list_holds", "read_hold"]
 
 # A page of holds stops early rather than decrypt more than this.
 _PAGE_BYTES = 64 * 1024 * 1024
@@ -24,6 +24,24 @@ class AlreadyDecided(UserError):
         by = f" by {hold.reviewer}" if hold.state in ("approved", "rejected") else ""
         super().__init__(f"the hold `{hold.id}` is already {hold.state}{by}")
         self.hold = hold
+
+
+class MayNotApprove(UserError):
+    """This person can still reject the call."""
+
+
+def objection(hold: Hold, person: str) -> str:
+    """Why this person may not approve the hold, or "" if they may. An empty name is someone unknown."""
+    name = person.strip().lower()
+    if hold.person and name == hold.person.lower():
+        return f"this is a call of `{hold.person}`, and nobody approves their own call"
+    if hold.approvers == []:
+        return "the rules that hold this call have no approver in common"
+    if hold.approvers and name not in map(str.lower, hold.approvers):
+        return f"only {' or '.join(f'`{each}`' for each in hold.approvers)} can approve this call"
+    if hold.person and not name:
+        return f"this is a call of `{hold.person}`, so an approval must name its reviewer"
+    return ""
 
 
 def list_holds(
@@ -59,10 +77,22 @@ def read_hold(store: Store, workspace: str, hold_id: str, *, with_call: bool = T
 
 
 def decide_hold(
-    store: Store, workspace: str, hold_id: str, approve: bool, reviewer: str, note: str = "", *, at: int | None = None
+    store: Store,
+    workspace: str,
+    hold_id: str,
+    approve: bool,
+    reviewer: str,
+    note: str = "",
+    *,
+    person: str | None = None,
+    at: int | None = None,
 ) -> Hold:
-    """The first decision stands."""
+    """Every way of deciding ends here, and the first decision stands.
+
+    `reviewer` is logged. Where that is more than a name, `person` is the name alone.
+    """
     state: HoldState = "approved" if approve else "rejected"
+    person = reviewer if person is None else person
     reviewer, note = loggable_name(reviewer), loggable_text(note.strip())
     # Read first: once the decision is committed, a waiting agent may use the hold and so erase its call.
     shown = read_hold(store, workspace, hold_id)
@@ -72,6 +102,8 @@ def decide_hold(
         hold = _find(tx, workspace, hold_id, at)
         if hold.state != "pending":
             raise AlreadyDecided(hold)
+        if approve and (why := objection(hold, person)):
+            raise MayNotApprove(why)
         HOLDS.where(tx, id=hold.id).update(state=state, reviewer=reviewer, note=note, decided_at=at)
         holds.record_outcome(chain, hold.id, state, reviewer, note, at)
         chain.save()

@@ -30,7 +30,7 @@ _MANY_TOOLS, _MANY_CALLS = 512, 32
 
 
 class KeyClient(LocalClient):
-    """If its key is revoked, it raises KeyRevoked."""
+    """If its key is revoked or has expired, it raises KeyRevoked."""
 
     def __init__(self, service: DecisionService, token: str, books: Bookkeeper) -> None:
         self.service, self._token, self._books = service, token, books
@@ -39,10 +39,21 @@ class KeyClient(LocalClient):
 
     def _read_caller(self) -> CallerContext:
         caller = self.service.key_caller(self._token)
-        if caller is None:
+        if caller is None or caller.expired(self.service.clock()):
             self.revoked = True
-            raise KeyRevoked
+            raise KeyRevoked("expired") if caller else KeyRevoked()
         return caller
+
+    @property
+    def expired(self) -> bool:
+        """As last seen: the key may have been given more time since."""
+        caller = self.caller
+        return caller.expires_at is not None and caller.expired(self.service.clock())
+
+    async def current_epoch(self) -> int:
+        if self.expired:
+            await asyncio.to_thread(self.refresh, self.caller)
+        return await super().current_epoch()
 
     async def decide_many(self, groups: Sequence[Sequence[Call]]) -> list[Outcome]:
         """The calls of one reply, in order: see `DecideTogether`."""
@@ -159,6 +170,9 @@ class AgentKeys:
 
     def authenticate(self, token: str) -> KeyClient | None:
         client = self._clients.get(token)
+        if client and client.expired:
+            self._clients.pop(token, None)
+            client = None
         if client is None and token.startswith(AGENT_KEY):
             client = KeyClient(self.service, token, self.books)
             try:
@@ -174,4 +188,6 @@ class AgentKeys:
         return client
 
     async def authenticate_async(self, token: str) -> KeyClient | None:
-        return self.authenticate(token) if token in self._clients else await asyncio.to_thread(self.authenticate, token)
+        if (client := self._clients.get(token)) and not client.expired:
+            return self.authenticate(token)
+        return await asyncio.to_thread(self.authenticate, token)

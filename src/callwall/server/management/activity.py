@@ -10,10 +10,12 @@ from callwall.admin import approvals, attention, events
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid
 from callwall.admin.policies import tools
+from callwall.admin.policies.saved import MAX_NUMBER
 from callwall.engine.call import microseconds
 from callwall.ids import DAY, SECOND
 from callwall.server.management.routing import Body, Cursor, Limit, Page, api, expose
 from callwall.store import now
+from callwall.store.audit.ocsf import as_ocsf
 from callwall.store.log.events import Kind, cents, rfc3339
 from callwall.store.query.search import EventFilter
 
@@ -45,7 +47,7 @@ list_concerns = expose("GET", "/attention", "member", attention.list_concerns)
 list_tools = expose("GET", "/discovered-tools", "member", tools.list_tools)
 
 
-@api("GET", "/events", "developer")
+@api("GET", "/events", "auditor")
 def list_events(
     actor: Actor,
     kind: Kind | None = None,
@@ -64,26 +66,32 @@ def list_events(
     shadowed: bool = False,
     since: Moment = None,
     until: Moment = None,
+    after: Annotated[int | None, QueryParameter(ge=0, le=MAX_NUMBER, description="A `seq`, or 0.")] = None,
+    form: Annotated[Literal["json", "ocsf"], QueryParameter(name="format")] = "json",
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Page[dict[str, Any]]:
     """List events, newest first.
 
     The work for one page is bounded, so a page may be short and still have a `next`.
+    With `after` they come oldest first, and `next` is always the following `after`: the same one if nothing is new.
     """
     given = {name: value for name, value in locals().items() if value and name in EventFilter.__struct_fields__}
     wanted = structs.replace(EventFilter(**given), since=_at(since), until=_at(until))
-    found = events.find_events(actor, wanted, limit=limit, before=cursor)
-    return Page([event.as_json() for event in found.items], found.next)
+    if after is None:
+        found = events.find_events(actor, wanted, limit=limit, before=cursor)
+    else:
+        found = events.events_after(actor, structs.replace(wanted, after=max(after, cursor or 0)), limit=limit)
+    return Page([as_ocsf(event) if form == "ocsf" else event.as_json() for event in found.items], found.next)
 
 
-@api("GET", "/events/{event_id:str}", "developer")
+@api("GET", "/events/{event_id:str}", "auditor")
 def get_event(actor: Actor, event_id: str) -> dict[str, Any]:
     """Read an event."""
     return events.read_event(actor, event_id).as_json()
 
 
-@api("GET", "/events/aggregate", "developer")
+@api("GET", "/events/aggregate", "auditor")
 def aggregate_events(
     actor: Actor,
     group_by: Grouping = "run",
@@ -117,7 +125,7 @@ def aggregate_events(
     return Page([_figures(bucket) for bucket in events.timeline(actor, start, end, seconds)])
 
 
-@api("GET", "/trace/by-run", "developer")
+@api("GET", "/trace/by-run", "auditor")
 def trace_run(
     actor: Actor,
     run_id: Annotated[str, QueryParameter(min_length=1)],

@@ -86,6 +86,22 @@ def _failed(error: Exception) -> Redirect:
     return Redirect(_FAILED, status_code=303)
 
 
+def _entra_name(claims: Mapping[str, Any]) -> str:
+    """Microsoft Entra ID lets anyone's `email` be anything, and sends no `email_verified`.
+
+    A member's sign-in name is given by the tenant's admins, in a domain that it has verified. A guest's is not.
+    """
+    if claims.get("xms_edov") in (True, "true", "1"):  # the address is in a domain that its tenant has verified
+        name = claims.get("email")
+    elif claims.get("idp", claims["iss"]) != claims["iss"] or claims.get("acct") in (1, "1"):
+        raise NotSignedIn("a guest of the tenant needs the optional claims `email` and `xms_edov` in the ID token")
+    else:
+        name = claims.get("preferred_username") or claims.get("upn")
+    if not isinstance(name, str):
+        raise NotSignedIn("Entra ID gave no sign-in name; CALLWALL_OIDC_NAME_CLAIM names the claim to use")
+    return name
+
+
 class _Provider:
     def __init__(self, settings: OidcSettings, callback_url: str) -> None:
         import httpx2
@@ -131,6 +147,8 @@ class _Provider:
         if claims is None:
             raise NotSignedIn("the provider sent no ID token")
         subject, claim = f"{claims['iss']} {claims['sub']}", self._settings.name_claim
+        if claim == "email" and "email_verified" not in claims and {"tid", "oid"} <= claims.keys():
+            return _entra_name(claims), subject
         lacking = claim not in claims or (claim == "email" and "email_verified" not in claims)
         if lacking and "userinfo_endpoint" in self._client.server_metadata:
             claims = self._client.userinfo(token={**token, "userinfo": claims})

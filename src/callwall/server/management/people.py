@@ -3,7 +3,7 @@
 from typing import Any
 
 from litestar import Response
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, UnsetType, structs
 
 from callwall.admin import workspaces
 from callwall.admin.actor import Actor, Role
@@ -28,8 +28,9 @@ class UserBody(Body):
     password: str | None = None
 
 
-class RoleBody(Body):
-    role: Role
+class UserChange(Body):
+    role: Role | UnsetType = UNSET
+    slack_id: str | UnsetType | None = UNSET
 
 
 class PasswordBody(Body):
@@ -93,9 +94,11 @@ def add_user(actor: Actor, data: UserBody) -> User:
 
 
 @api("PUT", "/users/{user_id:str}", "admin")
-def set_role(actor: Actor, user_id: str, data: RoleBody) -> User:
-    """Change a user's role."""
-    return users.set_role(actor, user_id, data.role)
+def set_role(actor: Actor, user_id: str, data: UserChange) -> User:
+    """Change a user's role, or their member ID in Slack."""
+    if data.slack_id is not UNSET:
+        users.set_slack_id(actor, user_id, data.slack_id)
+    return users.get_user(actor, user_id) if data.role is UNSET else users.set_role(actor, user_id, data.role)
 
 
 @api("POST", "/users/{user_id:str}/link", "admin", status=201)

@@ -80,6 +80,8 @@ def _oidc_settings() -> OidcSettings | None:
     scheme, host, _ = _origin("/".join(issuer.split("/")[:3])) or ("", "", 0)
     if scheme != "https" and host not in ("localhost", "127.0.0.1", "::1"):
         raise UserError(f"{_OIDC}ISSUER must be an https URL")
+    if host.startswith("login.microsoftonline.") and {"common", "organizations", "consumers"} & {*issuer.split("/")}:
+        raise UserError(f"{_OIDC}ISSUER must name your own tenant: https://{host}/TENANT_ID/v2.0")
     if find_spec("authlib") is None:
         raise UserError("sign-in through OIDC needs an extra: pip install 'callwall[oidc]'")
     return OidcSettings(issuer, client_id, secret, claim or "email")

@@ -1,11 +1,12 @@
-"""Events as JSON Lines and as CSV."""
+"""Events as JSON Lines, as CSV and as OCSF."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
 
 from callwall.readers.json_text import write_json
+from callwall.store.audit.ocsf import as_ocsf
 from callwall.store.log.events import Event
 
 _LEADING = ("event_id", "at", "seq", "kind", "agent", "tool", "verdict", "reason")
@@ -16,6 +17,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 def json_lines(events: Iterable[Event]) -> Iterator[bytes]:
     for event in events:
         yield write_json(event.as_json()) + b"\n"
+
+
+def ocsf_lines(events: Iterable[Event]) -> Iterator[bytes]:
+    for event in events:
+        yield write_json(as_ocsf(event)) + b"\n"
 
 
 def csv_lines(events: Iterable[Event]) -> Iterator[bytes]:
@@ -39,3 +45,16 @@ def _cell(value: Any) -> str:
     if isinstance(value, str):
         return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r")) else value
     return "" if value is None or value == () else write_json(value).decode()
+
+
+class Format(NamedTuple):
+    lines: Callable[[Iterable[Event]], Iterator[bytes]]
+    media_type: str
+    suffix: str
+
+
+FORMATS = {
+    "jsonl": Format(json_lines, "application/x-ndjson", ".jsonl"),
+    "csv": Format(csv_lines, "text/csv", ".csv"),
+    "ocsf": Format(ocsf_lines, "application/x-ndjson", ".ocsf.jsonl"),
+}

@@ -41,6 +41,8 @@ class Event(Struct, omit_defaults=True, gc=False):
     event_id: str = ""
     # The fields from here on have no column that repeats them.
     claimed: bool = False  # the caller gave the agent's name, and no key vouches for it
+    person: str = ""  # whose call it is: the owner of its key
+    key_name: str = ""
     cause: str = ""
     shadowed: bool = False  # the policy's shadow mode turned the verdict into `audit`
     request: bool = False  # a model request: `arguments.tools` are the tools that it offers
@@ -129,6 +131,12 @@ def _upgrade(event: Event) -> None:
         event.cause = "rule" if event.rule else "default"
     else:
         event.cause = "refused"
+
+
+def caller_facts(person: str, key_name: str, agent: str, claimed: bool) -> dict[str, str]:
+    """Who is behind a call, for people to read. What is vouched for comes first, and a claim is marked."""
+    facts = {"Person": person, "Key": key_name, "Agent (claimed by the caller)" if claimed else "Agent": agent}
+    return {name: value for name, value in facts.items() if value}
 
 
 def rfc3339(at: int) -> str:

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from callwall.errors import UserError
 from callwall.store.db.database import Row, StoreError, Transaction, storable
 from callwall.store.log.chain import seq_of
 from callwall.store.log.events import EVENT_COLUMNS, Event, event_of
@@ -104,6 +105,16 @@ def iter_events(store: Store, workspace: str, wanted: EventFilter | None = None)
         if page.next is None:
             return
         wanted = msgspec.structs.replace(wanted, after=page.next)
+
+
+def events_after(store: Store, workspace: str, wanted: EventFilter, *, limit: int = 1024) -> SearchPage[Event]:
+    """A feed's next events, oldest first. `next` is always the following `after`, and stays put when nothing is new."""
+    with store.read() as tx:
+        last = progress(tx, workspace)[1]
+    if (wanted.after or 0) > last:
+        raise UserError(f"the log ends at event {last}, before the cursor: is this another workspace, or a backup?")
+    page = find_events(store, workspace, wanted, limit=limit, before=last + 1, oldest_first=True)
+    return SearchPage(page.items, last if page.next is None else page.next)
 
 
 def read_event(store: Store, workspace: str, event_id: str, *, damaged: bool = False) -> Event | None:

@@ -9,13 +9,18 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from callwall.engine.call import moment_of
 from callwall.store.db.database import Row, Transaction
 
 _Record = TypeVar("_Record", bound=Struct)
-_READERS: dict[Any, Callable[[Any], Any]] = {bool: bool, datetime: moment_of, datetime | None: moment_of}
+_READERS: dict[Any, Callable[[Any], Any]] = {
+    bool: bool,
+    datetime: moment_of,
+    datetime | None: moment_of,
+    list[str] | None: json.decode,
+}
 
 
 class _Comparison(tuple[Any, ...]):
@@ -143,6 +148,8 @@ UPSTREAMS = Table("upstreams", "name")
 MCP_SERVERS = Table("mcp_servers", "name")
 MCP_PINS = Table("mcp_pins", "server, tool, accepted_at, seen_at")
 MESSAGES = Table("mcp_mail")
+SLACK_MESSAGES = Table("slack_messages")
+SLACK_CLICKS = Table("slack_clicks")
 NOTIFIED_ANOMALIES = Table("noticed_anomalies")
 OUTBOX = Table("outbox", "rank, created_at, id", notification="notice")
 TARGETS = Table(
