@@ -53,6 +53,8 @@ class DecideCall:
         self._arguments = self._inputs = _NOTHING
         self._binding: tuple[Any, int, str] | None = None
         self._prepare_event(evaluation.decision)
+        # Nothing runs on the strength of a prompt or a result, and a power cut would take a local caller with it.
+        self.needs_sync = not (evaluation.learning and caller.installation)
         if evaluation.learning:
             self._content = _content_details(store, evaluation)
         if evaluation.decision.verdict == "pending_approval":

@@ -39,7 +39,7 @@ class Committer:
 
     def _commit_in(self, workspace: str, jobs: Sequence[Job], timeout: float) -> list[Any]:
         try:
-            with self.store.write(timeout) as tx:
+            with self.store.write(timeout, any(getattr(job, "needs_sync", True) for job in jobs)) as tx:
                 batch = Batch(self.store, tx, self._discoveries(workspace), jobs, self._clock())
         except StoreError as error:
             return [error] * len(jobs)

@@ -78,6 +78,7 @@ def write_checkpoint(store: Store, tx: Transaction, workspace: str) -> Checkpoin
     unsigned = Checkpoint(workspace, chain.seq, chain.seal, rfc3339(at), chain.secret.id)
     checkpoint = structs.replace(unsigned, signature=unsigned.expected_signature(chain.secret))
     evidence = [kept for kept in kept_checkpoints(store, workspace) if not still_holds(tx, kept)]
+    store.database.sync()  # or a power cut could take the last event and leave its checkpoint
     os.makedirs(store.checkpoints, mode=0o700, exist_ok=True)
     text = msgspec.json.Encoder().encode_lines([*evidence, checkpoint]).decode()
     write_durably(checkpoint_file(store, workspace), text, replace=True)

@@ -115,8 +115,15 @@ class Database(ABC):
         """One consistent view."""
 
     @abstractmethod
-    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[Transaction]:
-        """Durable once the block has ended. `timeout` is how long to wait for other writers."""
+    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> AbstractContextManager[Transaction]:
+        """Durable once the block has ended. `timeout` is how long to wait for other writers.
+
+        Without `sync`, it may be lost if this machine loses power before the next write that has it.
+        """
+
+    @abstractmethod
+    def sync(self) -> None:
+        """Makes durable what any process has written without `sync`."""
 
     @abstractmethod
     def scrub(self) -> None:

@@ -141,7 +141,7 @@ class Postgres(Database):
     def read(self) -> AbstractContextManager[Transaction]:
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", LOCK_TIMEOUT_SECONDS)
 
-    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS) -> AbstractContextManager[Transaction]:
+    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> AbstractContextManager[Transaction]:
         return self._transaction(_BEGIN_WRITE.format(milliseconds=max(1, int(timeout * 1000))), timeout)
 
     @contextmanager
@@ -193,6 +193,9 @@ class Postgres(Database):
             connection.adapters.register_loader("numeric", _SumLoader)
             connection.execute(begin.encode(), prepare=False)
         return connection
+
+    def sync(self) -> None:
+        """Every write here is synced."""
 
     def scrub(self) -> None:
         """Old versions of rows are left to the server's own vacuum."""

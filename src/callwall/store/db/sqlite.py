@@ -73,6 +73,7 @@ class _SqliteTransaction(Transaction):
 
 class Sqlite(Database):
     embedded = True
+    _syncs = True  # how the writer is set
 
     def __init__(self, path: str) -> None:
         self.location = path
@@ -129,7 +130,7 @@ class Sqlite(Database):
             self._reading_threads.remove(thread)
 
     @contextmanager
-    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS) -> Iterator[Transaction]:
+    def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> Iterator[Transaction]:
         deadline = time.monotonic() + timeout
         if self._writing_thread == get_ident():
             raise RuntimeError("a write transaction is already open in this thread")
@@ -137,7 +138,7 @@ class Sqlite(Database):
             raise Busy(self._unwritable(_LOCKED))
         try:
             self._writing_thread = get_ident()
-            writer = self._begin(deadline)
+            writer = self._begin(deadline, sync)
             try:
                 yield writer
                 writer.connection.commit()
@@ -153,13 +154,16 @@ class Sqlite(Database):
             self._writing_thread = 0
             self._turn.release()
 
-    def _begin(self, deadline: float) -> _SqliteTransaction:
+    def _begin(self, deadline: float, sync: bool) -> _SqliteTransaction:
         """Polls, since neither a file lock nor SQLite's can be awaited with a deadline that differs by caller."""
         pause = 0.00005
         while True:
             try:
                 self._lock_file_now()
                 writer = self._current_writer()
+                if sync != self._syncs:
+                    writer.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                    self._syncs = sync
                 writer.execute("BEGIN IMMEDIATE")
                 return writer
             except BlockingIOError:
@@ -190,6 +194,7 @@ class Sqlite(Database):
             writer.all("PRAGMA journal_mode = WAL")
             writer.all(f"PRAGMA journal_size_limit = {64 * 1024 * 1024}")
             writer.execute("PRAGMA synchronous = FULL")
+            self._syncs = True
             writer.all("PRAGMA fullfsync = ON")  # on macOS, a plain sync leaves the data in the drive's cache
             writer.all("PRAGMA secure_delete = ON")  # so that what is erased does not linger in free pages
             self._identity, self._had_pages = status.st_ino, True
@@ -221,6 +226,11 @@ class Sqlite(Database):
 
     def _unwritable(self, cause: object) -> str:
         return f"the store {self.location} cannot be written: {cause}"
+
+    def sync(self) -> None:
+        # SQLite holds no lock on this file, so closing it here drops none.
+        with suppress(FileNotFoundError), open(self.location + "-wal", "r+b") as journal:
+            os.fsync(journal.fileno())
 
     def scrub(self) -> None:
         with self.write() as writer:
