@@ -24,7 +24,8 @@ POLICY = {
 def logged(kind="decision"):
     store = open_store()
     try:
-        return [event for event in iter_events(store, DEFAULT_WORKSPACE) if event.kind == kind]
+        events = iter_events(store, DEFAULT_WORKSPACE)
+        return [event for event in events if event.kind == kind and event.stage not in ("prompt", "result")]
     finally:
         store.close()
 

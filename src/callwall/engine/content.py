@@ -66,11 +66,12 @@ class ContentAssessment(Assessment, gc=False):
         decision = replace(decision, reason=decision.public_reason or decision.reason, logged={})
         if decision.held or (decision.masked and not call.can_rewrite and call.stage == "prompt"):
             decision = replace(decision, verdict="deny")
+        if call.stage == "result" and not call.can_rewrite and (decision.masked or decision.verdict == "deny"):
+            undone = "withheld" if decision.verdict == "deny" else "masked"
+            reason = f"not {undone}, since this agent lets no result be changed: {decision.reason}"
+            decision = replace(decision, verdict="audit", would_verdict=decision.verdict, reason=reason, masked=False)
         if decision.verdict == "deny":
             return replace(decision, result=f"[callwall withheld this {call.stage}: {decision.reason}]", masked=False)
-        if decision.verdict == "sanitize" and decision.masked and not call.can_rewrite:
-            reason = f"not masked, since this agent lets no result be changed: {decision.reason}"
-            decision = replace(decision, verdict="audit", would_verdict="sanitize", reason=reason, masked=False)
         return decision if decision.masked else replace(decision, result=content_of(call))
 
     def _masking(self, decision: Decision, findings: "tuple[Finding, ...]") -> Decision:

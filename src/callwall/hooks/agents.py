@@ -29,6 +29,7 @@ class Answer(Struct):
     reason: str = ""
     arguments: Json | None = None  # to run the tool with instead
     notice: str = ""  # says that it is run with those
+    result: Any = None  # masked, to give the model instead
 
 
 class Agent(Struct, frozen=True):
@@ -56,12 +57,15 @@ def _required(payload: Json, *keys: str) -> str:
     return value
 
 
+def read_session(payload: Json) -> str | None:
+    return _text(payload, "conversation_id", "session_id", "sessionId")
+
+
 def _tool_call(payload: Json, can_ask: bool = False) -> HookRequest:
     arguments = payload.get("tool_input", payload.get("toolArgs"))
     if not isinstance(arguments, dict | str):
         raise UserError("the hook's input has no `tool_input` object")
-    session = _text(payload, "conversation_id", "session_id", "sessionId")
-    tool = _required(payload, "tool_name", "toolName")
+    session, tool = read_session(payload), _required(payload, "tool_name", "toolName")
     return HookRequest(tool, arguments, session, _text(payload, "cwd"), _text(payload, "tool_use_id"), can_ask=can_ask)
 
 

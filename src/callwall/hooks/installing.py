@@ -14,12 +14,20 @@ from callwall.hooks.agents import Json
 from callwall.hooks.usage import DECIDING_SECONDS
 from callwall.settings_files import SettingsEdit
 
-_EVENTS = {
-    "claude-code": ("PreToolUse",),
-    "codex": ("PreToolUse",),
-    "cursor": ("preToolUse", "beforeMCPExecution"),  # only the second names the MCP server
-    "gemini": ("BeforeTool",),
-    "copilot": ("preToolUse",),
+_EVENTS = {  # the prompt's comes last
+    "claude-code": ("PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit"),
+    "codex": ("PreToolUse", "PostToolUse", "UserPromptSubmit"),
+    # Only `beforeMCPExecution` names the MCP server, and only `beforeReadFile` can keep a file from the model.
+    "cursor": (
+        "preToolUse",
+        "beforeMCPExecution",
+        "beforeReadFile",
+        "postToolUse",
+        "postToolUseFailure",
+        "beforeSubmitPrompt",
+    ),
+    "gemini": ("BeforeTool", "AfterTool", "BeforeAgent"),
+    "copilot": ("preToolUse", "postToolUse", "postToolUseFailure", "userPromptSubmitted"),
 }
 _VERSIONED = ("cursor", "copilot")
 _OURS = re.compile(r"""\bcallwall(?:\.exe)?['"]? hook (?:claude-code|codex|cursor|gemini|copilot)\b""")
@@ -42,9 +50,10 @@ def add_hook(edit: SettingsEdit, agent: str, options: list[str], wait: float) ->
         edit.settings.setdefault("version", 1)
     hooks = edit.settings.setdefault("hooks", {})
     for event in _EVENTS[agent]:
-        hooks.setdefault(event, []).append(
-            _entry(agent, [*words, "--mcp-apart"] if agent == "cursor" else words, seconds)
-        )
+        entry = _entry(agent, [*words, "--mcp-apart"] if agent == "cursor" else words, seconds)
+        if event == _EVENTS[agent][-1]:
+            entry.pop("matcher", None)  # a prompt has no tool to match
+        hooks.setdefault(event, []).append(entry)
 
 
 def remove_hook(edit: SettingsEdit, agent: str) -> None:

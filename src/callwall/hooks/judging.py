@@ -12,10 +12,11 @@ from callwall.engine.call import Call, read_call
 from callwall.engine.decision import MASKED_NOTICE
 from callwall.errors import UserError
 from callwall.guards.finding import fault
-from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, shell_of
+from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, read_session, shell_of
+from callwall.hooks.content import Content, read_content
 from callwall.hooks.usage import HookOptions
 from callwall.machine import local_place
-from callwall.policy.model import Document
+from callwall.policy.model import CONTENT_STAGES, Document
 from callwall.readers.json_text import read_json
 from callwall.readers.patches import is_patch
 
@@ -28,10 +29,12 @@ class Unlogged(UserError):
 
 def answer_to(payload: Json, usage: HookOptions, caller: str) -> Answer:
     """Raises UserError, or anything else, where there is no decision."""
-    request = AGENTS[caller].read(payload)
-    if request.judged_again and usage.mcp_apart:
+    if content := read_content(caller, payload, usage.mcp_apart):
+        call = read_content_call(content, payload, caller)
+    elif (request := AGENTS[caller].read(payload)).judged_again and usage.mcp_apart:
         return Answer()
-    call = read_hook_call(request, caller, usage.on_hold)
+    else:
+        call = read_hook_call(request, caller, usage.on_hold)
     with closing(_client(usage, caller)) as client:
         try:
             return answer_call(client, call, usage.wait if usage.on_hold == "wait" else 0)
@@ -43,7 +46,11 @@ def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> 
     """Logs the denial of a call that could not be judged, with as much of the call as can be read."""
     call = Call("", agent=caller)
     with suppress(Exception):
-        call = read_hook_call(AGENTS[caller].read(payload), caller, "deny")
+        if content := read_content(caller, payload, usage.mcp_apart):
+            call = Call("", stage=content.stage, agent=caller, can_rewrite=content.binding)
+            call = read_content_call(content, payload, caller)
+        else:
+            call = read_hook_call(AGENTS[caller].read(payload), caller, "deny")
     call.findings = (fault(reason, "hook_failure", "error"),)
     with closing(_client(usage, caller, Document())) as client:
         client.decide(call)
@@ -91,6 +98,18 @@ def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:
     return call
 
 
+def read_content_call(content: Content, payload: Json, caller: str) -> Call:
+    if content.stage == "result":
+        call = read_hook_call(AGENTS[caller].read(payload), caller, "deny")
+        return replace(call, stage="result", result=content.value, can_rewrite=content.binding, findings=())
+    if not isinstance(content.value, str):
+        raise UserError("the hook's input has no `prompt` text")
+    fields = {"stage": "prompt", "text": content.value, "prompt_kind": content.kind, "run_id": read_session(payload)}
+    # The log must not suggest that a denied prompt was stopped where it cannot be.
+    context = None if content.binding else {"agent_ignores_verdict": True}
+    return replace(read_call({**fields, "agent": caller, "context": context}), can_rewrite=False)
+
+
 def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
     """The project: the workspace directory that the call is about, else the repository around the agent's directory."""
     subject = os.path.normpath(os.path.join(start, str(arguments.get("file_path") or "")))
@@ -108,6 +127,10 @@ def answer_call(client: Client, call: Call, wait: float) -> Answer:
     """Raises Unavailable."""
     outcome = client.decide_and_wait(lambda: call, wait)
     decision = outcome.decision
+    if call.stage in CONTENT_STAGES:
+        if decision.goes_ahead:
+            return Answer(reason=decision.reason, result=decision.result if decision.masked else None)
+        return Answer("deny", str(decision.result))
     arguments = decision.arguments if decision.masked else None
     if decision.goes_ahead:
         return Answer(arguments=arguments, notice=MASKED_NOTICE)

@@ -8,12 +8,14 @@ import gc
 import os
 import sys
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from callwall.errors import UserError
 
 if TYPE_CHECKING:
     from callwall.hooks.agents import Answer, Json
+    from callwall.hooks.content import Content
     from callwall.hooks.usage import HookOptions
 
 MAX_INPUT_BYTES = 64 * 1024 * 1024
@@ -37,13 +39,21 @@ class _Process:
         if words[0] not in AGENTS:
             raise UserError(f"there is no hook for {words[0]!r}; the agents are {', '.join(AGENTS)}")
         self._caller, self._words = words[0], words[1:]
+        self._content: Content | None = None
+        self._payload: Json = {}
         self._answering = _thread.allocate_lock()
 
     def run(self) -> None:
         from callwall.hooks.usage import DECIDING_SECONDS, read_options
 
         try:
-            usage = read_options(self._caller, self._words)
+            try:
+                usage = read_options(self._caller, self._words)
+            except UserError:
+                if not sys.stdin.isatty():
+                    with suppress(UserError):
+                        self._read(self._caller, "--mcp-apart" in self._words)  # to refuse in the event's own form
+                raise
             timeout = DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
             _thread.start_new_thread(self._give_up_after, (timeout,))
             if usage.home:
@@ -53,23 +63,33 @@ class _Process:
             self._refuse(_cause(error))
         self._answer(answer)
 
-    def _judge(self, usage: "HookOptions") -> "Answer":
+    def _read(self, agent: str, mcp_apart: bool) -> None:
         from callwall.hooks.agents import caller_of
-        from callwall.hooks.judging import Unlogged, answer_to, log_failure
+        from callwall.hooks.content import read_content
 
-        payload: Json = {}
+        self._payload = _read_payload()
+        self._caller = caller_of(agent, self._payload)
+        self._content = read_content(self._caller, self._payload, mcp_apart)
+
+    def _judge(self, usage: "HookOptions") -> "Answer":
         try:
-            payload = _read_payload()
-            self._caller = caller_of(usage.agent, payload)
-            return answer_to(payload, usage, self._caller)
-        except Unlogged:
-            raise
-        except Exception as error:
-            from contextlib import suppress
+            self._read(usage.agent, usage.mcp_apart)
+            from callwall.hooks.judging import answer_to
 
+            return answer_to(self._payload, usage, self._caller)
+        except Exception as error:
+            from callwall.hooks.judging import Unlogged, log_failure
+
+            if isinstance(error, Unlogged):
+                raise
             with suppress(Exception):  # the agent is told the first cause, logged or not
-                log_failure(payload, usage, self._caller, f"the hook could not judge this call: {_cause(error)}")
+                reason = f"the hook could not judge this {self._subject}: {_cause(error)}"
+                log_failure(self._payload, usage, self._caller, reason)
             raise
+
+    @property
+    def _subject(self) -> str:
+        return self._content.stage if self._content else "call"
 
     def _give_up_after(self, seconds: float) -> None:
         time.sleep(seconds)
@@ -79,13 +99,14 @@ class _Process:
         from callwall.hooks.agents import Answer
 
         advice = "Do not work around it: tell the user, who has to fix the firewall."
-        self._answer(Answer("deny", f"callwall could not judge this call, so it is blocked: {cause}. {advice}"))
+        fate = "it is withheld, though the tool has run" if self._subject == "result" else "it is blocked"
+        self._answer(Answer("deny", f"callwall could not judge this {self._subject}, so {fate}: {cause}. {advice}"))
 
     def _answer(self, answer: "Answer") -> NoReturn:
-        from callwall.hooks.agents import AGENTS
+        from callwall.hooks.content import write_answer
         from callwall.readers.json_text import write_json
 
-        output = write_json(AGENTS[self._caller].write(answer)) + b"\n"
+        output = write_json(write_answer(self._caller, self._content, answer)) + b"\n"
         self._answering.acquire()  # never released: whichever of the decision and the deadline comes first stands
         sys.stdout.buffer.write(output)
         sys.stdout.flush()
