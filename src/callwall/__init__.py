@@ -4,11 +4,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from callwall.engine.decision import Decision
     from callwall.engine.policy import Policy
-    from callwall.library.errors import ApprovalPending, Blocked, BoundryBlockException
+    from callwall.library.errors import ApprovalPending, Blocked, BoundryBlockException, ResultWithheld
     from callwall.library.firewall import Firewall
     from callwall.policy.faults import PolicyError
 
-__all__ = ["ApprovalPending", "Blocked", "BoundryBlockException", "Decision", "Firewall", "Policy", "PolicyError"]
+__all__ = [
+    "ApprovalPending",
+    "Blocked",
+    "BoundryBlockException",
+    "Decision",
+    "Firewall",
+    "Policy",
+    "PolicyError",
+    "ResultWithheld",
+]
 
 _MODULES = {
     "ApprovalPending": "library.errors",
@@ -18,6 +27,7 @@ _MODULES = {
     "Firewall": "library.firewall",
     "Policy": "engine.policy",
     "PolicyError": "policy.faults",
+    "ResultWithheld": "library.errors",
 }
 
 

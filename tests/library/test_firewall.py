@@ -55,7 +55,7 @@ def decide(state, approve, note=""):
 
 
 def decisions(state):
-    return [event for event in iter_events(state, DEFAULT_WORKSPACE) if event.kind == "decision"]
+    return [event for event in iter_events(state, DEFAULT_WORKSPACE) if event.stage in ("mcp", "egress")]
 
 
 @pytest.mark.parametrize("call", [lambda f: f(), lambda f: f(10), lambda f: f(count="10"), lambda f: f(math.inf)])

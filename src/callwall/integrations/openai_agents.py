@@ -5,9 +5,11 @@ import copy
 import inspect
 import json
 import time
+import weakref
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
 from agents import (
@@ -37,8 +39,10 @@ from agents.tool_context import ToolContext
 from agents.util._approvals import evaluate_function_tool_approval, evaluate_needs_approval_setting
 
 from callwall.engine.decision import MASKED_NOTICE, Decision
+from callwall.ids import new_id
 from callwall.integrations.holds import OnHold, asks, note_asked, record_answer, record_rejections
-from callwall.library.errors import ApprovalPending, Blocked
+from callwall.integrations.prompts import EARLIER_RESULTS, Role, prompts_in
+from callwall.library.errors import ApprovalPending, Blocked, ResultWithheld
 from callwall.library.firewall import Firewall
 from callwall.readers.json_text import read_json, write_json
 
@@ -47,6 +51,8 @@ Ruling = Decision | Blocked
 Request = ShellActionRequest | ApplyPatchOperation | str  # of a shell, patch or custom tool
 
 _RULING_SECONDS = 60
+_ROLES: dict[object, Role] = {"system": "system", "developer": "system", "user": "user"}
+_conversations: dict[tuple[int, int], str] = {}  # by the firewall and the run's `usage`, which its sub-agents share
 
 
 def guard_tools(firewall: Firewall, tools: Iterable[Tool], *, on_hold: OnHold = "ask") -> list[Tool]:
@@ -76,6 +82,7 @@ class GuardedAgent(Agent[Context]):
     _copies: dict[tuple[int, Firewall, OnHold], tuple[Tool, Tool]] = field(default_factory=dict, repr=False)
 
     async def get_all_tools(self, run_context: RunContextWrapper[Context]) -> list[Tool]:
+        await _conversation(self.firewall, run_context, self)
         await _close_rejected(self.firewall, run_context)
         return [self._guarded_copy(tool) for tool in await super().get_all_tools(run_context)]
 
@@ -87,6 +94,32 @@ class GuardedAgent(Agent[Context]):
         if key not in self._copies or self._copies[key][0] != tool:
             self._copies[key] = copy.copy(tool), _guarded(self.firewall, tool, asks(self.on_hold))
         return self._copies[key][1]
+
+
+async def _conversation(firewall: Firewall, context: RunContextWrapper[Any] | None, agent: object = None) -> str | None:
+    """The SDK has no id for a run, so one is made up. At first sight, the run's input is judged as its prompt."""
+    if context is None:
+        return None
+    if (key := (id(firewall), id(context.usage))) in _conversations:
+        return _conversations[key]
+    _conversations[key] = conversation = new_id("conv")
+    forget = weakref.finalize(context.usage, _conversations.pop, key)
+    said = [(_role(item), item.get("content")) for item in map(dict, context.turn_input)]
+    if isinstance(instructions := getattr(agent, "instructions", None), str):
+        said.insert(0, ("system", instructions))
+    # A run that was restored from its saved state has taken turns. With no agent, this is the first turn's call.
+    has_read = context.usage.requests > (agent is None) or any(role == "tool" for role, _ in said)
+    try:
+        for prompt in prompts_in(said) + ([EARLIER_RESULTS] if has_read and not firewall.in_run else []):
+            await firewall.judge_prompt_async(*prompt, conversation=conversation)
+    except BaseException:
+        forget()
+        raise
+    return conversation
+
+
+def _role(item: dict[str, Any]) -> Role:
+    return "tool" if str(item.get("type")).endswith("_output") else _ROLES.get(item.get("role"), "assistant")
 
 
 async def _close_rejected(firewall: Firewall, context: RunContextWrapper[Any]) -> None:
@@ -102,13 +135,13 @@ class _Rulings:
         self._approval_name = approval_name
         self._known: OrderedDict[tuple[str, bytes | str], tuple[float, Any, Ruling]] = OrderedDict()
 
-    async def needs_approval(self, call_id: str, arguments: str) -> bool:
-        if not (self._asks and isinstance(held := await self.first(call_id, arguments), ApprovalPending)):
+    async def needs_approval(self, context: RunContextWrapper[Any], call_id: str, arguments: str) -> bool:
+        if not (self._asks and isinstance(held := await self.first(context, call_id, arguments), ApprovalPending)):
             return False
         note_asked(self._firewall, self._firewall.current_run[0], self._approval_name, call_id, held)
         return True
 
-    async def first(self, call_id: str, arguments: str) -> Ruling:
+    async def first(self, context: RunContextWrapper[Any] | None, call_id: str, arguments: str) -> Ruling:
         """Given at once, and kept for the call's later points."""
         # Some providers number their calls from zero, so two runs at once may use the same id.
         now, key, run = time.monotonic(), (call_id, _comparable(arguments)), self._firewall.current_run
@@ -116,27 +149,41 @@ class _Rulings:
             self._known.popitem(last=False)
         known = self._known.get(key)
         if known is None or known[1] != run:
-            known = self._known[key] = now, run, await self._judge(call_id, arguments, wait=0)
+            known = self._known[key] = now, run, await self._judge(context, call_id, arguments, wait=0)
         return known[2]
 
     async def last(self, context: RunContextWrapper[Any] | None, call_id: str, arguments: str) -> Ruling:
         """Just before the tool would run: a hold is released by the framework's approval, or is waited for."""
-        ruling = await self.first(call_id, arguments)
+        ruling = await self.first(context, call_id, arguments)
         self._known.pop((call_id, _comparable(arguments)), None)
         if not isinstance(ruling, ApprovalPending):
             return ruling
         if self._asks and context and self._was_approved(context, call_id):
             await asyncio.to_thread(record_answer, self._firewall, ruling, True, "OpenAI Agents")
-        return await self._judge(call_id, arguments, wait=None)
+        return await self._judge(context, call_id, arguments, wait=None)
+
+    async def run(
+        self, context: RunContextWrapper[Any] | None, call_id: str, arguments: Any, tool: Callable[[], Any]
+    ) -> Any:
+        """Runs a call that may go ahead, and gives what the model may read of its output."""
+        fields = {**self._fields, "call_id": call_id, "conversation": await _conversation(self._firewall, context)}
+        judge = self._firewall.result_judge(self._name, arguments, fields)
+        if not _is_block(output := await judge.attempt_async(tool)):
+            return await judge.judge_async(output)
+        given = await judge.judge_async([output])  # as a list of blocks, whose texts are also read as data
+        return given[0] if isinstance(given, list) else given
 
     def _was_approved(self, context: RunContextWrapper[Any], call_id: str) -> bool:
         """For this very call: `always_approve` answers for calls that nobody has seen, and releases no hold."""
         name = self._approval_name
         return bool(context.is_tool_approved(name, call_id)) and not context.is_tool_approved(name, "-")
 
-    async def _judge(self, call_id: str, arguments: str, wait: float | None) -> Ruling:
+    async def _judge(
+        self, context: RunContextWrapper[Any] | None, call_id: str, arguments: str, wait: float | None
+    ) -> Ruling:
         try:
-            return await self._firewall.enforce_async(self._name, arguments, wait=wait, call_id=call_id, **self._fields)
+            fields = {**self._fields, "call_id": call_id, "conversation": await _conversation(self._firewall, context)}
+            return await self._firewall.enforce_async(self._name, arguments, wait=wait, **fields)
         except Blocked as blocked:
             return blocked
 
@@ -158,6 +205,7 @@ class _FunctionGuard:
         return tool
 
     async def _is_enabled(self, context: RunContextWrapper[Any], agent: AgentBase[Any]) -> bool:
+        await _conversation(self._firewall, context, agent)
         await _close_rejected(self._firewall, context)
         own = self._original.is_enabled
         return bool(await _result(own(context, agent)) if callable(own) else own)
@@ -165,11 +213,11 @@ class _FunctionGuard:
     async def _needs_approval(self, context: RunContextWrapper[Any], arguments: dict[str, Any], call_id: str) -> bool:
         text = json.dumps(arguments)
         own = await evaluate_function_tool_approval(self._original, context, text, call_id)
-        return own.outcome != "invoke" or await self._rulings.needs_approval(call_id, text)
+        return own.outcome != "invoke" or await self._rulings.needs_approval(context, call_id, text)
 
     async def _guardrail(self, data: ToolInputGuardrailData) -> ToolGuardrailFunctionOutput:
         call = data.context.tool_call_id, data.context.tool_arguments
-        if isinstance(await self._rulings.first(*call), Decision | ApprovalPending):
+        if isinstance(await self._rulings.first(data.context, *call), Decision | ApprovalPending):
             return ToolGuardrailFunctionOutput.allow()
         return ToolGuardrailFunctionOutput.reject_content(str(await self._rulings.last(None, *call)))
 
@@ -177,9 +225,13 @@ class _FunctionGuard:
         ruling = await self._rulings.last(context, context.tool_call_id, arguments)
         if isinstance(ruling, Blocked):
             return str(ruling)
-        if not ruling.masked:
-            return await self._original.on_invoke_tool(context, arguments)
-        return _told(await self._original.on_invoke_tool(context, write_json(ruling.arguments).decode()))
+        given = write_json(ruling.arguments).decode() if ruling.masked else arguments
+        invoke = partial(self._original.on_invoke_tool, context, given)
+        try:
+            output = await self._rulings.run(context, context.tool_call_id, ruling.arguments, invoke)
+        except ResultWithheld as withheld:
+            return str(withheld)
+        return _told(output) if ruling.masked else output
 
 
 class _ExecutorGuard:
@@ -206,7 +258,7 @@ class _ExecutorGuard:
 
     async def _needs_approval(self, context: RunContextWrapper[Any], request: Request, call_id: str) -> bool:
         own = await evaluate_needs_approval_setting(self._original.needs_approval, context, request, call_id)
-        return own or await self._rulings.needs_approval(call_id, _arguments(request))
+        return own or await self._rulings.needs_approval(context, call_id, _arguments(request))
 
     async def _admitted(self, context: RunContextWrapper[Any] | None, call_id: str, request: Request) -> Any:
         """The arguments to run with."""
@@ -217,19 +269,24 @@ class _ExecutorGuard:
 
     async def _execute(self, request: ShellCommandRequest) -> Any:
         call = request.data
-        action = ShellActionRequest(**await self._admitted(request.ctx_wrapper, call.call_id, call.action))
+        arguments = await self._admitted(request.ctx_wrapper, call.call_id, call.action)
+        action = ShellActionRequest(**arguments)
         if action != call.action:
             request = replace(request, data=replace(call, action=action, raw=None))  # `raw` is not masked
-        return await _result(self._original.executor(request))
+        return await self._rulings.run(
+            request.ctx_wrapper, call.call_id, arguments, partial(self._original.executor, request)
+        )
 
     async def _invoke(self, context: ToolContext[Any], text: str) -> Any:
         arguments = await self._admitted(context, context.tool_call_id, text)
-        output = await _result(self._original.on_invoke_tool(context, arguments["input"]))
+        invoke = partial(self._original.on_invoke_tool, context, arguments["input"])
+        output = await self._rulings.run(context, context.tool_call_id, arguments, invoke)
         return output if arguments["input"] == text else _told(output)
 
     async def _edit(self, operation: ApplyPatchOperation) -> Any:
         arguments = await self._admitted(operation.ctx_wrapper, operation.call_id or "", operation)
-        return await _result(getattr(self._original.editor, operation.type)(replace(operation, **arguments)))
+        edit = partial(getattr(self._original.editor, operation.type), replace(operation, **arguments))
+        return await self._rulings.run(operation.ctx_wrapper, operation.call_id or "", arguments, edit)
 
     create_file = update_file = delete_file = _edit
 
@@ -240,11 +297,13 @@ def _guarded_local_shell(firewall: Firewall, original: LocalShellTool) -> LocalS
     async def execute(request: LocalShellCommandRequest) -> Any:
         action = request.data.action
         try:
-            decision = await firewall.enforce_async(original.name, action.model_dump(exclude_none=True))
+            fields: dict[str, Any] = {"conversation": await _conversation(firewall, request.ctx_wrapper)}
+            decision = await firewall.enforce_async(original.name, action.model_dump(exclude_none=True), **fields)
+            data = request.data.model_copy(update={"action": action.model_copy(update=decision.arguments)})
+            judge = firewall.result_judge(original.name, decision.arguments, fields)
+            return await judge.awaited(lambda: _result(original.executor(replace(request, data=data))))
         except Blocked as blocked:
             return str(blocked)
-        data = request.data.model_copy(update={"action": action.model_copy(update=decision.arguments)})
-        return await _result(original.executor(replace(request, data=data)))
 
     return replace(original, executor=execute)
 

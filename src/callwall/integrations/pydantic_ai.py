@@ -1,4 +1,4 @@
-"""Pydantic AI: a capability that judges each tool call once its arguments are validated."""
+"""Pydantic AI: a capability that judges the input, each tool call once its arguments are validated, and its result."""
 
 import asyncio
 from dataclasses import dataclass, replace
@@ -6,15 +6,34 @@ from typing import Any
 
 from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, ToolDefinition
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import ToolFailed
-from pydantic_ai.messages import ModelMessage, ToolCallPart, ToolReturn, ToolReturnPart
+from pydantic_ai.exceptions import CallDeferred, SkipToolExecution, ToolFailed, ToolFailedError, ToolRetryError
+from pydantic_ai.messages import ModelMessage, ModelRequest, ToolCallPart, ToolReturn, ToolReturnPart
+from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.output import OutputContext
 
-from callwall.engine.decision import MASKED_NOTICE
+from callwall.engine.decision import MASKED_NOTICE, Decision
 from callwall.integrations.holds import OnHold, asks, note_asked, record_answer, record_rejections, run_id
+from callwall.integrations.prompts import Role, prompts_in
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.firewall import Firewall
 from callwall.library.python_values import as_json, with_masks
+from callwall.library.results import ResultJudge
+
+_ROLES: dict[str, Role] = {
+    "system-prompt": "system",
+    "user-prompt": "user",
+    "tool-return": "tool",
+    "retry-prompt": "tool",
+}
+_NO_RESULT = (
+    ApprovalRequired,
+    CallDeferred,
+    SkipToolExecution,
+    ToolFailedError,
+    ToolRetryError,
+    ToolFailed,
+    ModelRetry,
+)
 
 
 @dataclass
@@ -26,11 +45,25 @@ class FirewallCapability(AbstractCapability[Any]):
 
     def __post_init__(self) -> None:
         self._asks = asks(self.on_hold)
-        self._masked: set[tuple[str | None, str]] = set()  # the run and the id of each masked call under way
+        self._running: dict[tuple[str | None, str], Decision] = {}  # by the run and the id of each call under way
 
     def get_ordering(self) -> CapabilityOrdering:
         """Last, so that no other capability changes the arguments after they are judged."""
         return CapabilityOrdering(position="innermost")
+
+    async def before_model_request(self, ctx: RunContext[Any], request_context: ModelRequestContext) -> Any:
+        if ctx.run_step <= 1:
+            messages = request_context.messages
+            said = [
+                (_ROLES.get(part.part_kind, "assistant"), getattr(part, "content", ""))
+                for each in messages
+                for part in each.parts
+            ]
+            if isinstance(messages[-1], ModelRequest) and messages[-1].instructions:
+                said.insert(0, ("system", messages[-1].instructions))
+            for prompt in prompts_in(said):
+                await self.firewall.judge_prompt_async(*prompt, run_id=run_id(self.firewall, ctx.conversation_id))
+        return request_context
 
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
@@ -54,23 +87,32 @@ class FirewallCapability(AbstractCapability[Any]):
                 decision = await firewall.enforce_async(tool_def.name, arguments, **fields)
         except Blocked as blocked:
             raise ToolFailed(str(blocked)) from None
+        self._running[ctx.run_id, call.tool_call_id] = decision
         if not decision.masked:
             return args
-        self._masked.add((ctx.run_id, call.tool_call_id))
         masked = with_masks(arguments, decision.arguments)
         return masked if parameter is None else {parameter: masked}
 
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any], handler: Any
     ) -> Any:
-        """Tells the model of a mask, beside the result. `before_tool_execute` runs inside the handler."""
-        key = ctx.run_id, call.tool_call_id
+        """Judges the result, and tells the model of masked arguments. `before_tool_execute` runs inside the handler."""
+        key, parameter = (ctx.run_id, call.tool_call_id), _sole_object(args, tool_def.parameters_json_schema)
+        fields = {"run_id": run_id(self.firewall, ctx.conversation_id), "call_id": call.tool_call_id}
+        judge = self.firewall.result_judge(tool_def.name, args[parameter] if parameter else args, fields, _NO_RESULT)
         try:
-            result = await handler(args)
-            if key not in self._masked:
-                return result
+            try:
+                result = await _judged(judge, await judge.attempt_async(lambda: handler(args)))
+            except (ToolRetryError, ToolFailedError, ModelRetry, ToolFailed) as error:
+                if key in self._running:  # else the words are callwall's own
+                    await _judge_failure(judge, error)
+                raise
+        except Blocked as blocked:
+            raise ToolFailed(str(blocked)) from None
         finally:
-            self._masked.discard(key)
+            decision = self._running.pop(key, None)
+        if not (decision and decision.masked):
+            return result
         returned = result if isinstance(result, ToolReturn) else ToolReturn(result)
         said = [returned.content] if isinstance(returned.content, str) else returned.content or []
         return replace(returned, content=[*said, f"{tool_def.name}: {MASKED_NOTICE}"])
@@ -98,6 +140,22 @@ class FirewallCapability(AbstractCapability[Any]):
             raise ModelRetry(str(blocked)) from None
         masked = with_masks(arguments, decision.arguments) if decision.masked else arguments
         return masked if parameter is None else masked[parameter]
+
+
+async def _judged(judge: ResultJudge, result: Any) -> Any:
+    """A `ToolReturn`'s metadata is the application's, and never reaches the model."""
+    if not isinstance(result, ToolReturn):
+        return await judge.judge_async(result)
+    value = await judge.judge_async(result.return_value)
+    return replace(result, return_value=value, content=result.content and await judge.judge_async(result.content))
+
+
+async def _judge_failure(judge: ResultJudge, error: Exception) -> None:
+    """Raises another failure if the model may not read this one as it is."""
+    part = getattr(error, "tool_retry", None) or getattr(error, "tool_failed", None)
+    said = part.content if part else str(error)
+    if (given := await judge.judge_async(said)) is not said:
+        raise (ModelRetry if isinstance(error, ModelRetry | ToolRetryError) else ToolFailed)(str(given)) from None
 
 
 def _sole_object(args: dict[str, Any], schema: dict[str, Any]) -> str | None:

@@ -31,5 +31,12 @@ class ApprovalPending(Blocked):
         return f"firewall_approval_pending {self.approval_id}: {self.reason}"
 
 
+class ResultWithheld(Blocked):
+    """The call did run, but its result could not be judged, and so is not handed on."""
+
+    def __str__(self) -> str:
+        return f"firewall withheld the result of a call that has run: {self.reason}"
+
+
 # Its name in the boundary format's documentation.
 BoundryBlockException = Blocked

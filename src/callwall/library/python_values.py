@@ -11,7 +11,7 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -24,7 +24,7 @@ _AS_IT_IS = {str, int, bool, type(None)}
 _BEYOND_ANY_FLOAT = Decimal("1e999")
 
 
-def as_json(value: Any) -> Any:
+def as_json(value: Any, *, result: bool = False) -> Any:
     """Raises RefusedArguments for a value that contains itself, or is too large."""
     room = MAX_BYTES // 2  # a member takes two bytes or more, and one that is shared is charged each time
 
@@ -39,7 +39,7 @@ def as_json(value: Any) -> Any:
             if (inner := _inner(value)) is not value:
                 return read(inner, depth + 1)
             if (members := _members(value)) is None and not _is_list(value):
-                return _scalar(value)
+                return _printed(value) if result else _scalar(value)
         room -= len(value if members is None else members)
         if room < 0:
             raise RefusedArguments(TOO_LARGE)
@@ -77,8 +77,10 @@ def with_masks(value: Any, masked: Any) -> Any:
         return type(value)(new) if isinstance(value, _BUILT_FROM_A_LIST) else new
     if isinstance(masked, dict | list):
         return masked  # JSON text that hid a secret behind escapes, and so was masked as the object that it spells
-    if not isinstance(masked, str) or masked == _scalar(value):
+    if not isinstance(masked, str) or masked == _scalar(value) or masked == _printed(value):
         return value
+    if is_opaque(value):
+        return masked
     if isinstance(value, bytes | bytearray):
         return type(value)(masked.encode(errors="surrogateescape"))
     try:
@@ -169,6 +171,14 @@ def _scalar(value: Any) -> Any:
     if kind.__str__ is not object.__str__:
         return str(value)  # URLs, UUIDs, addresses, SQL clauses
     return _label(value)
+
+
+def _printed(value: Any) -> Any:
+    """A result may reach the model as `str` spells it, and may well hold a NaN."""
+    scalar, kind = _scalar(value), cast(Any, type(value))
+    if isinstance(scalar, float | Decimal) and not Decimal(scalar).is_finite():
+        return "NaN"
+    return repr(value) if kind.__repr__ is not object.__repr__ and scalar == _label(value) else scalar
 
 
 def _label(value: Any) -> str:
