@@ -44,10 +44,8 @@ class Cluster:
     def decide(self, tool, approve, note=""):
         decide_hold(self.store, "default", self.hold_on(tool).id, approve, "reviewer", note)
 
-    def decisions(self, server):
-        return [
-            event for event in iter_events(self.store, "default") if event.kind == "decision" and event.skill == server
-        ]
+    def decisions(self, server, stage="mcp"):
+        return [event for event in iter_events(self.store, "default") if event.stage == stage and event.skill == server]
 
 
 @pytest.fixture(scope="session")

@@ -61,6 +61,11 @@ def answer(message):
     elif method == "tools/list":
         tools, start = json.loads((DIRECTORY / "tools.json").read_text()), int(params.get("cursor", 0))
         result = {"tools": tools[start : start + 2]} | ({"nextCursor": str(start + 2)} if tools[start + 2 :] else {})
+    elif "answer" in params.get("_meta", {}):  # the text of the response's other fields, with `~` left out
+        fields = params["_meta"]["answer"].replace("~", "")
+        with writing:
+            print(f'{{"jsonrpc": "2.0",  "id": {json.dumps(message["id"])}, {fields}}}', flush=True)
+        return
     elif method == "tools/call":
         said = call(params["name"], params.get("arguments", {}), params.get("_meta", {}))
         result = {"content": [{"type": "text", "text": said}]}

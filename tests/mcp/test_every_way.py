@@ -191,3 +191,33 @@ def test_a_changed_or_poisoned_tool_is_withheld_until_accepted(wire, scripted, c
 def test_the_server_sees_nothing_of_callwalls_own_and_its_death_is_answered(wire):
     assert "CALLWALL_KEY" not in json.loads(text_of(wire.call("process")))["environment"]
     assert "exited" in wire.call("die")["error"]["message"]
+
+
+def test_results_are_masked_wherever_their_text_stands(wire, scripted, cluster):
+    def answered(method, params, fields):
+        fields = fields if isinstance(fields, str) else json.dumps(fields)[1:-1]
+        response = wire.request(method, params | {"_meta": {"answer": fields.replace(AWS_KEY, "~".join(AWS_KEY))}})
+        return {name: response[name] for name in response.keys() - {"jsonrpc", "id"}}
+
+    def answers(secret):
+        image, text = (
+            {"type": "image", "mimeType": "image/png", "data": f"/{AWS_KEY}/"},
+            {"type": "text", "text": secret},
+        )
+        resource = {"uri": "a://b", "text": secret}
+        blocks = [image, text, {"type": "resource", "resource": resource}]
+        yield "tools/call", tool, {"result": {"content": blocks, "structuredContent": {"a": [secret]}}}
+        yield "tools/call", tool, {"error": {"code": -32602, "message": secret, "data": secret}}
+        yield "resources/read", {"uri": "a://b"}, {"result": {"contents": [resource]}}
+        yield "prompts/get", {"name": f"{wire.prefix}greet"}, {"result": {"messages": [{"content": text}]}}
+
+    tool = {"name": f"{wire.prefix}echo"}
+    assert [answered(*each) for each in answers(AWS_KEY)] == [each[2] for each in answers("[REDACTED]")]
+    twice = f'"result": {{"content": "{AWS_KEY}", "content": []}}, "Result": "{AWS_KEY}"'
+    assert answered("tools/call", tool, twice) == {"result": {"content": []}}
+
+    answered("tools/call", tool, {"result": {"task": {"taskId": "t1"}}})
+    done = answered("tasks/get", {"taskId": "t1"}, {"result": {"taskId": "t1", "result": {"content": AWS_KEY}}})
+    assert done["result"]["result"] == {"content": "[REDACTED]"}
+    last = cluster.decisions(scripted.name, "result")[-1]
+    assert (last.tool, last.verdict) == (f"{scripted.name}.echo", "sanitize")

@@ -43,6 +43,13 @@ def command() -> None:
 )
 @click.option("--agent", help="The agent's name, for rules and the log.")
 @click.option("--context", metavar="JSON", help="An object that rules read as `context`.")
+@click.option(
+    "--run",
+    "run_id",
+    metavar="ID",
+    envvar="CALLWALL_RUN",
+    help="Join this run, and share its prompts, results and totals. Or set CALLWALL_RUN.",
+)
 @click.option("--wait", type=click.FloatRange(0, 86400), help="Seconds that a held call waits for a person.")
 @click.argument("server_command", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def proxy(
@@ -53,6 +60,7 @@ def proxy(
     home: str | None,
     agent: str | None,
     context: str | None,
+    run_id: str | None,
     wait: float | None,
     server_command: tuple[str, ...],
 ) -> None:
@@ -68,7 +76,7 @@ def proxy(
     from callwall.mcp.records import proxy_records
     from callwall.mcp.stdio_proxy import run_proxy
 
-    caller = _caller(name, agent, context)
+    caller = _caller(name, agent, context, run_id)
     environment = {variable: value for variable, value in os.environ.items() if variable not in _PRIVATE_VARIABLES}
     if home:
         os.environ["CALLWALL_HOME"] = home
@@ -78,7 +86,7 @@ def proxy(
     sys.exit(status)
 
 
-def _caller(name: str, agent: str | None, context: str | None) -> "Call":
+def _caller(name: str, agent: str | None, context: str | None, run_id: str | None) -> "Call":
     """`context.cwd` is left out: a server may resolve a relative path against any directory, so that stays in doubt."""
     from callwall.engine.call import read_call
     from callwall.machine import current_directory, local_place
@@ -90,11 +98,12 @@ def _caller(name: str, agent: str | None, context: str | None) -> "Call":
         given = read_json(context or "{}")
     except ValueError as error:
         raise UserError(f"--context is not JSON: {error}") from None
-    caller = read_call({"server": checked_server_name(name), "agent": agent, "context": given, "run_id": new_id("mcp")})
+    fields = {"server": checked_server_name(name), "agent": agent, "context": given, "run_id": run_id or new_id("mcp")}
+    caller = read_call(fields)
     context_given = caller.context or {}
     caller.place = local_place(None, None if context_given.get("cwd") else _project(current_directory()))
     known = {"root": caller.place.root, "home": caller.place.home}
-    caller.context, caller.run_made_up = {name: at for name, at in known.items() if at} | context_given, True
+    caller.context, caller.run_made_up = {name: at for name, at in known.items() if at} | context_given, not run_id
     return caller
 
 

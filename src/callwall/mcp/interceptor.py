@@ -1,11 +1,11 @@
-"""One caller's way to one server: takes each call to enforcement, and each list of tools to review.
+"""One caller's way to one server: takes each call and its result to enforcement, and each list of tools to review.
 
-Every transport goes through here. Whatever goes wrong, a call is answered and not forwarded.
+Every transport goes through here. Whatever goes wrong, a call is answered and not forwarded, and a result is withheld.
 """
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import count
+from itertools import count, repeat
 from typing import Any
 
 from msgspec import structs
@@ -24,9 +24,11 @@ from callwall.mcp.protocol.filter import (
     without_tools,
 )
 from callwall.mcp.protocol.messages import TOOLS_CHANGED, UNAVAILABLE, Message, ProtocolError, failure, object_at
+from callwall.mcp.protocol.results import UNKNOWN_TOOL, carries_result, swap_binaries, task_of, unambiguous, withheld
 from callwall.mcp.records import Records
 
 DEFAULT_HOLD_SECONDS = 20.0
+_COMPLETE = "completion/complete"  # its answers are for the user, at each key that they press
 _NEVER_ALLOWED = "the policy never allows this tool"
 
 
@@ -103,6 +105,8 @@ class Interceptor:
             with suppress(Unavailable):  # the next round is then judged afresh
                 address = await self._round_address(call, message.result.get("requestState"))
                 await self.records.keep_round(address, call.permit)
+        if message.is_response:
+            message = await self._judged(message, call)
         if call and call.permit.masked_arguments is not None and _is_final_result(message):
             message = call.with_notice(message, MASKED_NOTICE)
         if message.method == TOOLS_CHANGED:
@@ -114,6 +118,36 @@ class Interceptor:
         except Unavailable as error:
             return failure(message.id, ProtocolError(UNAVAILABLE, f"callwall cannot review the tools: {error}"))
         return without_tools(message, review.hidden)
+
+    async def _judged(self, response: Message, call: CallMessage | None) -> Message:
+        """The very same message, unless its result is masked or withheld."""
+        asks_more = response.result.get("resultType") == "input_required"
+        if not (carries_result(response) or (call and not asks_more)) or (call and call.name == _COMPLETE):
+            return response
+        try:
+            response, key = unambiguous(response)
+            answer = response.fields.get(key)
+            tool = f"{self._caller.server}.{await self._tool_of(response, call)}"
+            judged = structs.replace(self._caller, tool=tool, stage="result", result=answer)
+            if call:
+                judged.arguments = call.permit.masked_arguments or call.arguments
+            # A mask would corrupt base64, and a large image is not to count toward the limit on text.
+            binaries = swap_binaries(answer, repeat(""))
+            decision = (await self._firewall.decide_async(judged)).decision
+        except (Unavailable, ProtocolError, ValueError) as error:
+            return withheld(response, f"[callwall withheld this result: the call has run, but {error}]", call)
+        if not decision.goes_ahead:
+            return withheld(response, str(decision.result), call)
+        swap_binaries(decision.result if decision.masked else answer, iter(binaries))
+        return response.changed(**{key: decision.result}) if decision.masked else response
+
+    async def _tool_of(self, response: Message, call: CallMessage | None) -> str:
+        if (task := task_of(response)) is None:
+            return call.name if call else UNKNOWN_TOOL
+        address = ascii(["task", self._caller.server, task])
+        kept = Permit(tool=call.name) if call else await self.records.claim_round(address) or Permit(tool=UNKNOWN_TOOL)
+        await self.records.keep_round(address, kept)  # its result can be fetched again
+        return kept.tool
 
 
 def _is_final_result(message: Message) -> bool:

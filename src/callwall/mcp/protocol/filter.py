@@ -45,6 +45,7 @@ class Permit(NamedTuple):
     """How a call goes ahead."""
 
     masked_arguments: Any | None = None
+    tool: str = ""  # kept for a task, whose result does not say whose it is
 
 
 class CallMessage:
@@ -100,10 +101,10 @@ class CallMessage:
         return response.with_result(**{key: [*content, added]}) if isinstance(content, list) else response
 
     def denial(self, reason: str) -> Message:
-        return self._tool_error(f"firewall deny: {reason}")
+        return self.tool_error(f"firewall deny: {reason}")
 
     def pending(self, approval_id: str, reason: str) -> Message:
-        return self._tool_error(
+        return self.tool_error(
             f"firewall_approval_pending: {reason} (approval id {approval_id}). "
             "The call has not run. Once a person approves it, repeat it with the same arguments."
         )
@@ -126,7 +127,7 @@ class CallMessage:
         """Names one round of one logical call."""
         return sha256(canonical_json([self.name, self.arguments, request_state])).hexdigest()
 
-    def _tool_error(self, text: str) -> Message:
+    def tool_error(self, text: str) -> Message:
         if not self.is_tool:
             return failure(self.message.id, ProtocolError(BLOCKED, text))
         return self.message.answer({"content": [{"type": "text", "text": text}], "isError": True})
