@@ -39,9 +39,11 @@ def test_the_unattended_tour_pays_once_and_stays_on_loopback(environment, tmp_pa
         text=True,
     )
     assert (done.returncode, done.stderr) == (0, "")
-    verdicts = "allow sanitize audit deny deny deny pending_approval allow pending_approval"
+    verdicts = "allow deny audit allow sanitize audit deny deny deny pending_approval allow pending_approval"
     assert re.findall(r"(?m)^  ([a-z_]+) ", done.stdout) == verdicts.split()
     assert re.findall(r"Refunds paid: (\d)", done.stdout) == ["0", "1", "1"]
+    assert "`audit@outside.example` first appeared in the result of `crm.get_ticket`" in done.stdout
+    assert "Mail has gone to: jo@example.com.\n" in done.stdout
     assert set(watched.read_text().split()) == {"127.0.0.1"}
 
 

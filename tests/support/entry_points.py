@@ -2,6 +2,7 @@
 
 A driver takes a `Site` and a list of `ToolUse`s, makes each call on the MCP server `crm`, and yields the arguments that
 the tool got, or None where it did not run. No tool does anything, and no name is really looked up.
+With a `Run`, the calls follow its prompt, and a use that has a `result` yields what the model was given of that.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from callwall.admin.identity.keys import add_key
 from callwall.admin.registry.servers import add_server, delete_server
 from callwall.cli.group import callwall
 from callwall.engine.decision import MASKED_NOTICE
+from callwall.hooks.content import read_content, write_answer
 from callwall.hooks.judging import answer_to
 from callwall.hooks.usage import HookOptions
 from callwall.store import open_store
@@ -38,6 +40,7 @@ import json, sys
 for line in sys.stdin:
     asked = json.loads(line)
     params = asked.get("params", {})
+    returned = json.loads(sys.argv[2]).get(params.get("name")) or params.get("arguments") or {}
     result = {
         "initialize": {
             "protocolVersion": params.get("protocolVersion"),
@@ -45,7 +48,7 @@ for line in sys.stdin:
             "serverInfo": {"name": "echo", "version": "1"},
         },
         "tools/list": {"tools": [{"name": name, "inputSchema": s} for name, s in json.loads(sys.argv[1]).items()]},
-        "tools/call": {"content": [{"type": "text", "text": json.dumps(params.get("arguments") or {})}]},
+        "tools/call": {"content": [{"type": "text", "text": json.dumps(returned)}]},
     }.get(asked.get("method"))
     answer = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
     if "id" in asked:
@@ -62,18 +65,27 @@ class ToolUse(NamedTuple):
     name: str
     arguments: Any  # an object, or malformed text
     schema: dict
+    result: Any = None
 
     @property
     def text(self):
         return self.arguments if isinstance(self.arguments, str) else json.dumps(self.arguments)
 
 
+class Run(NamedTuple):
+    id: str | None = None
+    prompt: str = "Go on."
+
+
+UNNAMED = Run()
+
+
 class _Model(QuietHandler):
-    """Makes whichever call the last message spells."""
+    """Makes whichever call the request's `user` spells."""
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        call = {"id": "c1", "type": "function", "function": json.loads(request["messages"][-1]["content"])}
+        call = {"id": "c1", "type": "function", "function": json.loads(request["user"])}
         choice = {"index": 0, "finish_reason": "tool_calls", "message": {"role": "assistant", "tool_calls": [call]}}
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
@@ -122,69 +134,116 @@ def site_with(directory, policy):
             server.stop()
 
 
+def _echo(use):
+    return lambda **given: use.result or given
+
+
 def _echo_command(uses):
-    return [sys.executable, "-Sc", _ECHO_SERVER, json.dumps({use.name: use.schema for use in uses})]
+    tables = ({use.name: getattr(use, field) for use in uses} for field in ("schema", "result"))
+    return [sys.executable, "-Sc", _ECHO_SERVER, *map(json.dumps, tables)]
 
 
-async def library(site, uses, remote):
+def _tell_prompt(site, run, remote):
+    """For MCP, which carries none."""
+    if run.id:
+        site.firewall(remote).judge_prompt(run.prompt, run_id=run.id)
+
+
+async def library(site, uses, remote, run=UNNAMED):
     firewall = site.firewall(remote)
+    with firewall.run(run.id, prompt=run.id and run.prompt):
+        for use in uses:
+            try:
+                given = firewall.enforce(f"{SERVER}.{use.name}", use.arguments, schema=use.schema).arguments
+                yield firewall.judge_result(f"{SERVER}.{use.name}", given, use.result or given)
+            except Blocked:
+                yield None
+
+
+async def decision_api(site, uses, run=UNNAMED):
+    evaluate = partial(site.server.evaluate, site.key, server=SERVER, run_id=run.id)
+    evaluate("", stage="prompt", text=run.prompt)
     for use in uses:
-        try:
-            yield firewall.enforce(f"{SERVER}.{use.name}", use.arguments, schema=use.schema).arguments
-        except Blocked:
-            yield None
+        response = evaluate(use.name, use.arguments, schema=use.schema)
+        if (given := response.json()["arguments"] if response.status_code == 200 else None) is not None:
+            given = evaluate(use.name, given, stage="result", result=use.result or given).json()["result"]
+        yield given
 
 
-async def decision_api(site, uses):
-    for use in uses:
-        response = site.server.evaluate(site.key, use.name, use.arguments, server=SERVER, schema=use.schema)
-        yield response.json()["arguments"] if response.status_code == 200 else None
-
-
-async def relay(site, uses):
+async def relay(site, uses, run=UNNAMED):
     """A tool is offered only to tell its schema."""
     for use in uses:
         name = f"mcp__{SERVER}__{use.name}"
         offer = [{"type": "function", "function": {"name": name, "parameters": use.schema}}]
-        wanted = {"role": "user", "content": json.dumps({"name": name, "arguments": use.text})}
-        body = {"model": "m", "messages": [wanted], **({"tools": offer} if "properties" in use.schema else {})}
+        body = {"model": "m", "messages": [{"role": "user", "content": run.prompt}]}
+        body |= {"user": json.dumps({"name": name, "arguments": use.text})}
+        body |= {"tools": offer} if "properties" in use.schema else {}
         response = site.server.request("POST", "/v1/chat/completions", body, site.key)
         calls = response.ok and response.json()["choices"][0]["message"].get("tool_calls")
         yield json.loads(calls[0]["function"]["arguments"]) if calls else None
 
 
-async def mcp_proxy(site, uses, remote):
+async def mcp_proxy(site, uses, remote, run=UNNAMED):
+    _tell_prompt(site, run, remote)
     source = ["--server", site.server.url, "--key", site.key] if remote else ["--policy", site.policy]
-    words = [*CALLWALL[1:], "mcp", *source, "--name", SERVER, "--", *_echo_command(uses)]
+    words = [
+        *CALLWALL[1:],
+        "mcp",
+        *source,
+        *(["--run", run.id] if run.id else []),
+        "--name",
+        SERVER,
+        "--",
+        *_echo_command(uses),
+    ]
     async with Client(StdioServerParameters(command=CALLWALL[0], args=words, env=site.server.env)) as client:
         results = [await client.call_tool(use.name, use.arguments) for use in uses]
     for result in results:
         yield None if result.is_error else json.loads(result.content[0].text)
 
 
-async def mcp_gateway(site, uses):
+async def mcp_gateway(site, uses, run=UNNAMED):
+    _tell_prompt(site, run, True)
     registered = add_server(site.admin, {"name": SERVER, "command": _echo_command(uses)})
-    wire = HttpWire([f"{site.server.url}{GATEWAY}/{SERVER}"], site.key).shake_hands()
+    wire = HttpWire([f"{site.server.url}{GATEWAY}/{SERVER}"], site.key)
+    wire.headers |= {"X-Callwall-Run": run.id} if run.id else {}
+    wire.shake_hands()
     results = [wire.call(use.name, use.arguments)["result"] for use in uses]
     delete_server(site.admin, registered.id)
     for result in results:
         yield None if result.get("isError") else json.loads(result["content"][0]["text"])
 
 
-def _hook_input(use):
-    call = {"tool_name": f"mcp__{SERVER}__{use.name}", "tool_input": use.arguments}
-    return {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": "/srv/app", **call}
+async def _as_claude_code(answer, uses, run):
+    """The events of a session. `answer` gives the hook's output for one."""
+    session = {"session_id": run.id or "s", "cwd": "/srv/app"}
+    assert await answer({"hook_event_name": "UserPromptSubmit", "prompt": run.prompt, **session}) == {}
+    for use in uses:
+        call = {"tool_name": f"mcp__{SERVER}__{use.name}", "tool_input": use.arguments, **session}
+        said = (await answer({"hook_event_name": "PreToolUse", **call})).get("hookSpecificOutput", {})
+        if said.get("permissionDecision") in ("deny", "ask"):
+            yield None
+            continue
+        call["tool_input"] = said.get("updatedInput", use.arguments)
+        blocks = [{"type": "text", "text": json.dumps(use.result or call["tool_input"])}]
+        said = (await answer({"hook_event_name": "PostToolUse", "tool_response": blocks, **call})).get(
+            "hookSpecificOutput", {}
+        )
+        yield json.loads(said.get("updatedToolOutput", blocks)[0]["text"])
 
 
-async def hook(site, uses, remote):
+def hook(site, uses, remote, run=UNNAMED):
     """All of the hook but its process."""
     source = {"server": site.server.url, "key": site.key} if remote else {"policy": site.policy}
-    for use in uses:
-        answer = answer_to(_hook_input(use), HookOptions("claude-code", **source), "claude-code")
-        yield None if answer.decision in ("deny", "ask") else answer.arguments or use.arguments
+
+    async def answer(event):
+        answered = answer_to(event, HookOptions("claude-code", **source), "claude-code")
+        return write_answer("claude-code", read_content("claude-code", event), answered)
+
+    return _as_claude_code(answer, uses, run)
 
 
-async def claude_agent_sdk(site, uses, remote):
+def claude_agent_sdk(site, uses, remote, run=UNNAMED):
     """Calls the hook that the adapter gives the SDK, as the SDK does."""
     from claude_agent_sdk import ClaudeAgentOptions, create_sdk_mcp_server, tool
 
@@ -193,13 +252,11 @@ async def claude_agent_sdk(site, uses, remote):
     schemas = {use.name: {"properties": {}, **use.schema} for use in uses}
     tools = [tool(name, name, schema)(asyncio.sleep) for name, schema in schemas.items()]
     options = ClaudeAgentOptions(mcp_servers={SERVER: create_sdk_mcp_server(SERVER, tools=tools)})
-    [answer] = guard_options(site.firewall(remote), options).hooks["PreToolUse"][0].hooks
-    for use in uses:
-        said = (await answer(_hook_input(use), "c1", None)).get("hookSpecificOutput", {})
-        yield None if said.get("permissionDecision") in ("deny", "ask") else said.get("updatedInput", use.arguments)
+    hooks = guard_options(site.firewall(remote), options).hooks
+    return _as_claude_code(lambda event: hooks[event["hook_event_name"]][0].hooks[0](event, "c1", None), uses, run)
 
 
-async def openai_agents(site, uses, remote):
+async def openai_agents(site, uses, remote, run=UNNAMED):
     """The SDK names an MCP server's tool without its server."""
     from agents import RunConfig, Runner
     from agents.mcp import MCPServerStdio
@@ -213,18 +270,18 @@ async def openai_agents(site, uses, remote):
     params = {"command": command, "args": words, "env": {}}
     async with MCPServerStdio(params, True, SERVER, client_session_timeout_seconds=60) as server:
         agent = GuardedAgent("desk", model=model, mcp_servers=[server], firewall=firewall, on_hold="wait")
-        run = partial(Runner.run, agent, max_turns=len(uses) + 1, run_config=RunConfig(tracing_disabled=True))
-        result = await run("Go on.")
+        start = partial(Runner.run, agent, max_turns=len(uses) + 1, run_config=RunConfig(tracing_disabled=True))
+        result = await start(run.prompt)
         while result.interruptions:  # the SDK itself asks about arguments that it cannot read
             state = result.to_state()
             state.approve(result.interruptions[0])
-            result = await run(state)
+            result = await start(state)
     for output in (item.output for item in result.new_items if item.type == "tool_call_output_item"):
         block = output[0] if isinstance(output, list) else output  # the notice of a mask follows it
         yield json.loads(block["text"]) if isinstance(block, dict) else None
 
 
-async def langchain(site, uses, remote):
+async def langchain(site, uses, remote, run=UNNAMED):
     from langchain_core.messages import AIMessage
     from langchain_core.tools import StructuredTool
     from langgraph.graph import START, MessagesState, StateGraph
@@ -232,18 +289,19 @@ async def langchain(site, uses, remote):
     from callwall.integrations.langchain import guarded_tool_node
 
     tools = [
-        StructuredTool(name=f"{SERVER}.{use.name}", description="Echoes.", args_schema=use.schema, func=lambda **a: a)
+        StructuredTool(name=f"{SERVER}.{use.name}", description="Echoes.", args_schema=use.schema, func=_echo(use))
         for use in uses
     ]
     graph = StateGraph(MessagesState).add_node("tools", guarded_tool_node(site.firewall(remote), tools))
-    agent = graph.add_edge(START, "tools").compile()
+    agent, messages = graph.add_edge(START, "tools").compile(), [("user", run.prompt)]
     for use in uses:
         asked = AIMessage("", tool_calls=[{"name": f"{SERVER}.{use.name}", "args": use.arguments, "id": "c1"}])
-        answer = agent.invoke({"messages": [asked]})["messages"][-1]
+        messages = agent.invoke({"messages": [*messages, asked]})["messages"]
+        answer = messages[-1]
         yield None if answer.status == "error" else json.loads(answer.content.removesuffix(MASKED_NOTICE))
 
 
-async def pydantic_ai(site, uses, remote):
+async def pydantic_ai(site, uses, remote, run=UNNAMED):
     from pydantic_ai import Agent, Tool
     from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
@@ -255,12 +313,12 @@ async def pydantic_ai(site, uses, remote):
 
     capability = FirewallCapability(site.firewall(remote), "wait")
     for use in uses:
-        ran, name = [], f"{SERVER}.{use.name}"
-        tool = Tool.from_schema(partial(lambda ran, /, **given: ran.append(given), ran), name, "Echoes.", use.schema)
+        name = f"{SERVER}.{use.name}"
+        tool = Tool.from_schema(_echo(use), name, "Echoes.", use.schema)
         agent = Agent(FunctionModel(model), tools=[tool], capabilities=[capability])
         agent.instrument = False
-        await agent.run("Go on.")
-        yield ran[0] if ran else None
+        answer = (await agent.run(run.prompt, conversation_id=run.id)).all_messages()[2].parts[0]
+        yield answer.content if getattr(answer, "outcome", None) == "success" else None
 
 
 def run_cli(*words):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from callwall import Policy
 from tests.support.needs import ROOT
 from tests.support.server import CALLWALL
 
@@ -18,10 +19,12 @@ def run(*command, cwd=None):
 
 def test_the_readme_s_example_prints_what_it_says(tmp_path):
     blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "README.md").read_text(), re.S))
+    sent, held = run(sys.executable, "-c", blocks["python"], cwd=tmp_path).splitlines()
+    assert re.findall(r"print.*  # (.*)", blocks["python"]) == [sent, held.partition(". ")[0]]
     (tmp_path / "policy.yaml").write_text(blocks["yaml"])
-    ran, denied = run(sys.executable, "-c", blocks["python"], cwd=tmp_path).splitlines()
-    assert ran.startswith("ran git commit")
-    assert f"# {denied}\n" in blocks["python"]
+    commands = ("git commit -m 'never git push --force'", "cd app && sudo git push origin main -f")
+    policy = Policy.load(tmp_path / "policy.yaml")
+    assert [policy.evaluate("bash", {"command": each}).goes_ahead for each in commands] == [True, False]
 
 
 def test_the_example_s_refund_runs_once_after_its_approval():

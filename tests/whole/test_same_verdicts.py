@@ -131,7 +131,7 @@ def assert_replay_changes_nothing(site):
 async def test_every_entry_point_decides_forwards_and_logs_alike(site, disk, path):
     (rows, uses), earlier = rows_for(path, disk), len(site.decisions())
     received = [arguments async for arguments in DRIVERS[path](site, uses)]
-    judged = [event for event in site.decisions()[earlier:] if event.stage != "inbound"]
+    judged = [event for event in site.decisions()[earlier:] if event.stage in ("response", "mcp")]
     events = list({event.approval_id or event.event_id: event for event in judged}.values())  # a hold may be met twice
     logged = [(event.verdict, event.guard or event.rule or None) for event in events]
     assert list(zip(uses, logged, strict=False)) == [(use, row[2:4]) for use, row in zip(uses, rows, strict=True)]

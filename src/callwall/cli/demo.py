@@ -21,7 +21,7 @@ _COLOURS = {"allow": "green", "audit": "blue", "sanitize": "magenta", "pending_a
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="On 127.0.0.1; by default any free one.")
 @click.option("--exit", "unattended", is_flag=True, help="Approve the refund without waiting for a person, then end.")
 def command(port: int, unattended: bool) -> None:
-    """Take a tour: scripted agents, a held refund and the console.
+    """Take a tour: a hijacked agent, a held refund and the console.
 
     It all runs on loopback, in a temporary directory that is removed at the end.
     """
@@ -29,6 +29,9 @@ def command(port: int, unattended: bool) -> None:
 
     def script(stopping: Event) -> None:
         tour = Tour(url, shop, stopping, _tell)
+        click.echo("A ticket holds a planted instruction, and the support agent obeys it:\n")
+        tour.show_hijacking()
+        click.echo("\nOther calls, under the same policy:\n")
         tour.show_verdicts()
         hold_id = tour.ask_for_refund()
         click.echo(f"\nThe refund waits for a person. Sign in to decide it:\n\n  {link_url(url, shop.sign_in_token)}\n")

@@ -1,5 +1,7 @@
 name: shop
 default_verdict: audit
+guards:
+  provenance: {verdict: deny}   # by default, a person is asked
 rules:
   - label: Large refunds need a person
     notes: Check the order and the customer's history before you approve.
