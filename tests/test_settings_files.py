@@ -1,9 +1,12 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from callwall.errors import UserError
 from callwall.settings_files import SettingsEdit
+from callwall.settings_formats import JSON
 
 
 def change(path, **settings):
@@ -75,8 +78,8 @@ def test_another_programs_change_is_not_overwritten(tmp_path):
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b'{\n// why\n"a": 1}', "line 2, has a comment"),
-        (b'{"a": 1,}', "not valid JSON"),
+        (b'{"a": 1}\n/* why', "not valid JSON .*line 2"),
+        (b'{"a": [,]}', "not valid JSON"),
         (b'{"a": 1, "a": 2}', "repeats the key `a`"),
         (b"[]", "JSON object"),
         ("{}".encode("utf-16"), "not UTF-8"),
@@ -87,3 +90,36 @@ def test_refusals(tmp_path, data, cause):
     (tmp_path / "settings.json").write_bytes(data)
     with pytest.raises(UserError, match=cause):
         SettingsEdit.open(tmp_path / "settings.json")
+
+
+def test_comments_stay_where_they_are(tmp_path):
+    path = tmp_path / "settings.json"
+    path.write_text('// mine\n{\n  "url": "http://a/*b*/", // why\n  "list": [1, /* two */ 2,] // last\n}\n')
+    change(path, list=[1, 2, 3], b=1)
+    lines = ['  "list": [1, /* two */ 2,', "    3,", "  ], // last", '  "b": 1', "}"]
+    assert path.read_text().splitlines() == ["// mine", "{", '  "url": "http://a/*b*/", // why', *lines]
+    path.write_text(path.read_text() + "// added later\n")
+    edit = SettingsEdit.open(path)
+    edit.settings = {"url": "http://a/*b*/", "list": [1, 2]}
+    edit.save()
+    assert "// added later" in path.read_text()
+
+
+def test_toml_keeps_its_comments(tmp_path):
+    path = tmp_path / "config.toml"
+    path.write_text('# mine\nmodel = "a"  # why\n\n[features]\nx = false  # off\n')
+    change(path, features={"x": False, "hooks": True})
+    assert path.read_text() == '# mine\nmodel = "a"  # why\n\n[features]\nx = false  # off\nhooks = true\n'
+
+
+KEYS = st.sampled_from(["a", "b", "//", '",]'])
+VALUES = st.recursive(
+    KEYS | st.integers(0, 1) | st.booleans(), lambda v: st.lists(v) | st.dictionaries(KEYS, v), max_leaves=6
+)
+
+
+@settings(max_examples=200)
+@given(st.dictionaries(KEYS, VALUES), st.dictionaries(KEYS, VALUES), st.sampled_from(["\n", " // c,\n", " /* ] */"]))
+def test_any_change_reads_back(old, new, line_end):
+    written = JSON.write(json.dumps(old, indent=1).replace("\n", line_end), new)
+    assert json.dumps(JSON.read(written), sort_keys=True) == json.dumps(new, sort_keys=True)

@@ -1,8 +1,7 @@
-"""Edits another program's JSON settings: shows the change, keeps a backup, writes atomically, and can be undone."""
+"""Edits another program's settings: shows the change, keeps a backup, writes atomically, and can be undone."""
 
 import codecs
 import difflib
-import json
 import os
 import re
 import stat
@@ -11,26 +10,34 @@ from pathlib import Path
 from typing import Any
 
 from callwall.errors import UserError
+from callwall.settings_formats import JSON, TOML, Format
 
 BACKUP_SUFFIX = ".callwall-backup"
+_NO_CONTENT = codecs.BOM_UTF8 + b"{} \t\r\n"
 
 
 class SettingsEdit:
     """Change `settings` in place, then `save`."""
 
-    def __init__(self, path: Path, original: bytes | None) -> None:
+    def __init__(self, path: Path, original: bytes | None, form: Format | None = None) -> None:
         self.path = path
         self._original = original
-        self.settings = _parse(path, original or b"")
+        self._format = form or (TOML if ".toml" in map(str.lower, path.suffixes) else JSON)
+        self.settings = self._parse(original or b"")
 
     @classmethod
-    def open(cls, path: Path) -> "SettingsEdit":
+    def open(cls, path: Path, form: Format | None = None) -> "SettingsEdit":
         """A missing or blank file holds no settings. Raises UserError where rewriting the file would lose something."""
-        return cls(path, _read(path))
+        return cls(path, _read(path), form)
+
+    @property
+    def text(self) -> str:
+        """As it was when opened."""
+        return (self._original or b"").decode("utf-8-sig").replace("\r\n", "\n")
 
     @property
     def changed(self) -> bool:
-        return self.settings != _parse(self.path, self._original or b"")
+        return self.settings != self._parse(self._original or b"")
 
     def diff(self) -> str:
         before, after = (data.decode("utf-8-sig").splitlines() for data in (self._original or b"", self._rendered()))
@@ -50,10 +57,10 @@ class SettingsEdit:
             return None
         mode = stat.S_IMODE(target.stat().st_mode)
         earlier = _read(backup)
-        if earlier is not None and _holds(earlier, self.settings):
+        if earlier is not None and self._restores(earlier):
             _replace(target, earlier, mode)
             backup.unlink()
-        elif not self.settings and not self.path.is_symlink():
+        elif not self._rendered().translate(None, _NO_CONTENT) and not self.path.is_symlink():
             target.unlink()
             backup.unlink(missing_ok=True)
         else:
@@ -64,11 +71,39 @@ class SettingsEdit:
 
     def _rendered(self) -> bytes:
         """In the file's own indent, line ends and byte order mark."""
-        original = self._original or b""
-        indent = re.search(rb'^([ \t]+)"', original, re.MULTILINE)
-        text = json.dumps(self.settings, indent=indent[1].decode() if indent else 2, ensure_ascii=False) + "\n"
+        original, text = self._original or b"", self._format.write(self.text, self.settings)
         data = text.replace("\n", "\r\n" if b"\r\n" in original else "\n").encode(errors="backslashreplace")
+        if self._parse(data) != self.settings:
+            raise UserError(f"{self.path} cannot be rewritten without loss: make the change by hand")
         return codecs.BOM_UTF8 + data if original.startswith(codecs.BOM_UTF8) else data
+
+    def _restores(self, backup: bytes) -> bool:
+        """Whether the backup is what would be written, but for its layout: a comment may have been added since."""
+        try:
+            same = self._parse(backup) == self.settings
+        except UserError:
+            return False
+        return same and _words(self._rendered()) <= _words(backup)
+
+    def _parse(self, data: bytes) -> dict[str, Any]:
+        try:
+            text = data.decode("utf-8-sig")
+            if "\0" in text:
+                raise UnicodeError
+            settings = self._format.read(text)
+        except UnicodeError:
+            raise UserError(f"{self.path} is not UTF-8 text: save it as UTF-8, then try again") from None
+        except ValueError as error:
+            raise UserError(f"{self.path} {error}: fix it, then try again") from None
+        except RecursionError:
+            raise UserError(f"{self.path} is nested too deeply") from None
+        if not isinstance(settings, dict):
+            raise UserError(f"{self.path} must hold a JSON object")
+        return settings
+
+
+def _words(data: bytes) -> set[bytes]:
+    return set(re.findall(rb"[\w\x80-\xff]+", data))
 
 
 def _read(path: Path) -> bytes | None:
@@ -76,40 +111,6 @@ def _read(path: Path) -> bytes | None:
         return path.read_bytes()
     except FileNotFoundError:
         return None
-
-
-def _parse(path: Path, data: bytes) -> dict[str, Any]:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        members: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in members:
-                raise UserError(f"{path} repeats the key `{key}`: remove one of the two, then try again")
-            members[key] = value
-        return members
-
-    try:
-        text = data.decode("utf-8-sig")
-        settings = json.loads(text, object_pairs_hook=unique) if text.strip() else {}
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text: save it as UTF-8, then try again") from None
-    except json.JSONDecodeError as error:
-        if "\0" in text:
-            raise UserError(f"{path} is not UTF-8 text: save it as UTF-8, then try again") from None
-        comment = text.startswith(("//", "/*"), error.pos)
-        cause = "has a comment, which rewriting it would lose" if comment else f"is not valid JSON ({error.msg})"
-        raise UserError(f"{path}, line {error.lineno}, {cause}: fix it, or make the change by hand") from None
-    except (RecursionError, ValueError):
-        raise UserError(f"{path} is nested too deeply, or holds a number that is too long") from None
-    if not isinstance(settings, dict):
-        raise UserError(f"{path} must hold a JSON object")
-    return settings
-
-
-def _holds(data: bytes, settings: dict[str, Any]) -> bool:
-    try:
-        return _parse(Path(), data) == settings
-    except UserError:
-        return False
 
 
 def _new_file_mode() -> int:

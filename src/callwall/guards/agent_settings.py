@@ -3,44 +3,84 @@
 import os
 from typing import NamedTuple
 
-MANAGED_SETTINGS = (
-    "/etc/claude-code/managed-settings.json",
-    "/Library/Application Support/ClaudeCode/managed-settings.json",
-    "/etc/codex/config.toml",
-    "/etc/cursor/hooks.json",
-    "/etc/gemini-cli/settings.json",
-)
+PLATFORMS = ("linux", "darwin", "win32")
+_MAC = "/Library/Application Support"
 
 
 class AgentSettings(NamedTuple):
     home_variable: str  # moves its directory in the user's home
     directory: str
     hooks_file: str  # where `hook install` writes, within that directory
-    others: tuple[str, ...] = ()  # what else there can switch hooks off
+    others: tuple[str, ...]  # what else there can switch hooks off
+    managed: tuple[str, str, str]  # the administrator's directory, on each of PLATFORMS
+    managed_file: str
     project_directory: str = ""  # where that differs from `directory`
+    below_variable: str = ""  # where the variable names a directory further up
+    beside: tuple[str, ...] = ()  # more that can switch hooks off, from the project's top
 
     def in_home(self) -> str:
-        return os.environ.get(self.home_variable) or os.path.join(os.path.expanduser("~"), self.directory)
+        if moved := os.environ.get(self.home_variable):
+            return os.path.normpath(os.path.join(moved, self.below_variable))
+        return os.path.join(os.path.expanduser("~"), self.directory)
 
     def in_project(self, project: str) -> str:
         return os.path.join(project, self.project_directory or self.directory)
 
     def files(self, directory: str) -> list[str]:
         """There or not: a new file can turn hooks off."""
-        any_hook = ["hooks/*.json"] if self.hooks_file.startswith("hooks/") else []
-        return [os.path.join(directory, name) for name in (self.hooks_file, *self.others, *any_hook)]
+        return [os.path.join(directory, name) for name in (self.hooks_file, *self.others)]
 
 
 AGENT_SETTINGS = {
-    "claude-code": AgentSettings("CLAUDE_CONFIG_DIR", ".claude", "settings.json", ("settings.local.json",)),
-    "codex": AgentSettings("CODEX_HOME", ".codex", "hooks.json", ("config.toml",)),
-    "cursor": AgentSettings("", ".cursor", "hooks.json"),
-    "gemini": AgentSettings("", ".gemini", "settings.json", ("trusted_hooks.json",)),
+    "claude-code": AgentSettings(
+        "CLAUDE_CONFIG_DIR",
+        ".claude",
+        "settings.json",
+        ("settings.local.json",),
+        ("/etc/claude-code", f"{_MAC}/ClaudeCode", "C:/Program Files/ClaudeCode"),
+        "managed-settings.d/callwall.json",
+    ),
+    "codex": AgentSettings(
+        "CODEX_HOME",
+        ".codex",
+        "hooks.json",
+        ("config.toml",),
+        ("/etc/codex", "/etc/codex", "C:/ProgramData/OpenAI/Codex"),
+        "hooks.json",
+    ),
+    "cursor": AgentSettings(
+        "", ".cursor", "hooks.json", (), ("/etc/cursor", f"{_MAC}/Cursor", "C:/ProgramData/Cursor"), "hooks.json"
+    ),
+    "gemini": AgentSettings(
+        "GEMINI_CLI_HOME",
+        ".gemini",
+        "settings.json",
+        ("trusted_hooks.json", "trustedFolders.json"),
+        ("/etc/gemini-cli", f"{_MAC}/GeminiCli", "C:/ProgramData/gemini-cli"),
+        "settings.json",
+        below_variable=".gemini",
+    ),
     "copilot": AgentSettings(
         "COPILOT_HOME",
         ".copilot",
         "hooks/callwall.json",
-        ("config.json", "settings.json", "copilot/settings.json"),
+        ("config.json", "settings.json", "copilot/settings.json", "copilot/settings.local.json", "hooks/*.json"),
+        ("/etc/github-copilot", "/etc/github-copilot", "C:/ProgramData/GitHub/Copilot"),
+        "policy.d/callwall.json",
         ".github",
+        beside=(".vscode/settings.json",),
+    ),
+    # Any plugin can change a call after callwall's has judged it.
+    "opencode": AgentSettings(
+        "XDG_CONFIG_HOME",
+        ".config/opencode",
+        "plugins/callwall.js",
+        ("opencode.json", "opencode.jsonc", "plugin/*.[jt]s", "plugins/*.[jt]s"),
+        ("/etc/opencode", f"{_MAC}/opencode", "C:/ProgramData/opencode"),
+        "callwall.js",
+        ".opencode",
+        "opencode",
+        ("opencode.json", "opencode.jsonc"),
     ),
 }
+MANAGED_SETTINGS = tuple(dict.fromkeys(f"{each}/**" for agent in AGENT_SETTINGS.values() for each in agent.managed))

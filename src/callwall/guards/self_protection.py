@@ -35,7 +35,8 @@ _ADMINISTERING_SUBCOMMANDS = frozenset(("approvals", "key", "user", "apply", "st
 _MENTIONING_PROGRAMS = frozenset(("echo", "printf", "grep", "rg", "git", "man", "ls", "cat"))
 _MOST_EDITS = 20  # each takes a look into the protected files
 _NO_QUOTES = str.maketrans("", "", "'\"\\")
-_NAMES = ("callwall", "hooks", "settings.", *(agent.directory for agent in AGENT_SETTINGS.values()))
+_DIRECTORIES = (each for agent in AGENT_SETTINGS.values() for each in (agent.directory, *agent.managed))
+_NAMES = ("callwall", "hooks", "settings.", "opencode", *map(str.lower, _DIRECTORIES))
 
 Facts = Iterator[tuple[str, list[bool | None]]]
 
@@ -55,6 +56,7 @@ class Installation:
             home = agent.in_home() if self.seen else f"~/{agent.directory}"
             for directory in (home, *map(agent.in_project, projects), *anywhere):
                 files += agent.files(directory)
+            files += [os.path.join(project, name) for project in projects for name in agent.beside]
         return files
 
     def names(self, place: Place) -> tuple[str, ...]:

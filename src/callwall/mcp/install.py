@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from callwall.errors import UserError
+from callwall.guards.agent_settings import AGENT_SETTINGS
 from callwall.shared_state.server_names import policy_name
 
-CLIENTS = ("claude-desktop", "claude-code", "cursor", "vscode")
+CLIENTS = ("claude-desktop", "claude-code", "codex", "copilot", "cursor", "gemini", "opencode", "vscode")
 # `-P`: a `callwall` directory in the project that the client has open must not stand in for the package.
 _LAUNCH = ["-P", "-m", "callwall", "mcp"]
 
@@ -28,7 +29,15 @@ def configuration_files(client: str, project: Path) -> list[Path]:
         applications = home / "Library" / "Application Support"
     else:
         applications = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    codex, copilot, gemini, opencode = (
+        [Path(AGENT_SETTINGS[agent].in_home()), Path(AGENT_SETTINGS[agent].in_project(str(project)))]
+        for agent in ("codex", "copilot", "gemini", "opencode")
+    )
     return {
+        "codex": [directory / "config.toml" for directory in codex],
+        "copilot": [copilot[0] / "mcp-config.json", project / ".mcp.json", copilot[1] / "mcp.json"],
+        "gemini": [directory / "settings.json" for directory in gemini],
+        "opencode": [each / f"opencode.{ending}" for each in (*opencode, project) for ending in ("json", "jsonc")],
         "claude-desktop": [applications / "Claude" / "claude_desktop_config.json"],
         "claude-code": [Path(os.environ.get("CLAUDE_CONFIG_DIR") or home) / ".claude.json", project / ".mcp.json"],
         "cursor": [home / ".cursor" / "mcp.json", project / ".cursor" / "mcp.json"],
@@ -53,8 +62,7 @@ def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequenc
         elif _runs_the_proxy(command):
             change.skipped[name] = "it already runs through callwall"
         else:
-            entry["command"] = sys.executable
-            entry["args"] = [*_LAUNCH, *options, f"--name={policy_name(name)}", "--", *command]
+            _set_command(entry, [sys.executable, *_LAUNCH, *options, f"--name={policy_name(name)}", "--", *command])
             change.changed.append(name)
     return change
 
@@ -65,8 +73,8 @@ def unwrap_servers(settings: dict[str, Any], original: dict[str, Any], only: Seq
     had_args = {name for name, entry in _servers(original, ()) if "args" in entry}
     for name, entry in _servers(settings, only):
         if _is_wrapped(entry) and (command := _own_command(entry)):
-            entry["command"], *entry["args"] = command
-            if not entry["args"] and name not in had_args:
+            _set_command(entry, command)
+            if entry.get("args") == [] and name not in had_args:
                 del entry["args"]
             change.changed.append(name)
     return change
@@ -77,10 +85,15 @@ def server_names(settings: dict[str, Any]) -> set[str]:
 
 
 def _servers(settings: dict[str, Any], only: Sequence[str]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Claude Code keeps each project's own servers under `projects`; VS Code's settings keep theirs under `mcp`."""
+    """Claude Code keeps each project's own servers under `projects`; VS Code's settings keep theirs under `mcp`,
+    where opencode has the servers themselves.
+    """
+    for name, entry in settings["mcp"].items() if isinstance(settings.get("mcp"), dict) else ():
+        if isinstance(entry, dict) and entry.get("type") in ("local", "remote") and (not only or name in only):
+            yield name, entry
     projects = settings.get("projects")
     for holder in (settings, settings.get("mcp"), *(projects.values() if isinstance(projects, dict) else ())):
-        for key in ("mcpServers", "servers"):
+        for key in ("mcpServers", "mcp_servers", "servers"):
             servers = holder.get(key) if isinstance(holder, dict) else None
             if servers and not isinstance(servers, dict):
                 raise UserError(f"`{key}` must be an object of servers by name")
@@ -89,18 +102,24 @@ def _servers(settings: dict[str, Any], only: Sequence[str]) -> Iterator[tuple[st
                     yield name, entry
 
 
+def _command(entry: dict[str, Any]) -> list[Any]:
+    """opencode keeps the program and its arguments in one list."""
+    command, arguments = entry.get("command"), entry.get("args") or []
+    return command if isinstance(command, list) else [command, *arguments] if isinstance(arguments, list) else []
+
+
+def _set_command(entry: dict[str, Any], words: list[str]) -> None:
+    entry |= {"command": words} if isinstance(entry["command"], list) else {"command": words[0], "args": words[1:]}
+
+
 def _is_wrapped(entry: dict[str, Any]) -> bool:
-    arguments = entry.get("args")
-    return isinstance(arguments, list) and arguments[: len(_LAUNCH)] == _LAUNCH and "--" in arguments
+    words = _command(entry)
+    return words[1 : len(_LAUNCH) + 1] == _LAUNCH and "--" in words
 
 
 def _own_command(entry: dict[str, Any]) -> list[str] | None:
-    arguments = entry.get("args") or []
-    if not isinstance(arguments, list):
-        return None
-    words: list[Any] = (
-        arguments[arguments.index("--") + 1 :] if _is_wrapped(entry) else [entry.get("command"), *arguments]
-    )
+    words = _command(entry)
+    words = words[words.index("--") + 1 :] if _is_wrapped(entry) else words
     return words if words and words[0] and all(isinstance(word, str) for word in words) else None
 
 
