@@ -35,7 +35,7 @@ FOR_EVERYONE = {
 RESTRICTED = {
     "auditor": {
         agents.find_agent: ("x",),
-        approvals.count_holds: (0,),
+        approvals.count_repeats: (0,),
         events.check_event: ("x",),
         events.count_events: (None,),
         events.find_events: (),

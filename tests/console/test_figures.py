@@ -39,11 +39,12 @@ def test_a_repeated_hold_counts_once_and_a_tile_opens_what_it_counts(workspace):
     call, person = workspace.agent(), workspace.person()
     for _ in range(6):
         call("refund", {"amount": 900}, run_id="r"), call("read")
+    call("refund", {"amount": 901}, run_id="r", can_ask=True)  # its agent asks its own user, and no hold opens
     overview = person.get("/")
-    assert "Held1 asked 6 times" in text_of(overview).replace("1asked", "1 asked")
+    assert re.search("Held2 ?asked 7 times", text_of(overview))
     opened = unescape(re.search(r'tile audit" href="/events([^"]*)', overview.text)[1])
     assert "Audited6" in text_of(overview) and person.get(f"/events/count{opened}").text == "6 events"
-    assert "Held1" in text_of(person.get("/run?id=r"))
+    assert "Held2" in text_of(person.get("/run?id=r"))
     assert 'aria-current="page">All<' in person.get("/approvals?show=all").text
 
 

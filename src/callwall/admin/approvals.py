@@ -77,10 +77,11 @@ def who_asked(hold: Hold) -> str:
     return f"{hold.person} ({caller})" if hold.person else caller
 
 
-def count_holds(actor: Actor, since: int) -> int:
-    """Each counts once, however often its call was repeated."""
+def count_repeats(actor: Actor, since: int) -> int:
+    """How many of the decisions to hold a call were only of a call that was already waiting."""
     with actor.reading("auditor") as tx:
-        return HOLDS.where(tx, workspace=actor.workspace, created_at=above(since - 1)).total()
+        repeated = HOLDS.where(tx, workspace=actor.workspace, created_at=above(since - 1), repeats=above(0))
+        return sum(repeats for (repeats,) in repeated.tuples("repeats"))
 
 
 def count_pending(actor: Actor) -> int:

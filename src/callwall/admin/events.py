@@ -54,10 +54,10 @@ def read_event(actor: Actor, event_id: str, *, damaged: bool = False) -> Event:
 
 
 def holds_of_run(actor: Actor, run: statistics.Run) -> int:
-    """A run's `held` counts each repetition of a held call. An agent that asks its own user opens no hold."""
+    """A run's `held` counts each repetition of a held call."""
     with actor.reading("auditor") as tx:
         holds = HOLDS.where(tx, workspace=actor.workspace, run_id=run.run_id, key_id=run.key_id)
-        return run.held and (holds.total() or run.held)
+        return run.held and max(run.held - sum(repeats for (repeats,) in holds.tuples("repeats")), 1)
 
 
 def run_trace(

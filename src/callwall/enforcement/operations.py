@@ -77,6 +77,8 @@ class DecideCall:
         evaluation, review = self.evaluation, self.evaluation.review
         if review and review.state == "approved":
             holds.use(batch.chain, review.id)
+        elif review and review.state == "pending":
+            holds.count_repeat(batch.chain, review.id)
         if review or not evaluation.decision.held or evaluation.call.can_ask:
             return self._log(batch, evaluation.decision, review)
         return self._open_hold(batch, evaluation.decision)

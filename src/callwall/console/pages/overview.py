@@ -69,7 +69,7 @@ def _traffic(visit: PageRequest, period: Period) -> dict[str, Any]:
         "spend": sum(bucket.cost for bucket in buckets),
         "alerts": events.find_events(actor, EventFilter(alert=True, since=since), limit=_LISTED).items,
         "since": since,
-        "holds": approvals.count_holds(actor, since),
+        "repeats": approvals.count_repeats(actor, since),
         "tools": [total for total in events.totals(actor, "tool", since, limit=_LISTED + 1) if total.value][:_LISTED],
         "rules": [total for total in rules if total.value][:_LISTED],
     }

@@ -88,6 +88,11 @@ def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at:
     )
 
 
+def count_repeat(chain: Chain, hold_id: str) -> None:
+    hold = HOLDS.where(chain.tx, id=hold_id)
+    hold.update(repeats=hold.scalar("repeats") + 1)
+
+
 def use(chain: Chain, hold_id: str) -> None:
     HOLDS.where(chain.tx, id=hold_id).update(state="used", binding=None, call_encrypted=None)
 
