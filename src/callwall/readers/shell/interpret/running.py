@@ -87,7 +87,8 @@ class Runner(ABC):
 
     def run_text(self, text: str, state: State, feed: Feed | None) -> Flow:
         if is_unknown(text):
-            self.give_up(Doubt(f"part of the script {shown(text)} cannot be known beforehand", "write the script out"))
+            part = f"part of the script {shown(text)}" if shown(text) != shown(UNKNOWN) else "the text given to a shell"
+            self.give_up(Doubt(f"{part} cannot be known beforehand", "write the script out"))
         with self.budget:
             if script := self._parsed(text):
                 return self.run(script, state, feed)
