@@ -143,8 +143,8 @@ def _steps(items: list[_Item], new: Any) -> list[tuple[_Item | None, str | None,
         added = [(None, key, value) for key, value in new.items() if key not in known]
         return [*((item, item.key, new.get(item.key, _GONE)) for item in items), *added]
     steps: list[tuple[_Item | None, str | None, Any]] = []
-    texts = ([json.dumps(each) for each in values] for values in ([item.value for item in items], new))
-    for _, first, last, new_first, new_last in SequenceMatcher(None, *texts).get_opcodes():
+    before, after = [json.dumps(item.value) for item in items], [json.dumps(value) for value in new]
+    for _, first, last, new_first, new_last in SequenceMatcher(None, before, after).get_opcodes():
         olds, news = items[first:last], new[new_first:new_last]
         steps += [(item, None, news[n] if n < len(news) else _GONE) for n, item in enumerate(olds)]
         steps += [(None, None, value) for value in news[len(olds) :]]
