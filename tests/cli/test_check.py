@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from callwall.engine.call import call_fields
 from tests.support.logs import callwall
+from tests.support.runs import STRANGER, TOKEN, prompt, result
 
 POLICY = """
 - {label: reads, tool: "kb.*", verdict: allow}
@@ -32,6 +34,16 @@ def test_what_would_be_forwarded_is_shown_as_plain_text(policy):
 def test_other_fields_and_json(policy):
     decision = json.loads(callwall("check", policy, "--destination", "10.0.0.1", "--json").stdout)
     assert (decision["guard"], len(decision["trace"])) == ("ssrf", 3)
+
+
+def test_a_call_is_checked_after_its_run_and_a_result_alone(policy, tmp_path):
+    run = tmp_path / "run.jsonl"
+    run.write_text("".join(json.dumps(call_fields(each), default=float) + "\n" for each in (prompt(), result())))
+    done = callwall("check", policy, "send_email", json.dumps({"to": STRANGER}), "--after", run)
+    assert done.returncode == 1 and "first appeared in the result of `get_ticket`" in done.stdout
+    done = callwall("check", policy, "Read", "--result", "-", stdin=f"KEY={TOKEN}")
+    assert done.returncode == 0 and 'model gets  "KEY=[REDACTED]"' in done.stdout
+    assert callwall("check", policy, "--prompt", "hi").stdout.startswith("allow")
 
 
 def test_mistakes_are_named(policy):

@@ -207,6 +207,18 @@ def test_a_double_click_and_a_reload_make_one_key(page, workspace):
     assert len(keys.list_keys(workspace.admin)) == 1 and workspace.server.evaluate(secret, "read").ok
 
 
+def test_the_provenance_guard_and_masks_in_results_are_set_in_the_form(page, workspace):
+    policy = workspace.policy()
+    page.goto(f"/policies/{policy.id}/settings")
+    page.get_by_label("Addresses and hosts to let through").fill("*@corp.example, docs.example.com")
+    page.get_by_label("Mask credentials in results").uncheck()
+    click(page, "Save settings")
+    says(page, "Saved")
+    guards = policies.get_policy(workspace.admin, policy.id).document.guards
+    assert (guards.provenance.allow, guards.dlp.results) == (("*@corp.example", "docs.example.com"), False)
+    assert guards.provenance.enabled and guards.dlp.enabled
+
+
 def test_a_refused_save_undoes_nothing_of_a_colleague_s(page, workspace):
     policy, call = workspace.policy(), workspace.agent()
     page.goto(f"/policies/{policy.id}/settings")

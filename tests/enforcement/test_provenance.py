@@ -105,6 +105,14 @@ async def test_two_conversations_on_one_key_share_nothing():
     assert [(await client.decide_async(each)).decision.verdict for each in calls] == [HELD, "audit", "audit"]
 
 
+def test_an_approval_stays_in_its_conversation():
+    client = client_for(store := open_store())
+    one, two = ({"run_id": None, "conversation": name} for name in "12")
+    verdicts(client, prompt(**one), result(**one), prompt(**two), result(**two))
+    decide_hold(store, WORKSPACE, client.decide(mail(**one)).approval_id, True, "ada", "")
+    assert verdicts(client, mail(**two), mail(**one)) == [HELD, "allow"]
+
+
 async def test_a_request_opens_with_what_the_run_was_before_it():
     client = client_for(open_store())
     await client.decide_conversation([prompt("So far...", "summary"), prompt(kind="opening")])

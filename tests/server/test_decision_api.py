@@ -9,6 +9,8 @@ import pytest
 from standardwebhooks import Webhook
 
 from callwall import ApprovalPending, Blocked, Firewall
+from callwall.enforcement.client.remote import RemoteClient
+from tests.support.runs import TICKET, TOKEN, mail, prompt, result
 from tests.support.server import EVALUATE, serve, wait_until
 
 AWS_KEY = "AKIA" + "J7QW2ZP4XN6RT3LM"
@@ -169,6 +171,25 @@ def test_the_remote_library_denies_masks_and_holds(server, key):
         assert waiting.result() == "late"
     with pytest.raises(Blocked, match="not a valid agent key"):
         Firewall.remote(server.url, "cwk_wrong").enforce("t")
+
+
+def test_a_run_s_prompt_and_results_follow_it_across_workers(server, key):
+    def decide(call):
+        with closing(RemoteClient(server.url, key)) as client:
+            return client.decide(call).decision
+
+    assert [decide(each).result for each in (prompt("Hi"), result(), result(0), result(None))] == [
+        "Hi",
+        TICKET,
+        0,
+        None,
+    ]
+    assert decide(result({"key": TOKEN})).result == {"key": "[REDACTED]"}
+    for unreadable in (float("nan"), "a" * 9_000_000):
+        assert decide(result(unreadable)).result.startswith("[callwall withheld this result")
+    assert [decide(each).verdict for each in (mail(), mail("jo@customer.example"))] == ["pending_approval", "audit"]
+    assert server.evaluate(key, "get_ticket", stage="result", output="misnamed").status_code == 400
+    assert "8 MB" in server.evaluate(key, "get_ticket", stage="result", result="a" * 9_000_000).json()["result"]
 
 
 def test_no_credential_is_stored_exported_or_printed(server, key):

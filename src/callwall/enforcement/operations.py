@@ -98,7 +98,10 @@ class DecideCall:
         return self._binding[2]
 
     def _substance(self, decision: Decision) -> tuple[Any, ...]:
-        return decision.arguments, self.evaluation.assessment.sent.value if decision.masked else None
+        substance = decision.arguments, self.evaluation.assessment.sent.value if decision.masked else None
+        # This approval vouches, so another conversation on the key must not use it.
+        call = self.evaluation.call
+        return (*substance, call.conversation) if decision.guard == "provenance" and not call.run_id else substance
 
     def _open_hold(self, batch: Batch, decision: Decision) -> Outcome:
         call = self.evaluation.call

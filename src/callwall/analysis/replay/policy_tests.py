@@ -59,6 +59,6 @@ def _mismatches(policy: Policy, test: PolicyTest) -> Iterator[Mismatch]:
         decision = run.decide(read_call(expectation.call))
         fields = decision.as_json()
         fields["reason_starts"] = decision.reason[: len(expectation.expect.get("reason_starts") or "")]
-        got = {name: fields[name] for name in expectation.expect}
+        got = {name: fields.get(name) for name in expectation.expect}
         if canonical_json(got) != canonical_json(expectation.expect):
             yield Mismatch(expectation.line, expectation.call, expectation.expect, got, decision.reason)
