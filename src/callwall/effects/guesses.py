@@ -35,6 +35,8 @@ _DESTROYS = _words("drop purge destroy wipe truncate")
 _WHOLES = _words("repo repository database db table bucket account all collection index")
 _MACHINES = _words("cluster instance server stack namespace vm volume")
 
+MAILERS = ("mail", "mailx", "sendmail", "mutt", "msmtp")  # programs
+
 # In an argument's name.
 SCRIPT_NAMES = ("command", "cmd", "commands", "script", "commandline", "cmdline", "argv")
 INPUT_NAMES = ("input", "code", "chars", "patch", "diff")
@@ -52,6 +54,7 @@ _SQL = (
     r"(?i)\s*(?:select\s[^;]{0,2000}?\sfrom\s|with\s+\w+\s+as\s*\(|(?:insert|merge)\s+into\s|update\s+\S+\s+set\s"
     r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+(?:table|database|schema|index|view)\s)"
 )
+_MAILBOX = r"[^\s@/:]+@[\w-]+(?:\.[\w-]+)+"
 _ADDRESS = r"[^@]+@\w|\+?\d[\d ()-]{6,}$|[A-Z]{2}\d\d[\dA-Z ]{10,}$"
 
 
@@ -131,11 +134,15 @@ def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
     if role in ("path", "place"):
         if "\n" in text or (len(text) > 1024 and " " in text):
             return ()  # a `source` or a `file` is as often the text itself
+        if role == "place" and traits.sends and re.fullmatch(_MAILBOX, text[:300]):
+            return ("recipients",)
         if "://" in text and text[:5].lower() != "file:":
             return ("connects",)
         return keys if role == "path" or traits.files or "/" in text or "." in text else ()
     if role == "host" and text[:5].lower() == "file:":
         return ("handles",)
+    if role == "mailbox":
+        return ("recipients",) if len(text) < 300 and re.fullmatch(_MAILBOX, text) else ()
     if role == "query":
         return keys if re.match(_SQL, text) and not traits.looks_up else ()
     return keys if role != "address" or re.match(_ADDRESS, text[:300]) else ()
@@ -173,7 +180,10 @@ def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
     if address in _ADDRESSES or (traits.sends and address in _PAYEES and words[0] not in ("from", "source")):
         plain = traits.sends and address in _ADDRESSEES | {"channel"}
         return "" if plain else "address", ("recipients",)
-    return "", ("sends",) if last in _CONTENT else ()
+    if last in _CONTENT:
+        return "", ("sends",)
+    # Under any other name, a tool that sends is taken to send to a value that is nothing but an e-mail address.
+    return "mailbox" if (traits.sends and "from" not in words and last != "id") or last == "addres" else "", ()
 
 
 def _path_keys(traits: Traits, words: list[str]) -> tuple[str, ...]:

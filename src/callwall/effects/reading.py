@@ -244,6 +244,8 @@ class Effects:
                 self._guess(item, (*at, index), named, name=name)
         elif isinstance(value, str) and value:
             self.values += [Value(key, at, value, True) for key in guess_keys(traits, name, value)]
+        elif type(value) is int and traits.sends and guess_keys(traits, name, str(value)) == ("recipients",):
+            self.values.append(Value("recipients", at, value, True))
 
     def _guess_by_format(self, name: str, value: Any, schema: Any) -> None:
         schema = schema.get("items", schema) if isinstance(schema, dict) else None

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from callwall.effects.addresses import EmailGlobs
+from callwall.effects.guesses import MAILERS
 from callwall.effects.reading import Effects
 from callwall.engine.call import Call
 from callwall.engine.provenance.inquiry import Asked, Inquiry, Origin
@@ -16,9 +17,10 @@ from callwall.engine.provenance.record import MAX_KEYS
 from callwall.engine.provenance.values import ADDRESS_KINDS, host_key, key_of, url_key
 from callwall.guards.finding import Finding
 from callwall.policy.model import GuardSettings
-from callwall.readers.activity import Doubt
+from callwall.readers.activity import Command, Doubt
 from callwall.readers.arguments import Arguments, named_strings
-from callwall.readers.hosts import HostList
+from callwall.readers.hosts import HostList, read_destination
+from callwall.readers.marks import is_exact
 
 _LOOPBACK = ("localhost", "*.localhost", "127.0.0.0/8", "::1", "0.0.0.0")
 _WRITING_METHODS = ("POST", "PUT", "PATCH")
@@ -52,6 +54,7 @@ class ProvenanceGuard:
         """Puts the guard's questions, and gives the values that they are about."""
         recipients = [Asked(text, key_of(text)) for text in effects.recipients]
         targets = [asked for asked in recipients if _is_address(asked)]
+        targets += [asked for command in effects.activity.commands for asked in _mailed_by(command)]
         fetches, posts = [], _posts(effects, arguments)
         for connect in effects.activity.connects:
             url = connect.destination
@@ -87,7 +90,9 @@ class ProvenanceGuard:
 
     def _allows(self, asked: Asked) -> bool:
         if asked.key and asked.key.startswith(("url:", "host:")):
-            return bool(self._hosts.fact(asked.text))
+            place = read_destination(asked.text)
+            is_bare = place and place.address is None and "." not in place.host  # an alias, or a container's name
+            return bool(is_bare or self._hosts.fact(asked.text))
         return bool(self._emails.fact(asked.text))
 
     def _finding(self, why: str, unquoted: str) -> Finding:
@@ -99,6 +104,11 @@ class ProvenanceGuard:
 def _is_address(asked: Asked) -> bool:
     """`@jo` and `#general` are bare names. What only some mail server would take for an address is one."""
     return asked.key is None or asked.key.startswith(ADDRESS_KINDS) or "@" in asked.text[1:] or "＠" in asked.text
+
+
+def _mailed_by(command: Command) -> list[Asked]:
+    words = filter(is_exact, command.words[1:]) if command.program in MAILERS else ()
+    return [Asked(word, key) for word in words if (key := key_of(word)) and key.startswith("email:")]
 
 
 def _posts(effects: Effects, arguments: Arguments) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from callwall.effects.guesses import may_name_destination
+from callwall.effects.guesses import MAILERS, may_name_destination
 from callwall.effects.tools import Tool, Tools
 from callwall.engine.call import Call
 from callwall.guards.cascade import covers
@@ -24,7 +24,7 @@ _SHORT = 4096  # so little text can be searched under the lock, and so only in a
 
 @cache
 def _may_fetch() -> Callable[[str], bool]:
-    return regex_finder([HINTS[-1]])
+    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)})\b"])
 
 
 def _is_bare_fetch(tool: Tool, arguments: Arguments) -> bool:
