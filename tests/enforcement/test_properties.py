@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from callwall.analysis.replay.simulation import Simulator
 from callwall.enforcement.approvals.review import decide_hold, list_holds
+from callwall.enforcement.charges import Cost
 from callwall.enforcement.client.keys import ModelRequest
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.enforcement.client.wire import Extras
@@ -169,7 +170,7 @@ async def model_request(client, choose):
     caller = Call("", stage="inbound", run_id=choose.choice("ab"), cost=choose.choice([0, 2 * CENT]))
     reservation = await client.reserve(ModelRequest(caller, tools, b"body", choose.choice([0, 3 * caller.cost])))
     if reservation.cost:
-        await client.settle(reservation, choose.choice([0, CENT]))
+        await client.settle(reservation, Cost(choose.choice([0, CENT])))
     return reservation
 
 

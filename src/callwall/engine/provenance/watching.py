@@ -24,7 +24,7 @@ _SHORT = 4096  # so little text can be searched under the lock, and so only in a
 
 @cache
 def _may_fetch() -> Callable[[str], bool]:
-    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)})\b"])
+    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|scp|rsync|sftp|ssh)\b"])
 
 
 def _is_bare_fetch(tool: Tool, arguments: Arguments) -> bool:
