@@ -1,5 +1,7 @@
 """What the model is told of a tool's failure, and whose word counts as the user's, in each framework."""
 
+from itertools import product
+
 import pytest
 from agents import RunConfig, Runner, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
@@ -73,13 +75,13 @@ def firewall():
     return Firewall(Policy.from_dict({"rules": RULES}), wait=0)
 
 
-@pytest.mark.parametrize("run", FAILURES)
-async def test_failures_are_masked_and_only_the_first_agent_s_input_vouches(firewall, run):
+@pytest.mark.parametrize(("run", "sub_agent"), list(product(FAILURES, repeat=2)))
+async def test_failures_are_masked_and_only_the_first_agent_s_input_vouches(firewall, run, sub_agent):
     async def fail() -> str:
         raise FAILURES[run](f"bad token {KEY}")
 
     async def delegate() -> str:
-        return (await run(firewall, [send_email], "Mail x@outside.example", [mails[0]]))[0]
+        return (await sub_agent(firewall, [send_email], "Mail x@outside.example", [mails[0]]))[0]
 
     mails = [("send_email", {"to": to}) for to in ("x@outside.example", "jo@corp.example", "ops@corp.example")]
     calls = [("fail", {}), ("closed", {}), *mails, ("delegate", {})]

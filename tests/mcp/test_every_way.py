@@ -221,3 +221,9 @@ def test_results_are_masked_wherever_their_text_stands(wire, scripted, cluster):
     assert done["result"]["result"] == {"content": "[REDACTED]"}
     last = cluster.decisions(scripted.name, "result")[-1]
     assert (last.tool, last.verdict) == (f"{scripted.name}.echo", "sanitize")
+
+
+def test_a_result_that_cannot_be_judged_is_withheld(wire):
+    deep = '"result": {"content": [], "structuredContent": ' + '{"a": ' * 140 + '"plans"' + "}" * 141
+    response = wire.request("tools/call", {"name": f"{wire.prefix}echo", "_meta": {"answer": deep}})
+    assert "plans" not in json.dumps(response) and "callwall withheld this result" in json.dumps(response)

@@ -90,7 +90,8 @@ class _Model(QuietHandler):
         self.send_response(200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
-        self.wfile.write(json.dumps({"id": "r", "object": "chat.completion", "choices": [choice]}).encode())
+        reply = {"id": "r", "object": "chat.completion", "choices": [choice], "last_message": request["messages"][-1]}
+        self.wfile.write(json.dumps(reply).encode())
 
 
 class Site:
@@ -171,16 +172,25 @@ async def decision_api(site, uses, run=UNNAMED):
 
 
 async def relay(site, uses, run=UNNAMED):
-    """A tool is offered only to tell its schema."""
-    for use in uses:
+    """A tool is offered only to tell its schema. A result goes to the model with the next request."""
+    messages = [{"role": "user", "content": run.prompt}]
+
+    def ask(use):
         name = f"mcp__{SERVER}__{use.name}"
         offer = [{"type": "function", "function": {"name": name, "parameters": use.schema}}]
-        body = {"model": "m", "messages": [{"role": "user", "content": run.prompt}]}
-        body |= {"user": json.dumps({"name": name, "arguments": use.text})}
+        body = {"model": "m", "messages": messages, "user": json.dumps({"name": name, "arguments": use.text})}
         body |= {"tools": offer} if "properties" in use.schema else {}
         response = site.server.request("POST", "/v1/chat/completions", body, site.key)
-        calls = response.ok and response.json()["choices"][0]["message"].get("tool_calls")
-        yield json.loads(calls[0]["function"]["arguments"]) if calls else None
+        return response.json() if response.ok else {"choices": [{"message": {}}]}
+
+    for use in uses:
+        said = ask(use)["choices"][0]["message"]
+        calls = said.get("tool_calls")
+        if calls and use.result:
+            messages += [said, {"role": "tool", "tool_call_id": calls[0]["id"], "content": json.dumps(use.result)}]
+            yield json.loads(ask(use)["last_message"]["content"])
+        else:
+            yield json.loads(calls[0]["function"]["arguments"]) if calls else None
 
 
 async def mcp_proxy(site, uses, remote, run=UNNAMED):

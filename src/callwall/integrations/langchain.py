@@ -59,10 +59,10 @@ class FirewallMiddleware(AgentMiddleware[Any, Any]):
                 decision = self._firewall.enforce(**call) if approved else _rejected(held, note)
             judge = self._result_judge(call, decision)
             result: ToolResult = judge.attempt(lambda: handler(_masked(request, decision)))
-            given = [judge.judge(message.content) for message in _tool_messages(result)]
+            given = [judge.judge(message.content) for message in _answers(request, result)]
         except Blocked as blocked:
             return _tool_error(request, blocked)
-        return _with_contents(result, given, decision)
+        return _with_contents(request, result, given, decision)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
@@ -80,10 +80,10 @@ class FirewallMiddleware(AgentMiddleware[Any, Any]):
                 decision = await self._firewall.enforce_async(**call) if approved else _rejected(held, note)
             judge = self._result_judge(call, decision)
             result: ToolResult = await judge.attempt_async(lambda: handler(_masked(request, decision)))
-            given = [await judge.judge_async(message.content) for message in _tool_messages(result)]
+            given = [await judge.judge_async(message.content) for message in _answers(request, result)]
         except Blocked as blocked:
             return _tool_error(request, blocked)
-        return _with_contents(result, given, decision)
+        return _with_contents(request, result, given, decision)
 
     def _result_judge(self, call: dict[str, Any], decision: Decision) -> ResultJudge:
         fields = {name: value for name, value in call.items() if name not in ("tool", "arguments")}
@@ -114,16 +114,16 @@ class FirewallMiddleware(AgentMiddleware[Any, Any]):
         if unnamed and hash(scope) not in judged and any(each.type == "tool" or _is_made(each) for each in messages):
             prompts.append(EARLIER_RESULTS)
         for prompt in prompts:
-            # The same words count again in a later turn, but not when their turn grows old.
             if (key := hash((scope, prompt))) not in judged:
                 yield prompt
-                judged |= {key, hash((scope, (prompt[0], "opening")))}
+                judged |= {key, hash((scope, (prompt[0], "opening")))}  # what it is once a newer turn has come
         judged.add(hash(scope))
 
     def _run(self, messages: list[BaseMessage]) -> dict[str, Any]:
         """With no thread, the id that LangGraph gave the first message stands for the conversation."""
         named = run_id(self._firewall, get_config().get("configurable", {}).get("thread_id"))
-        return {"run_id": named, "conversation": None if named or not messages else messages[0].id}
+        first = next((each.id for each in messages if each.type != "system"), None)  # that one may be shared by all
+        return {"run_id": named, "conversation": None if named else first}
 
     def _can_interrupt(self, request: ToolCallRequest) -> bool:
         """A graph with no thread has no checkpoint to resume from."""
@@ -225,9 +225,15 @@ def _tool_messages(result: Any) -> list[ToolMessage]:
     return [result] if isinstance(result, ToolMessage) else []
 
 
-def _with_contents(result: ToolResult, contents: list[Any], decision: Decision) -> ToolResult:
+def _answers(request: ToolCallRequest, result: ToolResult) -> list[ToolMessage]:
+    """A handoff's update repeats the history, which is no result of this tool."""
+    earlier = {each.tool_call_id for each in _tool_messages(_messages(request.state))} - {request.tool_call["id"]}
+    return [message for message in _tool_messages(result) if message.tool_call_id not in earlier]
+
+
+def _with_contents(request: ToolCallRequest, result: ToolResult, contents: list[Any], decision: Decision) -> ToolResult:
     """With what the model may read, and the notice if the arguments were masked."""
-    for message, said in zip(_tool_messages(result), contents, strict=True):
+    for message, said in zip(_answers(request, result), contents, strict=True):
         if decision.masked:
             block = {"type": "text", "text": MASKED_NOTICE}
             said = f"{said}\n\n{MASKED_NOTICE}" if isinstance(said, str) else [*said, block]

@@ -138,7 +138,8 @@ class Firewall:
         context = {**context, **as_json(fields.pop("context", None) or {})}
         known = {"tool": tool, "arguments": as_json(arguments), "agent": self.agent, "run_id": run_id}
         call = read_call({**known, "context": context or None, **fields})
-        call.conversation = conversation or call.conversation
+        if conversation:  # it outranks the id that a framework gives to an agent inside the block
+            call.conversation, call.run_made_up = conversation, bool(call.run_id)
         call.place = local_place(current_directory())
         return call
 
@@ -175,7 +176,8 @@ class Firewall:
     ) -> ResultJudge:
         """For adapters. Made before the tool runs, which may change its arguments or outlive the `run` block."""
         call = self._attempt(tool, arguments, fields | {"stage": "result", "result": "", "schema": None})
-        inside = _Run(call.run_id, self._run.get().context, call.conversation, True)
+        conversation = call.conversation if call.run_made_up or not call.run_id else None
+        inside = _Run(call.run_id, self._run.get().context, conversation, True)
         return ResultJudge(self.client, call, functools.partial(self._entered, inside), passing)
 
     def judge_prompt(self, text: str, kind: PromptKind = "user", **fields: Any) -> None:
