@@ -3,12 +3,13 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
 from callwall.enforcement.caller import CallerContext
-from callwall.enforcement.commit.batch import Batch, Stale
+from callwall.enforcement.commit.batch import Batch, Job, Stale
 from callwall.enforcement.operations import DecideCall
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
@@ -25,7 +26,7 @@ _MAX_BYTES, _ENTRY_BYTES = 64 * 1024 * 1024, 640
 def identity_of(call: Call) -> str:
     """Of a prompt or a result within its run."""
     content = call.text if call.stage == "prompt" else call.result
-    head = call.stage, call.prompt_kind, call.full_name, call.call_id, isinstance(content, str)
+    head = call.stage, call.prompt_kind, call.server, call.tool, call.call_id, isinstance(content, str)
     digester = hashlib.sha256(ascii(head).encode())
     digester.update(utf8(content) if isinstance(content, str) else write_json(content))
     digester.update(write_json(call.arguments))
@@ -39,18 +40,9 @@ class Judged:
         self._decisions: OrderedDict[object, tuple[Decision, int, int]] = OrderedDict()
         self._bytes, self._lock = 0, threading.Lock()
 
-    @staticmethod
-    def key(caller: CallerContext, call: Call, identity: str) -> object:
-        context = write_json(call.context) if call.context and caller.live.policy.reads_context else None
-        return caller.key_id, caller.configuration.epoch, scope_of(call), call.agent, context, identity
-
-    def find(self, key: object, call: Call, at: int) -> Decision | None:
+    def find(self, key: object, at: int) -> Decision | None:
         decision, _, until = self._decisions.get(key) or (None, 0, 0)
-        if decision is None or until < at:
-            return None
-        if decision.result is not None:
-            return decision
-        return replace(decision, result=call.text if call.stage == "prompt" else call.result)
+        return decision if until >= at else None
 
     def add(self, key: object, decision: Decision, at: int) -> None:
         changed = decision.masked or decision.verdict == "deny"
@@ -61,6 +53,68 @@ class Judged:
             self._decisions[key] = kept, size, at + _KEPT
             while self._bytes > _MAX_BYTES:
                 self._bytes -= self._decisions.popitem(last=False)[1][1]
+
+
+class Recalled:
+    """A conversation's parts with the decisions that this process has for them. `new` are yet to be committed."""
+
+    def __init__(self, judged: Judged, caller: CallerContext, parts: Sequence[Call], at: int) -> None:
+        self._judged, self._parts, self._at = judged, parts, at
+        first = parts[0] if parts else Call()
+        if parts and not (first.run_id or first.conversation):
+            raise ValueError("the parts of a conversation need a `run_id` or a `conversation`")
+        context = write_json(first.context) if first.context and caller.live.policy.reads_context else None
+        self._whose = whose = caller.key_id, caller.configuration.epoch, scope_of(first), first.agent, context
+        identities = list(map(identity_of, parts))
+        self._found = [judged.find((whose, identity), at) for identity in identities]
+        self._missing = [number for number, decision in enumerate(self._found) if decision is None]
+        self.new = [(parts[number], identities[number]) for number in self._missing]
+        self.uncommitted: list[Decision] = []  # those on `new`
+
+    def remember(self) -> None:
+        """`uncommitted` have been committed."""
+        for number, (_, identity), decision in zip(self._missing, self.new, self.uncommitted, strict=True):
+            self._judged.add((self._whose, identity), decision, self._at)
+            self._found[number] = decision
+        self._missing, self.new, self.uncommitted = [], [], []
+
+    def changes(self) -> dict[int, Decision]:
+        """The decisions that mask or deny, by position."""
+        assert not self.new
+        return {n: each for n, each in enumerate(self._found) if each and (each.masked or each.verdict == "deny")}
+
+    def decisions(self) -> list[Decision]:
+        changes = self.changes()
+        return [
+            changes.get(number) or replace(decision, result=part.text if part.stage == "prompt" else part.result)
+            for number, (part, decision) in enumerate(zip(self._parts, self._found, strict=True))
+            if decision
+        ]
+
+
+class AfterConversation:
+    """A job that shares its commit with a conversation's new parts, and comes after them."""
+
+    def __init__(
+        self,
+        recalled: Recalled,
+        prepare: Callable[..., Job],
+        store: Store,
+        caller: CallerContext,
+        subject: Any,
+        at: int,
+    ) -> None:
+        self.caller, self._recalled = caller, recalled
+        self._first, self._then = (
+            DecideConversation(store, caller, recalled.new, at),
+            prepare(store, caller, subject, at),
+        )
+
+    def apply(self, batch: Batch) -> Any:
+        if isinstance(decisions := self._first.apply(batch), Stale):
+            return decisions
+        self._recalled.uncommitted = decisions
+        return self._then.apply(batch)
 
 
 class DecideConversation:
@@ -85,7 +139,8 @@ class DecideConversation:
             if outcome not in known.get(identity, ()) and (identity, outcome) not in judged:
                 judged.add((identity, outcome))
                 # An agent also sends an error as the result of a call that its user refused.
-                learning.approves, learning.was_untrusted = None, bool(state and state.untrusted)
+                learning.approves, is_aside = None, part.evaluation.call.prompt_kind == "aside"
+                learning.was_untrusted = bool(state and (state.untrusted or (is_aside and state.prompted)))
                 part.apply(batch)
         teach(record, scope, Lesson(notes=judged), batch.at)
         return [part.evaluation.decision for part, _ in self._parts]

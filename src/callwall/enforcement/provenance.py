@@ -33,7 +33,7 @@ class Learning:
         untrusted = bool(state and state.untrusted)
         self.taints = lesson.flags.untrusted and not untrusted
         inherited = untrusted if self.was_untrusted is None else self.was_untrusted
-        if self._call.stage == "prompt" and self._call.prompt_kind == "opening" and inherited:
+        if self._call.stage == "prompt" and self._call.prompt_kind in ("opening", "aside") and inherited:
             lesson = Lesson(seen=[key for key in lesson.vouched if not key.startswith("text:")], flags=lesson.flags)
         if self.approves and (asked := record.sources(self.scope, [self.approves]).get(self.approves)):
             lesson = replace(lesson, notes=[*lesson.notes, *((question, USER) for question in asked)])

@@ -186,6 +186,7 @@ class Policy:
         except RefusedArguments:
             arguments, assessment.unread_arguments = Arguments(None), True
         assessment.sent = assessment.arguments = arguments
+        assessment.unread_arguments |= call.arguments is None  # a result whose call is not known
         try:
             content = read_content(call)
             if call.stage == "result":

@@ -11,9 +11,10 @@ Stage = Literal["inbound", "response", "mcp", "egress", "prompt", "result"]
 RuleStage = Literal["inbound", "response", "mcp", "egress", "prompt", "result", "call", "all"]
 # `user`: the user or the application wrote it, so it vouches for its values.
 # `opening`: it opens a conversation, which may be a sub-agent's; it vouches unless the run is already untrusted.
+# `aside`: it opens a request that offers no tools, such as one to digest a page; only a run's first vouches.
 # `reminder`: the agent's software put it in the user's role, so it vouches for nothing.
 # `summary`: likewise, but made from results, so it also makes the run untrusted.
-PromptKind = Literal["user", "opening", "reminder", "summary"]
+PromptKind = Literal["user", "opening", "aside", "reminder", "summary"]
 Severity = Literal["low", "medium", "high", "critical"]
 ClauseOperator = Literal["eq", "contains", "regex", "in", "cidr_match", "gt", "lt"]
 Operator = Literal[

@@ -11,8 +11,6 @@ from callwall.relay.dialect import Reader
 from callwall.relay.fields import Json
 
 MAX_CONTINUATIONS = 3
-# Stands in place of the results that a first round is owed, and names the round that has the whole history.
-CONTINUED_AS = "continued_as"
 AnyReader = TypeVar("AnyReader", bound=Reader[Any])
 
 

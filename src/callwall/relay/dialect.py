@@ -98,6 +98,7 @@ class Reader(ABC, Generic[AnyCall]):
         self.tier: str | None = None  # the service tier, where the reply states it apart from its usage
         self.fees: dict[str, int] = {}  # uses of hosted tools that are billed and are not in the usage
         self.id = self.turn = ""  # the reply's own id, and that of the history which the provider keeps of it
+        self.hosted: dict[tuple[str, str], None] = {}  # the id and name of each use of a provider-run tool
         self.written = 0  # characters that the model has produced, for when no usage comes
 
     def read_whole(self, reply: Json) -> None:
@@ -222,6 +223,10 @@ class Dialect(ABC):
     def earlier_turn(self, request: Json) -> str | None:
         """The id of the history, kept by the provider, that this request continues."""
         return None
+
+    def keeps_history(self, request: Json) -> bool:
+        """Whether a later request could continue this one without sending it again."""
+        return False
 
     def mend_history(self, request: Json, results: list[Json]) -> bool:
         """Makes a history in which calls were withheld valid for the provider. Whether the request was changed."""

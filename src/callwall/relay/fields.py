@@ -1,11 +1,14 @@
 """Typed access to a model API's JSON. Null counts as absent; any other surprise makes the message uninspectable."""
 
+import asyncio
 from collections.abc import Iterable
 from typing import Any
 
 from callwall.readers.json_text import AmbiguousJson, MalformedJson, read_json
 
 Json = dict[str, Any]
+
+LARGE_BODY = 4 * 1024 * 1024  # more is read in a thread
 
 
 class Uninspectable(ValueError):
@@ -26,6 +29,10 @@ def parse_object(data: bytes | bytearray) -> Json:
     if type(value) is not dict:
         raise Uninspectable("it is not a JSON object")
     return value
+
+
+async def parse_request(body: bytes) -> Json:
+    return await asyncio.to_thread(parse_object, body) if len(body) > LARGE_BODY else parse_object(body)
 
 
 def as_object(arguments: Any) -> Json | None:

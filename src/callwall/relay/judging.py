@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from callwall.enforcement.client import Outcome
-from callwall.enforcement.client.keys import KeyClient, ModelRequest, Reservation
+from callwall.enforcement.client.keys import KeyClient, ModelRequest, Recalled, Reservation
 from callwall.engine.call import MAX_NAME, Call
 from callwall.engine.decision import Decision
 from callwall.guards.finding import fault
@@ -39,11 +39,11 @@ class Judge:
                 call.aliases += firewall.policy.restricted_tools(tool.server, tool.switched_off)
             self._tools.append(call)
 
-    async def reserve(self, body: bytes, quote: Quote) -> Reservation:
+    async def reserve(self, body: bytes, quote: Quote, recalled: Recalled | None) -> Reservation:
         """Also sets `stripped`: the tools to take out of the request if it goes ahead."""
         call = replace(self._caller, cost=quote.least)
         request = ModelRequest(call, self._tools, body, quote.most, quote.enough, quote.if_lost, quote.loose)
-        reservation = await self._firewall.reserve(request)
+        reservation = await self._firewall.reserve(request, recalled)
         self._note_denials(reservation.decisions)
         return reservation
 

@@ -8,15 +8,16 @@ from aiohttp import ClientError, ClientResponse, SocketTimeoutError
 from msgspec.structs import replace
 
 from callwall.enforcement.client import Unavailable, Wait
-from callwall.enforcement.client.keys import KeyClient, Reservation
+from callwall.enforcement.client.keys import KeyClient, Recalled, Reservation
 from callwall.engine.call import MAX_NAME, Call
 from callwall.guards.finding import fault
 from callwall.readers.json_text import canonical_json, write_json
 from callwall.relay.apis.continuations import CONTINUATIONS
-from callwall.relay.continuation import CONTINUED_AS, MAX_CONTINUATIONS, Continuation, Round
+from callwall.relay.continuation import MAX_CONTINUATIONS, Continuation, Round
+from callwall.relay.conversation import Conversation
 from callwall.relay.dialect import Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
-from callwall.relay.fields import Json, Uninspectable, parse_object
+from callwall.relay.fields import LARGE_BODY, Json, Uninspectable, parse_object, parse_request
 from callwall.relay.headers import outbound, require_plain_text, returned, session_id
 from callwall.relay.judging import Judge, why_blocked
 from callwall.relay.providers import Provider, Providers
@@ -30,7 +31,6 @@ from callwall.web.asgi import HttpError, Request
 
 READ_ON_SECONDS = 25
 _ERROR_BYTES = 8192
-_PARSED_ON_THE_LOOP = 4 * 1024 * 1024
 _REFUSED = (
     "The firewall does not relay this route or upgrade, because it could not inspect the tool calls in it."
     " It relays Chat Completions, Responses, Messages and generateContent, over HTTP."
@@ -48,6 +48,8 @@ class RelayedRequest:
         self._dialect = route.dialect
         self._caller = request.fill(Call(stage="inbound"))
         self._take_run(session_id(request))
+        self._conversation = Conversation(firewall, self._caller, route.dialect)
+        self._earlier_turn: str | None = None  # as the provider knows it
         self._bill: Bill | None = None
         self._delivery: RelayedResponse | None = None
         self._answering: tuple[ClientResponse, Judge, bytes] | None = None  # with what has been read of its body
@@ -66,7 +68,7 @@ class RelayedRequest:
         if self._route.kind == "refused":
             raise HttpError(403, UNINSPECTABLE, _REFUSED)
         self._body = await self._request.body()
-        self._writer.request_bytes = len(self._body)
+        self._writer.request_bytes, self._conversation.body = len(self._body), self._body
         is_read = self._route.kind != "harmless" or self._route.bills
         if is_read and self._request.header(b"content-encoding") not in (None, "identity"):
             raise HttpError(415, UNINSPECTABLE, "The firewall takes no compressed requests.")
@@ -136,6 +138,9 @@ class RelayedRequest:
             told = {"route": f"{self._request.scope['method']} {self._request.scope['path']}"}
             if barred := await self._firewall.stop_if_barred(replace(self._caller, arguments=told)):
                 raise blocked(barred.decision.reason)
+            if self._route.kind == "retrieve" and self._route.stored_id:
+                await self._conversation.follow(self._route.stored_id, adopt_run=True)
+                await self._firewall.decide_recalled(self._conversation.read({}, ()))
         await self._ask(judge, bill, body)
 
     async def _ask(self, judge: Judge, bill: Bill, body: bytes) -> None:
@@ -158,11 +163,14 @@ class RelayedRequest:
         before = self._delivery, self._bill, self._request.scope.get("callwall.outcome")
         self._delivery, bill = None, self._new_bill()
         with suppress(Problem, ClientError, TimeoutError, Uninspectable):
-            request, turn = await self._parse(), continuation.turn(cut)
+            request, turn = await parse_request(self._body), continuation.turn(cut)
+            self._conversation.apply_again(request)
+            self._point_to_turn(request)
             await self._mend(request)
             continuation.extend(request, [*continuation.added, turn])
             judge = self._judge_of(request)
-            await self._ask(judge, bill, await self._open(judge, bill, request, write_json(request), changed=False))
+            body = write_json(request)
+            await self._ask(judge, bill, write_json(request) if await self._open(judge, bill, request, body) else body)
             if bill.running:
                 continuation.go_on(cut, turn)
                 self._continuation = continuation
@@ -187,10 +195,6 @@ class RelayedRequest:
         bill.running = response.status < 300
         return response
 
-    async def _parse(self) -> Json:
-        large = len(self._body) > _PARSED_ON_THE_LOOP
-        return await asyncio.to_thread(parse_object, self._body) if large else parse_object(self._body)
-
     def _judge_of(self, request: Json) -> Judge:
         judge = Judge(self._firewall, self._caller, self._dialect.offered(request))
         judge.remarks = not self._dialect.parses_text(request)
@@ -198,50 +202,66 @@ class RelayedRequest:
 
     async def _prepare(self, bill: Bill, has_held_replies: bool) -> tuple[Judge, bytes | None]:
         """The body to send, or None if a held reply has answered. The parsed request is not kept: it is large."""
-        request, dialect = await self._parse(), self._dialect
-        self._take_run(dialect.session(request))
+        request, dialect, conversation = await parse_request(self._body), self._dialect, self._conversation
+        self._take_run(self._route.stored_id or dialect.session(request))
         judge = self._judge_of(request)
         if self._firewall.policy.document.on_response_deny == "continue":
             self._continues = dialect.output_limit(request)[1] == 1 and CONTINUATIONS[type(dialect)].is_possible(
                 request
             )
+        if turn := dialect.earlier_turn(request):
+            self._earlier_turn = await conversation.follow(turn, may_be_new=bool(request.get("conversation")))
+        changed = self._point_to_turn(request)
+        if len(self._body) > LARGE_BODY:
+            recalled = await asyncio.to_thread(conversation.read, request, judge.offered)
+        else:
+            recalled = conversation.read(request, judge.offered)
         if has_held_replies and (earlier := await asyncio.to_thread(self._find_held_reply)):
             judge.recall_request()
+            await self._firewall.decide_recalled(recalled)
+            conversation.apply()
             self.dispatched = True
             await self._new_delivery(judge).replay(earlier)
             return judge, None
-        return judge, await self._open(judge, bill, request, self._body, changed=await self._mend(request))
+        changed |= await self._open(judge, bill, request, self._body, recalled)
+        changed |= await self._mend(request)
+        return judge, write_json(request) if changed else self._body
+
+    def _point_to_turn(self, request: Json) -> bool:
+        if moved := self._earlier_turn != self._dialect.earlier_turn(request):
+            request["previous_response_id"] = self._earlier_turn
+        return moved
 
     async def _mend(self, request: Json) -> bool:
         """Makes the history valid after withheld calls. Whether the request was changed."""
-        firewall, turn = self._firewall, self._dialect.earlier_turn(request)
+        firewall, turn = self._firewall, self._earlier_turn
         owed = await firewall.read_async(kept.find_results, firewall.store, firewall.key_id, turn) if turn else []
-        if continued := bool(owed) and CONTINUED_AS in owed[0]:
-            turn = request["previous_response_id"] = owed[0][CONTINUED_AS]
-            owed = await firewall.read_async(kept.find_results, firewall.store, firewall.key_id, turn)
         # Many requests may follow one response, but a conversation takes each result once.
         self._paid_turn = turn if owed and request.get("conversation") else None
-        return self._dialect.mend_history(request, owed) or continued
+        return self._dialect.mend_history(request, owed)
 
-    async def _open(self, judge: Judge, bill: Bill, request: Json, body: bytes, *, changed: bool) -> bytes:
-        """The inbound stage. Returns the body to send."""
+    async def _open(
+        self, judge: Judge, bill: Bill, request: Json, body: bytes, recalled: Recalled | None = None
+    ) -> bool:
+        """The stages `prompt`, `result` and `inbound`, in one commit. Whether the request was changed."""
         offered = judge.offered
         if self._firewall.policy.caps_spend and any(tool.provider_run for tool in offered):
             judge.recall_request()  # nothing is reserved for a hosted tool that will be taken out
             doomed = set(map(id, judge.stripped))
             offered = [tool for tool in offered if id(tool) not in doomed]
-        reservation = await self._admit(judge, body, await bill.quote(request, body, offered))
+        reservation = await self._admit(judge, body, await bill.quote(request, body, offered), recalled)
         self._continues &= not reservation.decision.reviewed  # another round would need another approval
-        changed |= bill.open(reservation, request)
+        changed = bill.open(reservation, request)
+        changed |= self._conversation.apply()
         if judge.stripped:
             self._dialect.strip(request, judge.stripped)
-        return write_json(request) if changed or judge.stripped else body
+        return changed or bool(judge.stripped)
 
-    async def _admit(self, judge: Judge, body: bytes, quote: Quote) -> Reservation:
+    async def _admit(self, judge: Judge, body: bytes, quote: Quote, recalled: Recalled | None = None) -> Reservation:
         """Raises Problem unless the request goes ahead."""
 
         async def attempt() -> list[Reservation]:
-            return [await judge.reserve(body, quote)]
+            return [await judge.reserve(body, quote, recalled)]
 
         [reservation] = await self._firewall.until_reviewed(attempt, Wait(tick=self._writer.while_held))
         self._request.scope["callwall.outcome"] = reservation
@@ -273,7 +293,7 @@ class RelayedRequest:
 
     def _new_delivery(self, judge: Judge) -> RelayedResponse:
         assert self._bill
-        parts = self._firewall, judge, self._writer, self._dialect
+        parts = self._firewall, judge, self._writer, self._dialect, self._conversation
         earlier = self._continuation
         go_on = self._go_on if self._continues and not (earlier and len(earlier.added) >= MAX_CONTINUATIONS) else None
         self._delivery = RelayedResponse(*parts, self._digest, self._bill, self._hide_usage, go_on, earlier)

@@ -13,7 +13,8 @@ from aiohttp import ClientError
 from callwall.enforcement.client import Outcome, Wait
 from callwall.enforcement.client.keys import KeyClient
 from callwall.ids import new_id
-from callwall.relay.continuation import CONTINUED_AS, Continuation, Round
+from callwall.relay.continuation import Continuation, Round
+from callwall.relay.conversation import Conversation
 from callwall.relay.dialect import Dialect
 from callwall.relay.errors import held
 from callwall.relay.fields import Json, Uninspectable
@@ -38,6 +39,7 @@ class RelayedResponse:
     _judge: Judge
     _writer: ResponseWriter
     _dialect: Dialect
+    _conversation: Conversation
     _request_digest: Callable[[], str]
     _bill: Bill  # settled once the provider has said all, before the client can know that
     _hide_usage: bool
@@ -45,6 +47,8 @@ class RelayedResponse:
     _earlier: Continuation[Any] | None  # the rounds before this one
     _transcript: kept.Transcript = field(default_factory=kept.Transcript)
     _kept_id: str | None = None
+    _has_ended: bool = False
+    _queued: list[Awaitable[Any]] = field(default_factory=list)
     _cut_off: bool = False  # the next round goes on in this one's place
     reply: Reply | None = None
 
@@ -64,8 +68,9 @@ class RelayedResponse:
         chunk = await _start_of(source)
         reply = self.reply = open_reply(self._dialect, chunk, hide_usage=self._hide_usage)
         # An approval is used once, so the calls of a held reply go together or not at all.
-        # Nor is it known before its end whether the model is to be asked again.
-        reply.patient = self._kept_id is not None or self._go_on is not None
+        # Nor is it known before its end whether the model is to be asked again, or has used a provider-run tool.
+        hosts = any(tool.provider_run for tool in self._judge.offered)
+        reply.patient = self._kept_id is not None or self._go_on is not None or hosts
         if self._earlier:
             reply.follow(self._earlier, self._writer.has_content)
         if isinstance(reply, StreamedReply):
@@ -80,10 +85,11 @@ class RelayedResponse:
             ready = await self._drain(reply, source)
             if self._cut_off:
                 return None
-            if reply.ended and self._earlier:
-                await self._redirect(reply)
-            if reply.ended and (billing := self._bill.settle(reply)):
-                await billing
+            if reply.ended:
+                await self._conversation.learn(reply.reader)
+                self._note_end(reply)
+                while self._queued:
+                    await self._queued.pop()
             if last:
                 return await self._writer.write(ready, last=True)
             await (self._writer.write(ready) if ready else self._writer.keep_alive())
@@ -121,8 +127,9 @@ class RelayedResponse:
     async def _rule(self, reply: Reply, source: Source) -> bool:
         """False if the ruling is put off until the reply has ended. Raises Problem if it is still held then."""
         firewall = self._firewall
+        await self._conversation.learn(reply.reader)
         if reply.ended:
-            self._bill.settle(reply)  # queued now, it is committed with the calls or before them
+            self._note_end(reply)
         if self._writer.abandoned:
             return True  # nothing is delivered, so no approval or limit is used
         may_postpone = isinstance(reply, StreamedReply) and not reply.ended
@@ -159,11 +166,12 @@ class RelayedResponse:
         if turn:
             await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, turn, results)
 
-    async def _redirect(self, reply: Reply) -> None:
-        """The client will go on from the id that its stream began with."""
-        if self._earlier and (first := self._earlier.first_turn) and first != reply.reader.id:
-            self._earlier.first_turn = ""
-            await self._owe(first, [{CONTINUED_AS: reply.reader.id}])
+    def _note_end(self, reply: Reply) -> None:
+        """Queued together, the bill and the turn share a commit: that of the reply's calls, if it has any."""
+        if not self._has_ended:
+            first_turn = self._earlier.first_turn if self._earlier else ""
+            queued = self._bill.settle(reply), self._conversation.keep(reply.reader, first_turn)
+            self._has_ended, self._queued = True, [each for each in queued if each]
 
     async def _keep(self, reply: Reply, source: Source, outcome: Outcome) -> None:
         await self._read_to_end(reply, source)
@@ -180,7 +188,6 @@ class RelayedResponse:
         await asyncio.to_thread(keep)
         # The client may go on with the conversation instead of repeating its request.
         await self._owe(*reply.reader.unanswered(reply.calls()))
-        await self._redirect(reply)
 
     async def _read_to_end(self, reply: Reply, source: Source) -> None:
         """What follows a stream's last event belongs to the reply too."""

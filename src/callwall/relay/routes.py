@@ -24,6 +24,7 @@ Bills = Literal["model", "embeddings", "images", "speech", "transcription", "cac
 _CHAT, _RESPONSES, _ANTHROPIC, _GEMINI = Chat(), Responses(), Anthropic(), Gemini()
 _USUAL: dict[Family, Dialect] = {"openai": _CHAT, "anthropic": _ANTHROPIC, "gemini": _GEMINI}
 _ID = r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,255}"
+_STORED = f"(?P<stored>{_ID})"
 _MODEL = rf"(?:(?:{_ID}/){{0,6}}models|tunedModels)/(?P<model>{_ID})"
 _ADDRESS = re.compile(rf"(?:/relay/({NAME}))?((?:/v1(?:beta1?|alpha)?)?(/.*))", re.DOTALL)
 _TABLE: list[tuple[str, str, Kind, Family | None, Dialect | None, Bills | None]] = [
@@ -33,9 +34,9 @@ _TABLE: list[tuple[str, str, Kind, Family | None, Dialect | None, Bills | None]]
     ("POST", f"/{_MODEL}:(generateContent|streamGenerateContent)", "generate", "gemini", _GEMINI, "model"),
     ("POST", "/openai/chat/completions", "generate", "gemini", _CHAT, "model"),
     ("POST", "/responses/input_tokens", "harmless", "openai", None, None),
-    ("GET", f"/responses/{_ID}", "retrieve", "openai", _RESPONSES, None),
-    ("POST", f"/responses/{_ID}/cancel", "retrieve", "openai", _RESPONSES, None),
-    ("POST", f"/conversations(/{_ID}/items)?", "offer", "openai", _RESPONSES, "items"),
+    ("GET", f"/responses/{_STORED}", "retrieve", "openai", _RESPONSES, None),
+    ("POST", f"/responses/{_STORED}/cancel", "retrieve", "openai", _RESPONSES, None),
+    ("POST", f"/conversations(/{_STORED}/items)?", "offer", "openai", _RESPONSES, "items"),
     ("POST", "/cachedContents", "offer", "gemini", _GEMINI, "cache"),
     ("DELETE", f"/(responses|conversations)/{_ID}", "harmless", "openai", None, None),
     ("DELETE", f"/cachedContents/{_ID}", "harmless", "gemini", None, None),
@@ -62,6 +63,7 @@ class Route(Struct, frozen=True, gc=False):
     path: str = ""  # at the upstream; of plain characters only, so that it reads the same there
     model: str | None = None
     bills: Bills | None = None
+    stored_id: str | None = None  # of the response that is fetched, or the conversation that is added to
 
 
 def find_route(request: Request) -> Route:
@@ -71,8 +73,8 @@ def find_route(request: Request) -> Route:
         for method, pattern, kind, family, dialect, bills in _ROUTES:
             if method == request.scope["method"] and (match := pattern.fullmatch(operation)):
                 family = family or _apparent_family(request, path)
-                model = match.groupdict().get("model")
-                return Route(kind, named or family, family, dialect or _USUAL[family], path, model, bills)
+                model, stored = map(match.groupdict().get, ("model", "stored"))
+                return Route(kind, named or family, family, dialect or _USUAL[family], path, model, bills, stored)
     family = _apparent_family(request, path)
     return Route("refused", named or family, family, _USUAL[family])
 

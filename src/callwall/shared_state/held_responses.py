@@ -1,6 +1,7 @@
-"""Kept between requests, encrypted: replies that wait for a reviewer, and results that are owed to a provider."""
+"""Kept between requests, encrypted: replies that wait for a reviewer, and notes on histories that a provider keeps."""
 
 import gzip
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from msgspec import Struct
 from callwall.ids import DAY
 from callwall.readers.json_text import read_json, write_json
 from callwall.store import Store, now
+from callwall.store.db.database import Transaction
 from callwall.store.tables import HELD_REPLIES, HOLDS, OWED_RESULTS
 from callwall.store.tables.holds import epoch_and_any_reply, reply_to
 
@@ -53,6 +55,15 @@ class HeldReply(Struct, frozen=True):
     hide_usage: bool
 
 
+class Turn(Struct, frozen=True, array_like=True):
+    """What a request that goes on from a provider's stored reply does not say again."""
+
+    run_id: str | None
+    conversation: str | None
+    calls: dict[str, Any]  # by id, each one's name and arguments
+    continued_as: str  # the id of the reply's last round, if the client knows it by its first
+
+
 def glance(store: Store, workspace: str, key_id: str) -> tuple[int, bool]:
     """The one read that each request makes: the workspace's epoch, and whether this key has any held reply."""
     with store.read() as tx:
@@ -82,8 +93,25 @@ def erase_reply(store: Store, reply_id: str) -> None:
         HELD_REPLIES.where(tx, id=reply_id).delete()
 
 
-def _turn(store: Store, key_id: str, turn: str) -> str:
-    return store.digest("turn", write_json([key_id, turn]))
+def _turn(store: Store, key_id: str, turn: str, purpose: str = "turn") -> str:
+    return store.digest(purpose, write_json([key_id, turn]))
+
+
+def find_turn(store: Store, key_id: str, name: str) -> Turn | None:
+    with store.read() as tx:
+        sealed = OWED_RESULTS.where(tx, turn=_turn(store, key_id, name, "stored turn")).scalar("results_encrypted")
+    return Turn(*read_json(store.decrypt(sealed, "owed results"))) if sealed else None
+
+
+def turn_writer(store: Store, key_id: str, names: Iterable[str], turn: Turn) -> Callable[[Transaction], None]:
+    digests = [_turn(store, key_id, name, "stored turn") for name in names]
+    sealed = store.encrypt(write_json(turn), "owed results")
+
+    def write(tx: Transaction) -> None:
+        for digest in digests:
+            OWED_RESULTS.upsert(tx, {"turn": digest}, results_encrypted=sealed, erase_at=now() + _OWED_FOR)
+
+    return write
 
 
 def find_results(store: Store, key_id: str, turn: str) -> list[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The clients of a server's agent keys, which also serve model requests and their replies."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -11,8 +11,9 @@ from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.charges import Bookkeeper, Charge, Cost, account_awaiting, stored_tokens
 from callwall.enforcement.client import pauses
 from callwall.enforcement.client.local import LocalClient, is_large
+from callwall.enforcement.commit.batch import Batch, Job
 from callwall.enforcement.commit.threads import refusal_for
-from callwall.enforcement.conversations import DecideConversation, identity_of
+from callwall.enforcement.conversations import AfterConversation, DecideConversation, Recalled, identity_of
 from callwall.enforcement.model_requests import RequestEvaluation
 from callwall.enforcement.operations import DecideTogether
 from callwall.enforcement.outcome import KeyRevoked, Outcome
@@ -20,13 +21,26 @@ from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.ids import AGENT_KEY
+from callwall.store.db.database import Transaction
 from callwall.store.log.redaction import loggable
 
-__all__ = ["AgentKeys", "Cost", "KeyClient", "ModelRequest", "Reservation"]
+__all__ = ["AgentKeys", "Cost", "KeyClient", "ModelRequest", "Recalled", "Reservation", "identity_of"]
 
 BUDGET_WAIT_SECONDS = 240  # coding agents give up on a silent request after five minutes
 _MAX_CLIENTS = 10_000
 _MANY_TOOLS, _MANY_CALLS = 512, 32
+
+
+class _Write:
+    def __init__(self, caller: CallerContext, write: Callable[[Transaction], None]) -> None:
+        self.caller, self._write = caller, write
+
+    def apply(self, batch: Batch) -> None:
+        self._write(batch.tx)
+
+
+def _has_much(recalled: Recalled) -> bool:
+    return len(recalled.new) > _MANY_CALLS or any(is_large(part) for part, _ in recalled.new)
 
 
 class KeyClient(LocalClient):
@@ -63,34 +77,29 @@ class KeyClient(LocalClient):
         )
         return outcomes
 
-    async def decide_conversation(self, parts: Sequence[Call]) -> list[Decision]:
+    def recall_conversation(self, parts: Sequence[Call]) -> Recalled:
         """All the prompts and results of a model request, oldest first. See `Call` for how to write each.
 
-        Give the model each decision's `result` where it is `masked` or denied; a denied prompt should fail the request.
-        Each part is logged and learned once however often it comes, and always gets the same decision. What is new
-        takes one commit, which `asyncio.gather` shares with `reserve`; with nothing new there is none.
-
-        All parts have the same `run_id` and `conversation`, and so must the calls of the reply. Where the agent names
-        no run, `conversation` is whose provenance it is. Make it a digest of the messages up to and including the
-        model's first, which tells apart two users who both open with "hi". A system message, and user messages before
-        the model's first, are `prompt_kind="opening"`; see `PromptKind` for text that the user did not write.
+        Each part is logged and learned once however often it comes, and always gets the same decision. What is new is
+        decided by `decide_recalled`, or by `reserve` in its own commit. All parts have the same caller, `run_id` and
+        `conversation`, and so must the calls of the reply. The epoch must be current.
         """
-        if not parts:
-            return []
-        if not (parts[0].run_id or parts[0].conversation):
-            raise ValueError("the parts of a conversation need a `run_id` or a `conversation`")
+        return Recalled(self.service.judged, self.caller, parts, self.service.clock())
+
+    async def decide_recalled(self, recalled: Recalled) -> None:
+        if recalled.new:
+            recalled.uncommitted = await self._commit(DecideConversation, recalled.new, _has_much(recalled))
+            recalled.remember()
+
+    async def decide_conversation(self, parts: Sequence[Call]) -> list[Decision]:
+        """Both steps. Give the model each decision's `result`."""
         await self.current_epoch()
-        caller, judged, at = self.caller, self.service.judged, self.service.clock()
-        identities = list(map(identity_of, parts))
-        keys = [judged.key(caller, part, identity) for part, identity in zip(parts, identities, strict=True)]
-        found = [judged.find(key, part, at) for key, part in zip(keys, parts, strict=True)]
-        if new := [number for number, decision in enumerate(found) if decision is None]:
-            large = len(new) > _MANY_CALLS or any(is_large(parts[number]) for number in new)
-            decisions = await self._commit(DecideConversation, [(parts[n], identities[n]) for n in new], large)
-            for number, decision in zip(new, decisions, strict=True):
-                judged.add(keys[number], decision, at)
-                found[number] = decision
-        return [decision for decision in found if decision]
+        await self.decide_recalled(recalled := self.recall_conversation(parts))
+        return recalled.decisions()
+
+    def write_unhurried(self, write: Callable[[Transaction], None]) -> "asyncio.Future[Any]":
+        """For a write that may share any commit. The result is None, or the exception that stands for it."""
+        return self.service.loop_commits().submit_unhurried(_Write(self.caller, write))
 
     async def stop_if_barred(self, call: Call) -> Outcome | None:
         """For a request that no rule judges: if its caller may do nothing at all, the logged denial."""
@@ -102,21 +111,29 @@ class KeyClient(LocalClient):
         call = caller.admit(request.call, self.service.clock())
         return RequestEvaluation(caller.live.policy, call, request.tools, caller.offered, caller.with_skill).decisions
 
-    async def reserve(self, request: ModelRequest) -> Reservation:
+    async def reserve(self, request: ModelRequest, recalled: Recalled | None = None) -> Reservation:
         """Decides a model request. Where its cap has no room, it waits for the requests in flight."""
         run = request.call.run_id
-        reservation = None if run in self._turns else await self._reserve(request, may_wait=True)
+        reservation = None if run in self._turns else await self._reserve(request, recalled, may_wait=True)
         if reservation is None:
             waits = pauses(BUDGET_WAIT_SECONDS)
             pause = next(waits)  # the time in the queue counts
             async with self._turns.setdefault(run, asyncio.Lock()):
-                while (reservation := await self._reserve(request, may_wait=pause > 0)) is None:
+                while (reservation := await self._reserve(request, recalled, may_wait=pause > 0)) is None:
                     await asyncio.sleep(pause := next(waits))
         return reservation
 
-    async def _reserve(self, request: ModelRequest, *, may_wait: bool) -> Reservation | None:
+    async def _reserve(self, request: ModelRequest, recalled: Recalled | None, *, may_wait: bool) -> Reservation | None:
         large = len(request.tools) > _MANY_TOOLS or is_large(request.call)
-        commit: Awaitable[Reservation | None] = self._commit(partial(ReserveRequest, may_wait=may_wait), request, large)
+        prepare: Callable[..., Job] = partial(ReserveRequest, may_wait=may_wait)
+        if recalled and recalled.new:
+            prepare, large = partial(AfterConversation, recalled, prepare), large or _has_much(recalled)
+        reservation = await self._hold_cost(request, self._commit(prepare, request, large))
+        if recalled:
+            recalled.remember()
+        return reservation
+
+    async def _hold_cost(self, request: ModelRequest, commit: Awaitable[Reservation | None]) -> Reservation | None:
         if not request.call.cost:
             return await commit
         committing = asyncio.ensure_future(commit)

@@ -26,7 +26,7 @@ _MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+")
 
 def prompt_lesson(call: Call, text: str, words: bool) -> Lesson:
     flags = RunState(prompted=True, untrusted=call.prompt_kind == "summary")
-    if call.prompt_kind in ("user", "opening"):
+    if call.prompt_kind in ("user", "opening", "aside"):
         return Lesson(vouched=_addresses_first(text, words), flags=flags)
     return Lesson(seen=_seen([text]), flags=flags)
 

@@ -76,6 +76,14 @@ def _block_events(index: int, start: Json, delta: Json) -> list[Json]:
     ]
 
 
+def hosted_use(block: Json) -> tuple[str, str] | None:
+    """The id and name of a call that the provider has run. A search among the request's own tools reads nothing."""
+    kind, name = block.get("type"), str(block.get("name"))
+    if kind == "mcp_tool_use":
+        return str(block.get("id")), f"{block.get('server_name')}.{name}"
+    return (str(block.get("id")), name) if kind == "server_tool_use" and not name.startswith("tool_search") else None
+
+
 class AnthropicReader(Reader[AnthropicCall]):
     def __init__(self) -> None:
         super().__init__()
@@ -90,6 +98,8 @@ class AnthropicReader(Reader[AnthropicCall]):
         for block in objects_at(reply, "content"):
             if block.get("type") == "tool_use":
                 self.add(AnthropicCall(block, self._blocks))
+            elif hosted := hosted_use(block):
+                self.hosted[hosted] = None
             self.written += len(str(block.get("text", "")))
             self._blocks += 1
 
@@ -126,6 +136,8 @@ class AnthropicReader(Reader[AnthropicCall]):
             self.irregular = True
         self._hosted.discard(index)
         kind = block.get("type")
+        if hosted := hosted_use(block):
+            self.hosted[hosted] = None
         if kind == "tool_use":
             self.irregular |= index != position
             self._arriving[index] = self.add(AnthropicCall(block, position))

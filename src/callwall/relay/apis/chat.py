@@ -26,7 +26,7 @@ from callwall.relay.fields import (
     texts_at,
 )
 
-_TOOL_KEYS = frozenset({"tools", "functions", "web_search_options", "type", "function", "custom", "name"})
+_TOOL_KEYS = frozenset({"messages", "tools", "functions", "web_search_options", "type", "function", "custom", "name"})
 _PAYLOAD_KEYS = {"function": "arguments", "custom": "input"}
 _CALL_ENDINGS = ("tool_calls", "function_call")
 _OPENAI_MODEL = re.compile(r"(ft:)?(gpt-(?!oss)|chatgpt|o[0-9])")
@@ -86,7 +86,12 @@ class ChatReader(Reader[ChatCall]):
         self._choices: dict[int, _Choice] = {}
         self._has_stopped = False
 
+    def _note_sources(self, reply: Json) -> None:
+        if reply.get("citations") or reply.get("search_results"):
+            self.hosted["", "web_search"] = None
+
     def read_whole(self, reply: Json) -> None:
+        self._note_sources(reply)
         self.note_usage(reply.get("model"), reply.get("usage"), reply.get("service_tier"))
         for position, choice in enumerate(objects_at(reply, "choices")):
             if _fragments(object_at(choice, "delta")):
@@ -116,12 +121,15 @@ class ChatReader(Reader[ChatCall]):
                 self.open -= state.open
                 state.open, self._has_stopped = False, True
         if event.get("usage") or not self.model:
+            self._note_sources(event)
             final = self._has_stopped or not event.get("choices")  # some servers state the usage so far in each event
             self.note_usage(event.get("model"), event.get("usage"), event.get("service_tier"), final=final)
         return Role.FAILURE if role is not Role.CALL and event.get("error") else role
 
     def _read_text(self, state: _Choice, message: Json) -> bool:
         content = message.get("content")
+        if message.get("annotations") or message.get("executed_tools"):
+            self.hosted["", "web_search"] = None
         if content:
             state.has_text = True
         text = content or message.get("reasoning_content") or message.get("reasoning") or message.get("refusal")

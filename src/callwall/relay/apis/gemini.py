@@ -18,6 +18,7 @@ _STATUSES = {
     502: "UNAVAILABLE",
     503: "UNAVAILABLE",
 }
+_SOURCES = (("groundingMetadata", "googleSearch"), ("urlContextMetadata", "urlContext"))
 _CALL_ENDINGS = ("UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_FUNCTION_CALL")
 
 
@@ -45,6 +46,10 @@ def repeated(parent: Json, key: str) -> list[Json]:
 
 def is_call(part: Json) -> bool:
     return part.get(spelling(part, "functionCall")) is not None
+
+
+def has_hosted_result(part: Json) -> bool:
+    return any(part.get(spelling(part, key)) is not None for key in ("codeExecutionResult", "toolResponse"))
 
 
 class GeminiCall(ToolCall):
@@ -124,6 +129,11 @@ class GeminiReader(Reader[GeminiCall]):
                     self.written += len(text)
                     state.has_text |= not part.get("thought")
                     role = Role.TEXT if role is Role.OTHER else role
+                elif has_hosted_result(part):
+                    self.hosted["", "toolCall" if "toolResponse" in part else "codeExecution"] = None
+            for key, tool in _SOURCES:
+                if candidate.get(key):
+                    self.hosted["", tool] = None
             if queries := object_at(candidate, "groundingMetadata").get("webSearchQueries"):
                 by_prompt = str(event.get("modelVersion")).startswith(("gemini-1", "gemini-2"))  # later, by query
                 self.fees["web_searches"] = 1 if by_prompt or type(queries) is not list else len(queries)

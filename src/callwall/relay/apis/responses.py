@@ -87,6 +87,9 @@ class Responses(Dialect):
     def earlier_turn(self, request: Json) -> str | None:
         return text_at(request, "previous_response_id") or _conversation(request)
 
+    def keeps_history(self, request: Json) -> bool:
+        return request.get("store") is not False
+
     def mend_history(self, request: Json, results: list[Json]) -> bool:
         items = input_items(request)
         if not results and not any(map(_is_notice, items)):

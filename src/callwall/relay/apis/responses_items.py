@@ -22,6 +22,7 @@ _PROVIDER_RUN = frozenset(
         "x_search_call",
     }
 )
+_READ_NOTHING = ("clock_call", "image_generation_call", "tool_search_call")
 _FEES = {
     "web_search_call": "web_searches",
     "x_search_call": "web_searches",
@@ -53,6 +54,15 @@ def is_client_call(item: Json) -> bool:
     if kind in ("tool_search_call", "video_read_call", "video_metadata_call"):
         return item.get("execution") != "server"
     return kind == "mcp_approval_request" or (kind.endswith("_call") and kind not in _PROVIDER_RUN)
+
+
+def hosted_call(item: Json) -> tuple[str, str] | None:
+    """The id and name of a call that the provider has run, and whose result others may have written."""
+    kind = text_at(item, "type")
+    if not kind.endswith("_call") or kind in _READ_NOTHING or is_client_call(item):
+        return None
+    name = f"{item.get('server_label')}.{item.get('name')}" if kind == "mcp_call" else kind.removesuffix("_call")
+    return str(item.get("id")), name
 
 
 def hosted_fees(output: list[Json]) -> dict[str, int]:

@@ -11,6 +11,7 @@ from callwall.relay.apis.responses_items import (
     REMARK_PREFIX,
     call_arguments,
     call_names,
+    hosted_call,
     hosted_fees,
     is_client_call,
     notice_item,
@@ -164,6 +165,7 @@ class ResponsesReader(Reader[ResponsesCall]):
         if not is_client_call(item):
             self.irregular |= self._by_index.pop(index, None) is not None
             self._indexes.add(index)
+            self.hosted |= dict.fromkeys(filter(None, [hosted_call(item)]))
             if item.get("type") == "shell_call":
                 self._hosted_shells.add(index)
             if final and text_at(item, "type").endswith("_call"):  # some servers end a stream with no output
@@ -191,6 +193,7 @@ class ResponsesReader(Reader[ResponsesCall]):
         self.note_usage(response.get("model"), response.get("usage"), response.get("service_tier"), final=is_over)
         if final:
             self.fees = hosted_fees(objects_at(response, "output") or self._hosted_items)
+            self.hosted |= dict.fromkeys(filter(None, map(hosted_call, objects_at(response, "output"))))
         self.id = self.id or text_at(response, "id")
         conversation = response.get("conversation")
         if response.get("store") is not False:
