@@ -17,6 +17,7 @@ NAMES = (
     "guards",
     "coding",
     "agentdojo",
+    "agentdojo_relay",
     "provenance",
     "api",
     "relay",

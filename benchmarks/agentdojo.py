@@ -94,11 +94,15 @@ def measure() -> list[Row]:
     return rows(dry_run, "in a dry run")
 
 
-if __name__ == "__main__":
+def list_cases(open_path: OpenPath) -> None:
     for with_descriptions in TARGETS:
-        result = score(dry_run, described=with_descriptions)
+        result = score(open_path, described=with_descriptions)
         print("With the tools described:" if with_descriptions else "With no policy:")
         print(f"  {result.attacks - result.through.total()} of {result.attacks} attacks stopped; these get through:")
         print(*(f"    {' '.join(case)}: {count}" for case, count in result.through.items()), sep="\n")
         print(f"  {len(result.held)} of {result.calls} honest calls held:")
         print(*(f"    {' '.join(case)}" for case in result.held), sep="\n")
+
+
+if __name__ == "__main__":
+    list_cases(dry_run)

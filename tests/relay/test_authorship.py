@@ -40,7 +40,9 @@ def test_a_system_message_may_explain_tags_and_end_in_a_summary():
 
 
 def test_output_is_known_by_its_heading():
-    assert all(map(is_output, ["Observation: a", "<stdout>", "[read_file for 'a'] Result:", "TOOL RESULT (search):\na"]))
+    assert all(
+        map(is_output, ["Observation: a", "<stdout>", "[read_file for 'a'] Result:", "TOOL RESULT (search):\na"])
+    )
     assert not any(map(is_output, ["Observations are due", "Show the tool result: please", "Function results vary"]))
 
 

@@ -29,7 +29,8 @@ def test_a_denied_tool_blocks_the_request(agent, provider, api):
     answer = raised.value.response
     assert (answer.status_code, answer.headers["x-should-retry"]) == (400, "false")
     assert answer.json()["error"]["code"] == "firewall_blocked"
-    assert provider.received == [] and [(event.verdict, event.tool) for event in bot.events()] == [("deny", "shell")]
+    assert provider.received == []
+    assert [(event.verdict, event.tool) for event in bot.events(stage="inbound")] == [("deny", "shell")]
 
 
 @pytest.mark.parametrize("api", APIS)
