@@ -23,7 +23,7 @@ _Result = TypeVar("_Result")
 # A field is named by its place in the rule's data, and is one of these kinds.
 _TEXTS = (
     "label", "notes", "id", "verdict", "on_doubt", "stage", "severity", "per", "total.path", "hours.start",
-    "hours.end", "hours.timezone",
+    "hours.end", "hours.timezone", "expires",
 )  # fmt: skip
 _NUMBERS = ("priority", "cap_cost_cents", "sequence.window_seconds", "total.over", "total.window_seconds")
 _LISTS = {
@@ -32,7 +32,7 @@ _LISTS = {
     "sanitize.custom": "\n",
 }
 _TICKED_LISTS = ("sanitize.presets", "hours.days")
-_SWITCHES = ("shadow", "notify", "alert")
+_SWITCHES = ("shadow", "notify", "alert", "reviewer")
 _ROWS = {
     "when": ("path", "op", "value", "dialect"),
     "clause": ("path", "op", "value"),

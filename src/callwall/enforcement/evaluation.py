@@ -112,6 +112,7 @@ class Evaluation:
         self.weigh(ledger)
         review = None
         if self.decision.held:
+            self.call.can_ask &= not self.decision.needs_reviewer
             if self._pair and self._pair.approval_id:
                 review = Review(self._pair.approval_id, "used")
             elif (found := find_review()) and (found.state == "rejected" or not self.call.can_ask):

@@ -52,6 +52,11 @@ class Decision(Struct, frozen=True, gc=False):
     def held(self) -> bool:
         return self.verdict == "pending_approval"
 
+    @property
+    def needs_reviewer(self) -> bool:
+        """Whether it is a hold that the agent's own user may not answer."""
+        return self.held and any(rule.reviewer and not rule.shadow for rule in self.fired)
+
     def as_json(self) -> dict[str, Any]:
         """The public JSON form."""
         fields = {

@@ -49,7 +49,7 @@ class Policy:
         conditions = [condition for rule in rules for condition in rule.conditions]
         caps = [rule for rule in rules if rule.verdict == "cap_cost"]
         self.keeps_history = any(rule.reads_history for rule in rules)
-        self.reads_hours = any(rule.hours for rule in rules)
+        self.reads_hours = any(rule.reads_clock for rule in rules)
         self.reads_context = any(condition.path.startswith("context") for condition in conditions)
         self.reads_paths = any(each.op in ("path_in", "touches", "writes") or each.on_effects for each in conditions)
         self.caps_spend = bool(caps)

@@ -8,7 +8,7 @@ from callwall.engine.call import Call
 from callwall.engine.matchers.check import Check, Fact, Test
 from callwall.engine.matchers.clauses import compile_clause
 from callwall.engine.matchers.conditions import compile_condition
-from callwall.engine.matchers.hours import compile_hours
+from callwall.engine.matchers.hours import compile_expiry, compile_hours
 from callwall.policy.globs import Globs
 from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, PARSING_OPERATORS, Egress, Rule, Stage, Verdict
 from callwall.readers.arguments import Arguments
@@ -96,7 +96,7 @@ class CompiledRule:
 
 def _checks(rule: Rule, timezone: str | None, tools: Tools) -> list[Check]:
     """Cheapest first."""
-    checks = []
+    checks = [compile_expiry(rule.expires)] if rule.expires else []
     if rule.skills:
         checks.append(_skill(rule.skills))
     if rule.agents:

@@ -134,7 +134,7 @@ def answer_call(client: Client, call: Call, wait: float) -> Answer:
     arguments = decision.arguments if decision.masked else None
     if decision.goes_ahead:
         return Answer(arguments=arguments, notice=MASKED_NOTICE)
-    if call.can_ask and decision.held:
+    if call.can_ask and decision.held and not outcome.approval_id:
         return Answer("ask", f"callwall asks for approval: {decision.reason}", arguments, MASKED_NOTICE)
     advice = f" Also, {_MALFORMED.reason}." if call.findings and decision.cause != "protocol" else ""
     return Answer("deny", _refusal(outcome) + advice)

@@ -128,6 +128,8 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     label: str | None = None
     notes: str | None = None
     enabled: bool = True
+    expires: str | None = None  # in UTC, as 2027-03-01T00:00:00Z
+    reviewer: bool = False  # the agent's own user cannot answer its hold
     severity: Severity | None = None
     shadow: bool = False
     notify: bool = False
@@ -180,6 +182,10 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def reads_history(self) -> bool:
         counts = self.verdict == "cap_cost" or bool(self.sequence or self.total or self.unless_after)
         return counts or self.reads_provenance
+
+    @property
+    def reads_clock(self) -> bool:
+        return bool(self.hours or self.expires)
 
     @property
     def fires_on_doubt(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from itertools import chain, groupby
 
 from msgspec import structs
@@ -48,6 +49,8 @@ def _idle(rule: Rule) -> Iterator[LintFinding]:
     if not occasions:
         why = why_skipped(rule, "inbound" if rule.stage == "inbound" else "egress")
         yield about(rule, "idle", f"can never fire: {why}", "use `stage: call`")
+    elif rule.expires and datetime.fromisoformat(rule.expires) <= datetime.now(UTC):
+        yield about(rule, "idle", f"expired at {rule.expires}", "remove the rule, or give it a later `expires`")
     elif rule.sequence:
         last = rule.sequence.steps[-1]
         if not (("egress" in occasions) if last.egress else occasions & {"response", "mcp"}):

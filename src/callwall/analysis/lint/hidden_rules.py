@@ -156,7 +156,7 @@ def _implied(entry: _Entry, other: _Entry) -> Implied:
     rule, wider = entry.rule, other.rule
     if not (globs_cover(wider.skills, rule.skills) and globs_cover(wider.agents, rule.agents)):
         return Implied.NO
-    if not _covers_hours(wider.hours, rule.hours):
+    if not _covers_hours(wider.hours, rule.hours) or (wider.expires or "~") < (rule.expires or "~"):
         return Implied.NO
     level = min(level, _destinations_implied(rule, wider))
     # A permit passes over a call with other effects, and `on_doubt` may leave a doubt to a stricter rule.

@@ -1,9 +1,16 @@
 """Time windows."""
 
-from callwall.engine.call import Call, moment_of
+from datetime import datetime
+
+from callwall.engine.call import Call, microseconds, moment_of
 from callwall.engine.matchers.check import Check
 from callwall.policy.model import WEEKDAYS, Hours
 from callwall.readers.arguments import Arguments
+
+
+def compile_expiry(expires: str) -> Check:
+    end = microseconds(datetime.fromisoformat(expires))
+    return Check(lambda call, _: (call.at or 0) < end, lambda *_: f"it expired at {expires}", "circumstances")
 
 
 def compile_hours(hours: Hours, policy_timezone: str | None) -> Check:

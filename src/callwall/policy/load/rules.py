@@ -55,6 +55,8 @@ RULE_KEYS = {
     "notes": Key(TEXT, "Why the rule exists."),
     "priority": Key(whole_number(-(10**15), 10**15), "The lowest is tried first; the default is 0."),
     **SHARED_KEYS,
+    "expires": Key(values.MOMENT, "From this time on the rule never fires. A date means its start, in UTC."),
+    "reviewer": Key(BOOLEAN, "Only a reviewer can answer the rule's hold, and never the agent's own user."),
     "alert": Key(BOOLEAN, "Flag the event as an alert. An `audit` rule with it fires on doubt."),
     "stage": Key(choice("stage", lambda: get_args(RuleStage)), "Where the rule applies; `call` is response and mcp."),
     "tool": Key(values.GLOBS, "The tools whose calls are judged: a glob or a list.", may_be_blank=False),
@@ -167,6 +169,8 @@ def _check_verdict(parts: dict[str, Any], fields: dict[str, Field], whole: Field
         fields["alert"].report("an `allow` rule cannot be an alert", "use `verdict: audit`")
     if "on_doubt" in parts and verdict in ("allow", "audit") and not parts.get("alert"):
         fields["on_doubt"].report(f"an `{verdict}` rule never matches through doubt", "remove this key")
+    if parts.get("reviewer") and "pending_approval" not in (verdict, parts.get("on_doubt")):
+        fields["reviewer"].report(f"a `{verdict}` rule holds no call", "use `verdict: pending_approval`, or remove it")
     if "egress" in parts:
         side = "allow" if verdict == "allow" else "deny"
         if verdict not in ("allow", "audit", "deny"):

@@ -4,6 +4,7 @@ Readers are imported on first use: most policies need few of them, and some are 
 """
 
 import re
+from datetime import UTC, datetime
 from functools import cache
 from importlib import import_module
 from typing import Any, get_args
@@ -43,6 +44,17 @@ def _read_minutes(given: Field) -> int:
     if not clock or (clock[1] == "24" and clock[2] != "00"):
         given.refuse(f"bad time {quoted(str(given.value))}", "write it as HH:MM on the 24-hour clock, as in 08:30")
     return int(clock[1]) * 60 + int(clock[2])
+
+
+def _in_utc(text: str, given: Field) -> str:
+    try:
+        day = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
+        moment = datetime.fromisoformat(f"{text}T00:00Z" if day else text.upper())
+        if moment.tzinfo:
+            return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+    except (ValueError, OverflowError):
+        pass
+    given.refuse(f"bad date {quoted(text)}", "write 2027-03-01, or a time with its offset: 2027-03-01T18:00:00+01:00")
 
 
 @cache
@@ -121,4 +133,5 @@ DIALECT = Shape(
 SEVERITY = choice("severity", lambda: get_args(Severity))
 DAYS = list_of(choice("day", lambda: WEEKDAYS), or_one=True)
 MINUTES = Shape(_read_minutes, lambda: {"type": "string", "pattern": _CLOCK})
+MOMENT = refined(TEXT, _in_utc)
 ZONE = refined(TEXT, _known_zone)

@@ -37,6 +37,8 @@ def rule_data(rule: Rule) -> dict[str, Any]:
         **_history(rule),
         "verdict": rule.verdict,
         "on_doubt": rule.on_doubt,
+        "reviewer": rule.reviewer or None,
+        "expires": rule.expires,
         "sanitize": rule.sanitize and _changed_fields(rule.sanitize),
         "cap_cost_cents": rule.cap_cost_cents,
         "severity": rule.severity,
@@ -68,7 +70,7 @@ def gateway_data(rule: Rule) -> dict[str, Any]:
 
 def boundary_data(rule: Rule) -> dict[str, Any] | None:
     """None where the boundary format cannot say the rule, its place in the order included."""
-    if any(condition.on_effects for condition in rule.conditions):
+    if rule.expires or rule.reviewer or any(condition.on_effects for condition in rule.conditions):
         return None
     if not is_boundary(rule) or rule.stage != "call" or len(rule.conditions) > 1:
         return None

@@ -85,7 +85,9 @@ def describe_rule(rule: Rule) -> str:
     state = "" if rule.enabled and not rule.shadow else " (in shadow)" if rule.enabled else " (disabled)"
     covering = " and it does nothing else" if on_effects and not rule.fires_on_doubt else ""
     doubt = f" If that cannot be told, {_VERBS[rule.on_doubt].lower()}." if rule.on_doubt else ""
-    return f"{' '.join(words)}{covering}{state}.{doubt}"
+    reviewer = " Only a reviewer can answer." * rule.reviewer
+    expiry = f" Expires at {rule.expires}." if rule.expires else ""
+    return f"{' '.join(words)}{covering}{state}.{doubt}{reviewer}{expiry}"
 
 
 def describe_condition(condition: Condition | Clause) -> str:
