@@ -6,6 +6,8 @@ import time
 
 DEFAULT_WORKSPACE = "default"
 AGENT_KEY = "cwk"
+DEVICE_KEY = "cwd"
+INVITATION = "cwi"
 USER_TOKEN = "cwu"
 TOKEN_PATTERN = "cw[a-z]_[0-9a-f]{48}"
 

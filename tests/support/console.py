@@ -7,12 +7,15 @@ from urllib.parse import quote
 
 import requests
 
-from callwall.admin import notifications
+from callwall.admin import devices, notifications
 from callwall.admin.identity import keys, sign_in, users
 from callwall.admin.policies import policies
 from callwall.admin.registry import servers, skills
+from callwall.enforcement.devices.messages import Join
+from callwall.enforcement.devices.registry import enrol
 from callwall.policy.load.documents import read_document
 from callwall.shared_state.pins import GATEWAY, withhold
+from callwall.store.audit.shipping import Cursor
 from tests.support.server import free_port
 
 REFUNDS = {
@@ -110,6 +113,9 @@ class Workspace:
             "hold_id": held["approval_id"],
             "event_id": held["event_id"],
             "key_id": keys.list_keys(self.admin)[0].id,
+            "device_id": enrol(
+                self.store, devices.invite(self.admin, text).token, Join(text, Cursor(0, "", 0))
+            ).device_id,
             "server_id": server.id,
             "skill_id": skills.add_skill(self.admin, {"manifest": manifest, "tools": [f"pdf{text}"]}).id,
             "user_id": user.id,

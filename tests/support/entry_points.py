@@ -139,7 +139,7 @@ def _echo(use):
     return lambda **given: use.result or given
 
 
-def _echo_command(uses):
+def echo_command(uses):
     tables = ({use.name: getattr(use, field) for use in uses} for field in ("schema", "result"))
     return [sys.executable, "-Sc", _ECHO_SERVER, *map(json.dumps, tables)]
 
@@ -204,7 +204,7 @@ async def mcp_proxy(site, uses, remote, run=UNNAMED):
         "--name",
         SERVER,
         "--",
-        *_echo_command(uses),
+        *echo_command(uses),
     ]
     async with Client(StdioServerParameters(command=CALLWALL[0], args=words, env=site.server.env)) as client:
         results = [await client.call_tool(use.name, use.arguments) for use in uses]
@@ -214,7 +214,7 @@ async def mcp_proxy(site, uses, remote, run=UNNAMED):
 
 async def mcp_gateway(site, uses, run=UNNAMED):
     _tell_prompt(site, run, True)
-    registered = add_server(site.admin, {"name": SERVER, "command": _echo_command(uses)})
+    registered = add_server(site.admin, {"name": SERVER, "command": echo_command(uses)})
     wire = HttpWire([f"{site.server.url}{GATEWAY}/{SERVER}"], site.key)
     wire.headers |= {"X-Callwall-Run": run.id} if run.id else {}
     wire.shake_hands()
@@ -274,7 +274,7 @@ async def openai_agents(site, uses, remote, run=UNNAMED):
 
     from callwall.integrations.openai_agents import GuardedAgent
 
-    command, *words = _echo_command(uses)
+    command, *words = echo_command(uses)
     calls = [[function_call(use.name, use.arguments, call_id=f"c{number}")] for number, use in enumerate(uses)]
     model, firewall = ScriptedModel([*calls, [assistant_message("Done.")]]), site.firewall(remote)
     params = {"command": command, "args": words, "env": {}}

@@ -26,6 +26,12 @@ SECTIONS = {
         "run": "Run a program behind a private egress proxy.",
         "demo": "Take a tour: scripted agents, a held refund and the console.",
     },
+    "Laptops": {
+        "device": "Invite, list and revoke developers' machines.",
+        "join": "Enrol this machine with a server, and follow its policy.",
+        "sync": "Fetch the server's policy and send this machine's events, now.",
+        "exception": "Ask a reviewer to let a denied call run once.",
+    },
     "Operate": {
         "approvals": "List held calls, and approve or reject them.",
         "audit": "Verify, export, checkpoint and prune the log.",

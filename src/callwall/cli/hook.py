@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from callwall.cli.reporting import say
+from callwall.enforcement.client.choice import has_joined
 from callwall.errors import UserError
 from callwall.hooks.agents import AGENTS
 from callwall.hooks.installing import add_hook, remove_hook, settings_path, switched_off
@@ -83,6 +84,7 @@ def install(
     options = (
         _server_options(agent, server, key or "", edit.path, dry_run) if server else _policy_options(policy, dry_run)
     )
+    judge = " and ".join(["the server's policy"] * (has_joined() and not server) + options[1:2])
     options += ["--home", home_directory()]
     options += ["--on-hold", on_hold] if on_hold != "ask" else []
     options += ["--wait", str(wait)] if on_hold == "wait" else []
@@ -90,7 +92,7 @@ def install(
     if not edit.changed:
         say(f"The hook is already in {edit.path}.")
     elif _save(edit, dry_run):
-        say(f"{AGENTS[agent].title}'s tool calls are judged by {options[1]}.")
+        say(f"{AGENTS[agent].title}'s tool calls are judged by {judge}.")
         say(_NEXT_STEPS.get(agent, f"Restart {AGENTS[agent].title} for the hook to take effect."))
         say(f"To undo: callwall hook uninstall {agent}{' --user' * user}")
 
@@ -123,6 +125,8 @@ def _save(edit: SettingsEdit, dry_run: bool) -> bool:
 
 def _policy_options(policy: str | None, dry_run: bool) -> list[str]:
     """A policy or a store that does not work is refused now, not at the agent's first call."""
+    if not policy and has_joined():
+        return []
     path = os.path.abspath(policy or os.path.join(home_directory(), "coding.yaml"))
     if policy or os.path.exists(path):
         load_document(path)

@@ -57,12 +57,12 @@ def add(
     """Print a new key. It cannot be read again."""
     actor = admin_of(workspace)
     key, secret = add_key(
-        actor, name, agent, policy and _saved_policy(actor, policy), owner=owner, expires_at=expires or None
+        actor, name, agent, policy and saved_policy(actor, policy), owner=owner, expires_at=expires or None
     )
     tell(as_json, structs.asdict(key) | {"key": secret}, secret)
 
 
-def _saved_policy(actor: Actor, given: str) -> str:
+def saved_policy(actor: Actor, given: str) -> str:
     """The policy may also be named by the file that it was served or applied from."""
     saved = list_policies(actor)
     matches = [each for each in saved if given in (each.id, each.name)]

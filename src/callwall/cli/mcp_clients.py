@@ -37,12 +37,15 @@ def install(
     server: str | None,
 ) -> None:
     """Wrap the stdio servers in a client's configuration."""
+    from callwall.enforcement.client.choice import has_joined
     from callwall.policy.load.documents import load_document
 
     if policy and server:
         raise click.UsageError("give either --policy or --server")
     if server:
         options = ["--server", server]
+    elif has_joined() and not policy:
+        options = []
     else:
         load_document(policy or "policy.yaml")
         options = ["--policy", os.path.abspath(policy or "policy.yaml")]

@@ -9,6 +9,7 @@ import click
 from callwall.cli.reporting import say
 from callwall.egress.messages import Refusal
 from callwall.egress.program import run_behind_proxy
+from callwall.enforcement.client.choice import local_client
 from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.enforcement.client.policy_files import PolicyFile
 from callwall.enforcement.client.remote import RemoteClient
@@ -45,14 +46,16 @@ def opened_firewall(
     policy: str | None, server: str | None, key: str | None, agent: str | None
 ) -> Iterator[tuple[EmbeddedClient | RemoteClient, Callable[[Awaitable[int]], Coroutine[None, None, int]]]]:
     """The client, and what keeps it equal to its policy file while some work runs."""
-    if bool(policy) == bool(server):
+    if policy and server:
         raise UserError("give either --policy FILE or --server URL")
     file = PolicyFile(policy or "")
-    firewall = RemoteClient(server, key or "") if server else EmbeddedClient(Policy(file.load()), agent)
+    firewall = (
+        RemoteClient(server, key or "") if server else local_client(Policy(file.load()) if policy else None, agent)
+    )
 
     async def following(work: Awaitable[int]) -> int:
         background = Background()
-        if isinstance(firewall, EmbeddedClient):
+        if policy and isinstance(firewall, EmbeddedClient):
             background.spawn(file.follow(firewall.use, warn))
         try:
             return await work

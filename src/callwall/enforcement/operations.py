@@ -117,7 +117,7 @@ class DecideCall:
         if self.evaluation.questioning:
             self.evaluation.questioning.await_review(batch.history.provenance, decision, event.approval_id, batch.at)
         title = f"A call to {event.tool or 'a model'} needs approval"
-        batch.notify(_notification("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
+        batch.notify(notification_of("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
         return outcome
 
     def _log(self, batch: Batch, decision: Decision, review: Review | None = None) -> Outcome:
@@ -129,7 +129,7 @@ class DecideCall:
         for rule in decision.fired:
             if rule.notify:
                 title = f"The rule {rule.name} fired on {event.tool or event.destination or 'a request'}"
-                batch.notify(_notification("rule", title, event, f"/events/{event.event_id}"))
+                batch.notify(notification_of("rule", title, event, f"/events/{event.event_id}"))
         outcome = Outcome(decision, event.event_id, event.seal, event.approval_id or None)
         if decision.verdict == "pending_approval":
             outcome.wait_seconds = self.caller.live.policy.document.hold_wait_seconds
@@ -284,10 +284,10 @@ def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
     return details
 
 
-def _notification(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:
+def notification_of(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:
     arguments = event.arguments[:_NOTIFIED_ARGUMENTS] + "…" * (len(event.arguments) > _NOTIFIED_ARGUMENTS)
     facts = {"Verdict": event.verdict, **caller_facts(event.person, event.key_name, event.agent, event.claimed)}
-    facts |= {"Run": event.run_id, "Rule": event.rule, "Destination": event.destination}
+    facts |= {"Machine": event.machine, "Run": event.run_id, "Rule": event.rule, "Destination": event.destination}
     facts |= {"Expires": expires, "Arguments": arguments}
     names = ("event_id", "approval_id", "tool", "stage", "agent", "run_id", "verdict", "would_verdict", "rule", "guard")
     data = {name: getattr(event, name) or None for name in (*names, "person", "key_id", "key_name")}

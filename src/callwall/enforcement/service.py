@@ -114,11 +114,11 @@ class DecisionService:
             known = self._configurations[workspace] = read_configuration(tx, workspace, epoch)
         return known
 
-    async def run_jobs(self) -> None:
+    async def run_jobs(self, *others: PeriodicJob) -> None:
         """Runs until cancelled. Every worker and node may run it."""
         from callwall.jobs.server import run_jobs
 
-        await run_jobs(self.store, _EXPIRY)
+        await run_jobs(self.store, _EXPIRY, *others)
 
     def close(self) -> None:
         if self._scheduler:

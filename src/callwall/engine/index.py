@@ -96,7 +96,9 @@ class RuleIndex:
         orders = sorted(naming.union(self._shelves.get(_EVERY_TOOL, ())))
         rules = tuple(self.compiled(order) for order in orders if not why_skipped(self.document.rules[order], occasion))
         self._weight += len(rules) + 8 * len(naming)
-        plan = self._shared[occasion, naming] = Plan(rules, (), any(r.reads_history or r.rule.reads_clock for r in rules))
+        plan = self._shared[occasion, naming] = Plan(
+            rules, (), any(r.reads_history or r.rule.reads_clock for r in rules)
+        )
         return plan
 
     def _with_markers(self, plan: Plan, tool: ToolNames, occasion: Occasion) -> Plan:

@@ -26,6 +26,9 @@ Cause = Literal[
     "refused",  # past a limit, or not a call that every parser reads alike
     "reply",  # a rule that reads history, supposing that the earlier calls of a held reply go ahead
     "hold_limit",
+    "project",  # the project's own policy, which tightens the server's
+    "no_reviewer",  # a hold that only a reviewer may answer, and the server took no request
+    "exception",  # a reviewer let a denied call run once
     "error",
 ]
 

@@ -57,14 +57,14 @@ def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> 
 
 
 def _client(usage: HookOptions, caller: str, document: Document | None = None) -> Client:
-    if usage.policy:
-        from callwall.enforcement.client.embedded import EmbeddedClient
+    if not usage.server:
+        from callwall.enforcement.client.choice import local_client
         from callwall.enforcement.client.policy_cache import load_cached
         from callwall.engine.policy import Policy
 
         # A relative path is the project's: the hook itself runs wherever the agent has moved to.
-        path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy)
-        return EmbeddedClient(Policy(document or load_cached(path)), caller)
+        path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy or "")
+        return local_client(Policy(document or load_cached(path)) if usage.policy else None, caller)
     from callwall.enforcement.client.remote import RemoteClient
 
     key = usage.key or os.environ.get("CALLWALL_KEY", "")
@@ -107,7 +107,11 @@ def read_content_call(content: Content, payload: Json, caller: str) -> Call:
     fields = {"stage": "prompt", "text": content.value, "prompt_kind": content.kind, "run_id": read_session(payload)}
     # The log must not suggest that a denied prompt was stopped where it cannot be.
     context = None if content.binding else {"agent_ignores_verdict": True}
-    return replace(read_call({**fields, "agent": caller, "context": context}), can_rewrite=False)
+    call = replace(read_call({**fields, "agent": caller, "context": context}), can_rewrite=False)
+    # The project may have a policy of its own, which must see the prompts of its calls.
+    named = (os.environ.get(AGENTS[caller].project_variable), *(payload.get("workspace_roots") or ()))
+    call.place = local_place(None, _root(tuple(filter(None, named)), str(payload.get("cwd") or os.getcwd()), {}))
+    return call
 
 
 def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
@@ -144,6 +148,11 @@ def _refusal(outcome: Outcome) -> str:
     reason = outcome.decision.reason.rstrip(".")
     if not outcome.decision.held:
         return f"callwall denied this call: {reason}."
+    if outcome.decision.needs_reviewer:
+        return (
+            f"callwall is holding this call for a reviewer (firewall_approval_pending): {reason}. Its hold is "
+            f"{outcome.approval_id}; once that is approved, repeat the very same call. Meanwhile, do other work."
+        )
     return (
         f"callwall is holding this call for a person (firewall_approval_pending): {reason}. Ask the user to approve it "
         f"in the console, or with `callwall approvals approve {outcome.approval_id}` in a terminal of their own; "

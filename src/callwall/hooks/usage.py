@@ -36,7 +36,7 @@ def read_options(agent: str, words: list[str]) -> HookOptions:
         if not value:
             raise UserError(f"`{option}` needs a value")
         setattr(usage, option[2:].replace("-", "_"), _seconds(value) if option == "--wait" else value)
-    if bool(usage.policy) == bool(usage.server):
+    if usage.policy and usage.server:
         raise UserError("give the hook either --policy FILE or --server URL")
     if usage.on_hold not in HOLD_MODES:
         raise UserError(f"`--on-hold` must be one of {', '.join(HOLD_MODES)}")

@@ -121,15 +121,19 @@ def send_waiting_notifications(store: Store) -> None:
     """From a detached process, which ends when the outbox is empty or after a few minutes."""
     with suppress(StoreError, OSError):  # the notifications stay in the outbox
         if outbox_waits(store):
-            import subprocess
-            import warnings
+            start_detached(store, "callwall.notifications.sender")
 
-            with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # nobody waits for it
-                subprocess.Popen(
-                    [sys.executable, "-P", "-m", "callwall.notifications.sender"],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    env={**os.environ, "CALLWALL_HOME": store.home},
-                    start_new_session=True,
-                )
+
+def start_detached(store: Store, module: str, *words: str) -> None:
+    import subprocess
+    import warnings
+
+    with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # nobody waits for it
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", module, *words],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={**os.environ, "CALLWALL_HOME": store.home},
+            start_new_session=True,
+        )

@@ -13,7 +13,7 @@ from callwall.store.log.redaction import loggable_text
 from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS
 from callwall.store.tables.jobs import waiting_targets
 
-Topic = Literal["hold", "rule", "policy", "mcp", "anomaly", "checkpoint"]
+Topic = Literal["hold", "rule", "policy", "mcp", "anomaly", "device", "checkpoint"]
 TOPICS: tuple[Topic, ...] = get_args(Topic)
 _USUAL = set(TOPICS) - {"checkpoint"}  # for a target that names none
 MAX_RULE_BACKLOG = 1000

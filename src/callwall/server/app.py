@@ -11,6 +11,7 @@ from callwall.enforcement.client import Unavailable
 from callwall.errors import UserError
 from callwall.relay.routes import PREFIXES as RELAYED
 from callwall.server.decision_api import DecisionApi
+from callwall.server.device_api import device_routes
 from callwall.server.metrics import CONTENT_TYPE
 from callwall.server.node import Node
 from callwall.server.rates import KeyRates
@@ -46,6 +47,7 @@ class App:
             f"{AGENT_API}/evaluate": ("evaluate", _only("POST", api.evaluate)),
             f"{AGENT_API}/evaluate_plan": ("evaluate_plan", _only("POST", api.evaluate_plan)),
             f"{AGENT_API}/epoch": ("epoch", _only("GET", api.epoch)),
+            **{path: ("device", _only("POST", respond)) for path, respond in device_routes(node.service).items()},
             "/healthz": ("health", _only("GET", self._alive)),
             "/readyz": ("health", _only("GET", self._ready)),
             "/metrics": ("metrics", _only("GET", self._metrics)),

@@ -17,6 +17,7 @@ from callwall.enforcement.service import DecisionService
 from callwall.jobs.server import leave_checkpoints
 from callwall.mcp.gateway.app import Gateway
 from callwall.relay.app import Relay
+from callwall.server.device_api import SILENCE
 from callwall.server.management.app import build_app
 from callwall.server.management.site import Site
 from callwall.server.metrics import Metrics
@@ -98,7 +99,7 @@ class Node:
             stack.push_async_callback(proxy.close)
         background = Background()
         stack.push_async_callback(background.cancel)
-        background.spawn(self.service.run_jobs())
+        background.spawn(self.service.run_jobs(SILENCE))
         background.spawn(watch_anomalies(self.service.store))
         background.spawn(self.keys.books.run())
         background.spawn(self._each_second())

@@ -17,6 +17,11 @@ def checkpoints_of(home: str) -> str:
     return os.environ.get("CALLWALL_CHECKPOINTS") or os.path.join(home, "checkpoints")
 
 
+def enrolment_file(home: str) -> str:
+    """It is there once this machine has joined a server."""
+    return os.path.join(home, "device.json")
+
+
 def make_home() -> str:
     directory = home_directory()
     os.makedirs(directory, mode=0o700, exist_ok=True)

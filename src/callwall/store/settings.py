@@ -18,6 +18,8 @@ class Settings(Struct, frozen=True):
     hold_seconds: Annotated[int, Meta(ge=1, le=30 * 86_400)] = 3600
     retention_days: Annotated[int, Meta(ge=0, le=36_500)] = 0  # 0 keeps every event
     history_days: Annotated[int, Meta(ge=1, le=36_500)] = 90  # how long a run that makes no call is remembered
+    device_offline_hours: Annotated[int, Meta(ge=1, le=24 * 365)] = 72  # how long a signed bundle lasts
+    device_silence_hours: Annotated[int, Meta(ge=1, le=24 * 365)] = 96
     public_url: Annotated[str, Meta(pattern=r"^(https?://[^\s<>|]+)?\Z", max_length=2000)] = ""  # for links
 
 

@@ -70,7 +70,7 @@ def add_key(
             "id": key_id,
             "name": checked_name(name),
             "agent": checked_name(agent, "agent") if agent else None,
-            "policy_id": _attachable(tx, actor, policy_id),
+            "policy_id": attachable_policy(tx, actor, policy_id),
             "owner": _user_name(tx, actor, owner),
             "expires_at": expires_at,
         }
@@ -91,7 +91,7 @@ def set_key_policy(actor: Actor, key_id: str, policy_id: str | None) -> AgentKey
     details: dict[str, Any] = {}
     with actor.changing("developer", "key.policy", details) as tx:
         key = _unrevoked(tx, actor, key_id)
-        policy_id = _attachable(tx, actor, policy_id)
+        policy_id = attachable_policy(tx, actor, policy_id)
         served = served_policy(tx, actor.workspace)
         if served and key.firewall_policy_id in (None, served) and policy_id not in (None, served):
             _require_admin(actor, "taking a key off the policy of `serve --policy`")
@@ -163,7 +163,7 @@ def _unrevoked(tx: Transaction, actor: Actor, key_id: str) -> AgentKey:
     return key
 
 
-def _attachable(tx: Transaction, actor: Actor, policy_id: str | None) -> str | None:
+def attachable_policy(tx: Transaction, actor: Actor, policy_id: str | None) -> str | None:
     if not policy_id:
         return None
     policy = find_policy(tx, actor, policy_id)

@@ -276,7 +276,9 @@ class Simulator:
 def _decided_by_policy(event: Event) -> bool:
     """A suspension, a limit or the like would deny the call under any draft. The log lacks the rest of a `reply`."""
     return event.cause in _POLICY_CAUSES or (
-        bool(event.inputs) and event.cause != "reply" and (event.verdict != "deny" or bool(event.approval_id))
+        bool(event.inputs)
+        and event.cause not in ("reply", "exception")
+        and (event.verdict != "deny" or bool(event.approval_id))
     )
 
 

@@ -15,6 +15,7 @@ TOPICS = {
     "hold": "A call is held",
     "rule": "A rule that asks for notifications fires",
     "mcp": "An MCP tool is withheld",
+    "device": "A device falls silent, or its log has a gap",
     "anomaly": "An anomaly is found",
     "policy": "Another policy becomes the default",
     "checkpoint": "The log is checkpointed",
@@ -28,7 +29,7 @@ def show_settings(visit: PageRequest, secret: str = "") -> Answer:
 
 @action("/settings", "developer", form_on=show_settings)
 def save_settings(visit: PageRequest) -> Answer:
-    numbers = ("hold_seconds", "history_days", "retention_days")
+    numbers = ("hold_seconds", "history_days", "retention_days", "device_offline_hours", "device_silence_hours")
     changes: dict[str, Any] = {name: read_value(visit.typed(name)) for name in numbers if name in visit.form}
     if "public_url" in visit.form:
         changes["public_url"] = visit.typed("public_url").strip()

@@ -79,14 +79,18 @@ class LocalClient(Client):
         return self.policy.never_allows(self.caller.admit(call, 0))
 
     def decide(self, call: Call) -> Outcome:
+        outcome: Outcome = self._decide(DecideCall, call)
+        return outcome
+
+    def _decide(self, prepare: Callable[[Store, CallerContext, Call, int], Job], call: Call) -> Any:
         service, caller = self.service, self.caller
         if call.stage == "egress":
             from callwall.enforcement.destinations import resolved
 
             call = resolved(call, self._foresee, service.resolve)
         for _ in range(_MAX_ATTEMPTS):
-            result = service.committer.submit(DecideCall(service.store, caller, call, service.clock()))
-            if isinstance(result, Outcome):
+            result = service.committer.submit(prepare(service.store, caller, call, service.clock()))
+            if not isinstance(result, Exception):
                 return result
             if not isinstance(result, Stale):
                 raise refusal_for(result)

@@ -31,7 +31,7 @@ def load_cached(path: str) -> Document:
         seal, files, body = file.read().split(b"\n")
         last = msgspec.json.decode(body, type=Document)  # unless the seal fits, it only says whether to wait
         sources = _sources(tuple(msgspec.json.decode(files, type=list[str])))
-        if hmac.compare_digest(seal, _seal(secret, path, sources, body).encode()):
+        if hmac.compare_digest(seal, cache_seal(secret, path, sources, body).encode()):
             return last
     document = _load(path, last)
     with suppress(OSError, ValueError, TypeError, msgspec.DecodeError):
@@ -50,7 +50,7 @@ def _keep(entry: str, secret: Secret, path: str, document: Document) -> None:
     sources = _sources(document.files)
     # Kept only if JSON loses nothing of it, and if these very bytes give it: a file may have changed meanwhile.
     if msgspec.json.decode(body, type=Document) == document == _load(path) and sources == _sources(document.files):
-        lines = [_seal(secret, path, sources, body), msgspec.json.encode(document.files).decode(), body.decode()]
+        lines = [cache_seal(secret, path, sources, body), msgspec.json.encode(document.files).decode(), body.decode()]
         write_durably(entry, "\n".join(lines), replace=True)
 
 
@@ -64,7 +64,7 @@ def _sources(files: tuple[str, ...]) -> list[bytes]:
     return parts
 
 
-def _seal(secret: Secret, path: str, sources: list[bytes], body: bytes) -> str:
+def cache_seal(secret: Secret, path: str, sources: list[bytes], body: bytes) -> str:
     loaders = os.path.dirname(policy.__file__)
     files = (file for part in ("", "load") for file in os.scandir(os.path.join(loaders, part)) if file.is_file())
     code = sorted((file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files)

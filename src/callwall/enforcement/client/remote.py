@@ -4,7 +4,8 @@ import http.client
 import os
 import select
 import time
-from typing import Any
+from decimal import Decimal
+from typing import Any, TypeVar
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -33,6 +34,7 @@ from callwall.readers.json_text import read_json, write_json
 _MAX_ROUNDS = 16  # of questions about links: each answer may bring the search to a further rule
 _LONGEST_POLL_SECONDS = 30
 _IDLE_SECONDS = 30
+_Shape = TypeVar("_Shape")
 
 
 class RemoteClient(Client):
@@ -136,6 +138,12 @@ class RemoteClient(Client):
             return response.status, read_json(data)
         except ValueError:
             raise Unavailable(f"{self.url} answered HTTP {response.status}, and not as a callwall server") from None
+
+    def exchange(self, path: str, message: Any, shape: type[_Shape]) -> _Shape:
+        """Posts one message, and reads the answer as that shape."""
+        status, payload = self.request("POST", path, msgspec.to_builtins(message, builtin_types=(Decimal,)))
+        answer: _Shape = self._read(status, payload, shape if status == 200 else None)
+        return answer
 
     def close(self) -> None:
         idle, self._idle = self._idle, []

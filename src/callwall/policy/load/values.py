@@ -47,14 +47,15 @@ def _read_minutes(given: Field) -> int:
 
 
 def _in_utc(text: str, given: Field) -> str:
+    hint = "write 2027-03-01, or a time with its offset, as in 2027-03-01T18:00:00+01:00"
     try:
-        day = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
-        moment = datetime.fromisoformat(f"{text}T00:00Z" if day else text.upper())
-        if moment.tzinfo:
-            return moment.astimezone(UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+        moment = datetime.fromisoformat(f"{text}T00:00Z" if re.fullmatch(r"\d{4}-\d\d-\d\d", text) else text.upper())
+        in_utc = moment.tzinfo and moment.astimezone(UTC)
     except (ValueError, OverflowError):
-        pass
-    given.refuse(f"bad date {quoted(text)}", "write 2027-03-01, or a time with its offset: 2027-03-01T18:00:00+01:00")
+        in_utc = None
+    if not in_utc:
+        given.refuse(f"bad date {quoted(text)}", hint)
+    return in_utc.isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 @cache

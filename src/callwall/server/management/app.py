@@ -12,7 +12,19 @@ from litestar.handlers import HTTPRouteHandler
 
 from callwall.admin.actor import Actor
 from callwall.enforcement.service import DecisionService
-from callwall.server.management import activity, analysis, keys, mcp, oidc, people, policies, rules, settings, upstreams
+from callwall.server.management import (
+    activity,
+    analysis,
+    devices,
+    keys,
+    mcp,
+    oidc,
+    people,
+    policies,
+    rules,
+    settings,
+    upstreams,
+)
 from callwall.server.management.browser import actor_of, refuse_forgery
 from callwall.server.management.errors import MAX_BODY_BYTES, error_response
 from callwall.server.management.openapi import openapi_route
@@ -22,7 +34,7 @@ from callwall.server.management.site import Site
 
 API_ROUTES = [
     route
-    for module in (policies, rules, keys, activity, analysis, settings, people, mcp, upstreams)
+    for module in (policies, rules, keys, devices, activity, analysis, settings, people, mcp, upstreams)
     for route in vars(module).values()
     if isinstance(route, HTTPRouteHandler)
 ]

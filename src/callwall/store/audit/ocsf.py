@@ -71,7 +71,8 @@ def as_ocsf(event: Event) -> dict[str, Any]:
             event_code=event.kind,
         ),
         actor=actor or {"app_name": "callwall"},
-        src_endpoint=_present(uid=event.key_id, name=event.key_name) or {"svc_name": "callwall"},
+        src_endpoint=_present(uid=event.key_id, name=event.key_name, hostname=event.machine)
+        or {"svc_name": "callwall"},
         api=_present(
             operation=event.tool or event.action or event.stage or event.kind,
             service=event.server and {"name": event.server},

@@ -14,7 +14,7 @@ from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
 from callwall.store.query.rollups import forget_before
 from callwall.store.store import Store
-from callwall.store.tables import EVENTS, HELD_REPLIES, HOLDS, OUTBOX, WORKSPACES, above, at_most
+from callwall.store.tables import DENIALS, EVENTS, HELD_REPLIES, HOLDS, OUTBOX, WORKSPACES, above, at_most
 
 # For each transaction, so that calls never wait long behind one. SQLite needs free space for all that one overwrites.
 _PRUNE_BYTES = 1024 * 1024
@@ -92,6 +92,9 @@ def erase_arguments(store: Store, workspace: str, events: Iterable[Event], autho
 
 
 def _erase_from_holds(tx: Transaction, events: list[Event]) -> None:
+    for event in events:
+        if event.verdict == "deny":
+            DENIALS.where(tx, event_id=event.event_id).delete()
     for hold in {event.approval_id for event in events if event.approval_id}:
         HOLDS.where(tx, id=hold).update(call_encrypted=None)
         # Nobody may approve what can no longer be read.

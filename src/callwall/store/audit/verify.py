@@ -18,7 +18,7 @@ from callwall.store.store import Store
 PRUNE, ERASE, ROTATE = "log.prune", "log.erase", "secret.rotate"
 _QUERIED = len(QUERY_COLUMNS)
 _SEQ, _EVENT_ID = QUERY_COLUMNS.index("seq"), QUERY_COLUMNS.index("event_id")
-_SELECT = f"SELECT {', '.join(STORED_COLUMNS)} FROM events WHERE workspace = ?"
+SELECT_STORED = f"SELECT {', '.join(STORED_COLUMNS)} FROM events WHERE workspace = ?"
 
 
 class Verification(Struct):
@@ -139,7 +139,7 @@ def _verify(
 def walk(tx: Transaction, keyring: Keyring, workspace: str, seq: int, seal: str) -> Iterator[Event]:
     """Each event of the log, which must start just after this one. Raises Broken at the first that is unsound."""
     secret_id = None
-    for rows in tx.pages(f"{_SELECT} ORDER BY seq", (workspace,)):
+    for rows in tx.pages(f"{SELECT_STORED} ORDER BY seq", (workspace,)):
         for row in rows:
             seq += 1
             if row[_SEQ] != seq:
@@ -147,7 +147,7 @@ def walk(tx: Transaction, keyring: Keyring, workspace: str, seq: int, seal: str)
                     problem = f"event {seq} was removed or moved: the next that is there is {row[_EVENT_ID]}"
                     raise _missing(problem, workspace, seq - 1, seal)
                 raise Broken(f"an event was added, numbered {row[_SEQ]}", seq, str(row[_EVENT_ID]))
-            event = _sound(keyring, workspace, row, seal)
+            event = sound_event(keyring, workspace, row, seal)
             if secret_id not in (None, row[-2]) and event.action != ROTATE:
                 raise Broken(f"event {seq} is sealed with a secret that was not in use", seq, event.event_id)
             secret_id, seal = row[-2:]
@@ -158,7 +158,7 @@ def check_event(store: Store, workspace: str, event_id: str) -> str | None:
     """What is wrong with one event's seal, if anything. Only `verify_log` can tell that none is missing."""
     seq = seq_of(event_id) or 0
     with store.read() as tx:
-        row = tx.one(f"{_SELECT} AND seq = ?", (workspace, seq))
+        row = tx.one(f"{SELECT_STORED} AND seq = ?", (workspace, seq))
         previous = tx.value(
             "SELECT seal FROM events WHERE workspace = ? AND seq = ?"
             " UNION ALL SELECT anchor_seal FROM workspaces WHERE id = ? AND anchor_seq = ?",
@@ -169,7 +169,7 @@ def check_event(store: Store, workspace: str, event_id: str) -> str | None:
     if previous is None:
         return "the event before it is missing"
     try:
-        event = _sound(store.keyring, workspace, row, previous)
+        event = sound_event(store.keyring, workspace, row, previous)
     except Broken as broken:
         return str(broken)
     if event.erased and not any(
@@ -182,7 +182,7 @@ def check_event(store: Store, workspace: str, event_id: str) -> str | None:
     return None
 
 
-def _sound(keyring: Keyring, workspace: str, row: Row, previous: str) -> Event:
+def sound_event(keyring: Keyring, workspace: str, row: Row, previous: str) -> Event:
     seq, (body, arguments, context, inputs, secret_id, seal) = row[_SEQ], row[_QUERIED:]
 
     def broken(problem: str) -> Broken:

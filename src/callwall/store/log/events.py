@@ -49,6 +49,8 @@ class Event(Struct, omit_defaults=True, gc=False):
     server: str = ""
     skill: str = ""
     call_id: str = ""
+    machine: str = ""  # the enrolled machine on which it happened
+    device_event_id: str = ""  # its id in that machine's own log
     destination: str = ""
     addresses: tuple[str, ...] = ()
     fired: tuple[str, ...] = ()  # the other rules that matched

@@ -1,0 +1,1 @@
+"""A machine that has joined a server: it judges by itself, under the server's signed policy."""
