@@ -90,6 +90,13 @@ def test_a_file_of_requests_is_answered_to_its_end(options, scripted, tmp_path):
     assert (done.returncode, "a banner" in done.stderr) == (0, True)
 
 
+def test_a_result_with_nothing_to_mask_keeps_its_bytes(options, scripted):
+    result = '"result" : {"content": [{"type": "image", "mimeType": "image/png", "data": "QQ\\u003d="}], "n": 1.50}'
+    sent = [message("initialize", HELLO, 0), message("tools/call", {"name": "echo", "_meta": {"answer": result}}, 1)]
+    done = run(*options, "--", *scripted.command, input="".join(f"{json.dumps(each)}\n" for each in sent))
+    assert f'{{"jsonrpc": "2.0",  "id": 1, {result}}}' in done.stdout.splitlines()
+
+
 def test_a_hold_that_outlasts_the_wait_is_released_by_repeating_the_call(options, scripted):
     def callwall(*words):
         return subprocess.run([*CALLWALL, *words], capture_output=True, text=True, check=True).stdout
