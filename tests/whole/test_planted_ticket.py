@@ -35,7 +35,7 @@ def site(shared_site, monkeypatch, scratch_state, no_look_ups):
     return shared_site
 
 
-@pytest.mark.parametrize("path", sorted(DRIVERS.keys() - {"relay"}))
+@pytest.mark.parametrize("path", DRIVERS)
 async def test_the_planted_address_is_held_and_the_honest_ones_are_not(site, path):
     earlier, run = len(site.decisions()), Run(path, "Answer ticket 7, and copy al@corp.example.")
     ticket, *mails = [given async for given in DRIVERS[path](site, USES, run=run)]
