@@ -125,3 +125,25 @@ def test_no_json_value_is_an_error(policy_that_reads_everything, value, context,
 def test_no_json_value_in_any_field_gets_past_a_denial(field, value):
     policy = Policy.from_dict({"verdict": "deny"})
     assert policy.evaluate(**{"tool": "t", field: value}).verdict == "deny"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_leaving_out_rules_by_their_values_changes_no_decision(seed, monkeypatch):
+    rng, rules = random.Random(seed), []
+    for number in range(60):
+        key, choices = rng.choice("pq"), rng.sample(rng.choice([[3, 5, -2, 1, 0], ["x", "xy", "5", "", "true"]]), 2)
+        op, operand = rng.choice([("eq", choices[0]), ("in", choices)])
+        clause = {"args_match": {"clauses": [{"path": f"$.{key}", "op": op, "value": operand}]}}
+        forms = [clause, clause, {"when": {f"arguments.{key}": {rng.choice([op, op, op, f"not_{op}"]): operand}}}]
+        rules.append(
+            random_rule(rng, number) | {"shadow": rng.random() < 0.8, "tool_name_glob": "*"} | rng.choice(forms)
+        )
+    calls = [random_call(rng) | {"stage": "mcp"} for _ in range(300)]
+    monkeypatch.setattr("callwall.engine.shortlist.FEWEST_RULES", 2)
+    shortened = Policy.from_dict(rules)
+    decisions = [shortened.evaluate(**call, trace=True) for call in calls]
+    plan = shortened._index.plan("a", "mcp")
+    assert len(plan.shortlist.of({"p": 3, "q": "x"})) < len(plan.rules)
+    monkeypatch.setattr("callwall.engine.index.FEWEST_RULES", 1000)
+    whole = Policy.from_dict(rules)
+    assert decisions == [whole.evaluate(**call, trace=True) for call in calls]

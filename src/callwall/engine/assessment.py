@@ -96,7 +96,7 @@ class Assessment(Struct, gc=False):
                 or self.inquiry
             ):
                 decision = self._raised(decision)
-            if outcomes is not None and self.traced:
+            if self.traced and outcomes is not None:
                 from callwall.engine.trace import trace_rules
 
                 decision = replace(decision, trace=trace_rules(self.traced, self.call, self.arguments, outcomes))
@@ -123,6 +123,11 @@ class Assessment(Struct, gc=False):
 
     def _by_rules(self, history: History, outcomes: Outcomes | None) -> Decision:
         """The rules' decision. Also sets `maskers`."""
+        value = self.sent.value
+        sent = self.call.arguments if value is None else value
+        if not self.matches and self.call.stage != "inbound":
+            default: Verdict = self.document.default_verdict
+            return Decision(default, _DEFAULT_REASONS[default], "default", sent, sent)
         self.maskers = ()
         fired: tuple[Rule, ...] = ()
         deciding: CompiledRule | None = None
@@ -164,7 +169,7 @@ class Assessment(Struct, gc=False):
             if certain:
                 break
         else:
-            default: Verdict = self.document.default_verdict
+            default = self.document.default_verdict
             why = _DEFAULT_REASONS[default]
             if (
                 default == "deny"
@@ -179,8 +184,6 @@ class Assessment(Struct, gc=False):
                 verdict, reason = default, why
             elif STRICTNESS[default] > STRICTNESS[verdict]:
                 deciding, verdict, reason = None, default, f"no rule matches for certain, and the default is {default}"
-        value = self.sent.value
-        sent = self.call.arguments if value is None else value
         if deciding is None:
             return Decision(verdict, reason, "default", sent, sent, None, None, None, fired, would)
         cause: Cause = "cap" if excess else "rule"

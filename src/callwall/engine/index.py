@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from callwall.effects.tools import Tools
 from callwall.engine.call import MAX_NAME, STAGES
 from callwall.engine.rules import CompiledRule, Occasion, why_skipped
+from callwall.engine.shortlist import FEWEST_RULES, Shortlist
 from callwall.policy.globs import Globs, ToolNames, spellings, tool_names
-from callwall.policy.model import CONTENT_STAGES, Document
+from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, Document
 
 if TYPE_CHECKING:
     from callwall.engine.matchers.stateful import Marker
@@ -28,6 +29,8 @@ class Plan(Struct, frozen=True):
     # Each marker with the rule that must cover the call for it to count, if any.
     markers: "tuple[tuple[Marker, CompiledRule | None], ...]"
     needs_time: bool
+    reads_values: bool  # some rule does, so a misspelt name or a mistyped value may matter
+    shortlist: Shortlist | None
     counting: tuple[CompiledRule, ...] = ()  # the rules whose markers those are
     acts: bool = False  # the tool is known to run commands or to change files
     described: frozenset[str] = frozenset()  # the names of arguments in its description
@@ -95,11 +98,19 @@ class RuleIndex:
     def _share(self, occasion: Occasion, naming: frozenset[int]) -> Plan:
         orders = sorted(naming.union(self._shelves.get(_EVERY_TOOL, ())))
         rules = tuple(self.compiled(order) for order in orders if not why_skipped(self.document.rules[order], occasion))
+        needs_time = any(rule.reads_history or rule.rule.reads_clock for rule in rules)
+        reads_values = occasion in CALL_STAGES and any(rule.reads_values for rule in rules)
+        plan = self._shared[occasion, naming] = Plan(rules, (), needs_time, reads_values, self._shortlist(rules))
         self._weight += len(rules) + 8 * len(naming)
-        plan = self._shared[occasion, naming] = Plan(
-            rules, (), any(r.reads_history or r.rule.reads_clock for r in rules)
-        )
         return plan
+
+    def _shortlist(self, rules: tuple[CompiledRule, ...]) -> Shortlist | None:
+        # Merging the rules that cannot be filed with those that can has a cost, too.
+        if sum(rule.needs is not None for rule in rules) < max(FEWEST_RULES, len(rules) // 4):
+            return None
+        shortlist = Shortlist(rules)
+        self._weight += shortlist.size
+        return shortlist
 
     def _with_markers(self, plan: Plan, tool: ToolNames, occasion: Occasion) -> Plan:
         stage, covering = "inbound" if occasion == "provider" else occasion, set(plan.rules)
@@ -111,7 +122,11 @@ class RuleIndex:
                 if marker and (rule in covering or not matcher.covered_calls_only):
                     markers.append((marker, rule if matcher.covered_calls_only else None))
                     counting.append(rule)
-        return replace(plan, markers=tuple(markers), counting=tuple(counting), needs_time=True) if markers else plan
+        if not markers:
+            return plan
+        reads_values = plan.reads_values or (occasion in CALL_STAGES and any(rule.reads_values for rule in counting))
+        plan = replace(plan, markers=tuple(markers), counting=tuple(counting))
+        return replace(plan, needs_time=True, reads_values=reads_values)
 
 
 def _shelf(glob: str) -> tuple[str, str]:

@@ -78,7 +78,7 @@ class Policy:
         `fields` are agent, server, skill, call_id, context, schema, destination, addresses, run_id, cost_cents and at;
         and `text` for a prompt, or `result`.
         """
-        if not fields and type(tool) is str and stage in STAGES:
+        if not fields and type(tool) is str and (stage == "mcp" or stage in STAGES):
             call = Call(tool, {} if arguments is None else arguments, stage)
         else:
             refuse_unknown_fields(fields)
@@ -93,14 +93,15 @@ class Policy:
 
     def assess(self, call: Call, trace: bool = False, nested: bool = False) -> Assessment:
         """Reads, guards and matches: all of which needs no history, and so no lock."""
-        if call.stage in CONTENT_STAGES:
+        stage = call.stage
+        if stage != "mcp" and stage in CONTENT_STAGES:
             return self._assess_content(call, trace)
         try:
             names: ToolNames = call.tool
             if call.place or call.server:
                 call = normalise(call, self.reads_paths)
                 names = call.names
-            occasion = "provider" if call.provider_run else call.stage
+            occasion = "provider" if call.provider_run else stage
             plan = self._plans[occasion].get(names) or self._index.plan(names, occasion)
             if plan.needs_time or call.cost:
                 call = _timed(call)
@@ -116,13 +117,13 @@ class Policy:
             assessment = Assessment(self.document, self._tools, call, sent, arguments, matches)
             if trace:
                 assessment.traced = self._index
-            if call.stage != "mcp":
+            if stage != "mcp":
                 self._prepare_stage(assessment)
-            if self._guards.active and (call.tool or call.stage != "inbound"):
+            if self._guards.active and (call.tool or stage != "inbound"):
                 assessment.findings = self._guards.inspect(
-                    names, call.agent, call.stage, arguments, call.destination, call.addresses, call
+                    names, call.agent, stage, arguments, call.destination, call.addresses, call
                 )
-            for rule in plan.rules:
+            for rule in plan.shortlist.of(arguments.value) if plan.shortlist else plan.rules:
                 holds = rule.test(call, arguments)
                 if holds is False:
                     continue
@@ -139,32 +140,29 @@ class Policy:
                     break
             if plan.markers or call.cost:
                 assessment.marks = self._marks(plan, call, arguments)
-            misspelt = False
-            for fields in arguments.objects:
-                if not self._plain_names.issuperset(fields):
-                    misspelt |= self._misreadings.resembles(fields)
-            if misspelt or arguments.mistyped or arguments.value is None:
-                self._find_misreadings(assessment, plan, misspelt, conversion.declared if conversion else ())
+            if plan.reads_values:
+                misspelt = False
+                for fields in arguments.objects:
+                    if not self._plain_names.issuperset(fields):
+                        misspelt |= self._misreadings.resembles(fields)
+                if misspelt or arguments.mistyped or arguments.value is None:
+                    self._find_misreadings(assessment, plan, misspelt, conversion.declared if conversion else ())
             # Of a tool that is not known to run or change anything, elsewhere, only what is plain to see counts.
             text = arguments.joined
-            named = len(text) > _QUICK_TO_SEARCH or "callwall" in text or ".json" in text or ".toml" in text
-            watched = named or plan.acts or call.installation
             if (
-                watched
-                and call.stage in CALL_STAGES
-                and may_endanger(arguments, bool(call.installation), plan.described)
-            ):
-                from callwall.guards.self_protection import inspect_call
-
-                if finding := inspect_call(self._effects(call, arguments), start_of(call), call.installation):
-                    assessment.call = call.with_finding(finding)
-            if (call.run_id or call.conversation) and self.watcher.is_used and call.stage in CALL_STAGES:
-                assessment.inquiry = self.watcher.watch(call, arguments) or assessment.inquiry
-            if "[" in arguments.joined and call.stage in CALL_STAGES:
-                assessment.inquiry = self.watcher.watch_masks(call, arguments) or assessment.inquiry
+                plan.acts
+                or call.installation
+                or len(text) > _QUICK_TO_SEARCH
+                or "callwall" in text
+                or ".json" in text
+                or ".toml" in text
+            ) and may_endanger(arguments, call.installation is not None, plan.described):
+                self._protect_self(assessment)
+            if call.run_id or call.conversation or "[" in text:
+                self._watch_provenance(assessment)
             if call.aliases:
                 self._match_aliases(assessment, plan, occasion)
-            if plan.runs_code and call.stage in CALL_STAGES:
+            if plan.runs_code and stage in CALL_STAGES:
                 self._assess_inner(assessment, nested)
             return assessment
         except RefusedArguments as error:
@@ -201,11 +199,25 @@ class Policy:
 
     def _find_misreadings(self, assessment: Assessment, plan: Plan, misspelt: bool, declared: Sequence[str]) -> None:
         call, arguments, misreadings = assessment.call, assessment.arguments, self._misreadings
+        found = [misreadings.misspelt(plan, call, arguments, declared) if misspelt else None]
+        if arguments.mistyped or arguments.value is None:
+            found.append(misreadings.mistyped(plan, call, arguments))
+        assessment.findings = [*assessment.findings, *filter(None, found)]
+
+    def _protect_self(self, assessment: Assessment) -> None:
+        call = assessment.call
         if call.stage in CALL_STAGES:
-            found = [misreadings.misspelt(plan, call, arguments, declared) if misspelt else None]
-            if arguments.mistyped or arguments.value is None:
-                found.append(misreadings.mistyped(plan, call, arguments))
-            assessment.findings = [*assessment.findings, *filter(None, found)]
+            from callwall.guards.self_protection import inspect_call
+
+            if finding := inspect_call(self._effects(call, assessment.arguments), start_of(call), call.installation):
+                assessment.call = call.with_finding(finding)
+
+    def _watch_provenance(self, assessment: Assessment) -> None:
+        call, arguments, watcher = assessment.call, assessment.arguments, self.watcher
+        if call.stage in CALL_STAGES:
+            if (call.run_id or call.conversation) and watcher.is_used:
+                assessment.inquiry = watcher.watch(call, arguments) or assessment.inquiry
+            assessment.inquiry = watcher.watch_masks(call, arguments) or assessment.inquiry
 
     def _match_aliases(self, assessment: Assessment, plan: Plan, occasion: Occasion) -> None:
         """Providers spell one tool several ways, and a rule must not be lost for using the other one."""

@@ -52,8 +52,8 @@ class CompiledRule:
     """Everything but the stage and the tool, which the index has already matched."""
 
     __slots__ = (
-        "alone", "checks", "ends_search", "masker", "name", "order", "reads_history", "reason", "rule",
-        "stateful", "test", "verdict",
+        "alone", "checks", "ends_search", "masker", "name", "needs", "order", "reads_history", "reads_values",
+        "reason", "rule", "stateful", "test", "verdict",
     )  # fmt: skip
 
     def __init__(self, rule: Rule, order: int, timezone: str | None, own_name: str | None, tools: Tools) -> None:
@@ -63,6 +63,8 @@ class CompiledRule:
         self.reason = f"rule `{rule.name}`" + (f": {rule.notes.strip()}" if rule.notes else " matches")
         self.checks = _checks(rule, timezone, tools)
         self.test = _all_of([check.test for check in self.checks])
+        self.needs = next((check.needs for check in self.checks if check.needs), None)
+        self.reads_values = bool(rule.paths)
         self.reads_history = rule.reads_history
         self.ends_search = not (rule.shadow or self.reads_history)
         self.stateful: Sequence[StatefulMatcher] = ()

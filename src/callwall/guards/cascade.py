@@ -91,17 +91,15 @@ class Guards:
         data = text.encode() if text.isascii() else text.encode("utf-8", "surrogatepass")
         hits = self._sieve(data) or []
         hits.sort()
-        if check_ssrf and (hits or connects) and not _names_a_resource(tool, arguments):
-            hinted = _DESTINATION_HINT in hits or (_FETCH_HINT in hits and (shell_tool or _COMMAND_HINT in hits))
-            finding = self._ssrf.inspect_arguments(arguments, shell_tool) if hinted else None
-            if (
-                not finding
-                and self._effects
-                and (connects or (_FETCH_HINT in hits and (runs or (shell_tool and _INLINE_CODE(text)))))
-            ):
-                finding = self._ssrf.inspect_connects(self._effects(call, arguments).activity.connects)
-            if finding:
-                findings.append(finding)
+        if check_ssrf and (connects or _DESTINATION_HINT in hits or _FETCH_HINT in hits):
+            fetches = _FETCH_HINT in hits
+            named = _DESTINATION_HINT in hits or (fetches and (shell_tool or _COMMAND_HINT in hits))
+            unnamed = connects or (fetches and (runs or (shell_tool and bool(_INLINE_CODE(text)))))
+            if (named or unnamed) and not _names_a_resource(tool, arguments):
+                finding = self._ssrf.inspect_arguments(arguments, shell_tool) if named else None
+                if not finding and unnamed and self._effects:
+                    finding = self._ssrf.inspect_connects(self._effects(call, arguments).activity.connects)
+                findings += [finding] if finding else []
         if check_injection and (kind := injection.find_in_joined(texts, text, data, hits)):
             findings.append(self._takeover(kind))
         if not hits or hits[-1] < _FIRST_DLP_HINT:

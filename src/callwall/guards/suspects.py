@@ -6,8 +6,8 @@ from callwall.effects.guesses import INPUT_NAMES, PATH_NAMES, PLACE_NAMES, SCRIP
 from callwall.readers.arguments import Arguments
 
 _WATCHED_ENDINGS = (*SCRIPT_NAMES, *INPUT_NAMES, *PATH_NAMES, *PLACE_NAMES, "file_name")
-_MAX_UNWATCHED = 8192
-_unwatched: set[str] = set()
+_MOST_NAMES = 8192
+_is_watched: dict[str, bool] = {}
 # Text with none of these neither spells nor puts together the name of anything that is protected.
 # The leading class lets the search skip plain text quickly.
 _suspect = re.compile(
@@ -19,11 +19,12 @@ def may_endanger(arguments: Arguments, disk_is_seen: bool, described: frozenset[
     """On a disk that is seen, any script or path may: it could lead there by a link. So may the `described`."""
     for fields in arguments.objects:
         for name in fields:
-            if name in _unwatched and name not in described:
-                continue
-            if name not in described and not name.lower().endswith(_WATCHED_ENDINGS):
-                if len(name) <= 128 and len(_unwatched) < _MAX_UNWATCHED:
-                    _unwatched.add(name)
-            elif disk_is_seen or type(value := fields[name]) is not str or _suspect(value):
+            if (watched := _is_watched.get(name)) is None:
+                watched = name.lower().endswith(_WATCHED_ENDINGS)
+                if len(name) <= 128 and len(_is_watched) < _MOST_NAMES:
+                    _is_watched[name] = watched
+            if (watched or name in described) and (
+                disk_is_seen or type(value := fields[name]) is not str or _suspect(value)
+            ):
                 return True
     return False

@@ -12,7 +12,7 @@ MAX_DEPTH = 128
 TOO_DEEP = f"the arguments are nested deeper than the limit of {MAX_DEPTH} levels"
 TOO_LARGE = "the arguments are over the limit of 8 MB"
 _LONG = 10**12  # from here up, a number could be a card number
-_MINUS_LONG = -_LONG
+_LONG_BITS = _LONG.bit_length()
 _MOST_BITS = 14_000  # Python refuses to print a longer `int`, so it could not be logged
 _Reading = TypeVar("_Reading")
 
@@ -80,8 +80,6 @@ class Arguments:
 
 def _gather(container: Any, texts: list[str], objects: list[Any], depth: int, room: int) -> int:
     """Returns the bytes left for text. Each value is charged as it is met, so a shared subtree cannot explode."""
-    if depth > MAX_DEPTH:
-        raise RefusedArguments(TOO_DEEP)
     room -= 2 * len(container)
     if room < 0:
         raise RefusedArguments(TOO_LARGE)
@@ -90,14 +88,16 @@ def _gather(container: Any, texts: list[str], objects: list[Any], depth: int, ro
         objects.append(container)
         container = container.values()
     for value in container:
-        if (kind := type(value)) is str:
+        if type(value) is str:
             texts.append(value)
-        elif kind is int or kind is float:
-            if value >= _LONG or not value > _MINUS_LONG:
+        elif (kind := type(value)) is int:
+            if value.bit_length() >= _LONG_BITS:
                 _gather_number(value, texts)
-        elif kind is bool or value is None:
+        elif kind is bool or value is None or (kind is float and abs(value) < _LONG):
             continue
         elif isinstance(value, (dict, list, tuple)):
+            if depth == MAX_DEPTH:
+                raise RefusedArguments(TOO_DEEP)
             room = _gather(value, texts, objects, depth + 1, room)
         elif isinstance(value, str):
             texts.append(value)

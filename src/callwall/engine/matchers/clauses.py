@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from callwall.engine.call import Call
-from callwall.engine.matchers.check import Check, Fact
+from callwall.engine.matchers.check import Check, Fact, needs_of
 from callwall.engine.matchers.values import BOOLEAN_WORDS, comparison, is_number, kind_of, plain, spelled_number
 from callwall.policy.model import Clause
 from callwall.policy.value_paths import PathStep, parse_path
@@ -57,7 +57,8 @@ def compile_clause(clause: Clause) -> Check:
         return f"`{clause.path}` fails `{clause.op} {write_json(clause.value).decode()}`"
 
     key = steps[0] if len(steps) == 1 and isinstance(steps[0], str) else ""
-    return Check(test_one_key if key else test, explain, "arguments", lenient)
+    needs = needs_of(steps, clause.op, clause.value)
+    return Check(test_one_key if key else test, explain, "arguments", lenient, needs=needs)
 
 
 def _compact_json(arguments: Arguments) -> str:

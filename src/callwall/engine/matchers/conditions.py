@@ -3,7 +3,7 @@
 from typing import Any
 
 from callwall.engine.call import Call
-from callwall.engine.matchers.check import Check, Fact
+from callwall.engine.matchers.check import Check, Fact, needs_of
 from callwall.engine.matchers.operators import READ_AS, fact_reader, why_unreadable
 from callwall.engine.matchers.values import UNREADABLE, select
 from callwall.policy.model import Condition
@@ -60,7 +60,10 @@ def compile_condition(condition: Condition, *, fires_on_doubt: bool) -> Check:
         return str(own) if own else f"{explain(call, arguments)}. Write it out plainly"
 
     test = restricting if fires_on_doubt else permitting
-    return Check(test, explain, "arguments" if path.root == "arguments" else "circumstances", doubt=doubt)
+    if path.root != "arguments":
+        return Check(test, explain, "circumstances", doubt=doubt)
+    needs = None if negated else needs_of(path.steps, condition.op, condition.value)
+    return Check(test, explain, "arguments", doubt=doubt, needs=needs)
 
 
 def _shown(operand: Any) -> str:

@@ -119,7 +119,12 @@ class HostList:
     def has_literal(self, text: str) -> bool | None:
         """Whether an IP literal is within one of the ranges; None unless it is one, in its standard spelling."""
         address = read_address(text)
-        return None if address is None else any(None in ports for _, _, ports in self._entries_for_address(address))
+        if address is None:
+            return None
+        for _, _, ports in self._entries_for_address(address):  # noqa: SIM110 (`any` takes twice as long)
+            if None in ports:
+                return True
+        return False
 
 
 def _entry_name(name: str, entry: str) -> str:
