@@ -43,7 +43,12 @@ UNUSUAL_RULES = [
     {"verdict": "cap_cost", "cap_cost_cents": 0, "per": "agent"},
     {"verdict": "deny", "sequence": {"window_seconds": 60, "steps": [{"match": "a"}, {"match": "*", "egress": True}]}},
     {"verdict": "deny", "tool": "pay", "total": {"path": "arguments.n", "over": 10.5, "per": "context.customer"}},
-    {"verdict": "pending_approval", "tool": "cancel", "unless_after": {"tool": "get", "same": ["arguments.id"]}},
+    {
+        "verdict": "pending_approval",
+        "tool": "cancel",
+        "approvers": ["ada", "ops@example.com"],
+        "unless_after": {"tool": "get", "same": ["arguments.id"]},
+    },
     {"verdict": "allow", "inside_hours": {"start": "22:00", "end": "6:00", "days": ["sat"], "timezone": "Asia/Tokyo"}},
     {"action": "ALERT", "name": "boundary", "condition": {"field": "arguments.n", "operator": "GTE", "value": 5}},
 ]

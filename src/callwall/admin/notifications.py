@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import datetime
+from importlib.util import find_spec
 from operator import itemgetter
 from typing import Any
 
@@ -15,6 +16,7 @@ from callwall.admin.names import checked_name
 from callwall.admin.settings import checked_signing_secret
 from callwall.enforcement.approvals.callback import new_signing_secret
 from callwall.engine.call import moment_of
+from callwall.notifications import slack_app
 from callwall.notifications.formats import KINDS, PAGERDUTY_URL
 from callwall.notifications.outbox import TOPICS
 from callwall.notifications.sender import send_test
@@ -22,10 +24,11 @@ from callwall.readers.hosts import read_destination
 from callwall.readers.hosts.reach import non_public_reason
 from callwall.store import new_id, now
 from callwall.store.db.database import Transaction
-from callwall.store.tables import OUTBOX, TARGETS
+from callwall.store.tables import OUTBOX, SLACK_MESSAGES, TARGETS
 
 MAX_URL = 2000
 _PURPOSE = "notice"
+_USUAL_URLS = {"pagerduty": PAGERDUTY_URL, slack_app.KIND: slack_app.API_URL}
 
 
 class Target(Struct, frozen=True):
@@ -52,16 +55,29 @@ def get_target(actor: Actor, target_id: str) -> Target:
 
 
 def add_target(
-    actor: Actor, name: str, kind: str, url: str = "", secret: str = "", topics: Sequence[str] = ()
+    actor: Actor,
+    name: str,
+    kind: str,
+    url: str = "",
+    secret: str = "",
+    topics: Sequence[str] = (),
+    *,
+    token: str = "",
+    channel: str = "",
 ) -> tuple[Target, str | None]:
-    """Also returns the signing secret, if one had to be made for a webhook."""
+    """Also returns the signing secret, if one had to be made for a webhook. The keywords are for a Slack app."""
     actor.require("admin")
     name = checked_name(name)
     if kind not in KINDS:
         raise Invalid(f"`kind` must be one of {', '.join(KINDS)}", "kind")
-    url = _checked_url(actor, url or (PAGERDUTY_URL if kind == "pagerduty" else ""))
+    url = _checked_url(actor, url or _USUAL_URLS.get(kind, ""))
     made = new_signing_secret() if kind == "webhook" and not secret else None
-    secret = made or _checked_secret(kind, secret)
+    if kind == slack_app.KIND:
+        secret = _slack_credentials(actor, url, token, secret, channel)
+    elif token or channel:
+        raise Invalid(f"`token` and `channel` go with the kind `{slack_app.KIND}`", "kind")
+    else:
+        secret = made or _checked_secret(kind, secret)
     target_id = new_id("ntc")
     details = {"id": target_id, "name": name, "kind": kind, "host": _host(url), "topics": list(topics)}
     with actor.changing("admin", "target.add", details) as tx:
@@ -98,7 +114,8 @@ def remove_target(actor: Actor, target_id: str) -> None:
     details: dict[str, Any] = {"id": target_id}
     with actor.changing("admin", "target.remove", details) as tx:
         details["name"] = _find(tx, actor, target_id).name
-        OUTBOX.where(tx, target_id=target_id).delete()
+        for table in (OUTBOX, SLACK_MESSAGES):
+            table.where(tx, target_id=target_id).delete()
         TARGETS.where(tx, id=target_id).delete()
 
 
@@ -116,6 +133,18 @@ def _checked_url(actor: Actor, url: str) -> str:
     if not url.startswith("https://") or "." not in destination.host or non_public_reason(destination):
         actor.require_operator("a target that is not a public https URL")
     return url
+
+
+def _slack_credentials(actor: Actor, url: str, token: str, secret: str, channel: str) -> str:
+    if find_spec("slack_sdk") is None:
+        raise Invalid(slack_app.MISSING, "kind")
+    if url != slack_app.API_URL:  # its client follows redirects, to any address
+        actor.require_operator("another `url` for Slack's API")
+    token = checked_name(token, "token", MAX_URL)
+    if not (token.startswith("xoxb-") and token.isascii()):
+        raise Invalid("`token` must be the app's bot token, which starts with `xoxb-`", "token")
+    credentials = slack_app.Credentials(token, checked_name(secret, "secret"), checked_name(channel, "channel"))
+    return msgspec.json.encode(credentials).decode()
 
 
 def _checked_secret(kind: str, secret: str) -> str:

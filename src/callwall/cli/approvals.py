@@ -114,7 +114,7 @@ def _describe(hold: Hold, longest: int | None) -> None:
         "reason": hold.reason,
         "person": hold.person,
         "key": hold.key_name,
-        "agent (claimed)" if hold.claimed else "agent": hold.agent,
+        "agent": hold.agent + " (claimed by the caller)" * hold.claimed,
         "approvers": ", ".join(hold.approvers or ()),
         "run": hold.run_id,
         "reviewer": hold.reviewer,

@@ -1,6 +1,7 @@
 """callwall audit: verify, export and look after the sealed log."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -26,7 +27,6 @@ from callwall.store.audit.rotation import rotate_secret
 from callwall.store.audit.verify import Verification, logged_workspaces, verify_log
 from callwall.store.db.database import storable
 from callwall.store.home import home_directory
-from callwall.store.log.chain import seq_of
 from callwall.store.log.events import Event
 from callwall.store.opening import FILE_NAME, NoStore, database_url, open_copy
 from callwall.store.query.search import EventFilter, events_after, iter_events, read_event
@@ -142,9 +142,10 @@ def _wanted(admin: Actor, filters: dict[str, Any]) -> EventFilter:
 
 
 def _position(text: str, where: str) -> int:
-    if (seq := seq_of(text.strip())) is None:
+    found = re.fullmatch(r"(?:evt_\w+_)?([0-9]{1,18})", text.strip())
+    if found is None:
         raise UserError(f"{where} must hold an event's `seq` or its id")
-    return seq
+    return int(found[1])
 
 
 def _feed(admin: Actor, wanted: EventFilter, cursor: Path | None, follow: bool) -> Iterator[Event]:

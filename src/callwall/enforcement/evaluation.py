@@ -113,7 +113,7 @@ class Evaluation:
         review = None
         if self.decision.held:
             self.call.can_ask &= not self.decision.needs_reviewer
-            if self._pair and self._pair.approval_id:
+            if self._pair and self._pair.approval_id and self._approvers_agree(ledger, self._pair):
                 review = Review(self._pair.approval_id, "used")
             elif (found := find_review()) and (found.state == "rejected" or not self.call.can_ask):
                 review = found  # an agent that asks its own user needs no approval, but cannot undo a rejection
@@ -137,6 +137,14 @@ class Evaluation:
             )
         self.decision = self.assessment.finish(ledger, self._pair.counted if self._pair else None)
 
+    def _approvers_agree(self, ledger: Ledger, pair: Pair) -> bool:
+        """Whether the approval of the first half was given under the approvers that the second half needs."""
+        if (approvers := self.decision.approvers) is None:
+            return True
+        since = pair.counted.entry.at
+        found = ledger.find_pair(self._pair_identity(), since, [], lambda: _under(approvers, _scopes(self.call)))
+        return found is not None and found.approval_id == pair.approval_id
+
     def _pair_identity(self) -> str:
         forwarded = self.decision.arguments
         if self._identity is None or self._identity[0] is not forwarded:
@@ -157,7 +165,8 @@ class Evaluation:
             ledger.close_pair(self._pair_identity(), self._pair.counted.entry.position)
         elif self.call.stage == "response" and (marks or approval_id):
             pair = Pair(Counted(entry, {mark.series: mark.amount for mark in marks}), approval_id)
-            ledger.open_pair(self._pair_identity(), pair, _scopes(self.call) if approval_id else ())
+            scopes = _scopes(self.call) if approval_id else []
+            ledger.open_pair(self._pair_identity(), pair, scopes + _under(self.decision.approvers, scopes))
 
 
 def _scopes(call: Call) -> list[str]:
@@ -173,6 +182,10 @@ def _scopes(call: Call) -> list[str]:
     if call.stage == "mcp":
         agents, runs = [agent, None], [True if call.run_made_up else run, None]
     return [canonical_json((agent, run, context)).decode() for agent in agents for run in runs]
+
+
+def _under(approvers: list[str] | None, scopes: list[str]) -> list[str]:
+    return [f"{scope} {approvers}" for scope in scopes] if approvers else []
 
 
 def _reviewed(decision: Decision, review: Review) -> Decision:

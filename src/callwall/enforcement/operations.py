@@ -95,7 +95,10 @@ class DecideCall:
             tool = call.full_name if call.server else call.tool
             exact = canonical_json((*who, tool, call.destination, self.repeat, *self._substance(decision)))
             self._binding = decision.arguments, self.repeat, self.store.digest("hold", exact)
-        return self._binding[2]
+        if (approvers := decision.approvers) is None:
+            return self._binding[2]
+        # An approval from before the rule named its approvers does not count.
+        return self.store.digest("hold", write_json((self._binding[2], approvers)))
 
     def _substance(self, decision: Decision) -> tuple[Any, ...]:
         substance = decision.arguments, self.evaluation.assessment.sent.value if decision.masked else None
@@ -113,11 +116,13 @@ class DecideCall:
         outcome = self._log(batch, decision, Review(new_id("apr"), "pending"))
         event = batch.chain.events[-1]
         expires_at = batch.at + self.caller.configuration.settings.hold_seconds * SECOND
-        holds.open_hold(batch.chain, self.binding(), event, write_json((decision.arguments, call.context)), expires_at)
+        whole = write_json((decision.arguments, call.context))
+        holds.open_hold(batch.chain, self.binding(), event, whole, expires_at, decision.approvers)
         if self.evaluation.questioning:
             self.evaluation.questioning.await_review(batch.history.provenance, decision, event.approval_id, batch.at)
         title = f"A call to {event.tool or 'a model'} needs approval"
-        batch.notify(notification_of("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at)))
+        path = f"/approvals/{event.approval_id}"
+        batch.notify(notification_of("hold", title, event, path, rfc3339(expires_at), decision.approvers))
         return outcome
 
     def _log(self, batch: Batch, decision: Decision, review: Review | None = None) -> Outcome:
@@ -284,13 +289,19 @@ def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
     return details
 
 
-def notification_of(topic: Topic, title: str, event: Event, path: str, expires: str = "") -> Notification:
-    arguments = event.arguments[:_NOTIFIED_ARGUMENTS] + "…" * (len(event.arguments) > _NOTIFIED_ARGUMENTS)
+def notification_of(
+    topic: Topic, title: str, event: Event, path: str, expires: str = "", approvers: list[str] | None = None
+) -> Notification:
+    texts = event.arguments, event.context if topic == "hold" else ""
+    arguments, context = (text[:_NOTIFIED_ARGUMENTS] + "…" * (len(text) > _NOTIFIED_ARGUMENTS) for text in texts)
+    whole = (arguments, context) == texts and not (event.masked or event.cut)
     facts = {"Verdict": event.verdict, **caller_facts(event.person, event.key_name, event.agent, event.claimed)}
     facts |= {"Machine": event.machine, "Run": event.run_id, "Rule": event.rule, "Destination": event.destination}
-    facts |= {"Expires": expires, "Arguments": arguments}
+    facts |= {"Approvers": ", ".join(approvers or ()), "Expires": expires, "Arguments": arguments, "Context": context}
     names = ("event_id", "approval_id", "tool", "stage", "agent", "run_id", "verdict", "would_verdict", "rule", "guard")
     data = {name: getattr(event, name) or None for name in (*names, "person", "key_id", "key_name")}
     data |= {"claimed": event.claimed, "expires_at": expires or None}
     subject = event.approval_id if topic == "hold" else ""
-    return Notification(topic, title, event.reason, facts, path, event.severity or None, subject, data=data)
+    return Notification(
+        topic, title, event.reason, facts, path, event.severity or None, subject, data=data, whole=whole
+    )

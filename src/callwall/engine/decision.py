@@ -45,6 +45,12 @@ class Decision(Struct, frozen=True, gc=False):
     result: Any = None  # of a result or a prompt, what to give the model: as it came, masked, or a notice if denied
 
     @property
+    def approvers(self) -> list[str] | None:
+        """Those whom every enforced rule that matched and has approvers names. None if no such rule has any."""
+        named = [{*map(str.lower, rule.approvers)} for rule in self.fired if rule.approvers and not rule.shadow]
+        return sorted(set.intersection(*named)) if named else None
+
+    @property
     def goes_ahead(self) -> bool:
         return self.verdict in GOES_AHEAD
 
@@ -55,7 +61,7 @@ class Decision(Struct, frozen=True, gc=False):
     @property
     def needs_reviewer(self) -> bool:
         """Whether it is a hold that the agent's own user may not answer."""
-        return self.held and any(rule.reviewer and not rule.shadow for rule in self.fired)
+        return self.held and any((rule.reviewer or rule.approvers) and not rule.shadow for rule in self.fired)
 
     def as_json(self) -> dict[str, Any]:
         """The public JSON form."""

@@ -8,9 +8,11 @@ from standardwebhooks.webhooks import Webhook
 from callwall.notifications.outbox import Notification
 from callwall.readers.json_text import write_json
 from callwall.store.log.events import rfc3339
+from callwall.store.log.redaction import MASK_MARKS
 
 PAGERDUTY_URL = "https://events.pagerduty.com/v2/enqueue"
-KINDS = ("slack", "pagerduty", "webhook")
+KINDS = ("slack", "slack_app", "pagerduty", "webhook")
+_HEADER, _SECTION = 150, 3000  # the most characters that Slack takes in each
 _PAGERDUTY_SEVERITIES = {"low": "info", "medium": "warning", "high": "error", "critical": "critical"}
 
 
@@ -25,7 +27,7 @@ def request_for(kind: str, message: Envelope, secret: str) -> tuple[bytes, dict[
     """The body and the headers."""
     headers = {"content-type": "application/json", "user-agent": "callwall"}
     if kind == "slack":
-        return write_json(_slack(message)), headers
+        return write_json(slack_message(message)), headers
     if kind == "pagerduty":
         return write_json(_pagerduty(message, secret)), headers
     body, sent = write_json(_webhook(message)), datetime.now(UTC)
@@ -44,20 +46,32 @@ def _escaped(text: str) -> str:
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
 
-def _slack(message: Envelope) -> dict[str, Any]:
-    """An agent's text goes into plain text objects, escaped, where it can neither mention nor link."""
+def plain_text(text: str, limit: int) -> dict[str, Any]:
+    """Slack's object for text that can neither mention nor link."""
+    return {"type": "plain_text", "text": _clip(_escaped(text), limit), "emoji": False}
 
-    def plain(text: str, limit: int) -> dict[str, Any]:
-        return {"type": "plain_text", "text": _clip(_escaped(text), limit), "emoji": False}
 
+def shown_whole(notification: Notification) -> bool:
+    """Whether a reader of `slack_message` sees all of the call that it is about."""
+    facts = _facts(notification)
+    fits = len(_escaped(notification.title)) <= _HEADER and all(len(_escaped(fact)) <= _SECTION for fact in facts)
+    text = notification.title + "".join(facts)
+    return notification.whole and fits and text.isprintable() and not any(mark in text for mark in MASK_MARKS)
+
+
+def _facts(notification: Notification) -> list[str]:
+    return [f"{name}: {value}" for name, value in notification.facts.items()]
+
+
+def slack_message(message: Envelope) -> dict[str, Any]:
     notification = message.notification
-    facts = [f"{name}: {value}" for name, value in notification.facts.items()]
-    blocks: list[dict[str, Any]] = [{"type": "header", "text": plain(notification.title, 150)}]
+    facts = _facts(notification)
+    blocks: list[dict[str, Any]] = [{"type": "header", "text": plain_text(notification.title, _HEADER)}]
     if notification.text:
-        blocks.append({"type": "section", "text": plain(notification.text, 3000)})
-    if short := [plain(fact, 2000) for fact in facts if len(fact) <= 80]:
-        blocks.append({"type": "section", "fields": short[:10]})
-    blocks += [{"type": "section", "text": plain(fact, 3000)} for fact in facts if len(fact) > 80][:10]
+        blocks.append({"type": "section", "text": plain_text(notification.text, _SECTION)})
+    short = [plain_text(fact, 2000) for fact in facts if len(fact) <= 80]
+    blocks += [{"type": "section", "fields": short[first : first + 10]} for first in range(0, len(short), 10)]
+    blocks += [{"type": "section", "text": plain_text(fact, _SECTION)} for fact in facts if len(fact) > 80]
     if message.link:
         label = "Review the call" if notification.topic == "hold" and not notification.resolved else "Open in callwall"
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{_escaped(message.link)}|{label}>"}})

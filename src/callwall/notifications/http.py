@@ -2,16 +2,18 @@
 
 import http.client
 import socket
+import time
 import urllib.error
 import urllib.request
 from collections.abc import Sequence
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, NamedTuple
 
 from callwall.readers.hosts.addresses import all_public
 
 TIMEOUT_SECONDS = 10
 # The receiver will never take this very message.
-_HOPELESS = (400, 413, 422)
+_HOPELESS = (400, 410, 413, 422)
 
 
 class Failure(NamedTuple):
@@ -50,14 +52,21 @@ class _PublicOnly(urllib.request.HTTPHandler, urllib.request.HTTPSHandler):
         return super().do_open(http_class, req, **options)
 
 
+def retry_after(header: str) -> int:
+    """The seconds to wait, which the header gives as such or as a date."""
+    try:
+        return max(int(mktime_tz(date) - time.time()) if (date := parsedate_tz(header)) else int(header), 0)
+    except (ValueError, OverflowError):
+        return 0
+
+
 def post(url: str, body: bytes, headers: dict[str, str], *, public_only: bool) -> Failure | None:
     opener = urllib.request.build_opener(_NoRedirects, *([_PublicOnly] if public_only else []))
     try:
         opener.open(urllib.request.Request(url, body, headers), timeout=TIMEOUT_SECONDS).close()
     except urllib.error.HTTPError as error:
         with error:
-            wait = error.headers.get("retry-after", "")
-            seconds = int(wait) if wait.isascii() and wait.isdigit() and len(wait) < 9 else 0
+            seconds = retry_after(error.headers.get("retry-after", ""))
             return Failure(f"the receiver answered {error.code}", seconds, error.code in _HOPELESS)
     except OSError as error:
         return Failure(f"the receiver was not reached: {getattr(error, 'reason', error)}")

@@ -29,6 +29,7 @@ class Notification(Struct, frozen=True):
     subject: str = ""  # the id of what it is about; notifications with one subject are one incident
     resolved: bool = False  # whether it closes that incident
     data: dict[str, Any] | None = None  # for programs; it must already be fit for the log
+    whole: bool = False  # whether the facts hold all of a call's arguments and context
 
 
 def queue_notification(tx: Transaction, workspace: str, notification: Notification) -> bool:

@@ -10,6 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from callwall.ids import DAY, SECOND
+from callwall.notifications import slack_app
 from callwall.notifications.formats import Envelope, request_for
 from callwall.notifications.http import TIMEOUT_SECONDS, Failure, post
 from callwall.notifications.outbox import Notification
@@ -110,6 +111,8 @@ def _send(store: Store, workspace: str, target: str, message: Envelope) -> Failu
         return Failure("the target needs an http or https URL and, unless it is Slack, a secret", hopeless=True)
     if message.notification.path:
         message = message._replace(link=site + message.notification.path)
+    if kind == slack_app.KIND:
+        return slack_app.SlackApp(store, target, workspace, url, secret).deliver(message)
     # Only the default workspace's admins may reach this machine's own network.
     return post(url, *request_for(kind, message, secret), public_only=workspace != DEFAULT_WORKSPACE)
 

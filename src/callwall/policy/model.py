@@ -133,6 +133,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     severity: Severity | None = None
     shadow: bool = False
     notify: bool = False
+    approvers: tuple[str, ...] = ()  # the users who alone can approve its holds
     alert: bool = False  # the boundary format's BLOCK and ALERT: flagged in the log, and firing on doubt
     stage: RuleStage = "all"
     tools: tuple[str, ...] = ()

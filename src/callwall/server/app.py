@@ -53,6 +53,7 @@ class App:
             "/metrics": ("metrics", _only("GET", self._metrics)),
         }
         self._approval, self._callback = _only("GET", api.approval), _only("POST", api.callback)
+        self._slack_click = _only("POST", api.slack_click)
 
     def __call__(self, scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
         if scope["type"] == "lifespan":
@@ -67,6 +68,8 @@ class App:
             return "relay", self._node.relay
         if path == f"{AGENT_API}/mcp" or path.startswith(f"{AGENT_API}/mcp/"):
             return "mcp", self._mcp
+        if path.startswith(f"{AGENT_API}/slack/"):
+            return "slack", self._slack_click
         if approval := _APPROVAL.fullmatch(path):
             return ("callback", self._callback) if approval[1] else ("approval", self._approval)
         return "management" if path.startswith("/api/") else "console", self._node.management

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from callwall.admin.errors import AdminError
+from callwall.admin.slack_clicks import receive_click
 from callwall.enforcement.approvals.callback import CallbackRefused, receive_callback
 from callwall.enforcement.approvals.review import AlreadyDecided
 from callwall.enforcement.client import LinksNeeded, UnknownHold
@@ -20,6 +22,7 @@ from callwall.web.asgi import HttpError, Request, Send, parse_json, send_json
 MAX_PLAN_CALLS = 1000
 MAX_WAIT_SECONDS = 300
 _MAX_CALLBACK_BYTES = 64 * 1024
+_MAX_CLICK_BYTES = 1024 * 1024  # a click quotes its whole message, percent-encoded
 _EXTRAS = frozenset(Extras.__struct_fields__)
 _PARSED_OFF_THE_LOOP_BYTES = 256 * 1024
 
@@ -76,8 +79,7 @@ class DecisionApi:
 
     async def callback(self, request: Request, send: Send) -> None:
         hold_id = request.scope["path"].split("/")[-2]
-        headers = {name.decode(): value.decode(errors="replace") for name, value in request.headers.items()}
-        body = await request.body(_MAX_CALLBACK_BYTES)
+        headers, body = _headers(request), await request.body(_MAX_CALLBACK_BYTES)
         try:
             hold = await asyncio.to_thread(receive_callback, self._keys.service.store, hold_id, headers, body)
         except CallbackRefused as error:
@@ -85,6 +87,19 @@ class DecisionApi:
         except AlreadyDecided as error:
             raise HttpError(409, "already_decided", str(error)) from None
         await send_json(send, 200, {"id": hold.id, "state": hold.state})
+
+    async def slack_click(self, request: Request, send: Send) -> None:
+        target_id, body = request.scope["path"].rpartition("/")[2], await request.body(_MAX_CLICK_BYTES)
+        try:
+            act = await asyncio.to_thread(receive_click, self._keys.service.store, target_id, _headers(request), body)
+        except AdminError as error:
+            raise HttpError(error.status, error.code, str(error)) from None
+        await send_json(send, 200, {})
+        await asyncio.to_thread(act)
+
+
+def _headers(request: Request) -> dict[str, str]:
+    return {name.decode(): value.decode(errors="replace") for name, value in request.headers.items()}
 
 
 async def _json_body(request: Request) -> Any:

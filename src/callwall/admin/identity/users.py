@@ -119,10 +119,10 @@ def remove_user(actor: Actor, user_id: str) -> None:
         user = _find(tx, actor, user_id)
         _keep_an_admin(tx, actor, user)
         details["user"] = user.name
-        owned = AGENT_KEYS.where(tx, workspace=actor.workspace, owner=user.name, revoked_at=None)
-        if keys := [key_id for (key_id,) in owned.tuples("id")]:
-            details["revoked_keys"] = keys
-            owned.update(revoked_at=now())
+        for key_id, owner in AGENT_KEYS.where(tx, workspace=actor.workspace, revoked_at=None).tuples("id", "owner"):
+            if owner and folded(owner) == folded(user.name):  # a laptop's person is a name as someone typed it
+                details.setdefault("revoked_keys", []).append(key_id)
+                AGENT_KEYS.where(tx, id=key_id).update(revoked_at=now())
         CREDENTIALS.where(tx, user_id=user.id).delete()
         USERS.where(tx, id=user.id).delete()
 

@@ -20,6 +20,7 @@ TOPICS = {
     "policy": "Another policy becomes the default",
     "checkpoint": "The log is checkpointed",
 }
+_TARGET_FIELDS = {"pagerduty": ["secret"], "slack_app": ["token", "secret", "channel"]}
 
 
 @page("/settings", "member")
@@ -61,11 +62,11 @@ def list_targets(visit: PageRequest, target_id: str = "", secret: str | None = N
 @action("/settings/notices", "admin", form_on=list_targets)
 def add_target(visit: PageRequest) -> Answer:
     kind = visit.typed("kind")
-    url, routing_key = ("", visit.typed("secret").strip()) if kind == "pagerduty" else (visit.typed("url").strip(), "")
+    given = {name: visit.typed(name).strip() for name in _TARGET_FIELDS.get(kind, ["url"])}
     topics = visit.form.getall("topics", [])
     if not topics:
         raise AdminError("choose at least one thing to be told of")
-    _, secret = notifications.add_target(visit.actor, visit.typed("name"), kind, url, routing_key, topics)
+    _, secret = notifications.add_target(visit.actor, visit.typed("name"), kind, topics=topics, **given)
     visit.form.clear()
     return list_targets(visit, secret=secret) if secret else visit.go("/settings/notices", "Added. Send it a test.")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from callwall.enforcement.evaluation import Review
 from callwall.enforcement.outcome import HoldState
@@ -71,7 +71,9 @@ def has_room(tx: Transaction, workspace: str, key_id: str, at: int) -> bool:
     return live.total() < MAX_OPEN_PER_KEY
 
 
-def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at: int) -> None:
+def open_hold(
+    chain: Chain, binding: str, event: Event, call: bytes, expires_at: int, approvers: list[str] | None = None
+) -> None:
     """`event` is the decision that holds the call, already sealed."""
     HOLDS.insert(
         chain.tx,
@@ -84,6 +86,7 @@ def open_hold(chain: Chain, binding: str, event: Event, call: bytes, expires_at:
         call_encrypted=chain.secret.encrypt(call, PURPOSE),
         created_at=event.at,
         expires_at=expires_at,
+        approvers=None if approvers is None else json.encode(approvers).decode(),
         **{name: getattr(event, name) for name in SUBJECT},
     )
 

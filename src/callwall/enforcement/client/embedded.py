@@ -53,8 +53,8 @@ class EmbeddedClient(LocalClient):
 
     def review(self, approval_id: str, approved: bool, reviewer: str, note: str = "") -> None:
         """Passes on an answer that a person gave in the agent's own framework."""
-        from callwall.enforcement.approvals.review import AlreadyDecided, decide_hold
+        from callwall.enforcement.approvals.review import AlreadyDecided, MayNotApprove, decide_hold
 
-        # The first decision stands, and a store that is down blocks the call when it is judged again.
-        with suppress(AlreadyDecided, StoreError):
+        # The first decision stands, and an answer that is refused or lost leaves the call held.
+        with suppress(AlreadyDecided, MayNotApprove, StoreError):
             decide_hold(self.store, self.workspace, approval_id, approved, reviewer, note)

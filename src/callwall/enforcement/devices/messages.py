@@ -60,6 +60,7 @@ class HoldRequest(Struct):
     notes: str
     arguments: Any
     context: dict[str, Any] | None
+    approvers: list[Name] | None = None
 
 
 class HoldAnswer(Struct):

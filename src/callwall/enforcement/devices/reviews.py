@@ -27,8 +27,9 @@ def answer_hold(service: DecisionService, key: str, asked: HoldRequest) -> HoldA
         Arguments(asked.arguments), Arguments(asked.context or {})
     except RefusedArguments as error:
         return HoldAnswer(refusal=error.public_reason or str(error))
-    exact = device.id, asked.binding, asked.tool, asked.arguments, asked.context
+    exact = device.id, asked.binding, asked.tool, asked.arguments, asked.context, asked.approvers
     binding, shown = store.digest("device hold", canonical_json(exact)), logged(asked.arguments, store.digest_value)
+    context = logged(asked.context, store.digest_value) if asked.context else None
     with store.write() as tx:
         chain, at = store.chain(tx, device.workspace), service.clock()
         answer = HoldAnswer(review := holds.find_bound(chain, binding, at))
@@ -46,11 +47,18 @@ def answer_hold(service: DecisionService, key: str, asked: HoldRequest) -> HoldA
             event.reason = loggable_text(f"for {device.person}, on {device.machine}: {asked.reason}")
             event.notes, event.approval_id = loggable_text(asked.notes), answer.review.id
             event.arguments, event.masked, event.cut = shown
+            if context:
+                event.context = context.json
+                event.masked, event.cut = shown.masked or context.masked, shown.cut or context.cut
             chain.append(event)
             expires_at = at + read_settings(tx, device.workspace).hold_seconds * SECOND
-            holds.open_hold(chain, binding, event, write_json((asked.arguments, asked.context)), expires_at)
+            holds.open_hold(
+                chain, binding, event, write_json((asked.arguments, asked.context)), expires_at, asked.approvers
+            )
             title = f"A call to {event.tool} needs {'approval' if asked.purpose == 'hold' else 'an exception'}"
-            notification = notification_of("hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at))
+            notification = notification_of(
+                "hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at), asked.approvers
+            )
             queue_notification(tx, device.workspace, notification)
         chain.save()
     return answer

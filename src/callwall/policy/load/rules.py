@@ -51,6 +51,7 @@ RULE_KEYS = {
         choice("verdict on doubt", lambda: ("allow", "audit", "pending_approval", "deny"), VERDICT_HINTS),
         "The verdict where the rule matches only because something cannot be read; by default, its own.",
     ),
+    "approvers": Key(values.USER_NAMES, "The users who alone can approve the rule's holds: a name or a list."),
     "label": Key(TEXT, "The rule's name in decisions and in the log."),
     "notes": Key(TEXT, "Why the rule exists."),
     "priority": Key(whole_number(-(10**15), 10**15), "The lowest is tried first; the default is 0."),
@@ -165,6 +166,8 @@ def _check_verdict(parts: dict[str, Any], fields: dict[str, Field], whole: Field
         whole.report("a `cap_cost` rule needs `cap_cost_cents`", "`cap_cost_cents: 500` caps a run at 5 dollars")
     if verdict != "cap_cost" and parts.pop("cap_cost_cents", 0):
         fields["cap_cost_cents"].report(f"a `{verdict}` rule caps nothing", "use `verdict: cap_cost`, or remove it")
+    if "approvers" in parts and "pending_approval" not in (verdict, parts.get("on_doubt")):
+        fields["approvers"].report(f"a `{verdict}` rule holds no call", "use `verdict: pending_approval`, or remove it")
     if verdict == "allow" and parts.get("alert"):
         fields["alert"].report("an `allow` rule cannot be an alert", "use `verdict: audit`")
     if "on_doubt" in parts and verdict in ("allow", "audit") and not parts.get("alert"):

@@ -94,9 +94,16 @@ def _known_path(text: str, given: Field) -> str:
     return text
 
 
+def _user_name(text: str, given: Field) -> str:
+    if not text.strip() or not text.isprintable() or "*" in text or "," in text:
+        given.refuse(f"{quoted(text)} is no user's name", "list each user by name, as in [ada, ops@example.com]")
+    return text.strip()
+
+
 GLOB = checked(TEXT, _check_glob, "glob")
 GLOBS = list_of(GLOB, or_one=True)
 GLOBS_OR_NONE = list_of(GLOB, or_one=True, may_be_empty=True)
+USER_NAMES = list_of(refined(TEXT, _user_name), or_one=True)
 CONTENT_PATH = refined(TEXT, _known_path)
 VALUE_PATH = refined(CONTENT_PATH, _of_a_call)
 GATEWAY_PATH = checked(

@@ -41,6 +41,7 @@ def rule_data(rule: Rule) -> dict[str, Any]:
         "expires": rule.expires,
         "sanitize": rule.sanitize and _changed_fields(rule.sanitize),
         "cap_cost_cents": rule.cap_cost_cents,
+        "approvers": list(rule.approvers) or None,
         "severity": rule.severity,
         "alert": rule.alert or None,
         "shadow": rule.shadow or None,
@@ -77,7 +78,15 @@ def boundary_data(rule: Rule) -> dict[str, Any] | None:
     action = list(ACTIONS)[rule.priority - FIRST_PRIORITY]
     if rule.verdict != ACTIONS[action] or rule.alert != (action in ("BLOCK", "ALERT")):
         return None
-    if rule.skills or rule.clauses or rule.sequence or rule.total or rule.unless_after or rule.on_doubt:
+    if (
+        rule.skills
+        or rule.clauses
+        or rule.sequence
+        or rule.total
+        or rule.unless_after
+        or rule.on_doubt
+        or rule.approvers
+    ):
         return None
     own = rule_data(rule)
     data = {

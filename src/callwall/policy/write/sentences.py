@@ -82,6 +82,8 @@ def describe_rule(rule: Rule) -> str:
     tests = [*map(describe_condition, rule.clauses), *map(describe_condition, rule.conditions), *_history(rule)]
     if tests:
         words.append(f"when {' and '.join(tests)}")
+    if rule.approvers:
+        words.append(f"(only {_listed([f'`{name}`' for name in rule.approvers], 'or')} can approve)")
     state = "" if rule.enabled and not rule.shadow else " (in shadow)" if rule.enabled else " (disabled)"
     covering = " and it does nothing else" if on_effects and not rule.fires_on_doubt else ""
     doubt = f" If that cannot be told, {_VERBS[rule.on_doubt].lower()}." if rule.on_doubt else ""

@@ -78,7 +78,9 @@ def _route(route: str, name: str, summary: str, answers: _Json, given: Any = (),
     in_path = [_parameter("path", part.partition("}")[0], True) for part in path.split("{")[1:]]
     operation = {"operationId": name, "summary": summary, "parameters": [*in_path, *given], "responses": responses}
     operation["tags"] = ["agents" if for_agents else "server"]
-    operation["security"] = [{"agentKey": []}] if for_agents and given is not _SIGNED else []
+    operation["security"] = (
+        [{"agentKey": []}] if for_agents and name not in ("approval_callback", "slack_click") else []
+    )
     if method == "post":
         operation["requestBody"] = {"required": True, "content": json_content(body)}
     AGENT_PATHS.setdefault(path, {})[method] = operation
@@ -98,6 +100,11 @@ _WAIT = [_parameter("query", "wait", kind="number")]
 _route(f"get {_HOLD}", "approval_state", "Wait up to `wait` seconds for a hold.", _STATE, _WAIT, out="HoldState")
 _DECIDE = "Decide a hold, signed as Standard Webhooks with the workspace's callback secret."
 _route(f"post {_HOLD}/callback", "approval_callback", _DECIDE, _STATE, _SIGNED, "Callback", "HoldState")
+_CLICK = [_parameter("header", f"X-Slack-{part}", True) for part in ("Request-Timestamp", "Signature")]
+_route(f"post {AGENT_API}/slack/{{target}}", "slack_click", "Take a click from Slack.", {"200": "Received."}, _CLICK)
+AGENT_PATHS[f"{AGENT_API}/slack/{{target}}"]["post"]["requestBody"]["content"] = {
+    "application/x-www-form-urlencoded": {}
+}
 
 for _name, _path in {"mcp": f"{AGENT_API}/mcp", "mcp_server": f"{AGENT_API}/mcp/{{server}}"}.items():
     _route(f"post {_path}", _name, "Send an MCP message.", {"2XX": "JSON-RPC, a stream of it, or nothing."}, _CALLER)

@@ -19,6 +19,8 @@ class TargetBody(Body):
     kind: str
     url: str = ""
     secret: str = ""
+    token: str = ""
+    channel: str = ""
     topics: tuple[str, ...] = ()
 
 
@@ -56,8 +58,10 @@ def set_callback_secret(actor: Actor, data: SecretBody | None = None) -> dict[st
 
 @api("POST", "/notice-targets", "admin", status=201)
 def add_target(actor: Actor, data: TargetBody) -> NewTarget:
-    """Add a `slack`, `pagerduty` or `webhook` target. If a signing secret was made, the answer holds it, once."""
-    target, secret = notifications.add_target(actor, data.name, data.kind, data.url, data.secret, data.topics)
+    """Add a `slack`, `slack_app`, `pagerduty` or `webhook` target. A signing secret that was made is shown once."""
+    target, secret = notifications.add_target(
+        actor, data.name, data.kind, data.url, data.secret, data.topics, token=data.token, channel=data.channel
+    )
     return NewTarget(**structs.asdict(target), secret=secret)
 
 

@@ -151,7 +151,9 @@ class DeviceCall(DecideCall):
         event, call = self.event(decision), self.evaluation.call
         arguments = decision.arguments if purpose == "hold" else _as_sent(self.evaluation)
         subject = {name: getattr(event, name) for name in _SUBJECT}
-        return HoldRequest(purpose, binding, arguments=arguments, context=call.context, **subject)
+        fired = decision.fired + (self._project.decision.fired if self._project else ())
+        approvers = replace(decision, fired=fired).approvers
+        return HoldRequest(purpose, binding, arguments=arguments, context=call.context, approvers=approvers, **subject)
 
 
 def _as_sent(evaluation: Evaluation) -> Any:
