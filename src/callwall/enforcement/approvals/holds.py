@@ -93,7 +93,8 @@ def open_hold(
 
 def count_repeat(chain: Chain, hold_id: str) -> None:
     hold = HOLDS.where(chain.tx, id=hold_id)
-    hold.update(repeats=hold.scalar("repeats") + 1)
+    if (repeats := hold.scalar("repeats")) is not None:  # a laptop's holds are on its server
+        hold.update(repeats=repeats + 1)
 
 
 def use(chain: Chain, hold_id: str) -> None:
