@@ -110,7 +110,8 @@ _SENDER = traits_of("", "send")
 
 def guess_program(traits: Traits, name: str, value: Any, arguments: Mapping[str, Any]) -> tuple[str, bool] | None:
     """For a top-level argument: its language, and whether it is surely in that one."""
-    folded = "".join(name_words(name))
+    if not (folded := _program_name(name[-64:])):
+        return None
     if folded in INPUT_NAMES and isinstance(value, str) and is_patch(value) and traits.language != "shell":
         return "patch", True
     is_script, is_input = folded in SCRIPT_NAMES, folded in INPUT_NAMES[:3]
@@ -124,6 +125,12 @@ def guess_program(traits: Traits, name: str, value: Any, arguments: Mapping[str,
     return ("shell", False) if is_script else None
 
 
+@lru_cache(maxsize=4096)
+def _program_name(name: str) -> str:
+    folded = "".join(name_words(name))
+    return folded if folded in SCRIPT_NAMES or folded in INPUT_NAMES else ""
+
+
 def is_directory(traits: Traits, name: str) -> bool:
     return _role(traits, name[-64:])[1] == ("cwd",)
 
@@ -131,6 +138,8 @@ def is_directory(traits: Traits, name: str) -> bool:
 def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
     """The keys of a description under which a text with this name would stand. `handles` is a path's, in any way."""
     role, keys = _role(traits, name[-64:])
+    if not role:
+        return keys
     if role in ("path", "place"):
         if "\n" in text or (len(text) > 1024 and " " in text):
             return ()  # a `source` or a `file` is as often the text itself

@@ -6,23 +6,37 @@ from callwall.effects.lazy import Lazy
 from callwall.readers.activity import Activity, Command
 from callwall.readers.arguments import Arguments
 from callwall.readers.languages import Source, read_program
-from callwall.readers.work import WorkBudget
+from callwall.readers.marks import START
+from callwall.readers.shell import Script, read_script
+from callwall.readers.work import MAX_STEPS, WorkBudget
 
 
 class Program:
-    def __init__(self, language: str, source: Source, sure: bool, cwd: str, budget: WorkBudget) -> None:
+    def __init__(
+        self, language: str, source: Source, sure: bool, cwd: str, budget: WorkBudget, arguments: Arguments
+    ) -> None:
         """If not `sure`, it may well be no program, so only what is plain to see in it counts."""
         self.language, self.source, self.sure = language, source, sure
-        self._cwd, self._budget = cwd, budget
+        self._cwd, self._budget, self._arguments = cwd, budget, arguments
 
     @Lazy
     def activity(self) -> Activity:
-        return read_program(self.language, self.source, self._cwd, self._budget)
+        reader = None
+        if self.language == "shell" and self._cwd == START and self._budget.steps == MAX_STEPS:
+            from callwall.readers.shell.reader import reader_after
 
-    def commands(self, arguments: Arguments) -> Sequence[Command]:
-        """For a script this costs less than `activity`, and a `runs` condition shares the reading."""
-        if self.language != "shell" or "activity" in vars(self):
-            return self.activity.commands
-        from callwall.readers.shell import read_script
+            reader = reader_after(self._script())
+        return read_program(self.language, self.source, self._cwd, self._budget, reader)
 
-        return arguments.read(read_script, self.source).commands
+    @property
+    def is_read(self) -> bool:
+        return "activity" in vars(self)
+
+    @property
+    def commands(self) -> Sequence[Command]:
+        """For a script this costs less than `activity`."""
+        return (self._script() if self.language == "shell" and not self.is_read else self.activity).commands
+
+    def _script(self) -> Script:
+        """The guards and `runs` conditions share this reading."""
+        return self._arguments.read(read_script, self.source)

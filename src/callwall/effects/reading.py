@@ -20,12 +20,13 @@ from callwall.readers.marks import DEEP, START, UNKNOWN, joined_path
 from callwall.readers.names import fold
 from callwall.readers.patches import is_patch
 from callwall.readers.paths import marked_path
-from callwall.readers.place import Place
+from callwall.readers.place import NO_PLACE, Place
 from callwall.readers.work import WorkBudget
 
 MAX_PROGRAMS = 256
 MAX_VALUES = 10_000
 _USES: dict[str, UseKind] = {"reads": "read", "writes": "write", "deletes": "delete", "lists": "load"}
+_PATH_KEYS = frozenset((*_USES, "connects", "filters", "searches"))
 _FORMATS = {"uri": "connects", "url": "connects", "iri": "connects", "hostname": "connects", "email": "recipients"}
 _OPENED = {
     **dict.fromkeys((*LANGUAGE_KEYS, "cwd"), tuple(EFFECTS)),
@@ -35,7 +36,6 @@ _OPENED = {
     "sql": ("queries",),
     "sends": ("links",),
 }
-_NO_PLACE = Place()
 _fold = lru_cache(maxsize=4096)(fold)
 
 
@@ -51,7 +51,7 @@ class Effects:
     """Each part is worked out when it is first asked for."""
 
     def __init__(
-        self, tool: Tool, arguments: Arguments, schema: Any = None, place: Place = _NO_PLACE, powershell: bool = False
+        self, tool: Tool, arguments: Arguments, schema: Any = None, place: Place = NO_PLACE, powershell: bool = False
     ) -> None:
         """With `powershell`, that is the agent's real shell, whatever its tool is called."""
         self.tool = tool.for_call(arguments.value or {})
@@ -65,13 +65,16 @@ class Effects:
             keys = {key for key, _ in self.tool.fields} or _OPENED.keys() | {"recipients"}
             self._doubt(f"the arguments of `{tool.name}` cannot be read", "write them out as a plain object", *keys)
             return
+        folded = {_fold(name) for name in arguments.value if len(name) < 256} if self.tool.fields else ()
         for key, steps in self.tool.fields:
+            if steps and isinstance(first := steps[0], str) and len(first) < 256 and _fold(first) not in folded:
+                continue
             for at, value in self._select(arguments.value, steps, key):
                 self.values.append(Value(key, at, value))
                 if key == "shell" and len(at) == 2 and isinstance(holder := arguments.value[str(at[0])], dict):
                     self.values[-1] = Value(key, at, _with_args(value, at[1], holder))
         named = {value.steps for value in self.values}
-        self._guess(arguments.value, (), named, schema.get("properties") if isinstance(schema, dict) else None)
+        self._guess(arguments.value, named, schema.get("properties") if isinstance(schema, dict) else None)
         if len(self.values) > MAX_VALUES:
             self._too_many(*{value.key for value in self.values[MAX_VALUES:]})
             del self.values[MAX_VALUES:]
@@ -86,12 +89,12 @@ class Effects:
     def programs(self) -> list[Program]:
         programs: list[Program] = []
         budget = WorkBudget()  # one for the whole call
-        for given in (value for value in self.values if value.key in LANGUAGE_KEYS):
-            for language, source in self._sources(given):
+        for given in self.values:
+            for language, source in self._sources(given) if given.key in LANGUAGE_KEYS else ():
                 if len(programs) == MAX_PROGRAMS:
                     self._doubt(f"the call is over the limit of {MAX_PROGRAMS} programs", "split it up", "shell")
                     return programs
-                programs.append(Program(language, source, given.sure, self.cwd, budget))
+                programs.append(Program(language, source, given.sure, self.cwd, budget, self.arguments))
         return programs
 
     @Lazy
@@ -105,11 +108,15 @@ class Effects:
     @Lazy
     def named(self) -> list[Use]:
         """The paths that arguments name, outside any program."""
-        uses = []
+        uses: list[Use] = []
+        if _PATH_KEYS.isdisjoint(self._by_key):
+            return uses
         for key, kind in _USES.items():
-            for path in self._paths(key):
+            for path in self._paths(key) if key in self._by_key else ():
                 uses.append(Use(f"{path}/{DEEP}", kind, False) if kind == "delete" else Use(path, kind))
         uses += [Use(marked_path(url)) for url in self._texts("connects") if url[:5].lower() == "file:"]
+        if "filters" not in self._by_key and "searches" not in self._by_key:
+            return uses
         filters = [choice for text in self._texts("filters") for choice in filter_choices(text)]
         directories = self._paths("searches") or [self.cwd] * bool(filters)
         uses += [Use(f"{directory}/{DEEP}") for directory in self._paths("searches")]
@@ -129,7 +136,9 @@ class Effects:
         risks = self.tool.description.risks
         if risks is None and not self.tool.sources and self.tool.traits.risk:
             risks = (self.tool.traits.risk,)
-        whole = Activity(risks=[Risk(cast(RiskName, name), f"`{self.tool.name}`") for name in risks or ()])
+        whole = Activity()
+        if risks:
+            whole.risks = [Risk(cast(RiskName, name), f"`{self.tool.name}`") for name in risks]
         if not self.values:
             return whole
         whole.uses = [*self.named, *map(Use, self.handled)]
@@ -218,34 +227,37 @@ class Effects:
         else:
             self._misshapen(key, at)
 
-    def _guess(self, value: Any, at: Steps, named: set[Steps], properties: Any = None, name: str = "") -> None:
-        traits = self.tool.traits
+    def _guess(self, arguments: dict[str, Any], named: set[Steps], properties: Any) -> None:
+        traits, values = self.tool.traits, self.values
+        for name, value in arguments.items() if () not in named else ():
+            if (at := (name,)) in named:
+                continue
+            if isinstance(value, (str, dict, list, tuple)):
+                if not isinstance(value, dict) and (program := guess_program(traits, name, value, arguments)):
+                    values.append(Value(program[0], at, _with_args(value, name, arguments), True, program[1]))
+                    continue
+                count = len(values)
+                self._guess_within(value, at, named, name)
+                if count < len(values):
+                    continue
+            if isinstance(properties, dict):
+                self._guess_by_format(name, value, properties.get(name))
+        # A `description` or a `note` leaves only if the call has somewhere to send it.
+        if values and not traits.sends and {each.key for each in values}.isdisjoint(("recipients", "connects")):
+            self.values = [each for each in values if not (each.guessed and each.key == "sends")]
+
+    def _guess_within(self, value: Any, at: Steps, named: set[Steps], name: str) -> None:
         if at in named:
             return
-        if isinstance(value, dict):
+        if isinstance(value, str):
+            for key in guess_keys(self.tool.traits, name, value) if value else ():
+                self.values.append(Value(key, at, value, True))
+        elif isinstance(value, dict):
             for key, item in value.items():
-                unnamed = not at and (key,) not in named
-                if (
-                    unnamed
-                    and isinstance(item, str | list | tuple)
-                    and (program := guess_program(traits, key, item, value))
-                ):
-                    self.values.append(Value(program[0], (key,), _with_args(item, key, value), True, program[1]))
-                    continue
-                count = len(self.values)
-                self._guess(item, (*at, key), named, name=key)
-                if count == len(self.values) and unnamed and isinstance(properties, dict):
-                    self._guess_by_format(key, item, properties.get(key))
-            # A `description` or a `note` leaves only if the call has somewhere to send it.
-            if not at and not (traits.sends or any(each.key in ("recipients", "connects") for each in self.values)):
-                self.values = [each for each in self.values if not (each.guessed and each.key == "sends")]
-        elif isinstance(value, list | tuple):
+                self._guess_within(item, (*at, key), named, key)
+        elif isinstance(value, (list, tuple)):
             for index, item in enumerate(value):
-                self._guess(item, (*at, index), named, name=name)
-        elif isinstance(value, str) and value:
-            self.values += [Value(key, at, value, True) for key in guess_keys(traits, name, value)]
-        elif type(value) is int and traits.sends and guess_keys(traits, name, str(value)) == ("recipients",):
-            self.values.append(Value("recipients", at, value, True))
+                self._guess_within(item, (*at, index), named, name)
 
     def _guess_by_format(self, name: str, value: Any, schema: Any) -> None:
         schema = schema.get("items", schema) if isinstance(schema, dict) else None
@@ -274,8 +286,10 @@ class Effects:
             yield "powershell" if language == "shell" and text and self._powershell else language, source
 
     def _texts(self, key: str) -> list[str]:
+        if key not in self._by_key:
+            return []
         texts: list[str] = []
-        for given in self._by_key.get(key, ()):
+        for given in self._by_key[key]:
             for item in _items(given.value):
                 if isinstance(item, str) or (key in ("recipients", "connects") and type(item) is int):
                     texts.append(str(item))

@@ -12,7 +12,7 @@ from callwall.errors import UserError
 from callwall.guards.finding import Finding
 from callwall.policy.globs import ToolNames, split_tool, tool_names
 from callwall.policy.model import CONTENT_STAGES, PromptKind, Stage
-from callwall.readers.place import STATED, Links, Place
+from callwall.readers.place import NO_PLACE, STATED, Links, Place
 
 if TYPE_CHECKING:
     from callwall.guards.self_protection import Installation
@@ -110,10 +110,10 @@ def normalise(call: Call, reads_paths: bool) -> Call:
 
 def place_of(call: Call) -> Place:
     """The context has the last word on each directory, and on the shell."""
-    context = call.context or {}
-    stated = {name: text for name in STATED if isinstance(text := context.get(name), str) and text}
-    place = replace(call.place or Place(), **stated)
-    return place if place.root else replace(place, root=place.cwd)
+    place = call.place or NO_PLACE
+    if context := call.context:
+        place = replace(place, **{name: text for name in STATED if isinstance(text := context.get(name), str) and text})
+    return place if place.root or place.root == place.cwd else replace(place, root=place.cwd)
 
 
 def worktrees_of(call: Call) -> tuple[str, ...]:

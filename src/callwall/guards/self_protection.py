@@ -1,6 +1,7 @@
 """Self-protection: whatever the policy says, an agent may not approve its own calls or take the firewall apart."""
 
 import os
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final
@@ -37,6 +38,8 @@ _ADMINISTERING_SUBCOMMANDS = frozenset(
 _MENTIONING_PROGRAMS = frozenset(("echo", "printf", "grep", "rg", "git", "man", "ls", "cat"))
 _MOST_EDITS = 20  # each takes a look into the protected files
 _NO_QUOTES = str.maketrans("", "", "'\"\\")
+# All but quotes by which the shell reader joins pieces into one word, or decodes one.
+_assembles = re.compile(r"[$`{(]|printf|echo\s+-|xargs|parallel|powershell|pwsh|cmd").search
 _DIRECTORIES = (each for agent in AGENT_SETTINGS.values() for each in (agent.directory, *agent.managed))
 _NAMES = ("callwall", "hooks", "settings.", "opencode", *map(str.lower, _DIRECTORIES))
 
@@ -100,7 +103,9 @@ def _facts(effects: CallEffects, place: Place, installation: Installation) -> Fa
         source = str(program.source)
         text = source.lower().translate(_NO_QUOTES)
         # If a script spells out no name of what is protected, `rm "$file"` is the policy's business.
-        hinted = any(name in text for name in installation.names(place))
+        hinted = any(map(text.__contains__, installation.names(place)))
+        if not (hinted or installation.seen or program.is_read or _may_assemble(program.language, source, text)):
+            continue
         found: list[tuple[str, list[bool | None]]] = []
         if hinted or installation.seen:
             activity = program.activity
@@ -108,7 +113,7 @@ def _facts(effects: CallEffects, place: Place, installation: Installation) -> Fa
             uses += [Use(UNKNOWN, "delete")] if hinted and activity.doubt_on("writes") else []
             found += _path_facts(uses, place, installation)
         unknown_path = any(None in facts for _, facts in found)
-        commands = program.commands(effects.arguments)
+        commands = program.commands
         found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in commands]))
         found.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in source]))
         if program.language == "python" and ("import callwall" in source or "from callwall" in source):
@@ -116,9 +121,15 @@ def _facts(effects: CallEffects, place: Place, installation: Installation) -> Fa
         for reason, facts in found:
             yield reason, facts if program.sure else [fact for fact in facts if fact]
     named = [*effects.named, *(Use(path, "write") for path in effects.handled)]
-    yield from _path_facts(
-        [use for use in named if _may_lead_there(use.path, place, installation)], place, installation
-    )
+    if uses := [use for use in named if _may_lead_there(use.path, place, installation)]:
+        yield from _path_facts(uses, place, installation)
+
+
+def _may_assemble(language: str, source: str, unquoted: str) -> bool:
+    """Whether a program that names nothing protected could still be found to run callwall. Spares most the parser."""
+    if language != "shell" or "\\\n" in source or "\\\r" in source or _assembles(unquoted):
+        return True
+    return not _ADMINISTERING_SUBCOMMANDS.isdisjoint(re.findall("[a-z]+", unquoted))
 
 
 def _may_lead_there(path: str, place: Place, installation: Installation) -> bool:

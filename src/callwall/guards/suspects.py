@@ -11,7 +11,7 @@ _is_watched: dict[str, bool] = {}
 # Text with none of these neither spells nor puts together the name of anything that is protected.
 # The leading class lets the search skip plain text quickly.
 _suspect = re.compile(
-    r"""[$`'"\\{*?\[|Ww./](?:(?<=[Ll][Ww])[Aa]|(?<=\.)[CcGg]|(?<=/)(?:etc|Library)/|(?<![Ww./]))"""
+    r"""[$`'"\\{*?\[|Ww./](?:(?<=[Ll][Ww])[Aa]|(?<=\.)(?:[CcGg]|(?i:openc|vsc))|(?i:(?<=code\.)j)|(?<=/)(?:etc|Library)/|(?<![Ww./]))"""
 ).search
 
 

@@ -31,6 +31,7 @@ from callwall.readers.marks import DEEP, NAME, SPLIT, START, UNKNOWN, is_unknown
 from callwall.readers.work import TOO_DEEP, Unreadable, WorkBudget
 
 Source = str | tuple[str, ...]  # only `shell` takes a tuple, which is an argv list
+Reader = Callable[[Any, "Scope"], None]
 
 # Each reader as `module:function`, under `callwall.readers`.
 LANGUAGES = {
@@ -54,10 +55,16 @@ _DESTROYING_SQL = (
 )
 
 
-def read_program(language: str, source: Source, directory: str = START, budget: WorkBudget | None = None) -> Activity:
+def read_program(
+    language: str,
+    source: Source,
+    directory: str = START,
+    budget: WorkBudget | None = None,
+    reader: Reader | None = None,
+) -> Activity:
     """For a call's own argument. Never raises. `directory` is a marked path; START is the call's working directory."""
     scope = Scope(Activity(), budget or WorkBudget(), (joined_path(START, directory),))
-    scope.read(language, unmarked(source) if isinstance(source, str) else tuple(map(unmarked, source)))
+    scope.read(language, unmarked(source) if isinstance(source, str) else tuple(map(unmarked, source)), reader=reader)
     return scope.activity
 
 
@@ -70,11 +77,11 @@ class Scope(Struct, frozen=True, gc=False):
     contained: bool = False  # in a container, whose paths are not this machine's
     arguments: tuple[str, ...] = ()  # what follows the program on its command line
 
-    def read(self, language: str, source: Source, arguments: Iterable[str] = ()) -> None:
+    def read(self, language: str, source: Source, arguments: Iterable[str] = (), reader: Reader | None = None) -> None:
         """A program that this one starts. Never raises."""
         try:
             with self.budget:
-                _reader(language)(source, replace(self, arguments=tuple(arguments)))
+                (reader or _reader(language))(source, replace(self, arguments=tuple(arguments)))
         except Unreadable as error:
             self.note(error.doubt)
         except RecursionError:
@@ -128,9 +135,9 @@ def is_this_machine(destination: str) -> bool:
 
 
 @cache
-def _reader(language: str) -> Callable[[Any, Scope], None]:
+def _reader(language: str) -> Reader:
     module, _, name = LANGUAGES[language].partition(":")
-    reader: Callable[[Any, Scope], None] = getattr(import_module(f"callwall.readers.{module}"), name)
+    reader: Reader = getattr(import_module(f"callwall.readers.{module}"), name)
     return reader
 
 

@@ -22,6 +22,9 @@ class Place(Struct, frozen=True):
         return {name: text for name in STATED if (text := getattr(self, name))}
 
 
+NO_PLACE = Place()
+
+
 class Links:
     """Resolves each path once, and keeps the answers, so that the log can record them."""
 

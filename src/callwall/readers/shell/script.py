@@ -28,6 +28,8 @@ class Script(Struct, frozen=True, eq=False, gc=False):
     programs: tuple[Inline, ...] = ()
     loaders: frozenset[Command] = frozenset()  # commands whose output only becomes variables
     prints_variables: bool = False  # so that whatever was loaded into them is shown
+    steps: int = 0  # of the budget, that following it took
+    as_bash: bool = False  # a part that is for one of Windows' shells was read as bash
 
     @property
     def unknown(self) -> bool:

@@ -48,6 +48,7 @@ class Runner(ABC):
         self.contained = contained
         self.tests_open = 0
         self._followed = ("shell", "powershell", "cmd") if alone else ("shell",)
+        self.as_bash = False
         self._has_input = False  # from a file
         self._loading = False  # within `export $(...)`
         self._made: set[str] = set()  # directories, as `mkdir` was given them
@@ -233,6 +234,7 @@ class Runner(ABC):
             if launch.file is not None or launch.language not in self._followed:
                 self._hand_over(launch, command)
                 continue
+            self.as_bash |= launch.language != "shell"
             with self.budget:
                 launched = self._launch(launch, command, state, environment)
             if name in _SAME_SHELL:

@@ -23,6 +23,7 @@ MAX_ITEMS = 1000  # and so is a `for` over more items
 def walk_script(source: str | tuple[str, ...], scope: Scope, *, alone: bool = False) -> Script:
     """With `alone`, no other reader follows, so Windows' shells are read as bash, which finds their plain commands."""
     walk, state = Walk(scope.budget, scope.contained, alone), State(scope.directories)
+    steps = scope.budget.steps
     if scope.arguments:
         state = state.assign("@", array_of(scope.arguments))
     try:
@@ -40,6 +41,7 @@ def walk_script(source: str | tuple[str, ...], scope: Scope, *, alone: bool = Fa
     return Script(
         tuple(walk.commands), invocations, tuple(walk.doubts), tuple(trace.risks), tuple(trace.programs),
         frozenset(() if trace.loads_in_sight else trace.loaders), bool(trace.printed.keys() - {FETCHED}),
+        steps=steps - scope.budget.steps, as_bash=walk.as_bash,
     )  # fmt: skip
 
 
