@@ -21,6 +21,7 @@ NAMES = (
     "provenance",
     "api",
     "relay",
+    "relay_turns",
     "mcp",
     "hook",
     "egress",

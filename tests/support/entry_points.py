@@ -180,7 +180,7 @@ async def relay(site, uses, run=UNNAMED):
         offer = [{"type": "function", "function": {"name": name, "parameters": use.schema}}]
         body = {"model": "m", "messages": messages, "user": json.dumps({"name": name, "arguments": use.text})}
         body |= {"tools": offer} if "properties" in use.schema else {}
-        response = site.server.request("POST", "/v1/chat/completions", body, site.key)
+        response = site.server.request("POST", "/v1/chat/completions", body, site.key, {"X-Callwall-Run": run.id})
         return response.json() if response.ok else {"choices": [{"message": {}}]}
 
     for use in uses:
