@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from anthropic import beta_tool
 
 from callwall.relay.continuation import MAX_CONTINUATIONS
 from tests.relay.test_agent_loops import (
@@ -21,7 +22,7 @@ from tests.relay.test_agent_loops import (
 )
 from tests.support.billing import model_request
 from tests.support.model_provider import Raw
-from tests.support.model_wire import Thought, dumps, gemini_chunk
+from tests.support.model_wire import Thought, Use, dumps, gemini_chunk
 from tests.support.server import wait_until
 
 BLOCKED = "blocked the call to `shell`: rule `no shell`"
@@ -163,3 +164,39 @@ def test_a_stream_that_is_one_array(bot, provider, lead):
 def test_several_answers_at_once_are_not_continued(bot, provider):
     provider.script([SHELL])
     assert BLOCKED in bot.post(*model_request("chat", n=2)).text and len(provider.received) == 1
+
+
+@both_ways
+@pytest.mark.parametrize("chained", [False, True], ids=["history", "previous_response_id"])
+async def test_the_agents_sdks_runner_reaches_its_final_answer(bot, provider, stream, chained):
+    from agents import Agent, OpenAIResponsesModel, RunConfig, Runner, function_tool
+    from openai import AsyncOpenAI
+
+    ran = []
+    tools = [function_tool(lambda n=name: ran.append(n) or "ok", name_override=name) for name in ("search", "shell")]
+    provider.script([Thought("A."), Use("shell", {})], [Use("search", {})], [Use("shell", {})], ["The answer."])
+    async with AsyncOpenAI(base_url=f"{bot.server.url}/v1", api_key=bot.secret, max_retries=0) as client:
+        agent = Agent(name="helper", model=OpenAIResponsesModel("gpt-4o", client), tools=tools)
+        options = {"run_config": RunConfig(tracing_disabled=True), "auto_previous_response_id": chained}
+        if stream:
+            result = Runner.run_streamed(agent, "Help.", **options)
+            [_ async for _ in result.stream_events()]
+        else:
+            result = await Runner.run(agent, "Help.", **options)
+    assert (ran, result.final_output, result.context_wrapper.usage.output_tokens) == (["search"], "The answer.", 40)
+
+
+@both_ways
+def test_anthropics_tool_runner_reaches_its_final_answer(bot, provider, stream):
+    ran = []
+
+    @beta_tool
+    def search(query: str) -> str:
+        """Searches."""
+        ran.append(query)
+        return "ok"
+
+    provider.script([Thought("A."), SHELL], [Thought("B."), SEARCH], [SHELL], ["The answer."])
+    request = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Help."}], "stream": stream}
+    runner = bot.converse("anthropic", stream=stream).client.beta.messages.tool_runner(tools=[search], **request)
+    assert [block.text for block in runner.until_done().content] == ["The answer."] and ran == ["café"]

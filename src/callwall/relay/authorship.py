@@ -11,12 +11,12 @@ Span = tuple[int, int, PromptKind | None]  # None: the message's own author
 
 _REMINDERS = (
     r"(?:system|todo)[-_]?(?:reminder|notification|message)|reminder(?:Instructions)?|environment_(?:context|details|info)"
-    r"|user_instructions|INSTRUCTIONS|skill|(?:session|editor|repo)_?[cC]ontext|workspace_info|ide_[a-z_]+"
-    r"|additional_data|turn_aborted|[a-z_-]*hook[a-z_-]*"
+    r"|user_instructions|INSTRUCTIONS|skill|(?:session|editor|repo)_?[cC]ontext|workspace_info|ide_[a-z_]{1,30}"
+    r"|additional_data|turn_aborted|[a-z_-]{0,30}hook[a-z_-]{0,30}"
 )
 # What was read from a tool or a file, or written by a model that had read them.
 _OUTPUTS = (
-    r"(?:tool|function)(?:[-_](?:use|call))?[-_]?(?:result|response|output)s?|observation|[a-z-]*std(?:out|err)"
+    r"(?:tool|function)(?:[-_](?:use|call))?[-_]?(?:result|response|output)s?|observation|[a-z-]{0,30}std(?:out|err)"
     r"|user_shell_command|(?:task|subagent)[-_]notification|teammate-message|file_content|attach(?:ments?|ed_files)"
     r"|documents?|search_results?|state_snapshot|(?:(?:conversation|context|chat|history)[-_])?summary"
 )
@@ -51,7 +51,9 @@ def system_spans(text: str) -> list[Span]:
 
 def user_spans(text: str) -> list[Span]:
     """From the first tag to the last, since what is inside a tag can seem to close it."""
-    if summary := _SUMMARY_LINE.search(text, 0, _HEAD):
+    head = text[:_HEAD].lower()
+    may_summarise = "summary" in head or "being continued" in head or "language model" in head
+    if may_summarise and (summary := _SUMMARY_LINE.search(text, 0, _HEAD)):
         return [(0, summary.start(), "reminder"), (summary.start(), len(text), "summary")]
     tags = list(_TAG.finditer(text)) if "<" in text else None
     if not tags or not (tags[-1][1] or len(tags) > 1 or not text[: tags[0].start()].strip()):

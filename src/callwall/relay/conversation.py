@@ -35,7 +35,9 @@ class Conversation:
         self._opening: PromptKind = "opening"
         self._is_unseen = False  # the provider keeps a history that this run or conversation has not seen
         self._hosts_unseen = False  # provider-run tools may have been used, and the history would not say
-        self._is_shared = self._needs_own = False
+        self._is_shared = False  # it is known by its opening alone
+        self._asks = False  # even before a result, a call's verdict may depend on where its values came from
+        self._needs_own = False  # and it has prompts that others with the same opening have not
         self._hosted: list[Part] = []
         self._changes: dict[int, Decision] = {}
         self._unapplied: tuple[Transcript, Recalled] | None = None
@@ -68,6 +70,8 @@ class Conversation:
             # The provider's history is not sent again, so its record must be its own from the start.
             is_first = transcript.opened is None and self._dialect.keeps_history(request)
             self._name(transcript, new_id("conversation") if is_first else None)
+            if self._is_shared and not self._asks and not self._dialect.keeps_history(request):
+                caller.conversation = None  # nothing is untrusted yet, so the reply's calls need no record
         self._unapplied = transcript, self._firewall.recall_conversation(transcript.calls)
         return self._unapplied[1]
 
@@ -91,8 +95,8 @@ class Conversation:
         else:
             telling = calls if by_all else calls[: max(transcript.opened or len(calls), summary + 1)]
         self._is_shared = result is None and name is None
-        asks = summary >= 0 or self._firewall.policy.watcher.words
-        self._needs_own = self._is_shared and asks and len(telling) < len(calls)
+        self._asks = summary >= 0 or self._firewall.policy.watcher.words
+        self._needs_own = self._is_shared and self._asks and len(telling) < len(calls)
         who = ascii((self._caller.agent, self._caller.context))
         self._caller.conversation = name = name or _digest([who, *map(identity_of, telling)])
         for call in calls:
