@@ -6,6 +6,8 @@ import pytest
 
 from callwall.analysis.replay.simulation import Simulator
 from callwall.enforcement.approvals.review import decide_hold, read_hold
+from callwall.enforcement.budget import ModelRequest
+from callwall.engine.call import Call
 from callwall.engine.policy import Policy
 from callwall.engine.provenance import record
 from callwall.ids import DAY
@@ -92,6 +94,16 @@ async def test_a_conversation_is_judged_once_and_masked_alike(store):
             (each.verdict, each.result) for each in first
         ]
     assert len(events(store)) == 4
+
+
+async def test_what_is_new_shares_the_model_requests_commit():
+    client, commits = client_for(store := open_store()), []
+    committer = client.service.committer
+    commit, committer.commit = committer.commit, lambda *given: commits.append(given) or commit(*given)
+    recalled = client.recall_conversation([prompt(), result("long " * 100_000 + TOKEN)])
+    await client.reserve(ModelRequest(Call(stage="inbound"), [], b""), recalled)
+    assert len(commits) == 1 and list(recalled.changes()) == [1]
+    assert sorted(event.stage for event in events(store)) == ["inbound", "prompt", "result"]
 
 
 async def test_two_conversations_on_one_key_share_nothing():

@@ -187,7 +187,8 @@ async def test_the_agents_sdks_runner_reaches_its_final_answer(bot, provider, st
 
 
 @both_ways
-def test_anthropics_tool_runner_reaches_its_final_answer(bot, provider, stream):
+@pytest.mark.parametrize("options", [{}, {"thread": False}], ids=["thread", "history"])
+def test_anthropics_tool_runner_reaches_its_final_answer(bot, provider, stream, options):
     ran = []
 
     @beta_tool
@@ -196,7 +197,10 @@ def test_anthropics_tool_runner_reaches_its_final_answer(bot, provider, stream):
         ran.append(query)
         return "ok"
 
-    provider.script([Thought("A."), SHELL], [Thought("B."), SEARCH], [SHELL], ["The answer."])
+    provider.script([Thought("A."), SHELL], [Thought("B."), SEARCH, SHELL], [SHELL], ["The answer."])
     request = {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": "Help."}], "stream": stream}
-    runner = bot.converse("anthropic", stream=stream).client.beta.messages.tool_runner(tools=[search], **request)
+    runner = bot.converse("anthropic", stream=stream).client.beta.messages.tool_runner(
+        tools=[search], **request, **options
+    )
     assert [block.text for block in runner.until_done().content] == ["The answer."] and ran == ["café"]
+    assert ["thread" in sent.json for sent in provider.received] == [not options] * 4

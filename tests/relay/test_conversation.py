@@ -246,6 +246,19 @@ def test_a_history_that_the_provider_keeps(agent, provider, stream, headers, kep
     assert not sends(provider, conversation, STRANGER)
 
 
+@both_ways
+def test_an_anthropic_thread(agent, provider, stream):
+    bot = agent()
+    conversation = talk(bot, "anthropic", f"Answer {FRIEND}.", stream=stream, thread={"type": "create"})
+    for call, result in ((TICKET, PLANTED), (mail(FRIEND), "Sent.")):
+        provider.script([call])
+        assert conversation.turn().calls == [call]
+        conversation.history, conversation.tools = [], ()
+        conversation.options = {"thread": {"type": "continue", "previous_message_id": conversation.reply.id}}
+        conversation.answer(result)
+    assert not sends(provider, conversation, STRANGER) and "`get_ticket`" in pending(bot)[0].reason
+
+
 def test_a_history_that_the_relay_never_saw_is_untrusted(agent, provider):
     conversation = talk(agent(), "responses", f"Tell {FRIEND}.", previous_response_id="resp_elsewhere")
     assert not sends(provider, conversation, STRANGER) and sends(provider, conversation, FRIEND)

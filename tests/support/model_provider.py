@@ -63,9 +63,15 @@ class Provider:
         if isinstance(turn, Raw):
             return turn
         api, body, number = request.api, request.json, len(self.received)
+        if thread := body.get("thread"):
+            if thread["type"] == "continue" and body.keys() & {"tools", "system"}:
+                return Raw([b'{"error": {"message": "a thread keeps its tools"}}'], 400)
+            body["messages"] = [*self._stored.get(thread.get("previous_message_id"), ()), *body["messages"]]
         if fault := self._history_fault(api, body):
             return Raw([json.dumps({"error": {"message": fault}}).encode()], 400, {"content-type": "application/json"})
         stored = whole(api, *turn, tokens=self.tokens, turn=number)
+        if thread:
+            self._stored[f"msg_{number}"] = [*body["messages"], json.loads(stored)]
         if api == "responses":
             self._stored[f"resp_{number}"] = self._stored[body.get("conversation")] = json.loads(stored)["output"]
         if body.get("stream") or "streamGenerate" in request.path:

@@ -31,6 +31,7 @@ class Conversation:
     def __init__(self, firewall: KeyClient, caller: Call, dialect: Dialect) -> None:
         self._firewall, self._caller, self._dialect = firewall, caller, dialect
         self._history, self.body = HISTORIES[type(dialect)], b""
+        self.is_kept = False  # by the provider
         self._turn: kept.Turn | None = None
         self._opening: PromptKind = "opening"
         self._is_unseen = False  # the provider keeps a history that this run or conversation has not seen
@@ -60,7 +61,7 @@ class Conversation:
 
     def read(self, request: Json, offered: Sequence[Offered]) -> Recalled:
         """Its prompts and results. Once the new ones are decided, `apply` the decisions."""
-        caller = self._caller
+        caller, self.is_kept = self._caller, self._dialect.keeps_history(request)
         if caller.run_id and not offered and self._opening == "opening":
             self._opening = "aside"
         if not (caller.run_id or self._history.keeps_hosted):
@@ -68,9 +69,9 @@ class Conversation:
         transcript = self._transcript(request)
         if not (caller.run_id or caller.conversation):
             # The provider's history is not sent again, so its record must be its own from the start.
-            is_first = transcript.opened is None and self._dialect.keeps_history(request)
+            is_first = transcript.opened is None and self.is_kept
             self._name(transcript, new_id("conversation") if is_first else None)
-            if self._is_shared and not self._asks and not self._dialect.keeps_history(request):
+            if self._is_shared and not self._asks and not self.is_kept:
                 caller.conversation = None  # nothing is untrusted yet, so the reply's calls need no record
         self._unapplied = transcript, self._firewall.recall_conversation(transcript.calls)
         return self._unapplied[1]

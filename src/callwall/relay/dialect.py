@@ -13,6 +13,7 @@ from callwall.relay.fields import Json, Uninspectable, count_at, text_at
 from callwall.web.sse import KEEP_ALIVE
 
 MAX_CALLS = 4096
+_HELD = "[callwall] The firewall held this call for a reviewer, and it did not run."
 UNLIMITED_USES = 2  # an allowance, for a hosted tool whose uses the API cannot limit
 # The list that holds a tool's entry, or the object that has it as a key. None: the tool cannot be taken out.
 Home = list[Any] | Json | None
@@ -98,6 +99,7 @@ class Reader(ABC, Generic[AnyCall]):
         self.tier: str | None = None  # the service tier, where the reply states it apart from its usage
         self.fees: dict[str, int] = {}  # uses of hosted tools that are billed and are not in the usage
         self.id = self.turn = ""  # the reply's own id, and that of the history which the provider keeps of it
+        self.is_kept = False  # the request asked the provider to keep it, which not every reply says
         self.hosted: dict[tuple[str, str], None] = {}  # the id and name of each use of a provider-run tool
         self.written = 0  # characters that the model has produced, for when no usage comes
 
@@ -136,7 +138,12 @@ class Reader(ABC, Generic[AnyCall]):
 
     def unanswered(self, held: Sequence[AnyCall] = ()) -> tuple[str, list[Json]]:
         """The reply's id and a result for each withheld call, where the provider keeps the turn and expects them."""
-        return "", []
+        withheld = {call: call.notice for call in self.calls if call.notice} | dict.fromkeys(held, _HELD)
+        return self.turn, [self.error_for(call, text) for call, text in withheld.items() if self.turn]
+
+    def error_for(self, call: AnyCall, text: str) -> Json:
+        """What a client would send back had it declined the call itself."""
+        raise NotImplementedError
 
     def add(self, call: AnyCall) -> AnyCall:
         if len(self.calls) >= MAX_CALLS:
@@ -223,6 +230,10 @@ class Dialect(ABC):
     def earlier_turn(self, request: Json) -> str | None:
         """The id of the history, kept by the provider, that this request continues."""
         return None
+
+    def go_on_from(self, request: Json, turn: str) -> None:
+        """Makes the request continue that history instead."""
+        request["previous_response_id"] = turn
 
     def keeps_history(self, request: Json) -> bool:
         """Whether a later request could continue this one without sending it again."""

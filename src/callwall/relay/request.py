@@ -167,8 +167,8 @@ class RelayedRequest:
             self._conversation.apply_again(request)
             self._point_to_turn(request)
             await self._mend(request)
+            judge = self._judge_of(request)  # while the request still names the tools that a thread keeps
             continuation.extend(request, [*continuation.added, turn])
-            judge = self._judge_of(request)
             body = write_json(request)
             await self._ask(judge, bill, write_json(request) if await self._open(judge, bill, request, body) else body)
             if bill.running:
@@ -228,9 +228,10 @@ class RelayedRequest:
         return judge, write_json(request) if changed else self._body
 
     def _point_to_turn(self, request: Json) -> bool:
-        if moved := self._earlier_turn != self._dialect.earlier_turn(request):
-            request["previous_response_id"] = self._earlier_turn
-        return moved
+        if not self._earlier_turn or self._earlier_turn == self._dialect.earlier_turn(request):
+            return False
+        self._dialect.go_on_from(request, self._earlier_turn)
+        return True
 
     async def _mend(self, request: Json) -> bool:
         """Makes the history valid after withheld calls. Whether the request was changed."""

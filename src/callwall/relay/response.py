@@ -67,6 +67,7 @@ class RelayedResponse:
         """`exhausted` says that `source` has no more, which spares a last, empty write."""
         chunk = await _start_of(source)
         reply = self.reply = open_reply(self._dialect, chunk, hide_usage=self._hide_usage)
+        reply.reader.is_kept = self._conversation.is_kept
         # An approval is used once, so the calls of a held reply go together or not at all.
         # Nor is it known before its end whether the model is to be asked again, or has used a provider-run tool.
         hosts = any(tool.provider_run for tool in self._judge.offered)

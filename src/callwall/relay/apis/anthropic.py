@@ -93,6 +93,7 @@ class AnthropicReader(Reader[AnthropicCall]):
 
     def read_whole(self, reply: Json) -> None:
         self.note_usage(reply.get("model"), reply.get("usage"), final=bool(reply.get("stop_reason")))
+        self.id = self.turn = text_at(reply, "id") if self.is_kept else ""
         if self._blocks:
             raise Uninspectable("a second message starts inside the first")
         for block in objects_at(reply, "content"):
@@ -192,6 +193,9 @@ class AnthropicReader(Reader[AnthropicCall]):
             return [{**event, "index": self.moved(event["index"])}]
         return [event] if self._correct_ending(object_at(event, "delta")) else None
 
+    def error_for(self, call: AnthropicCall, text: str) -> Json:
+        return {"type": "tool_result", "tool_use_id": call.id, "content": text, "is_error": True}
+
     def _correct_ending(self, message: Json) -> bool:
         if message.get("stop_reason") != "tool_use" or any(call.notice is None for call in self.calls):
             return False
@@ -276,6 +280,20 @@ class Anthropic(Dialect):
     def stored_context(self, request: Json) -> str | None:
         thread = object_at(request, "thread")
         return "thread" if thread and thread.get("type") != "create" else None  # its size is never known
+
+    def keeps_history(self, request: Json) -> bool:
+        return bool(request.get("thread"))
+
+    def earlier_turn(self, request: Json) -> str | None:
+        return text_at(object_at(request, "thread"), "previous_message_id") or None
+
+    def go_on_from(self, request: Json, turn: str) -> None:
+        request["thread"] = {"type": "continue", "previous_message_id": turn}
+
+    def mend_history(self, request: Json, results: list[Json]) -> bool:
+        if results:  # the provider joins messages of one role, and wants results first
+            request["messages"] = [{"role": "user", "content": results}, *objects_at(request, "messages")]
+        return bool(results)
 
     def session(self, request: Json) -> str | None:
         user = object_at(request, "metadata").get("user_id")

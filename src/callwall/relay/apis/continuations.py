@@ -7,7 +7,7 @@ from callwall.relay.apis.anthropic import Anthropic, AnthropicReader
 from callwall.relay.apis.chat import LEGACY, Chat, ChatReader
 from callwall.relay.apis.gemini import Gemini, GeminiReader, is_call, repeated, spelling
 from callwall.relay.apis.responses import Responses, input_items, is_reasoning
-from callwall.relay.apis.responses_items import NOTICE_PREFIX, is_client_call, notice_item, result_item
+from callwall.relay.apis.responses_items import NOTICE_PREFIX, is_client_call, notice_item
 from callwall.relay.apis.responses_reply import ResponsesReader, item_events
 from callwall.relay.continuation import Continuation, Round
 from callwall.relay.dialect import Dialect
@@ -99,7 +99,7 @@ class ResponsesContinuation(Continuation[ResponsesReader]):
     def turn(self, cut: Round[ResponsesReader]) -> list[Json]:
         last = cut.payloads[0] if cut.sent is None else object_at(cut.payloads[-1], "response")
         done = [object_at(one, "item") for one in cut.payloads if one.get("type") == "response.output_item.done"]
-        errors = [result_item(call.item, call.notice or "") for call in cut.reader.calls]
+        errors = [cut.reader.error_for(call, call.notice or "") for call in cut.reader.calls]
         return [*(done or objects_at(last, "output")), *errors]
 
     def extend(self, request: Json, added: list[list[Json]]) -> None:
@@ -166,10 +166,7 @@ class AnthropicContinuation(Continuation[AnthropicReader]):
         self._indexes: dict[int | None, int] = {}
         self._usage: Json = {}
         self._container: Any = None
-
-    @staticmethod
-    def is_possible(request: Json) -> bool:
-        return not request.get("thread")
+        self._thread = ""
 
     def turn(self, cut: Round[AnthropicReader]) -> list[Json]:
         blocks: list[Json] = []
@@ -191,14 +188,16 @@ class AnthropicContinuation(Continuation[AnthropicReader]):
             by_index[index]["input"] = as_object("".join(pieces)) or by_index[index].get("input") or {}
         said = [block for block in blocks if block.get("type") != "text" or text_at(block, "text").strip()]
         said.sort(key=lambda block: block.get("type") == "tool_use")  # nothing may part a call from its result
-        errors = [
-            {"type": "tool_result", "tool_use_id": call.id, "content": call.notice, "is_error": True}
-            for call in cut.reader.calls
-        ]
+        errors = [cut.reader.error_for(call, call.notice or "") for call in cut.reader.calls]
+        self._thread = cut.reader.turn
         return [{"role": "assistant", "content": said}, {"role": "user", "content": errors}]
 
     def extend(self, request: Json, added: list[list[Json]]) -> None:
         request["messages"] = [*objects_at(request, "messages"), *chain(*added)]
+        if self._thread:  # it has all but the latest errors
+            request.update(messages=added[-1][1:], thread={"type": "continue", "previous_message_id": self._thread})
+            request.pop("system", None)
+            request.pop("tools", None)
         if self._container and not request.get("container"):  # a script there waits for the result
             request["container"] = self._container
 

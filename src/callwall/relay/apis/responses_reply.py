@@ -26,7 +26,6 @@ from callwall.relay.fields import Json, Uninspectable, index_at, object_at, obje
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
 _PIECES = {"function_call": "response.function_call_arguments", "custom_tool_call": "response.custom_tool_call_input"}
 _CLIENT_PIECES = (*_PIECES.values(), "response.apply_patch_call_operation_diff")
-_HELD = "[callwall] The firewall held this call for a reviewer, and it did not run."
 _TEXT_KEYS = ("arguments", "input", "command", "diff")
 
 
@@ -290,6 +289,5 @@ class ResponsesReader(Reader[ResponsesCall]):
         response = {"id": self.id, "object": "response", "status": "failed", "output": [], "error": problem.as_json()}
         return {"type": "response.failed", "response": response}
 
-    def unanswered(self, held: Sequence[ResponsesCall] = ()) -> tuple[str, list[Json]]:
-        withheld = {call: call.notice for call in self.calls if call.notice} | dict.fromkeys(held, _HELD)
-        return self.turn, [result_item(call.item, text) for call, text in withheld.items()]
+    def error_for(self, call: ResponsesCall, text: str) -> Json:
+        return result_item(call.item, text)
