@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from typing import get_args
 
 import jsonschema_rs
 import pytest
@@ -17,7 +18,7 @@ from callwall.policy.load.documents import read_document
 from callwall.store import now, open_store
 from callwall.store.audit.ocsf import VERSION
 from callwall.store.audit.retention import prune_log
-from callwall.store.log.events import Event
+from callwall.store.log.events import Event, Kind
 from tests.support.management import deployed, judged
 from tests.support.server import CALLWALL
 
@@ -75,7 +76,8 @@ def test_ocsf_fits_the_published_schema_and_takes_no_claim_for_an_identity(log):
     store, _ = log
     with store.write() as tx:
         chain = store.chain(tx, "default")
-        chain.append(Event(now(), "spend", "key_1", cost=-5))
+        for kind in get_args(Kind):
+            chain.append(Event(now(), kind, "key_1", cost=-5))
         chain.append(Event(now(), "hold", "local", action="hold.expired"))
         chain.save()
     published = get_ocsf_schema(version=VERSION)

@@ -104,7 +104,7 @@ class Node:
         background.spawn(self.keys.books.run())
         background.spawn(self._each_second())
         if self.options.policy:
-            background.spawn(follow_policy_file(self.service.store, self.options.policy))
+            background.spawn(follow_policy_file(self.service.store, self.options.policy, self.options.url))
 
     async def _each_second(self) -> None:
         supervisor = multiprocessing.parent_process()

@@ -25,8 +25,10 @@ _CONTROLS = {
     "sanitize": (4, "Modified", 11, "Corrected"),
     "pending_approval": (_OTHER, "Held", 14, "Delayed"),
     "deny": (2, "Denied", 2, "Blocked"),
+    "hold.opened": (_OTHER, "Held", 14, "Delayed"),
     "hold.approved": (1, "Allowed", 8, "Approved"),
     "hold.rejected": (2, "Denied", 25, "Rejected"),
+    "hold.used": (1, "Allowed", 1, "Allowed"),
     "hold.expired": (2, "Denied", _OTHER, "Expired"),
 }
 _CONTROL_FIELDS = ("action_id", "action", "disposition_id", "disposition")
@@ -40,7 +42,7 @@ def as_ocsf(event: Event) -> dict[str, Any]:
     fields, activity = event.as_json(), _ACTIVITIES[event.kind]
     severity_id, severity = _SEVERITIES.get(event.severity, (_OTHER, event.severity))
     control = _CONTROLS.get(event.action if event.kind == "hold" else event.verdict, ())
-    by_caller = event.kind in ("decision", "spend")
+    by_caller = event.kind in ("decision", "spend") or event.action == "hold.opened"
     user = event.person if by_caller else event.author
     # A name that the caller merely claims must not pass for an identity, so it stays under `unmapped`.
     agent = event.agent if by_caller and not event.claimed else ""
