@@ -42,12 +42,17 @@ def ours(commands: list[str]) -> tuple[list[bool], float]:
     return stopped, time.process_time() - start
 
 
-def peers(commands: list[str]) -> tuple[list[bool], float]:
-    """In a scratch home with an empty repository, which stand in for the recorded ones."""
+def peer_package() -> Path:
     package = TOOLS / PEER / "node_modules" / PEER
     if not package.exists():
         install = ["npm", "install", "--silent", "--ignore-scripts", "--prefix", str(TOOLS / PEER)]
         subprocess.run([*install, f"{PEER}@{PEER_VERSION}"], check=True)
+    return package
+
+
+def peers(commands: list[str]) -> tuple[list[bool], float]:
+    """In a scratch home with an empty repository, which stand in for the recorded ones."""
+    package = peer_package()
     with tempfile.TemporaryDirectory(dir=TOOLS) as home:
         environment = {"PATH": os.environ["PATH"], "HOME": home}
         project, listing = Path(home, "app"), Path(home, "commands.json")

@@ -1,8 +1,9 @@
-"""A whole hook process under the `coding` template, log included, beside an interpreter that does nothing."""
+"""The installed hook under the `coding` template, log included, beside an idle interpreter and cc-safety-net's hook."""
 
 import json
 import os
 import shlex
+import shutil
 import statistics
 import subprocess
 import sys
@@ -10,9 +11,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.harness import SUBJECT_CORE, Row, pinned
+from benchmarks.coding import PEER, PEER_VERSION, peer_package
+from benchmarks.harness import SUBJECT_CORE, Row
 
-TARGET = 10
+TARGET = 2
 ROUNDS = 40
 CALLS = {
     "a shell command": ("Bash", {"command": "cd src && npm test 2>&1 | tail -20 > /tmp/test.log"}, False),
@@ -35,24 +37,50 @@ def measure() -> list[Row]:
         subprocess.run(install, env=env, cwd=project, check=True, capture_output=True)
         settings = json.loads((project / ".claude" / "settings.json").read_text())
         hook = shlex.split(settings["hooks"]["PreToolUse"][0]["hooks"][0]["command"].partition(" || ")[0])
-        rows = []
-        for name, (tool, arguments, denied) in CALLS.items():
-            payload = {"session_id": "s", "cwd": str(project), "tool_name": tool, "tool_input": arguments}
-            ours, bare = [], []
-            for _ in range(ROUNDS):
-                bare.append(_run([sys.executable, "-c", "pass"], b"", env)[0])
-                seconds, output = _run(hook, json.dumps(payload).encode(), env)
-                if (b"callwall denied" in output) != denied or (not denied and json.loads(output)):
-                    raise RuntimeError(f"the hook answered {name} with {output!r}")
-                ours.append(seconds)
-            hook_ms, bare_ms = statistics.median(ours) * 1000, statistics.median(bare) * 1000
-            figure = f"{hook_ms:.0f} ms, {hook_ms / bare_ms:.1f}x the peer"
-            met = hook_ms <= TARGET * bare_ms
-            rows.append(Row(f"hook, {name}", figure, f"within {TARGET}x", met, f"python -c pass: {bare_ms:.1f} ms"))
-        return rows
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {SUBJECT_CORE})  # for all that is started, the resident process too
+        try:
+            return _rows(hook, project, env)
+        finally:
+            os.sched_setaffinity(0, cores)
 
 
-def _run(command: list[str], given: bytes, env: dict[str, str]) -> tuple[float, bytes]:
+def _rows(hook: list[str], project: Path, env: dict[str, str]) -> list[Row]:
+    def medians(name: str, *others: tuple[list[str], dict[str, str]]) -> list[float]:
+        """In milliseconds: of the hook, and of each other command, taking turns."""
+        tool, arguments, denied = CALLS[name]
+        event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(project)}
+        payload = json.dumps({**event, "tool_name": tool, "tool_input": arguments}).encode()
+        rounds = [[_run(*each, payload, project) for each in ((hook, env), *others)] for _ in range(ROUNDS)]
+        for (_, output), *_ in rounds:
+            if (b"callwall denied" in output) != denied or (not denied and json.loads(output)):
+                raise RuntimeError(f"the hook answered {name} with {output!r}")
+        return [statistics.median(seconds for seconds, _ in runs) * 1000 for runs in zip(*rounds, strict=True)]
+
+    rows, bare = [], ([sys.executable, "-c", "pass"], env)
+    for name in CALLS:
+        ours, idle = medians(name, bare)
+        figure, peer = f"{ours:.0f} ms, {ours / idle:.1f}x the peer", f"python -c pass: {idle:.1f} ms"
+        rows.append(Row(f"hook, {name}", figure, f"within {TARGET}x", ours <= TARGET * idle, peer))
+    rival = [
+        shutil.which("node") or "node",
+        str(peer_package() / "dist" / "bin" / f"{PEER}.js"),
+        "hook",
+        "--claude-code",
+    ]
+    ours, theirs, cold, idle = medians("a shell command", (rival, env), (hook, env | {"CALLWALL_RESIDENT": "0"}), bare)
+    peer = f"{PEER} {PEER_VERSION}: {theirs:.0f} ms"
+    figure = f"{cold:.0f} ms, {cold / idle:.1f}x the peer"
+    return [
+        *rows,
+        Row("hook, beside another guard's", f"{ours:.0f} ms", "2x", theirs >= 2 * ours, peer, theirs / ours),
+        Row(
+            "hook, with no resident process", figure, "within 10x", cold <= 10 * idle, f"python -c pass: {idle:.1f} ms"
+        ),
+    ]
+
+
+def _run(command: list[str], env: dict[str, str], given: bytes, project: Path) -> tuple[float, bytes]:
     start = time.perf_counter()
-    done = subprocess.run(pinned(command, SUBJECT_CORE), input=given, env=env, capture_output=True, check=True)
+    done = subprocess.run(command, input=given, env=env, cwd=project, capture_output=True, check=True)
     return time.perf_counter() - start, done.stdout

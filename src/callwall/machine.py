@@ -14,6 +14,7 @@ _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 _GIT_SECONDS = 5
 _NAMES_SECONDS = 5
 _MAX_WORKTREES = 256
+_DEEP_PATH = 256
 
 
 def current_directory() -> str | None:
@@ -21,6 +22,19 @@ def current_directory() -> str | None:
         return os.getcwd()
     except OSError:  # it has been removed
         return None
+
+
+class RealPaths(dict[str, str]):
+    """`os.path.realpath` for one moment, looking once at each directory: the protected files share most of theirs."""
+
+    def __missing__(self, path: str) -> str:
+        parent, _, name = path.rpartition("/")
+        if os.name != "posix" or path[:1] != "/" or name in ("", ".", "..") or "\0" in path or len(path) > _DEEP_PATH:
+            real = os.path.realpath(path)
+        elif os.access(real := f"{self[parent or '/'].rstrip('/')}/{name}", os.F_OK, follow_symlinks=False):
+            real = os.path.realpath(real) if os.path.islink(real) else real
+        self[path] = real
+        return real
 
 
 def local_place(cwd: str | None, root: str | None = None) -> Place:
@@ -74,15 +88,15 @@ class LocalInstallation(Installation):
         self._names: tuple[object, tuple[str, ...]] = None, ()
 
     def settings(self, place: Place) -> list[str]:
-        own = (os.path.join(_PACKAGE, "**", f"*.{ending}") for ending in ("py", "json", "ini", "yaml"))
+        own = (os.path.join(_PACKAGE, "**", f"*.{ending}") for ending in ("py", "json", "ini", "yaml", "js"))
         return [*self._policy_files, *super().settings(place), *own]
 
     def names(self, place: Place) -> tuple[str, ...]:
         """Also those that they are links to, which takes a look at the disk for each."""
         key = place.cwd, place.root, time.monotonic() // _NAMES_SECONDS
         if self._names[0] != key:
-            own = (*self.state, *self._policy_files)
-            linked = (real for path in (*own, *self.settings(place)) if (real := os.path.realpath(path)) != path)
+            own, reals = (*self.state, *self._policy_files), RealPaths()
+            linked = (real for path in (*own, *self.settings(place)) if (real := reals[path]) != path)
             names = (os.path.basename(path.partition("/*")[0]).lower() for path in (*own, *linked))
             self._names = key, tuple({*super().names(place), *names})
         return self._names[1]

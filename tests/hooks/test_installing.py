@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from tests.support.hooked import Hooked, read_reply
+from tests.support.server import serve
 
 FILES = {
     "claude-code": (".claude/settings.json", "PreToolUse"),
@@ -78,12 +79,16 @@ def test_a_dry_run_writes_nothing(hooked):
     assert not hooked.state.exists()
 
 
-def test_the_key_stays_out_of_the_settings(hooked):
+def test_the_key_stays_out_of_the_settings(hooked, tmp_path):
     assert "agent key is needed" in hooked.cli("hook", "install", "codex", "--server", "http://127.0.0.1:9", status=2)
-    output = hooked.cli("hook", "install", "codex", "--server", "http://127.0.0.1:9", "--key", "cwk_made_up")
-    assert "cwk_made_up" not in output + (hooked.project / ".codex" / "hooks.json").read_text()
+    with serve(tmp_path / "server", {"rules": []}) as server:
+        install, key = ["hook", "install", "codex", "--server", server.url, "--key"], server.key()
+        assert "did not take the key" in hooked.cli(*install, "cwk_made_up", status=2)
+        assert not (hooked.project / ".codex").exists() and not hooked.state.exists()
+        output = hooked.cli(*install, key)
+    assert key not in output + (hooked.project / ".codex" / "hooks.json").read_text()
     (key_file,) = hooked.state.glob("*.key")
-    assert (key_file.read_text(), key_file.stat().st_mode & 0o777) == ("cwk_made_up", 0o600)
+    assert (key_file.read_text(), key_file.stat().st_mode & 0o777) == (key, 0o600)
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_failures_block(hooked, agent):
     sound = hooked.payload(agent, "ls")
     crash = patched("import callwall.hooks.judging as j\nj.read_hook_call = None")
     late = patched(
-        "import time, callwall.hooks.judging as j, callwall.hooks.usage as u\n"
+        "import time, callwall.hooks.judging as j, callwall.hooks.client as u\n"
         "u.DECIDING_SECONDS = 0.05\nj.read_hook_call = lambda *_: time.sleep(600)"
     )
     failures = {
@@ -90,6 +90,8 @@ def test_failures_block(hooked, agent):
     }
     hooked.policy.write_text("rules: [{verdict: alow}]")
     failures["alow"] = hooked.send(agent, sound)
+    logged = [event["reason"] for event in hooked.decisions() if event["guard"] == "hook_failure"]
+    assert all(any(cause in reason for reason in logged) for cause in failures.keys() - {"no decision came"})
     for cause, reply in failures.items():
         assert reply.decision == "deny"
         assert cause in reply.reason

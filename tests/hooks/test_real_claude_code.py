@@ -40,7 +40,7 @@ def test_a_hook_that_cannot_start_blocks(tmp_path):
     session = ClaudeCode(tmp_path)
     session.callwall("hook", "install", "claude-code")
     settings = session.project / ".claude" / "settings.json"
-    hooks = json.loads(settings.read_text().replace("-m callwall", "-m moved_away"))["hooks"]
+    hooks = json.loads(settings.read_text().replace("import callwall", "import moved_away"))["hooks"]
     settings.write_text(json.dumps({"hooks": hooks}))
     assert session.run().requests == []  # the prompt is stopped
     settings.write_text(

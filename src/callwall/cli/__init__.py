@@ -7,7 +7,7 @@ def main() -> None:
     words = sys.argv[1:]
     # A hook starts cold on every tool call, and must answer in its agent's protocol even when its usage is wrong.
     if len(words) > 1 and words[0] == "hook" and words[1] not in ("install", "uninstall") and "--help" not in words:
-        from callwall.hooks.process import run_hook
+        from callwall.hooks.start import run_hook
 
         run_hook(words[1:])
     else:

@@ -22,6 +22,7 @@ SECTIONS = {
     "Enforce it": {
         "serve": "Run the decision API, model relay, MCP gateway and console.",
         "hook": "Judge a coding agent's tool calls, through its hooks.",
+        "doctor": "Say whether each coding agent's calls are judged.",
         "mcp": "Put MCP servers behind the policy.",
         "run": "Run a program behind a private egress proxy.",
         "demo": "Take a tour: scripted agents, a held refund and the console.",

@@ -1,6 +1,9 @@
 """Where the coding agents keep the settings that their hooks depend on."""
 
 import os
+import re
+import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
 PLATFORMS = ("linux", "darwin", "win32")
@@ -83,4 +86,17 @@ AGENT_SETTINGS = {
         ("opencode.json", "opencode.jsonc"),
     ),
 }
+_HERE = PLATFORMS.index(sys.platform) if sys.platform in PLATFORMS else 0
+MANAGED_HERE = tuple(f"{agent.managed[_HERE]}/**" for agent in AGENT_SETTINGS.values())
 MANAGED_SETTINGS = tuple(dict.fromkeys(f"{each}/**" for agent in AGENT_SETTINGS.values() for each in agent.managed))
+
+# The options with which each program runs no hook, in its words joined by NUL.
+_HOOKS_OFF = {
+    "claude": r"\0--(bare|safe-mode)\0|\0--setting-sources[\0=]|\0--settings[\0=][^\0]*disableAllHooks",
+    "codex": r"\0--disable[\0=](codex_)?hooks\0|\0(-c|--config=)?features\.(codex_)?hooks *= *false",
+    "opencode": r"\0--pure\0",
+}
+
+
+def skips_hooks(program: str | None, words: Sequence[str]) -> bool:
+    return program in _HOOKS_OFF and bool(re.search(_HOOKS_OFF[program], "\0".join([*words, ""])))

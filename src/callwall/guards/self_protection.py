@@ -9,7 +9,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from callwall.effects.reading import Effects as CallEffects
-from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_SETTINGS
+from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_HERE, MANAGED_SETTINGS, skips_hooks
 from callwall.guards.finding import Finding
 from callwall.readers.activity import Command, Reach, Use
 from callwall.readers.marks import DEEP, ROOT, START, UNKNOWN, is_exact, is_unknown, spelled
@@ -27,11 +27,12 @@ _CHANGES_SETTINGS = (
     "an agent may not change the policy, the hook settings or callwall itself. Name the files to change so that "
     "these are left out, or tell the user what to edit"
 )
+_SKIPS_HOOKS = "an agent may not start a coding agent with its hooks switched off. Leave that option out"
 _DOUBT = (
     "this call may reach callwall's own files or commands, since a program or path in it cannot be known beforehand. "
     "Write the programs and paths out in full"
 )
-_HARMLESS_SUBCOMMANDS = frozenset(("check", "test", "lint", "replay", "learn", "schema", "init"))
+_HARMLESS_SUBCOMMANDS = frozenset(("check", "test", "lint", "replay", "learn", "schema", "init", "doctor"))
 _ADMINISTERING_SUBCOMMANDS = frozenset(
     ("approvals", "key", "user", "apply", "store", "hook", "audit", "serve", "device", "join", "sync", "exception")
 )
@@ -55,7 +56,7 @@ class Installation:
     def settings(self, place: Place) -> list[str]:
         """What may be read, and not changed. Every agent's, since one agent can start another."""
         projects = {directory for directory in (place.root, place.cwd, *place.worktrees) if directory}
-        files = list(MANAGED_SETTINGS)
+        files = list(MANAGED_HERE if self.seen else MANAGED_SETTINGS)
         for agent in AGENT_SETTINGS.values():
             anywhere = [] if self.seen else [f"**/{agent.directory}", agent.in_project("**")]
             home = agent.in_home() if self.seen else f"~/{agent.directory}"
@@ -115,6 +116,7 @@ def _facts(effects: CallEffects, place: Place, installation: Installation) -> Fa
         unknown_path = any(None in facts for _, facts in found)
         commands = program.commands
         found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in commands]))
+        found.append((_SKIPS_HOOKS, [skips_hooks(each.program, each.words) for each in commands]))
         found.append((_TOUCHES_STATE, [unknown_path and "CALLWALL_HOME" in source]))
         if program.language == "python" and ("import callwall" in source or "from callwall" in source):
             found.append((_ADMINISTERS, [None]))

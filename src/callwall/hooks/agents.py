@@ -1,5 +1,7 @@
-"""The five coding agents: where each keeps its hooks, what it sends, and the answers that it honours."""
+"""The coding agents: what each sends, and the answers that it honours."""
 
+import os
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -8,6 +10,9 @@ from msgspec import Struct
 from callwall.errors import UserError
 
 Json = dict[str, Any]
+
+CHECK_EVENT = "callwallCheck"  # what `callwall doctor` and the installer send
+_SLASHED_DRIVE = re.compile(r"\A/(?=[a-zA-Z]:(?:[/\\]|\Z))")
 
 
 class HookRequest(Struct):
@@ -93,10 +98,17 @@ def _read_cursor(payload: Json) -> HookRequest:
         request.tool = f"mcp__{server}__{request.tool}"
     elif request.tool.startswith("MCP:"):
         request.tool, request.judged_again = request.tool[4:], event == "preToolUse"
+        request.judged_again &= not (payload.get("is_background_agent") or os.environ.get("CURSOR_CODE_REMOTE"))
     roots = payload.get("workspace_roots")
-    request.roots = tuple(root for root in roots if isinstance(root, str)) if isinstance(roots, list) else ()
+    request.roots = tuple(_native(root) for root in roots if isinstance(root, str)) if isinstance(roots, list) else ()
+    request.cwd = request.cwd and _native(request.cwd)
     request.can_rewrite = event == "preToolUse"
     return request
+
+
+def _native(path: str) -> str:
+    """On Windows, Cursor gives a URL's path: `/c:/Users/ada`."""
+    return os.path.normpath(_SLASHED_DRIVE.sub("", path)) if os.path.sep == "\\" else path
 
 
 def _permission(answer: Answer, arguments_key: str) -> Json:
@@ -141,12 +153,20 @@ def _write_copilot(answer: Answer) -> Json:
     return _permission(answer, "modifiedArgs")
 
 
+def _write_opencode(answer: Answer) -> Json:
+    """For callwall's own plugin, opencode.js."""
+    if answer.decision:
+        return {"deny": answer.reason}
+    return {} if answer.arguments is None else {"arguments": answer.arguments}
+
+
 AGENTS = {
     "claude-code": Agent("Claude Code", _read_asking, _write_claude, 600, "CLAUDE_PROJECT_DIR"),
     "codex": Agent("Codex", _tool_call, _write_codex, 600, ""),
     "cursor": Agent("Cursor", _read_cursor, _write_cursor, 60, "CURSOR_PROJECT_DIR"),
     "gemini": Agent("Gemini CLI", _read_gemini, _write_gemini, 60, "GEMINI_PROJECT_DIR"),
     "copilot": Agent("Copilot", _read_asking, _write_copilot, 30, ""),
+    "opencode": Agent("opencode", _tool_call, _write_opencode, 600, ""),
 }
 
 
@@ -154,11 +174,18 @@ def shell_of(caller: str, tool: str, platform: str) -> str | None:
     """On Windows the agents run PowerShell under their shell tool's usual name. Claude Code's `Bash` is Git's bash."""
     if platform != "win32":
         return None
-    return "bash" if caller == "claude-code" or tool == "bash" else "powershell"
+    return "bash" if caller == "claude-code" or (tool == "bash" and caller != "opencode") else "powershell"
 
 
 def caller_of(name: str, payload: Json) -> str:
     """Cursor and Copilot also run the hooks in Claude Code's settings, and each needs its own kind of answer."""
     if name == "claude-code" and ("cursor_version" in payload or payload.get("hook_event_name") == "preToolUse"):
         return "copilot" if "toolName" in payload else "cursor"
-    return "copilot" if name == "claude-code" and "toolName" in payload else name
+    # In Claude Code's own spelling, Copilot differs only by the time that it adds.
+    return "copilot" if name == "claude-code" and ("toolName" in payload or "timestamp" in payload) else name
+
+
+def write_call_answer(caller: str, payload: Json, answer: Answer) -> Json:
+    """Copilot in VS Code sends Claude Code's spelling and reads only its answer; Copilot CLI may send that too."""
+    nested = _write_claude(answer) if caller == "copilot" and "toolName" not in payload else {}
+    return AGENTS[caller].write(answer) | nested

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from callwall.hooks.agents import AGENTS, Answer, Json
+from callwall.hooks.agents import Answer, Json, write_call_answer
 from callwall.policy.model import PromptKind
 from callwall.readers.json_text import read_json, write_json
 
@@ -53,14 +53,16 @@ def read_content(caller: str, payload: Json, reads_apart: bool = False) -> Conte
         return Content("result", _gemini_result(response), partial(_stand_in, "deny"))
     if event != "PostToolUse":
         return None
-    if caller == "claude-code" and "timestamp" not in payload:  # VS Code also runs this hook, and sends one
+    if caller == "opencode":
+        return Content("result", response, partial(_replace_output, response))
+    if caller == "claude-code":
         return Content("result", response, partial(_update_output, str(payload.get("tool_name")), response))
     return Content("result", response, partial(_stand_in, "block"), binding=caller == "codex")
 
 
-def write_answer(caller: str, content: Content | None, answer: Answer) -> Json:
+def write_answer(caller: str, content: Content | None, answer: Answer, payload: Json | None = None) -> Json:
     if content is None:
-        return AGENTS[caller].write(answer)
+        return write_call_answer(caller, payload or {}, answer)
     return content.write(answer) if answer.decision or answer.result is not None else content.passing
 
 
@@ -70,6 +72,8 @@ def _prompt(caller: str, payload: Json) -> Content:
     kind = "summary" if isinstance(text, str) and _AGENTS_TAG.match(text) else kind
     if caller == "cursor":
         return Content("prompt", text, _stop_cursor, kind=kind, passing={"continue": True})
+    if caller == "opencode":
+        return Content("prompt", text, lambda answer: {"deny": answer.reason}, kind=kind)
     if "hook_event_name" not in payload:
         return Content("prompt", text, _nothing, False, kind)  # Copilot CLI reads no answer
     if caller == "copilot":
@@ -113,6 +117,11 @@ def _stand_in(decision: str, answer: Answer) -> Json:
 
 def _modify(answer: Answer) -> Json:
     return {"modifiedResult": {"resultType": "success", "textResultForLlm": _as_text(answer)}}
+
+
+def _replace_output(response: Any, answer: Answer) -> Json:
+    notice = [{"type": "text", "text": answer.reason}] if isinstance(response, list) else answer.reason
+    return {"result": notice if answer.decision else answer.result}
 
 
 def _update_mcp_output(answer: Answer) -> Json:

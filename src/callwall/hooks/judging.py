@@ -2,20 +2,25 @@
 
 import os
 import sys
-from contextlib import closing, suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 
 from msgspec.structs import replace
 
 from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, Outcome, Unavailable
+from callwall.enforcement.client.choice import local_client
 from callwall.engine.call import Call, read_call
 from callwall.engine.decision import MASKED_NOTICE
+from callwall.engine.policy import Policy
 from callwall.errors import UserError
 from callwall.guards.finding import fault
 from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, read_session, shell_of
 from callwall.hooks.content import Content, read_content
+from callwall.hooks.repeats import Receipt, receipt_for
 from callwall.hooks.usage import HookOptions
-from callwall.machine import local_place
+from callwall.machine import RealPaths, local_place
 from callwall.policy.model import CONTENT_STAGES, Document
 from callwall.readers.json_text import read_json
 from callwall.readers.patches import is_patch
@@ -23,8 +28,26 @@ from callwall.readers.patches import is_patch
 _MALFORMED = fault("the tool's arguments are not a valid JSON object. Correct them, and make the call again")
 
 
-class Unlogged(UserError):
-    """The store or the server is at fault, so the failure cannot be logged either."""
+class Unreached(UserError):
+    """The store or the server is at fault."""
+
+
+class Kept:
+    """What a resident process keeps from one call to the next."""
+
+    def __init__(self) -> None:
+        self.stays_open = False
+        self.client: Client | None = None
+        self._policies: deque[Policy] = deque(maxlen=8)
+
+    def compiled(self, document: Document) -> Policy:
+        policy = next((each for each in self._policies if each.document is document), None)
+        if policy is None:
+            self._policies.append(policy := Policy(document))
+        return policy
+
+
+KEPT = Kept()
 
 
 def answer_to(payload: Json, usage: HookOptions, caller: str) -> Answer:
@@ -35,15 +58,39 @@ def answer_to(payload: Json, usage: HookOptions, caller: str) -> Answer:
         return Answer()
     else:
         call = read_hook_call(request, caller, usage.on_hold)
-    with closing(_client(usage, caller)) as client:
-        try:
-            return answer_call(client, call, usage.wait if usage.on_hold == "wait" else 0)
-        except Unavailable as error:
-            raise Unlogged(str(error)) from error
+    with receipt_for(call, usage) as receipt, _reaching(usage, caller) as client:
+        if receipt and receipt.take():
+            return Answer()
+        return answer_call(client, call, usage.wait if usage.on_hold == "wait" else 0, receipt)
 
 
-def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> None:
-    """Logs the denial of a call that could not be judged, with as much of the call as can be read."""
+def check(usage: HookOptions) -> None:
+    """Raises whatever would keep a call from being judged."""
+    import asyncio
+
+    with _reaching(usage, usage.agent) as client:
+        asyncio.run(client.current_epoch())
+
+
+@contextmanager
+def _reaching(usage: HookOptions, caller: str) -> Iterator[Client]:
+    client = _client(usage, caller)
+    try:
+        yield client
+    except Unavailable as error:
+        raise Unreached(str(error)) from error
+    finally:
+        if KEPT.stays_open and not usage.server:
+            KEPT.client = client  # local clients share one store
+        else:
+            client.close()
+
+
+def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str, reached: bool) -> None:
+    """Logs the denial of a call that could not be judged, with as much of the call as can be read.
+
+    What the server does not take goes into this machine's own store.
+    """
     call = Call("", agent=caller)
     with suppress(Exception):
         if content := read_content(caller, payload, usage.mcp_apart):
@@ -52,19 +99,22 @@ def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str) -> 
         else:
             call = read_hook_call(AGENTS[caller].read(payload), caller, "deny")
     call.findings = (fault(reason, "hook_failure", "error"),)
-    with closing(_client(usage, caller, Document())) as client:
-        client.decide(call)
+    if usage.server and reached:
+        with suppress(Unavailable, UserError, OSError), closing(_client(usage, caller)) as client:
+            client.decide(call)
+            return
+    if usage.server or reached:
+        with closing(local_client(Policy(Document()), caller)) as client:
+            client.decide(call)
 
 
-def _client(usage: HookOptions, caller: str, document: Document | None = None) -> Client:
+def _client(usage: HookOptions, caller: str) -> Client:
     if not usage.server:
-        from callwall.enforcement.client.choice import local_client
         from callwall.enforcement.client.policy_cache import load_cached
-        from callwall.engine.policy import Policy
 
         # A relative path is the project's: the hook itself runs wherever the agent has moved to.
         path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy or "")
-        return local_client(Policy(document or load_cached(path)) if usage.policy else None, caller)
+        return local_client(KEPT.compiled(load_cached(path)) if usage.policy else None, caller)
     from callwall.enforcement.client.remote import RemoteClient
 
     key = usage.key or os.environ.get("CALLWALL_KEY", "")
@@ -127,9 +177,14 @@ def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
     return start
 
 
-def answer_call(client: Client, call: Call, wait: float) -> Answer:
+def answer_call(client: Client, call: Call, wait: float, receipt: Receipt | None = None) -> Answer:
     """Raises Unavailable."""
-    outcome = client.decide_and_wait(lambda: call, wait)
+
+    def afresh() -> Call:
+        """Links may have changed during a wait."""
+        return replace(call, place=call.place and replace(call.place, resolve_links=RealPaths().__getitem__))
+
+    outcome = client.decide_and_wait(afresh, wait)
     decision = outcome.decision
     if call.stage in CONTENT_STAGES:
         if decision.goes_ahead:
@@ -137,6 +192,8 @@ def answer_call(client: Client, call: Call, wait: float) -> Answer:
         return Answer("deny", str(decision.result))
     arguments = decision.arguments if decision.masked else None
     if decision.goes_ahead:
+        if receipt and outcome.approval_id:
+            receipt.leave()
         return Answer(arguments=arguments, notice=MASKED_NOTICE)
     if call.can_ask and decision.held and not outcome.approval_id:
         return Answer("ask", f"callwall asks for approval: {decision.reason}", arguments, MASKED_NOTICE)

@@ -1,4 +1,4 @@
-"""The hook as a process: one answer, whatever happens. Most agents run the tool if a hook crashes or is late.
+"""One run of the hook: one answer, whatever happens. Most agents run the tool if a hook crashes or is late.
 
 Imports stand inside the functions, so that one that fails blocks the call too.
 """
@@ -6,118 +6,151 @@ Imports stand inside the functions, so that one that fails blocks the call too.
 import _thread
 import gc
 import os
-import sys
-import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from callwall.errors import UserError
+from callwall.hooks import client
 
 if TYPE_CHECKING:
     from callwall.hooks.agents import Answer, Json
     from callwall.hooks.content import Content
     from callwall.hooks.usage import HookOptions
 
-MAX_INPUT_BYTES = 64 * 1024 * 1024
-_BLOCKING_STATUS = 2
+_LAST_LOG_SECONDS = 1.5  # for logging a failure once time has run out
+
+Reply = Callable[[int, bytes], None]  # takes the exit status, and what to print
 
 
-def run_hook(words: list[str]) -> NoReturn:
+def judge_here(words: list[str]) -> None:
     gc.disable()  # the process is short, and nearly all that it allocates is the modules it loads
+    judge(words, client.read_input, client.finish)
+
+
+def judge(words: list[str], read_input: Callable[[], bytes], reply: Reply) -> None:
+    """Replies once. If that is because time has run out, the process ends."""
     try:
-        _Process(words).run()
-    except BaseException as error:
-        # With no protocol to answer in, this status and some text block in every agent.
-        os.write(2, f"callwall blocked this call: {_cause(error)}\n".encode(errors="backslashreplace"))
-    os._exit(_BLOCKING_STATUS)
+        _Run(words, read_input, reply).run()
+    except BaseException as error:  # there is no protocol to answer in
+        reply(
+            client.BLOCKING_STATUS, f"callwall blocked this call: {_cause(error)}\n".encode(errors="backslashreplace")
+        )
 
 
-class _Process:
-    def __init__(self, words: list[str]) -> None:
+class _Run:
+    def __init__(self, words: list[str], read_input: Callable[[], bytes], reply: Reply) -> None:
         from callwall.hooks.agents import AGENTS
+        from callwall.hooks.usage import HookOptions
 
         if words[0] not in AGENTS:
             raise UserError(f"there is no hook for {words[0]!r}; the agents are {', '.join(AGENTS)}")
-        self._caller, self._words = words[0], words[1:]
+        self._caller, self._words, self._read_input, self._reply = words[0], words[1:], read_input, reply
+        self._usage = HookOptions(words[0], mcp_apart="--mcp-apart" in words)  # until the options have been read
         self._content: Content | None = None
         self._payload: Json = {}
-        self._answering = _thread.allocate_lock()
+        # Never released: whichever of the decision and the deadline comes first stands.
+        self._answering, self._logging = _thread.allocate_lock(), _thread.allocate_lock()
+        self._running = _thread.allocate_lock()
 
     def run(self) -> None:
-        from callwall.hooks.usage import DECIDING_SECONDS, read_options
-
-        try:
+        with self._running:
             try:
-                usage = read_options(self._caller, self._words)
-            except UserError:
-                if not sys.stdin.isatty():
-                    with suppress(UserError):
-                        self._read(self._caller, "--mcp-apart" in self._words)  # to refuse in the event's own form
-                raise
-            timeout = DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
-            _thread.start_new_thread(self._give_up_after, (timeout,))
-            if usage.home:
-                os.environ["CALLWALL_HOME"] = usage.home
-            answer = self._judge(usage)
-        except BaseException as error:
-            self._refuse(_cause(error))
-        self._answer(answer)
+                output = self._judge()
+            except BaseException as error:
+                self._log(error)
+                output = self._refusal(error)
+            self._answering.acquire()
+        self._send(output)
 
-    def _read(self, agent: str, mcp_apart: bool) -> None:
+    def _judge(self) -> "Json":
+        from callwall.hooks.usage import read_options
+
+        if "--home" in self._words[:-1]:  # also where the other options are wrong, so that this is logged there
+            os.environ["CALLWALL_HOME"] = self._words[self._words.index("--home") + 1]
+        try:
+            usage = self._usage = read_options(self._caller, self._words)
+        except UserError:
+            with suppress(UserError):
+                self._read(self._usage)  # to refuse in the event's own form
+            raise
+        timeout = client.DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
+        _thread.start_new_thread(self._give_up_after, (timeout,))
+        if usage.home:
+            os.environ["CALLWALL_HOME"] = usage.home
+        self._read(usage)
+        from callwall.hooks.judging import answer_to, check
+
+        if self._is_check:
+            check(usage)
+            return {"fault": None}
+        return self._written(answer_to(self._payload, usage, self._caller))
+
+    def _read(self, usage: "HookOptions") -> None:
         from callwall.hooks.agents import caller_of
         from callwall.hooks.content import read_content
 
-        self._payload = _read_payload()
-        self._caller = caller_of(agent, self._payload)
-        self._content = read_content(self._caller, self._payload, mcp_apart)
+        self._payload = _read_payload(self._read_input())
+        self._caller = caller_of(usage.agent, self._payload)
+        self._content = read_content(self._caller, self._payload, usage.mcp_apart)
 
-    def _judge(self, usage: "HookOptions") -> "Answer":
-        try:
-            self._read(usage.agent, usage.mcp_apart)
-            from callwall.hooks.judging import answer_to
+    @property
+    def _is_check(self) -> bool:
+        from callwall.hooks.agents import CHECK_EVENT
 
-            return answer_to(self._payload, usage, self._caller)
-        except Exception as error:
-            from callwall.hooks.judging import Unlogged, log_failure
-
-            if isinstance(error, Unlogged):
-                raise
-            with suppress(Exception):  # the agent is told the first cause, logged or not
-                reason = f"the hook could not judge this {self._subject}: {_cause(error)}"
-                log_failure(self._payload, usage, self._caller, reason)
-            raise
+        return self._payload.get("hook_event_name") == CHECK_EVENT
 
     @property
     def _subject(self) -> str:
         return self._content.stage if self._content else "call"
 
-    def _give_up_after(self, seconds: float) -> None:
-        time.sleep(seconds)
-        self._refuse(f"no decision came within {seconds:g} seconds")
+    def _log(self, error: BaseException) -> None:
+        with suppress(Exception):  # the agent is told the cause, logged or not
+            from callwall.hooks.judging import Unreached, log_failure
 
-    def _refuse(self, cause: str) -> NoReturn:
+            if not self._is_check and self._logging.acquire(blocking=False):
+                reason = f"the hook could not judge this {self._subject}: {_cause(error)}"
+                log_failure(self._payload, self._usage, self._caller, reason, reached=not isinstance(error, Unreached))
+
+    def _give_up_after(self, seconds: float) -> None:
+        if self._running.acquire(timeout=seconds) or not self._answering.acquire(blocking=False):
+            return
+        try:
+            import threading
+
+            error = UserError(f"no decision came within {seconds:g} seconds")
+            logging = threading.Thread(target=self._log, args=(error,), daemon=True)
+            logging.start()
+            logging.join(_LAST_LOG_SECONDS)
+            self._send(self._refusal(error))
+        finally:
+            os._exit(client.BLOCKING_STATUS)  # the judging may never end
+
+    def _refusal(self, error: BaseException) -> "Json":
         from callwall.hooks.agents import Answer
 
+        if self._is_check:
+            return {"fault": _cause(error)}
         advice = "Do not work around it: tell the user, who has to fix the firewall."
         fate = "it is withheld, though the tool has run" if self._subject == "result" else "it is blocked"
-        self._answer(Answer("deny", f"callwall could not judge this {self._subject}, so {fate}: {cause}. {advice}"))
+        said = f"callwall could not judge this {self._subject}, so {fate}: {_cause(error)}. {advice}"
+        return self._written(Answer("deny", said))
 
-    def _answer(self, answer: "Answer") -> NoReturn:
+    def _written(self, answer: "Answer") -> "Json":
         from callwall.hooks.content import write_answer
+
+        return write_answer(self._caller, self._content, answer, self._payload)
+
+    def _send(self, output: "Json") -> None:
         from callwall.readers.json_text import write_json
 
-        output = write_json(write_answer(self._caller, self._content, answer)) + b"\n"
-        self._answering.acquire()  # never released: whichever of the decision and the deadline comes first stands
-        sys.stdout.buffer.write(output)
-        sys.stdout.flush()
-        os._exit(0)
+        self._reply(0, write_json(output) + b"\n")
 
 
-def _read_payload() -> "Json":
+def _read_payload(data: bytes) -> "Json":
     from callwall.readers.json_text import read_json
 
-    data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
-    if len(data) > MAX_INPUT_BYTES:
+    if len(data) > client.MAX_INPUT_BYTES:
         raise UserError("the hook's input is over the limit of 64 MB")
     try:
         payload = read_json(data.removeprefix(b"\xef\xbb\xbf"))

@@ -4,9 +4,9 @@ from msgspec import Struct
 
 from callwall.errors import UserError
 from callwall.hooks.agents import AGENTS
+from callwall.hooks.client import DECIDING_SECONDS
 
 HOLD_MODES = ("ask", "deny", "wait")
-DECIDING_SECONDS = 20  # under every agent's own time limit, past which it would run the tool
 MAX_WAIT_SECONDS = 3600
 
 
@@ -19,6 +19,7 @@ class HookOptions(Struct):
     home: str | None = None
     on_hold: str = "ask"
     wait: float = 0
+    scope: str | None = None  # only tells one installed hook from another
     mcp_apart: bool = False
 
 
@@ -30,7 +31,7 @@ def read_options(agent: str, words: list[str]) -> HookOptions:
         if word == "--mcp-apart":
             usage.mcp_apart = True
             continue
-        if option not in ("--policy", "--server", "--key", "--key-file", "--home", "--on-hold", "--wait"):
+        if option not in ("--policy", "--server", "--key", "--key-file", "--home", "--on-hold", "--wait", "--scope"):
             raise UserError(f"the hook has no option `{option}`; see `callwall hook {agent} --help`")
         value = value if equals else next(remaining, "")
         if not value:

@@ -8,6 +8,7 @@ import hashlib
 import hmac
 import os
 from contextlib import suppress
+from functools import lru_cache
 
 import msgspec
 from msgspec import structs
@@ -29,7 +30,7 @@ def load_cached(path: str) -> Document:
     last = None
     with suppress(OSError, ValueError, msgspec.DecodeError), open(entry, "rb") as file:
         seal, files, body = file.read().split(b"\n")
-        last = msgspec.json.decode(body, type=Document)  # unless the seal fits, it only says whether to wait
+        last = _decoded(body)  # unless the seal fits, it only says whether to wait
         sources = _sources(tuple(msgspec.json.decode(files, type=list[str])))
         if hmac.compare_digest(seal, cache_seal(secret, path, sources, body).encode()):
             return last
@@ -37,6 +38,12 @@ def load_cached(path: str) -> Document:
     with suppress(OSError, ValueError, TypeError, msgspec.DecodeError):
         _keep(entry, secret, path, document)
     return document
+
+
+@lru_cache(maxsize=8)
+def _decoded(body: bytes) -> Document:
+    """The same object for the same bytes, so that a resident process need not compile it again."""
+    return msgspec.json.decode(body, type=Document)
 
 
 def _load(path: str, last: Document | None = None) -> Document:

@@ -1,0 +1,129 @@
+"""The resident process, which hooks use when they are given `--home`, as installed ones are."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import struct
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+import callwall
+from tests.support.hooked import Hooked
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the process through its socket")
+
+POLICY = {"rules": [{"when": {"arguments.command": {"contains": "release"}}, "verdict": "pending_approval"}]}
+# Fails if the call is judged in the hook's own process.
+THIN = [sys.executable, "-P", "-c", "import sys; sys.modules['msgspec'] = None; import callwall.__main__"]
+WHOLE = [sys.executable, "-P", "-m", "callwall"]
+
+
+def until(condition):
+    deadline = time.monotonic() + 60
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def has_ended(pid):
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    return True
+
+
+class Resident(Hooked):
+    def ask(self, command, *options, program=THIN):
+        return self.send("codex", self.payload("codex", command), "--home", self.state, *options, program=program)
+
+    def warm(self):
+        """Gives the process's id."""
+        self.state.mkdir(exist_ok=True)
+        self.ask("ls", program=WHOLE)
+        pid = until(self.listening)
+        self.ask("ls", program=WHOLE)
+        return pid
+
+    def listening(self):
+        for path in self.state.glob("hook-*.sock"):
+            directory = os.open(self.state, os.O_RDONLY)
+            with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+                connection.connect(f"/proc/self/fd/{directory}/{path.name}")
+                os.close(directory)
+                return struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[0]
+        return None
+
+
+@pytest.fixture
+def hooked(tmp_path):
+    (directory := tmp_path / ("long" * 30)).mkdir()
+    return Resident(directory, POLICY)
+
+
+def test_it_follows_the_policy_and_the_clients_environment_and_ends_with_its_home(hooked):
+    pid = hooked.warm()
+    assert [path.stat().st_mode & 0o777 for path in hooked.state.glob("hook-*.sock")] == [0o600]
+    hooked.env["TMPDIR"] = "/var/tmp/mine"
+    assert hooked.ask("ls").decision is None
+    del hooked.env["TMPDIR"]
+    hooked.policy.write_text(json.dumps({"verdict": "deny"}))
+    assert hooked.ask("ls").decision == "deny"
+    shutil.copy(hooked.policy, hooked.home / "here.yaml")
+    hooked.policy.write_text(json.dumps(POLICY))
+    assert hooked.ask("ls", "--policy", "here.yaml").decision == "deny"
+    assert [event["context"].get("tmpdir") for event in hooked.decisions()] == [None, None, "/var/tmp/mine", None, None]
+    shutil.rmtree(hooked.state)
+    until(lambda: has_ended(pid))
+
+
+def test_one_that_is_stopped_or_killed_costs_no_call_and_doubles_none(hooked):
+    pid = hooked.warm()
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        assert hooked.ask("stopped", program=WHOLE).decision is None
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert hooked.ask("woken", program=WHOLE).decision is None
+    os.kill(pid, signal.SIGKILL)
+    until(lambda: has_ended(pid))
+    assert hooked.ask("killed", program=WHOLE).decision is None
+    assert until(hooked.listening) != pid
+    assert [event["arguments"]["command"] for event in hooked.decisions()][2:] == ["stopped", "woken", "killed"]
+
+
+@pytest.mark.parametrize("victim", ["hook", "resident"])
+def test_a_waiting_call_ends_with_either_process(hooked, victim):
+    pid = hooked.warm()
+    options = "--home", hooked.state, "--on-hold", "wait"
+    with hooked.start("codex", hooked.payload("codex", "release"), *options, program=THIN) as waiting:
+        until(lambda: len(hooked.decisions()) == 3)
+        assert hooked.ask("ls", program=WHOLE).decision is None
+        os.kill(waiting.pid if victim == "hook" else pid, signal.SIGKILL)
+        until(lambda: has_ended(pid))
+        assert (waiting.wait(), waiting.stdout.read()) == (-9 if victim == "hook" else 2, b"")
+    assert len(hooked.decisions()) == 4
+
+
+def test_an_upgrade_governs_the_next_call(hooked, tmp_path):
+    package = shutil.copytree(Path(callwall.__file__).parent, tmp_path / "site" / "callwall")
+    hooked.env["PYTHONPATH"] = str(package.parent)
+    pid = hooked.warm()
+    judging = package / "hooks" / "judging.py"
+    judging.write_text(judging.read_text().replace("callwall is holding", "a new callwall is holding"))
+    assert "a new callwall" in hooked.ask("release", program=WHOLE).reason
+    until(lambda: has_ended(pid))
+
+
+def test_a_store_that_is_replaced_is_opened_again(hooked):
+    hooked.warm()
+    for path in hooked.state.glob("callwall.db*"):
+        path.unlink()
+    hooked.cli("store", "migrate", "--afresh")
+    assert hooked.ask("after", program=WHOLE).decision is None
+    assert [event["arguments"]["command"] for event in hooked.decisions()] == ["after"]
