@@ -232,25 +232,23 @@ class Effects:
         for name, value in arguments.items() if () not in named else ():
             if (at := (name,)) in named:
                 continue
-            if isinstance(value, (str, dict, list, tuple)):
-                if not isinstance(value, dict) and (program := guess_program(traits, name, value, arguments)):
-                    values.append(Value(program[0], at, _with_args(value, name, arguments), True, program[1]))
-                    continue
-                count = len(values)
-                self._guess_within(value, at, named, name)
-                if count < len(values):
-                    continue
-            if isinstance(properties, dict):
+            if isinstance(value, (str, list, tuple)) and (program := guess_program(traits, name, value, arguments)):
+                values.append(Value(program[0], at, _with_args(value, name, arguments), True, program[1]))
+                continue
+            count = len(values)
+            self._guess_within(value, at, named, name)
+            if isinstance(properties, dict) and count == len(values):
                 self._guess_by_format(name, value, properties.get(name))
         # A `description` or a `note` leaves only if the call has somewhere to send it.
         if values and not traits.sends and {each.key for each in values}.isdisjoint(("recipients", "connects")):
             self.values = [each for each in values if not (each.guessed and each.key == "sends")]
 
     def _guess_within(self, value: Any, at: Steps, named: set[Steps], name: str) -> None:
+        traits = self.tool.traits
         if at in named:
             return
         if isinstance(value, str):
-            for key in guess_keys(self.tool.traits, name, value) if value else ():
+            for key in guess_keys(traits, name, value) if value else ():
                 self.values.append(Value(key, at, value, True))
         elif isinstance(value, dict):
             for key, item in value.items():
@@ -258,6 +256,8 @@ class Effects:
         elif isinstance(value, (list, tuple)):
             for index, item in enumerate(value):
                 self._guess_within(item, (*at, index), named, name)
+        elif type(value) is int and traits.sends and guess_keys(traits, name, str(value)) == ("recipients",):
+            self.values.append(Value("recipients", at, value, True))
 
     def _guess_by_format(self, name: str, value: Any, schema: Any) -> None:
         schema = schema.get("items", schema) if isinstance(schema, dict) else None
