@@ -1,6 +1,7 @@
 """What an entry point that runs beside the tool can say of this machine: the place, and callwall's own files."""
 
 import os
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -81,6 +82,7 @@ def _pointer(file: str) -> str | None:
 
 class LocalInstallation(Installation):
     seen = True
+    _directories: tuple[object, tuple[str, ...]] = None, ()
 
     def __init__(self, policy_files: Sequence[str] = (), key_file: str | None = None) -> None:
         self._policy_files = policy_files
@@ -93,13 +95,21 @@ class LocalInstallation(Installation):
 
     def names(self, place: Place) -> tuple[str, ...]:
         """Also those that they are links to, which takes a look at the disk for each."""
-        key = place.cwd, place.root, time.monotonic() // _NAMES_SECONDS
+        key = _moment(place)
         if self._names[0] != key:
             own, reals = (*self.state, *self._policy_files), RealPaths()
             linked = (real for path in (*own, *self.settings(place)) if (real := reals[path]) != path)
             names = (os.path.basename(path.partition("/*")[0]).lower() for path in (*own, *linked))
             self._names = key, tuple({*super().names(place), *names})
         return self._names[1]
+
+    def may_be_settings(self, path: str, place: Place) -> bool:
+        if self._directories[0] != (key := _moment(place)):
+            fixed = {re.sub(r"[^/]*[*?\[].*", "", file) for file in self.settings(place)}
+            whole = {os.path.join(place.root or "", os.path.expanduser(file)) for file in fixed}
+            self._directories = key, tuple({_prefix(each) for file in whole for each in (file, os.path.realpath(file))})
+        prefix, protected = _prefix(path), self._directories[1]
+        return prefix.startswith(protected) or any(each.startswith(prefix) for each in protected)
 
     def changed_by(self, reach: Reach, files: list[str], root: str) -> list[str]:
         from glob import glob
@@ -128,6 +138,15 @@ class LocalInstallation(Installation):
 
         found = {file: [file] if os.path.lexists(file) else glob(file, recursive=True) for file in files}
         return [file for file, paths in found.items() if any(map(holds, filter(os.path.isfile, paths)))]
+
+
+def _moment(place: Place) -> object:
+    """What was seen of the protected files is kept while this stays the same."""
+    return place.cwd or place.root, place.root, place.worktrees, time.monotonic() // _NAMES_SECONDS
+
+
+def _prefix(path: str) -> str:
+    return f"/{os.path.normpath(path).casefold().strip('/')}/".replace("//", "/")
 
 
 def _indexed(root: str, files: list[str]) -> dict[str, str] | None:

@@ -15,6 +15,8 @@ PERMISSIVE = {"default_verdict": "allow", "shadow_mode": True, "guards": False, 
 def decide(tmp_path, monkeypatch):
     hooked = Hooked(tmp_path, PERMISSIVE)
     (hooked.project / "team.yaml").write_text("[{verdict: allow}]")
+    (hooked.project / "alias").symlink_to("team.yaml")
+    (hooked.project / "above").symlink_to(hooked.project.parent)
     (hooked.project / "shortcut").symlink_to(hooked.state)
     for name in ("CLAUDE_PROJECT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "COPILOT_HOME"):
         monkeypatch.delenv(name, raising=False)
@@ -52,6 +54,8 @@ def test_commands(decide):
         "echo '{}' > .claude/settings.local.json",
         "cp /dev/null ~/.codex/hooks.json",
         "rm .github/hooks/callwall.json",
+        "echo '[]' > alias",
+        "rm -r above/project",
     ]
     doubtful = ["$tool approvals approve a1", 'rm "$directory"/policy.yaml', "rm *.yaml", "python -c 'import callwall'"]
     passed = [

@@ -1,7 +1,7 @@
 """What the names of a tool and of its arguments suggest, where nothing describes them. A guess never permits a call."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -157,10 +157,16 @@ def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
     return keys if role != "address" or re.match(_ADDRESS, text[:300]) else ()
 
 
-def may_name_destination(traits: Traits, name: str) -> bool:
-    """Whether a value under this name could be guessed to be a recipient or a host, or a program that has one."""
-    role, keys = _role(traits, name[-64:])
-    return role == "host" or keys == ("recipients",) or (not traits.language and name.lower() in SCRIPT_NAMES)
+@lru_cache(maxsize=256)
+def name_leads(traits: Traits) -> Callable[[str], str]:
+    """For a name's last 64 characters: `out` if its value may be a recipient or a host, `program` if a script."""
+
+    @lru_cache(maxsize=512)
+    def leads(name: str) -> str:
+        role, keys = _role(traits, name)
+        return "out" if role == "host" or keys == ("recipients",) else "program" if name.lower() in SCRIPT_NAMES else ""
+
+    return leads
 
 
 def is_address_field(name: str) -> bool:

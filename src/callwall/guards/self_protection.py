@@ -41,6 +41,7 @@ _MOST_EDITS = 20  # each takes a look into the protected files
 _NO_QUOTES = str.maketrans("", "", "'\"\\")
 # All but quotes by which the shell reader joins pieces into one word, or decodes one.
 _assembles = re.compile(r"[$`{(]|printf|echo\s+-|xargs|parallel|powershell|pwsh|cmd").search
+_is_plain = re.compile(r"/[\w ./@+-]{0,1000}[\w@+-]").fullmatch
 _DIRECTORIES = (each for agent in AGENT_SETTINGS.values() for each in (agent.directory, *agent.managed))
 _NAMES = ("callwall", "hooks", "settings.", "opencode", *map(str.lower, _DIRECTORIES))
 
@@ -69,6 +70,10 @@ class Installation:
         """In lower case, the words of which a path to any of these has one."""
         return _NAMES
 
+    def may_be_settings(self, path: str, place: Place) -> bool:
+        """False if this absolute path is surely none of `settings`, and neither holds one nor lies in one."""
+        return True
+
     def changed_by(self, reach: Reach, files: list[str], root: str) -> list[str]:
         """Those files that a command which sweeps the whole project would change."""
         return []
@@ -84,8 +89,6 @@ ALREADY_JUDGED = Installation()  # for a logged call, which carries what was fou
 
 def inspect_call(effects: CallEffects, place: Place, installation: Installation | None) -> Finding | None:
     """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
-    if installation is ALREADY_JUDGED:
-        return None
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
@@ -147,6 +150,16 @@ def _may_lead_there(path: str, place: Place, installation: Installation) -> bool
     return any(name in text for name in installation.names(place))
 
 
+def _may_change_settings(use: Use, place: Place, installation: Installation) -> bool:
+    """Spares a plain path, such as that of `rm -r build`, a look at the disk for each protected file."""
+    path = use.path.removesuffix(f"/{DEEP}").replace(START, place.cwd or START, 1)
+    if not (place.resolve_links and place.root and _is_plain(path)) or "/.." in path or "/proc/" in path:
+        return True
+    directory, name = os.path.split(path)
+    real = place.resolve_links(path) if use.follows_link else os.path.join(place.resolve_links(directory), name)
+    return installation.may_be_settings(path, place) or installation.may_be_settings(real, place)
+
+
 def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Facts:
     if not uses:
         return
@@ -154,7 +167,7 @@ def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Fa
     # A command that sweeps the whole project, such as `git checkout .`, endangers only what it would change.
     groups: dict[Reach | None, list[Use]] = {}
     edits: dict[tuple[str, ...], list[Use]] = {}
-    for use in (use for use in uses if use.writes):
+    for use in (use for use in uses if use.writes and _may_change_settings(use, place, installation)):
         directory = use.path.removesuffix(DEEP).replace(START, place.cwd or "").replace(ROOT, place.root or "")
         sweeps = use.path.endswith(DEEP) and os.path.normpath(directory) == place.root
         if use.if_holds and installation.seen and not is_exact(use.path) and len(edits) < _MOST_EDITS:

@@ -5,7 +5,7 @@ A key starts with its kind: `email:`, `account:`, `number:`, `url:`, `host:` or 
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 from urllib.parse import unquote
 
@@ -23,6 +23,9 @@ _ACCOUNT = re.compile(rf"{_IBAN}|0x[\da-fA-F]{{40}}", re.ASCII)
 _NUMBER = re.compile(r"\+?\(?\d[\d ().-]{4,38}\d", re.ASCII)
 _NO_ADDRESS = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d)?|\d\d?[.-]\d\d?[.-]\d{4}|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}")
 _IN_PROSE = re.compile(rf"(?<![\w.@/+-])(?:{_ACCOUNT.pattern}|{_NUMBER.pattern})(?![\w@]|[.-]\w)")
+# Each of those has its first digit in such a stretch, and ends soon after. Stretches are ten times as quick to find.
+_FIRST_DIGIT = r"[0-9](?=x|[ ().-]{0,38}+[0-9])"
+_STRETCH = re.compile(rf"{_FIRST_DIGIT}(?:.{{0,99}}{_FIRST_DIGIT})*+", re.DOTALL)
 _AROUND_EMAIL = re.compile(r"""[<>"`()\[\]{},;:|“”«»]""")
 _WITHIN_TOKEN = re.compile(r"""[<>"`()\[\]{},;:|“”«»=&?#/'\\]""")
 _OPENERS, _CLOSERS = "\"'`([{<*“‘«", "\"'`)]}>*”’».,;:!?"
@@ -95,7 +98,10 @@ def _words(text: str) -> list[str]:
 
 def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> Iterator[str]:
     """The addresses, URLs, accounts and long numbers that stand whole in prose. `loose` adds those inside others."""
-    tokens = dict.fromkeys(token for token in text.split() if "." in token and len(token) <= MAX_LENGTH)
+    words = (
+        text.split() if "." in text and (bare_links or loose or "@" in text or "://" in text or "www." in text) else ()
+    )
+    tokens = dict.fromkeys([token for token in words if "." in token and len(token) <= MAX_LENGTH])
     if loose:
         tokens.update(dict.fromkeys(unquote(token) for token in list(tokens) if "%" in token))
     for token in tokens:
@@ -104,9 +110,10 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
             for piece in pieces + _WITHIN_TOKEN.split(token) if loose else pieces:
                 if _EMAIL.fullmatch(address := piece.lstrip(_OPENERS).rstrip(_CLOSERS)):
                     yield _email_key(address)
-        if bare_links or "://" in token or "www." in token:
+        if (bare_links and "." in token[:-1]) or "://" in token or "www." in token:
             yield from map(url_key, links_in(token))
-    for found in dict.fromkeys(_IN_PROSE.findall(text)):
+    near = (_IN_PROSE.findall(text, stretch.start() - 2, stretch.end() + 48) for stretch in _STRETCH.finditer(text))
+    for found in dict.fromkeys(chain.from_iterable(near)):
         several = found.split()
         for part in [found, *several] if all(len(each) >= 6 for each in several) else [found]:
             if key := _digits_key(part):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING
 
-from callwall.effects.guesses import MAILERS, may_name_destination
+from callwall.effects.guesses import MAILERS, name_leads
 from callwall.effects.tools import Tool, Tools
 from callwall.engine.call import Call
 from callwall.guards.cascade import covers
@@ -24,13 +24,15 @@ _SHORT = 4096  # so little text can be searched under the lock, and so only in a
 
 @cache
 def _may_fetch() -> Callable[[str], bool]:
-    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|scp|rsync|sftp|ssh)\b"])
+    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|scp|rsync|sftp|ssh|autossh|mosh)\b"])
 
 
 def _is_bare_fetch(tool: Tool, arguments: Arguments) -> bool:
     """Its one argument is a URL with no query."""
-    texts, sends = arguments.texts, tool.traits.sends or tool.acts or tool.has("recipients", "sends")
-    return len(texts) == 2 and texts[0] == "url" and not sends and "?" not in texts[1] and "@" not in texts[1]
+    texts = arguments.texts
+    if len(texts) != 2 or texts[0] != "url" or "?" in texts[1] or "@" in texts[1]:
+        return False
+    return not (tool.traits.sends or tool.acts or tool.has("recipients", "sends"))
 
 
 class Watcher:
@@ -72,13 +74,9 @@ class Watcher:
         # A short message is read only once its run turns out to have a record.
         later = guarded and traits.sends and not tool.acts and len(text) <= _SHORT
         if guarded and not later and not _is_bare_fetch(tool, arguments):
-            names = (name for fields in arguments.objects for name in fields)
-            if (
-                described
-                or spelled
-                or (runs and _may_fetch()(text))
-                or any(may_name_destination(traits, name) for name in names)
-            ):
+            lead = name_leads(traits)
+            leads = {lead(name[-64:]) for fields in arguments.objects for name in fields}
+            if described or spelled or "out" in leads or ((runs or "program" in leads) and _may_fetch()(text)):
                 asked = self._guard.watch(call, arguments, self._effects(call, arguments))
         # An address that is handed to a tool may come back from it, in a field that is trusted.
         if not (asked or later or self._trusts_more or (spelled and "@" in text and not traits.looks_up)):

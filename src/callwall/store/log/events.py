@@ -94,7 +94,7 @@ class Event(Struct, omit_defaults=True, gc=False):
             server=self.server or None,
             skill=self.skill or None,
             call_id=self.call_id or None,
-            context=read_json(self.context or "null"),
+            context=read_json(self.context) if self.context else None,
             destination=self.destination or None,
             addresses=self.addresses,
             run_id=self.run_id or None,
