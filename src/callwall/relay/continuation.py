@@ -30,10 +30,6 @@ class Continuation(ABC, Generic[AnyReader]):
         self.streamed = False
         self.first_turn = ""  # the id with which the stream began, if the provider keeps a history under it
 
-    @staticmethod
-    def is_possible(request: Json) -> bool:
-        return True
-
     @abstractmethod
     def turn(self, cut: Round[AnyReader]) -> list[Json]:
         """The model's turn as it made it, and the errors, in the form that a request's history has."""

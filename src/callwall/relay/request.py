@@ -1,4 +1,4 @@
-"""One request through the relay: the inbound stage, the provider, the response stage, and the bill."""
+"""One request through the relay: its own stages, each round with the provider, the response stage, and the bill."""
 
 import asyncio
 from contextlib import suppress
@@ -206,9 +206,8 @@ class RelayedRequest:
         self._take_run(self._route.stored_id or dialect.session(request))
         judge = self._judge_of(request)
         if self._firewall.policy.document.on_response_deny == "continue":
-            self._continues = dialect.output_limit(request)[1] == 1 and CONTINUATIONS[type(dialect)].is_possible(
-                request
-            )
+            _, answers = dialect.output_limit(request)
+            self._continues = answers == 1 and not request.get("background")
         if turn := dialect.earlier_turn(request):
             self._earlier_turn = await conversation.follow(turn, may_be_new=bool(request.get("conversation")))
         changed = self._point_to_turn(request)

@@ -3,7 +3,8 @@
 from itertools import chain, takewhile
 from typing import Any
 
-from callwall.relay.apis.anthropic import Anthropic, AnthropicReader
+from callwall.relay.apis.anthropic import Anthropic
+from callwall.relay.apis.anthropic_reply import AnthropicReader
 from callwall.relay.apis.chat import LEGACY, Chat, ChatReader
 from callwall.relay.apis.gemini import Gemini, GeminiReader, is_call, repeated, spelling
 from callwall.relay.apis.responses import Responses, input_items, is_reasoning
@@ -91,10 +92,6 @@ class ResponsesContinuation(Continuation[ResponsesReader]):
         self._first: list[Json] = []  # events that are due before this round's
         self._id: Any = None
         self._sequence = 0
-
-    @staticmethod
-    def is_possible(request: Json) -> bool:
-        return not request.get("background")
 
     def turn(self, cut: Round[ResponsesReader]) -> list[Json]:
         last = cut.payloads[0] if cut.sent is None else object_at(cut.payloads[-1], "response")

@@ -5,7 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from callwall.relay.apis.anthropic import Anthropic, hosted_use
+from callwall.relay.apis.anthropic import Anthropic
+from callwall.relay.apis.anthropic_reply import hosted_use
 from callwall.relay.apis.chat import Chat
 from callwall.relay.apis.gemini import Gemini, has_hosted_result, repeated, spelling
 from callwall.relay.apis.responses import Responses
