@@ -230,6 +230,7 @@ def test_code_references_and_placeholders_stay(mask, text):
         {"secrets": [{"name": "prod-db-2", "id": noise(20), "created_at": "2031-01-02T03:04:05Z"}]},
         "Setting up libsecret:amd64 (0.20.5-3)\nif not password:\n    total12 = 0",
         {"required": ["password", "email"]},
+        "user, passwd = _splitpasswd(user)\n    self.passwd = password_mgr\n    auth = request.HTTPPasswordMgr()",
     ],
 )
 def test_a_result_keeps_what_an_agent_works_with(value):

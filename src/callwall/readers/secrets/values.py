@@ -44,7 +44,9 @@ def is_words(text: str) -> bool:
         return len(letters) < 6 or len(letters) >= 2.5 * len(words)
     if text not in (text.lower(), text.upper()) and re.search(r"[b-df-hj-np-tv-xz]{6}|q[a-km-tv-z]", text):
         return False
-    return len(letters) >= 3 * len(words) and len(re.findall("(?i)[aeiouy]", letters)) * 5 >= len(letters)
+    # Names of secrets are full of these words, which are short of vowels.
+    vowels = re.findall("(?i)[aeiouy]|(?<=pass)w|http", letters)
+    return len(letters) >= 3 * len(words) and len(vowels) * 5 >= len(letters)
 
 
 def is_variable(text: str) -> bool:
