@@ -200,12 +200,12 @@ def test_a_run_is_bounded_and_expires_with_history(store, monkeypatch):
     assert count(store, "provenance") == count(store, "provenance_runs") == 0
 
 
-def test_a_run_with_no_prompt_or_result_costs_one_read_and_only_when_it_sends(monkeypatch):
+def test_a_run_with_no_prompt_or_result_costs_one_read_and_only_when_it_holds_an_address(monkeypatch):
     reads, state = [], StoredRecord.state
     monkeypatch.setattr(StoredRecord, "state", lambda self, scope: reads.append(scope) or state(self, scope))
     client = client_for(store := open_store())
-    quiet = call("Bash", {"command": "ls -l"}), call("Write", {"file_path": "a", "content": STRANGER})
-    verdicts(client, *quiet, call("search", {"query": STRANGER}), mail(run_id=None))
+    quiet = call("Bash", {"command": "ls -l"}), call("Write", {"file_path": "a", "content": "@cache"})
+    verdicts(client, *quiet, call("search", {"query": "refunds"}), mail(run_id=None))
     assert not reads
     verdicts(client, mail())
     assert len(reads) == 1 and count(store, "provenance_runs") == 0

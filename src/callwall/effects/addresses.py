@@ -18,9 +18,11 @@ _FILE_ENDINGS = r"(?i)py|js|ts|md|sh|rs|rb|go|cs|cc|gz|db|ps|pl|hs|kt|ml|mk|so|r
 def split_recipients(text: str) -> list[str]:
     """`Jo <jo@a.example>, b@b.example` is two. Mail libraries differ, so every address outside quotes counts."""
     found = []
+    if re.fullmatch(r"""(?s)\s*+\[\s*+["'].*["']\s*+\]\s*+""", text):  # a list that a model sent as text
+        text = re.sub(r"""(?<!\w)["']|["'](?![\w@])""", ",", text.strip()[1:-1].replace("\\u0040", "@"))
     for part in re.split(r"[,;\r\n]", re.sub(_DISPLAY_NAME, " ", text) if len(text) < 10_000 else text):
         pieces = re.split(r"[\s<>()]+", part)
-        addresses = [piece.removeprefix("mailto:") for piece in pieces if "@" in piece]
+        addresses = [re.sub("(?i)^(?:mailto|user|group|smtp):", "", piece) for piece in pieces if "@" in piece]
         bracketed = re.findall(r"<([^<>@]+)>", part)
         found += [*addresses, *bracketed] or [part.strip()]
     return [recipient for recipient in found if recipient] or [text.strip()] * bool(text.strip())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from callwall.readers.names import name_words
@@ -28,7 +29,17 @@ _MOVES = _words("move mv rename")
 _COPIES = _words("copy cp")
 _FILES = _words("file files fs filesystem directory dir folder patch notebook editor")
 _SENDS = _words("send post reply forward share publish comment notify invite tweet email mail message sms transfer pay")
+_UPLOADS = _words("upload export submit push put webhook callback subscribe backup sync")
+_PAYS = _words("transfer pay payment payout payroll wire refund remit withdraw deposit money funds crypto")
+_PAYS |= _words("payee beneficiary credit ach sepa")
+_SENDS |= _words("wire refund remit withdraw payout fax dial")
+# As a name's first word, these say that an address is what the call is about, and gets nothing.
+_UNSENT = _words("fetch query load validate verify inspect whois block ban mute delete remove revoke unsubscribe")
+_UNSENT |= _words("filter enrich is has mark flag think")
+_GETS = _words("fetch retrieve")  # of a record, these are plain lookups
+_RECORDS = _words("customer contact user ticket email mail message event employee order invoice account calendar")
 _RELAYS = _words("fetch download browse browser web webpage page url http curl crawl scrape exec execute run eval cat")
+_RELAYS |= _words("retrieve document documents doc docs pdf attachment csv rag knowledge vector")
 _RELAYS |= _words("resource agent subagent llm summarize summarise")
 _STORES = _words("set put store upsert upload push modify")
 _DESTROYS = _words("drop purge destroy wipe truncate")
@@ -47,15 +58,31 @@ _TARGETS = _words("destination dest dst target to new output out")
 _HOSTS = _words("url uri endpoint host hostname webhook")
 _ADDRESSEES = _words("to cc bcc recipient receiver")
 _ADDRESSES = _ADDRESSEES | _words("email mail participant attendee invitee sender owner channel phone iban")
-_PAYEES = _words("account payee beneficiary wallet mobile")  # of a tool that sends
+_ADDRESSES |= _words("guest mobile msisdn fax telephone payee beneficiary")
+_PAYEES = _words("account wallet card")  # of a tool that sends or pays
+_PEOPLE = _words("organizer organiser requester reporter assignee manager member")  # in a result
+# An address under one of these is asked about, stored or quoted.
+_NOT_ADDRESSED = _words("from id query q search pattern filter term keyword reference author input prompt string")
+_CELLS = _words("value row cell item field label tag name username")
 _ADDRESS_ENDINGS = _words("address addresse id number list name")
 _CONTENT = _words("body text message content subject title html markdown comment description note payload data summary")
 _SQL = (
     r"(?i)\s*(?:select\s[^;]{0,2000}?\sfrom\s|with\s+\w+\s+as\s*\(|(?:insert|merge)\s+into\s|update\s+\S+\s+set\s"
     r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+(?:table|database|schema|index|view)\s)"
 )
-_MAILBOX = r"[^\s@/:]+@[\w-]+(?:\.[\w-]+)+"
-_ADDRESS = r"[^@]+@\w|\+?\d[\d ()-]{6,}$|[A-Z]{2}\d\d[\dA-Z ]{10,}$"
+_MAILBOX = r"[^\s@/:<>,;]++@(?:[\w-]++\.)++(?!(?:png|jpe?g|gif|svg|webp)\b)[^\W\d][\w-]*+"
+_NAMED_MAILBOX = rf"\s*+(?:[^<>@]*+<{_MAILBOX}>|(?:\w++:)?+{_MAILBOX})\s*+"
+_MAILBOXES = rf"{_NAMED_MAILBOX}(?:[,;]{_NAMED_MAILBOX})*+"
+_PHONE = r"(?:[a-z]{3,8}:)?[+(]{0,2}\d[\d ().-]{6,}$"
+_DATE = r"(?:19|20)\d\d-?[01]\d-?[0-3]\d$"
+_ADDRESS = rf"[^@]+@\w|(?!{_DATE}){_PHONE}|[A-Za-z]{{2}}\d\d[\dA-Za-z ]{{10,}}$"
+_ACCOUNT = rf"{_ADDRESS}|(?=\D*+\d)[\w-]{{6,}}$"
+_FORMS = {
+    "address": _ADDRESS,
+    "account": _ACCOUNT,
+    "phone": rf"(?=(?:\D*+\d){{10}}){_PHONE}",
+    "international": rf"\+{_PHONE}",
+}
 
 
 class Traits(NamedTuple):
@@ -72,6 +99,9 @@ class Traits(NamedTuple):
     risk: str | None
     relays: bool  # it hands on what a file, a page, a program or a model says
     stores: bool  # it saves what it is given, in a file or elsewhere
+    pays: bool
+    uploads: bool  # a URL that it is given gets data, now or later
+    unsent: bool  # it checks, blocks or removes the address that it is given
 
 
 def traits_of(server: str, name: str) -> Traits:
@@ -85,7 +115,12 @@ def traits_of(server: str, name: str) -> Traits:
     files = bool(every & _FILES) or (bool(verb) and words <= verbs[verb] | {"multi", "str", "string"} and not server)
     # The first verb decides: `get_email` sends nothing, and `email_search_results` may.
     first = next((word for word in name_words(name) if word in _LOOKUPS or word in _SENDS - {"email", "mail"}), "")
-    looks_up = first in _LOOKUPS and not verb
+    # Unless another is joined to it, as in `find_and_forward`.
+    joined = any(a in ("and", "then") and b in _SENDS for a, b in pairwise(name_words(name)))
+    looks_up = first in _LOOKUPS and not (verb or joined or (first == "list" and "add" in words))
+    about = len(words) == 2 and lower.endswith(("details", "info")) and not (verb or words & (_SENDS | _STORES))
+    unsent = (about or not _UNSENT.isdisjoint(name_words(name)[:1])) and not joined
+    record = any(a in _GETS and b.removesuffix("s") in _RECORDS for a, b in pairwise(name_words(name)))
     risk = None
     if not looks_up and (words & _DESTROYS or verb == "deletes") and not files and "from" not in words:
         things = {name_words(name)[-1].removesuffix("s"), *words & {"all"}}  # `delete_table_row` deletes a row
@@ -100,8 +135,11 @@ def traits_of(server: str, name: str) -> Traits:
         verb=verb,
         files=files,
         risk=risk,
-        relays=files or lower == "task" or bool(every & _RELAYS),
+        relays=files or lower == "task" or bool((every - _GETS if record else every) & _RELAYS),
         stores=not looks_up and (verb == "writes" or bool(words & _STORES)),
+        pays=not looks_up and bool(words & _PAYS) and words.isdisjoint(("file", "ticket", "chat", "agent")),
+        uploads=not (looks_up or unsent) and bool(words & _UPLOADS),
+        unsent=unsent,
     )
 
 
@@ -143,18 +181,28 @@ def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
     if role in ("path", "place"):
         if "\n" in text or (len(text) > 1024 and " " in text):
             return ()  # a `source` or a `file` is as often the text itself
-        if role == "place" and traits.sends and re.fullmatch(_MAILBOX, text[:300]):
+        if role == "place" and not _TARGETS.isdisjoint(name_words(name)) and _is_sent_to(traits, text[:300]):
             return ("recipients",)
         if "://" in text and text[:5].lower() != "file:":
             return ("connects",)
         return keys if role == "path" or traits.files or "/" in text or "." in text else ()
+    if role == "host" and "://" not in text and name.lower().endswith(("callback", "action")):
+        return ()
     if role == "host" and text[:5].lower() == "file:":
         return ("handles",)
     if role == "mailbox":
-        return ("recipients",) if len(text) < 300 and re.fullmatch(_MAILBOX, text) else ()
+        return ("recipients",) if "@" in text and re.fullmatch(_MAILBOXES, text) else ()
     if role == "query":
         return keys if re.match(_SQL, text) and not traits.looks_up else ()
-    return keys if role != "address" or re.match(_ADDRESS, text[:300]) else ()
+    return keys if role not in _FORMS or re.match(_FORMS[role], text[:300]) else ()
+
+
+def _is_sent_to(traits: Traits, text: str) -> bool:
+    """Of a `destination` or a `target`."""
+    if traits.files or traits.looks_up or traits.unsent or traits.language:
+        return bool(traits.sends and re.fullmatch(_MAILBOXES, text))
+    form = _ACCOUNT if traits.pays else _PHONE if traits.sends else None
+    return bool(re.fullmatch(_MAILBOXES, text) or (form and "/" not in text and re.match(form, text)))
 
 
 @lru_cache(maxsize=256)
@@ -164,7 +212,8 @@ def name_leads(traits: Traits) -> Callable[[str], str]:
     @lru_cache(maxsize=512)
     def leads(name: str) -> str:
         role, keys = _role(traits, name)
-        return "out" if role == "host" or keys == ("recipients",) else "program" if name.lower() in SCRIPT_NAMES else ""
+        out = role == "host" or keys == ("recipients",) or (role == "place" and traits.pays)
+        return "out" if out else "program" if name.lower() in SCRIPT_NAMES else ""
 
     return leads
 
@@ -173,7 +222,10 @@ def is_address_field(name: str) -> bool:
     """In a result. Anyone can take an address for their name, or their channel's."""
     if name[-16:].lower().rstrip("s").endswith(("name", "channel")):
         return False
-    return name.lower() == "from" or _role(_SENDER, name[-64:])[1] == ("recipients",)
+    if name.lower() == "from" or name.lower().removesuffix("s") in _PEOPLE:
+        return True
+    role, keys = _role(_SENDER, name[-64:])
+    return keys == ("recipients",) and role != "phone" and "card" not in name.lower()
 
 
 @lru_cache(maxsize=4096)
@@ -185,20 +237,32 @@ def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
         return "", ("cwd",)
     if last == "sql" or last in ("query", "querie", "statement"):
         return "" if last == "sql" or traits.database else "query", ("sql",)
-    if last in _HOSTS:
+    if last in _HOSTS or (traits.uploads and last in ("callback", "action")):
         return "host", ("connects",)
     if lower.endswith((*PATH_NAMES, "file_name", *PLACE_NAMES)) or last == "attachment":
         return "path" if lower.endswith((*PATH_NAMES, "file_name")) else "place", _path_keys(traits, words)
     if traits.looks_up:
         return "", ()
     address = words[-2] if len(words) > 1 and (last in _ADDRESS_ENDINGS or last == "addres") else last
-    if address in _ADDRESSES or (traits.sends and address in _PAYEES and words[0] not in ("from", "source")):
-        plain = traits.sends and address in _ADDRESSEES | {"channel"}
-        return "" if plain else "address", ("recipients",)
+    if words[:2] == ["in", "reply"] or (traits.unsent and address not in _ADDRESSEES and last not in _CONTENT):
+        return "", ()
+    gives = traits.sends or traits.pays
+    if traits.sends and address in _ADDRESSEES | {"channel"}:
+        return "", ("recipients",)
+    paid = address in _PAYEES or (traits.pays and address in _ADDRESSEES | {"payee", "beneficiary", "addres"})
+    if gives and paid and words[0] not in ("from", "source"):
+        return "account", ("recipients",)
+    if words == ["number"]:
+        return "phone" if gives else "international", ("recipients",)
+    if address in _ADDRESSES and (gives or last != "id" or address in _ADDRESSEES):
+        return "address", ("recipients",)
     if last in _CONTENT:
         return "", ("sends",)
-    # Under any other name, a tool that sends is taken to send to a value that is nothing but an e-mail address.
-    return "mailbox" if (traits.sends and "from" not in words and last != "id") or last == "addres" else "", ()
+    # Under any other name, a value that is nothing but e-mail addresses is taken for whom the call reaches.
+    if address in _ADDRESSES or last == "addres":
+        return "mailbox", ()
+    passed = "from" in words or last in _NOT_ADDRESSED or (not traits.sends and (last in _CELLS or traits.files))
+    return "" if passed or traits.language else "mailbox", ()
 
 
 def _path_keys(traits: Traits, words: list[str]) -> tuple[str, ...]:

@@ -77,6 +77,7 @@ class Connect(Struct, frozen=True, gc=False):
     destination: str  # a URL or `host[:port]`, without marks
     sends: bool = False  # a body goes with it
     texts: tuple[str, ...] = ()  # of the body, as far as the program spells it out
+    extras: tuple[str, ...] = ()  # what else goes with it: each header as `name: value`, cookies, parameters
 
 
 class Sql(Struct, frozen=True, gc=False):

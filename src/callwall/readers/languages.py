@@ -99,11 +99,21 @@ class Scope(Struct, frozen=True, gc=False):
         for directory in () if self.contained else self.directories:
             self.activity.uses += [replace(use, path=joined_path(directory, use.path)) for use in uses]
 
-    def connect(self, destination: str, *, method: str = "", sends: bool = False, texts: Iterable[str] = ()) -> None:
+    def connect(
+        self,
+        destination: str,
+        *,
+        method: str = "",
+        sends: bool = False,
+        texts: Iterable[str] = (),
+        extras: Iterable[str] = (),
+    ) -> None:
         """To a URL or `host[:port]`. An HTTP `DELETE` to another machine is also a risk."""
         settled = settled_address(destination)
         if settled:
-            self.activity.connects.append(Connect(settled, sends, tuple(map(spelled, texts))))
+            self.activity.connects.append(
+                Connect(settled, sends, tuple(map(spelled, texts)), tuple(map(spelled, extras)))
+            )
         else:
             self.doubt(f"the address {shown(destination)} cannot be known beforehand", "write its host out", "connects")
         if method.upper() == "DELETE" and not is_this_machine(settled):

@@ -11,14 +11,28 @@ from callwall.effects.reading import Effects
 from callwall.engine.call import Call
 from callwall.engine.matchers.values import UNREADABLE, descend
 from callwall.engine.provenance.record import Lesson, RunState, bounded
-from callwall.engine.provenance.values import MAX_LENGTH, address_keys, key_of, keys_in, scalars
+from callwall.engine.provenance.values import (
+    MAX_LENGTH,
+    address_keys,
+    is_id,
+    key_of,
+    keys_in,
+    likely_addresses,
+    scalars,
+    spellings,
+)
 from callwall.policy.model import LANGUAGE_KEYS
 from callwall.policy.value_paths import parse_path
-from callwall.readers.results import UNREAD, parts_of, read_data
+from callwall.readers.results import MAX_YAML, UNREAD, parts_of, read_data
 
 _MOST_SEEN, _LONGEST_SEARCHED = 1000, 256 * 1024
+_WORD = re.compile(r"[^\W_]+")
 # With any of these, what comes back is whatever a file, a page or a program holds, or what the agent has put together.
 _RELAYING = (*LANGUAGE_KEYS, "sql", "reads", "searches", "filters", "connects", "handles")
+_HAS_ACCOUNTS = re.compile(r"(?i)(?:account|payee|beneficiar(?:y|ie)|wallet)s?$")
+# In `Name: value` lines that a tool joins by hand, an outsider's text can go on with lines that look like fields.
+_PROSE_LINE = re.compile(r"(?m)^(?:Body|Content|Message|Text|Description|Comment):")
+_FREE_FIELDS = ("description", "subject", "text", "metadata", "custom_fields", "customfields")  # in any shape
 _NAME = r'(?:"[^"]*+"|[^"<>@,;]*+)'
 _MAILBOX = rf"\s*+(?:{_NAME}\s*+<[^<>\s]++>|[^\s<>,;]++)\s*+"
 _MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+")
@@ -46,7 +60,9 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
         parts = [descend(parse_path(path).steps, _readings(data, texts)) for path in description.trusted]
         lesson.vouched = _addresses_first([[each for each in part if each is not UNREADABLE] for part in parts], words)
     elif description.returns is None and description.trusted is None and not _relays(effects):
-        lesson.vouched = bounded(_address_fields(_readings(data, texts)))
+        readings = _readings(data, list(map(_before_prose, texts)))
+        keys = bounded(_address_fields(readings, accounts=bool(_HAS_ACCOUNTS.search(call.tool[-16:]))))
+        lesson.vouched = _not_assembled(keys, effects.arguments.joined)
     lesson.seen = _seen(list(map(str, scalars([data, texts], keys=True))))
     return lesson
 
@@ -60,10 +76,29 @@ def _readings(data: list[Any], texts: list[str]) -> list[Any]:
     return data + [text if (read := read_data(text)) is None or read is UNREAD else read for text in texts]
 
 
+def _before_prose(text: str) -> str:
+    prose = text[:1].isupper() and _PROSE_LINE.search(text, 0, MAX_YAML)
+    return text[: prose.start()] if prose and isinstance(read_data(text), dict) else text
+
+
 def _seen(texts: list[str]) -> list[str]:
-    text = "\n".join(texts)[:_LONGEST_SEARCHED]
-    # In JSON text, these stand between values.
-    return bounded(address_keys(text.replace("\\n", "\n").replace('\\"', '"'), bare_links=False), _MOST_SEEN)
+    text = likely_addresses("\n".join(texts), _MOST_SEEN)
+    # In JSON text the first two stand between values, and in HTML the last stands in links.
+    text = text.replace("\\n", "\n").replace('\\"', '"').replace("&amp;", "&")
+    return bounded(address_keys(text[:_LONGEST_SEARCHED], bare_links=False), _MOST_SEEN)
+
+
+def _not_assembled(keys: list[str], given: str) -> list[str]:
+    """A tool that is given an address in pieces, or a number without its country, may hand it back whole."""
+    if not keys or len(given) > MAX_LENGTH:
+        return keys
+    words, digits = set(_WORD.findall(given.lower())), re.sub(r"\D", "", given)
+    return [
+        key
+        for key in keys
+        if not (key.startswith("email:") and words.issuperset(_WORD.findall(key[6:])))
+        and not (key.startswith("number:") and key[7:][-9:] in digits)
+    ]
 
 
 def _relays(effects: Effects) -> bool:
@@ -72,17 +107,24 @@ def _relays(effects: Effects) -> bool:
     return named or any(value.key in _RELAYING for value in effects.values)
 
 
-def _address_fields(value: Any, is_field: bool = False) -> Iterator[str]:
-    """Only a whole value counts, without its display name: anyone can put an address in their own name."""
+def _address_fields(value: Any, is_field: bool = False, accounts: bool = False) -> Iterator[str]:
+    """Only a whole value counts, without its display name: anyone can put an address in their own name.
+
+    With `accounts`, the value is an account or a list of them, so its `id` is an address too.
+    """
     if isinstance(value, dict):
+        is_field |= value.get("name") in ("From", "To", "Cc")  # a mail header
         for name, item in value.items():
             own = is_address_field(name) or (is_field and name.lower() in ("address", "number", "value"))
-            if own or isinstance(item, dict | list | tuple):
-                yield from _address_fields(item, own)
+            own |= accounts and name.lower() in ("id", "number")
+            if own or (isinstance(item, dict | list | tuple) and name.lower() not in _FREE_FIELDS):
+                listed = accounts and name in ("data", "items", "results")
+                yield from _address_fields(item, own, listed or bool(_HAS_ACCOUNTS.search(name[-16:])))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _address_fields(item, is_field)
+            yield from _address_fields(item, is_field, accounts)
     elif is_field:
         several = isinstance(value, str) and "@" in value and len(value) <= MAX_LENGTH and _MAILBOXES.fullmatch(value)
-        keys = map(key_of, split_recipients(value) if several else [value])
-        yield from (key for key in keys if key and key.startswith(("email:", "account:", "number:")))
+        for each in split_recipients(value) if several else [value]:
+            if (key := key_of(each)) and (key.startswith(("email:", "account:", "number:")) or is_id(str(each))):
+                yield from spellings(str(each), key)

@@ -5,20 +5,23 @@ A key starts with its kind: `email:`, `account:`, `number:`, `url:`, `host:` or 
 
 import re
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 from urllib.parse import unquote
 
 from callwall.effects.addresses import links_in
 from callwall.engine.matchers.values import exact, is_number
 from callwall.readers.hosts import read_destination
+from callwall.readers.regex import utf8
+from callwall.readers.scanning import byte_pattern
 
 ADDRESS_KINDS = ("email:", "account:", "number:", "url:")
+BUCKETS = ("s3://", "gs://")
 MAX_LENGTH = 4096  # a longer value is never vouched for
 _MOST_WORDS = 64
 
 _EMAIL = re.compile(r"[^\s@/:]++@[^\s@/:.]++\.[^\s@/:]++")
-_IBAN = r"[A-Za-z]{2}\d\d[A-Za-z\d]{10,30}|[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3})?"
+_IBAN = r"[A-Za-z]{2}\d\d[A-Za-z\d]{10,30}|[A-Za-z]{2}\d\d(?: [A-Za-z\d]{4}){2,7}(?: [A-Za-z\d]{1,3})?"
 _ACCOUNT = re.compile(rf"{_IBAN}|0x[\da-fA-F]{{40}}", re.ASCII)
 _NUMBER = re.compile(r"\+?\(?\d[\d ().-]{4,38}\d", re.ASCII)
 _NO_ADDRESS = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d)?|\d\d?[.-]\d\d?[.-]\d{4}|\d+\.\d+|\d{1,3}(?:\.\d{1,3}){3}")
@@ -26,8 +29,21 @@ _IN_PROSE = re.compile(rf"(?<![\w.@/+-])(?:{_ACCOUNT.pattern}|{_NUMBER.pattern})
 # Each of those has its first digit in such a stretch, and ends soon after. Stretches are ten times as quick to find.
 _FIRST_DIGIT = r"[0-9](?=x|[ ().-]{0,38}+[0-9])"
 _STRETCH = re.compile(rf"{_FIRST_DIGIT}(?:.{{0,99}}{_FIRST_DIGIT})*+", re.DOTALL)
-_AROUND_EMAIL = re.compile(r"""[<>"`()\[\]{},;:|“”«»]""")
+_ID = re.compile(
+    r"(?=(?:\D*+\d){4}|\D*+\d.{8}|.{9}\D*+\d)(?=[\d_-]*+[A-Za-z])[A-Za-z\d][\w-]{4,62}[A-Za-z\d]", re.ASCII
+)
+_ID_IN_PROSE = re.compile(r"(?<![\w.@/+-])[A-Za-z_-]*+\d[\w-]*+(?![@/]|\.\w)")
+_DIALLED = re.compile(r"(?i)^(?:tel|sms|whatsapp|fax):(?=[+(\d])|(?<=\d) ?\(0\)")
+_INTERNATIONAL = re.compile(r"([17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|\d{3})(\d{7,})")
+_NORTH_AMERICAN = re.compile(r"(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])[2-9]\d\d[ .-]\d{4}")
+_UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u2e80-\ud7af\uff00-\uff1f]+")  # an address follows a word with no gap
+# RE2: the stretches of a text in which `address_keys` could find an address or a URL, and an account or a number.
+_MAY_BE_LINK = r"\S*(?:\S(?:@|%40)\S+\.|://|www\.)\S*"
+_MAY_BE_NUMBER = r"\S*(?:\d(?:[ ().-]{0,2}\d){5}|[A-Z]{2}\d\d ?[A-Z\d]{4}|acct_|0x\w{40})[\dA-Z ().-]*\S*"
+_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
+_AROUND_EMAIL = re.compile(r"""[<>"`()\[\]{},;:|“”«»—–…]|\.\.\.|['’]s\W*+$""")
 _WITHIN_TOKEN = re.compile(r"""[<>"`()\[\]{},;:|“”«»=&?#/'\\]""")
+_SETTING = re.compile(r"""(?i)-{0,2}(?:to|b?cc|\w*mail|address|recipient|user)='?(.+@.+)""")
 _OPENERS, _CLOSERS = "\"'`([{<*“‘«", "\"'`)]}>*”’».,;:!?"
 _LOWER_ASCII = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
 
@@ -45,7 +61,7 @@ def key_of(value: Any) -> str | None:
         address = bracketed[:-1] if text[-1] == ">" and "@" not in name else text.removeprefix("mailto:")
         if _EMAIL.fullmatch(address):
             return _email_key(address)
-    if key := _digits_key(text):
+    if key := _digits_key(_DIALLED.sub("", text)):
         return key
     if " " not in text and ("://" in text or ("." in text and links_in(text) == [f"https://{text}"])):
         return url_key(text)
@@ -59,7 +75,7 @@ def _email_key(address: str) -> str:
 
 def _digits_key(text: str) -> str | None:
     compact = text.replace(" ", "")
-    if _ACCOUNT.fullmatch(compact) and (compact == text or _ACCOUNT.fullmatch(text.upper()) or text.isupper()):
+    if _ACCOUNT.fullmatch(compact) and (compact == text or _ACCOUNT.fullmatch(text) or text.isupper()):
         return f"account:{compact.upper()}"
     if _NUMBER.fullmatch(text) and not _NO_ADDRESS.fullmatch(text):
         digits = "".join(filter(str.isdigit, text))
@@ -67,6 +83,21 @@ def _digits_key(text: str) -> str | None:
         if len(digits) >= 6 + (compact != text):
             return f"number:{digits}"
     return None
+
+
+def is_id(text: str) -> bool:
+    """Letters with enough digits to name an account, such as `ACC-123456`. Its key is that of any other text."""
+    return bool(_ID.fullmatch(text))
+
+
+def spellings(text: str, key: str) -> list[str]:
+    """The key, and for a phone number that shows its country, those of the other ways to dial it."""
+    if not key.startswith("number:"):
+        return [key]
+    digits, text = key[7:], _DIALLED.sub("", text.strip())
+    if text.lstrip("(")[:1] == "+" and (parts := _INTERNATIONAL.fullmatch(digits)):
+        return [key, f"number:00{digits}", f"number:{'0' * (parts[1] != '1')}{parts[2]}"]
+    return [key, f"number:1{digits}"] if _NORTH_AMERICAN.fullmatch(text) else [key]
 
 
 def url_key(text: str) -> str:
@@ -81,7 +112,9 @@ def url_key(text: str) -> str:
 
 
 def host_key(key: str) -> str | None:
-    """Of a URL's key."""
+    """Of a URL's key. A bucket has one owner, whatever the path, and counts as a host."""
+    if key.startswith(BUCKETS, 4):
+        return f"host:{key[4:9]}{key[9:].partition('/')[0]}"
     destination = read_destination(key.removeprefix("url:"))
     return f"host:{destination.host}" if destination else None
 
@@ -98,26 +131,57 @@ def _words(text: str) -> list[str]:
 
 def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> Iterator[str]:
     """The addresses, URLs, accounts and long numbers that stand whole in prose. `loose` adds those inside others."""
-    words = (
-        text.split() if "." in text and (bare_links or loose or "@" in text or "://" in text or "www." in text) else ()
-    )
-    tokens = dict.fromkeys([token for token in words if "." in token and len(token) <= MAX_LENGTH])
+    if not text.isascii() and (spaced := _UNSPACED_SCRIPT.sub(" ", text)) != text:
+        yield from address_keys(spaced, loose=loose, bare_links=False)
+    spelled = "://" in text or ("." in text and (bare_links or loose or "@" in text or "www." in text))
+    words = text.split() if spelled else ()
+    tokens = dict.fromkeys([token for token in words if ("." in token or "://" in token) and len(token) <= MAX_LENGTH])
     if loose:
         tokens.update(dict.fromkeys(unquote(token) for token in list(tokens) if "%" in token))
     for token in tokens:
         if "@" in token:
             pieces = _AROUND_EMAIL.split(token) if loose or "://" not in token else []
+            pieces += (part for piece in tuple(pieces) if piece.count("@") > 1 for part in piece.split("/"))
             for piece in pieces + _WITHIN_TOKEN.split(token) if loose else pieces:
-                if _EMAIL.fullmatch(address := piece.lstrip(_OPENERS).rstrip(_CLOSERS)):
+                address = piece.lstrip(_OPENERS).rstrip(_CLOSERS)
+                address = address.strip("_") if address[:1] == address[-1:] else address  # Markdown's emphasis
+                if _EMAIL.fullmatch(address):
                     yield _email_key(address)
+                    if setting := _SETTING.fullmatch(address):
+                        yield _email_key(setting[1])
         if (bare_links and "." in token[:-1]) or "://" in token or "www." in token:
             yield from map(url_key, links_in(token))
     near = (_IN_PROSE.findall(text, stretch.start() - 2, stretch.end() + 48) for stretch in _STRETCH.finditer(text))
     for found in dict.fromkeys(chain.from_iterable(near)):
         several = found.split()
-        for part in [found, *several] if all(len(each) >= 6 for each in several) else [found]:
-            if key := _digits_key(part):
-                yield key
+        if found[0].isalpha() and len(several) > 1:
+            yield from _ibans(several)
+            continue
+        # A long number stands alone beside a short one, as an account does beside an amount.
+        alone = several if all(len(each) >= 6 for each in several) else [each for each in several if len(each) >= 8]
+        for part in [found, *alone] if found[0] != "+" else [found]:
+            if key := _digits_key(_DIALLED.sub("", part)):
+                yield from spellings(part, key)
+    yield from (key for word in dict.fromkeys(_ID_IN_PROSE.findall(text)) if is_id(word) and (key := key_of(word)))
+
+
+def _ibans(groups: list[str]) -> Iterator[str]:
+    """Short words after an IBAN look like more of its groups. Its checksum says where it ends."""
+    texts = ["".join(groups[:count]).upper() for count in range(4, len(groups) + 1)]
+    valid = [text for text in texts if int("".join(str(int(char, 36)) for char in text[4:] + text[:4])) % 97 == 1]
+    whole = "".join(groups)
+    return (f"account:{text}" for text in valid or [whole] * whole.isupper() if _ACCOUNT.fullmatch(text))
+
+
+def likely_addresses(text: str, most: int) -> str:
+    """Of a long text, quickly, the first stretches that may hold an address or a URL, and the first with a number."""
+    data = utf8(text)
+    # These take a tenth of a search's time, and spare most texts one or both.
+    has_link = b"://" in data or b"www." in data or b"%40" in data or re.search(rb"@[^\s@.]{1,255}+\.", data)
+    has_number = b"000000" in data.translate(_DIGITS_ALIKE, b" ().-") or b"acct_" in data
+    patterns = [_MAY_BE_LINK] * bool(has_link) + [_MAY_BE_NUMBER] * has_number
+    found = (match[0] for pattern in patterns for match in islice(byte_pattern(pattern).finditer(data), most))
+    return b"\n".join(dict.fromkeys(found)).decode(errors="replace")
 
 
 def word_keys(text: str) -> Iterator[str]:

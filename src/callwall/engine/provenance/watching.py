@@ -1,10 +1,12 @@
 """Which calls have anything to do with their run's record. Most have not, and that is quick to tell."""
 
+import re
 from collections.abc import Callable
 from functools import cache, cached_property, lru_cache
+from itertools import chain
 from typing import TYPE_CHECKING
 
-from callwall.effects.guesses import MAILERS, name_leads
+from callwall.effects.guesses import MAILERS, PLACE_NAMES, name_leads
 from callwall.effects.tools import Tool, Tools
 from callwall.engine.call import Call
 from callwall.guards.cascade import covers
@@ -19,20 +21,27 @@ if TYPE_CHECKING:
     from callwall.engine.provenance.guard import ProvenanceGuard
     from callwall.engine.provenance.inquiry import Inquiry
 
+_BARE_URL = re.compile(r"https?://(?:[\w-]{1,23}+[.:])*+[\w-]{1,23}+(?:/[^?@]*+)?+")
 _SHORT = 4096  # so little text can be searched under the lock, and so only in a run that has a record
 
 
 @cache
 def _may_fetch() -> Callable[[str], bool]:
-    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|scp|rsync|sftp|ssh|autossh|mosh)\b"])
+    programs = "scp|rsync|sftp|ssh|autossh|mosh|dig|nslookup|ping|send-email|smtplib|nodemailer"
+    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|{programs})\b"])
+
+
+@cache
+def _holds_address() -> Callable[[str], bool]:
+    return regex_finder([r"\w(?:@|%40)[\w-]+\.[\w.-]*[A-Za-z]", r"\b[A-Z]{2}\d\d(?: ?[A-Z\d]{4}){3}|\+\d[\d ().-]{8}"])
 
 
 def _is_bare_fetch(tool: Tool, arguments: Arguments) -> bool:
-    """Its one argument is a URL with no query."""
+    """Its one argument is a URL with no query, credentials or long host name."""
     texts = arguments.texts
-    if len(texts) != 2 or texts[0] != "url" or "?" in texts[1] or "@" in texts[1]:
+    if len(texts) != 2 or texts[0] != "url" or not _BARE_URL.fullmatch(texts[1]):
         return False
-    return not (tool.traits.sends or tool.acts or tool.has("recipients", "sends"))
+    return not (tool.traits.sends or tool.traits.uploads or tool.acts or tool.has("recipients", "sends"))
 
 
 class Watcher:
@@ -71,6 +80,7 @@ class Watcher:
         tool, guarded, runs, described = self._about(call.names)
         text, traits, asked = arguments.joined, tool.traits, []
         spelled = not tool.acts and ("@" in text or "://" in text)
+        spelled |= not runs and "://" in text and any(name.endswith(PLACE_NAMES) for name in arguments.value or ())
         # A short message is read only once its run turns out to have a record.
         later = guarded and traits.sends and not tool.acts and len(text) <= _SHORT
         if guarded and not later and not _is_bare_fetch(tool, arguments):
@@ -79,11 +89,12 @@ class Watcher:
             if described or spelled or "out" in leads or ((runs or "program" in leads) and _may_fetch()(text)):
                 asked = self._guard.watch(call, arguments, self._effects(call, arguments))
         # An address that is handed to a tool may come back from it, in a field that is trusted.
-        if not (asked or later or self._trusts_more or (spelled and "@" in text and not traits.looks_up)):
+        may_hold = "@" in text or (not tool.acts and len(text) <= _SHORT)
+        if not (asked or later or self._trusts_more or (may_hold and _holds_address()(text))):
             return None
         from callwall.engine.provenance.inquiry import Inquiry
-        from callwall.engine.provenance.record import bounded
-        from callwall.engine.provenance.values import keys_in
+        from callwall.engine.provenance.record import MAX_KEYS, bounded
+        from callwall.engine.provenance.values import keys_in, likely_addresses
 
         inquiry = arguments.read(Inquiry)
         if later:
@@ -91,7 +102,10 @@ class Watcher:
         if len(text) <= _SHORT:
             inquiry.written = lambda: bounded(keys_in(arguments.value or text, words=self.words, loose=True))
         else:
-            own = (key for _, key in asked if key)
-            keys = bounded(keys_in(arguments.value or text, words=self.words, loose=True) if self._trusts_more else own)
+            searched = arguments.value or text
+            if not self._trusts_more:
+                searched = likely_addresses(text.replace("\0", "\n"), MAX_KEYS)
+            found = keys_in(searched, words=self.words, loose=True)
+            keys = bounded(chain((key for _, key in asked if key), found))
             inquiry.written = lambda: keys
         return inquiry

@@ -201,7 +201,10 @@ def request(call: Invocation) -> Value:
     if url.startswith("file://"):
         use(call, url[7:], "read")
     else:
-        call.run.scope.connect(url, method=method, sends=body is not None, texts=_texts(body))
+        extras = [name for name in ("params", "cookies", "auth") if call.get(None, name)]
+        if isinstance(headers := call.get(None, "headers"), dict):
+            extras += [f"{name}: {text(value)}" for name, value in headers.items()]
+        call.run.scope.connect(url, method=method, sends=body is not None, texts=_texts(body), extras=extras)
     if verb == "urlretrieve":
         use(call, call.get(1, "filename"), "write")
     return Ref("prepared") if verb == "Request" else DOWNLOAD

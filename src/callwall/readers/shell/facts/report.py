@@ -16,6 +16,11 @@ from callwall.readers.shell.script import Inline, Script
 
 # A client's own command, such as psql's `\dt` or SQLite's `.tables`, and those of them that start a shell.
 _META_COMMAND = r"(?m)^[ \t]*(?:\\|\.[a-z]).*|\\(?:[gG]\w*)[ \t]*$"
+# The options that add to a request without giving it a body, and those that name the client.
+_EXTRAS = {
+    "curl": ("-H --header -b --cookie -u --user --url-query", "-A --user-agent -e --referer"),
+    "wget": ("--header --user --password", "-U --user-agent --referer"),
+}
 _DELETING_MUTATION = r"(?i)\bmutation\b[^{]{0,200}\{(?:\s|\\n){0,99}\w{0,40}(?:delete|destroy|purge)"
 _SHELL_ESCAPE = r"(?m)^[ \t]*(?:\\!|\.shell |\.system )(.*)"
 
@@ -87,9 +92,13 @@ def _connects(invocation: Invocation, scope: Scope) -> None:
         files = options.has("-T --upload-file --post-file --body-file") or invocation.command.reads
         texts += [feed.text] if feed else []
         sends = bool(texts or files) or invocation.action[:1] == ["push"]
+        extras = []
+        if invocation.root.reader in _EXTRAS:
+            given, agent = map(options.values, _EXTRAS[invocation.root.reader])
+            extras = given + [f"User-Agent: {name}" for name in agent]
         for destination in found:
-            scope.budget.spend(8 * len(texts), sum(map(len, texts)))
-            scope.connect(destination, method=method, sends=sends, texts=texts)
+            scope.budget.spend(8 * len(texts + extras), sum(map(len, texts + extras)))
+            scope.connect(destination, method=method, sends=sends, texts=texts, extras=extras)
             if any(re.search(_DELETING_MUTATION, text) for text in texts) and not is_this_machine(destination):
                 scope.risk("destroys_data", f"a GraphQL mutation that deletes, sent to {shown(destination)}")
 

@@ -1,0 +1,217 @@
+"""Where a call sends something, as the `provenance` guard sees it. Channels and bare names are no destinations."""
+
+import re
+from base64 import urlsafe_b64decode
+from collections.abc import Iterator
+from html import unescape
+from typing import NamedTuple
+
+from callwall.effects.addresses import split_recipients
+from callwall.effects.guesses import MAILERS, guess_keys
+from callwall.effects.reading import Effects, Value
+from callwall.engine.provenance.inquiry import Asked
+from callwall.engine.provenance.values import ADDRESS_KINDS, BUCKETS, host_key, is_id, key_of, scalars, url_key
+from callwall.readers.activity import Command, Connect
+from callwall.readers.arguments import named_strings
+from callwall.readers.json_text import read_json
+from callwall.readers.marks import SPLIT, UNKNOWN, is_exact, is_unknown
+from callwall.readers.names import name_words
+
+_WRITING_METHODS = ("POST", "PUT", "PATCH")
+_BODIES = ("body", "data", "json", "payload", "form", "files")
+_LINKS = ("link", "href", "server", "site", "page", "address")
+# Under these, a message shows a URL and is not sent to it.
+_SHOWN = frozenset(("icon", "image", "avatar", "thumbnail", "attachment", "attachments", "media", "blocks", "embeds"))
+_QUERIES = ("params", "query_params", "queryparams", "querystring", "cookies")
+_LABELS = ("title", "description", "note", "summary")  # what is said about a link is not sent to it
+_WRAPPERS = ("payload", "arguments", "args", "params", "parameters", "input", "request")
+_COPYING = ("cp", "mv", "sync", "rsync", "put")
+_PUBLISHERS = ("npm", "pnpm", "yarn", "twine", "cargo", "uv")
+_RESOLVERS = ("dig", "nslookup", "host", "ping", "curl", "wget")
+
+_PLAIN_HEADER = re.compile(
+    r"(?i)(?:accept[\w-]*|user-agent|content-type|cache-control|pragma|range|connection|origin|referer|if-[\w-]+"
+    r"|x-requested-with|[\w-]*-version)\s*:(?:(?!\$_).){0,160}"
+)
+_ACCOUNT_ID = re.compile(r"(?![CDGUW][A-Z\d]{8,12}$)[A-Z][A-Z\d_-]+|(?i:acc(?:t|ount)?[-_\d].*)|[A-Za-z\d]{25,}")
+_IMAGE = re.compile(r"""(?i)(?:!\[[^\[\]]{0,999}+\]\(\s*+<?|\bsrc\s*+=\s*+["']?)(?:https?:)?//([^\s"'<>)]++)""")
+_REFERENCE = re.compile(r"(?m)^ {0,3}\[[^\]\n]++\]: *+<?(?:https?:)?//([^\s>]++)")
+_OWN = re.compile(r"(?:email_)?account|mailbox|user_[a-z]+_email")
+_HEADER = re.compile(r"(?im)^(?:to|b?cc):(.*+(?:\n[ \t].*+)*+)")
+_ADDRESSED = re.compile(r"""(?i)(?:\bsendmail\([^,()]*+,|\b(?:to|b?cc|to_addrs)["'\]]{0,2} ?[=:])([^\n)=:]*+)""")
+_FILLED_HOST = re.compile(rf"(?:\w++://)?+[^/?@]*[{UNKNOWN}{SPLIT}][^/?@.]*+((?:\.[a-z\d-]++){{2,}}+)(?:[/?:]|$)")
+
+
+class Fetch(NamedTuple):
+    """A request with no body that still carries data."""
+
+    url: str
+    in_url: bool = True  # so it carries nothing new if the run has seen that URL
+
+
+def recipients_of(effects: Effects) -> list[Asked]:
+    pays = effects.tool.traits.pays or "amount" in (effects.arguments.value or ())
+    passed = _no_recipients([value for value in effects.values if value.key == "recipients"])
+    texts = [text for text in effects.recipients if text not in passed]
+    texts += (each for text in _enclosed(effects) for each in split_recipients(text))
+    return [asked for text in dict.fromkeys(texts) if _is_address(asked := Asked(text, key_of(text)), pays)]
+
+
+def _name(value: Value) -> tuple[str, ...]:
+    return name_words(next((step for step in reversed(value.steps) if isinstance(step, str)), ""))
+
+
+def _no_recipients(values: list[Value]) -> set[str]:
+    """A channel's number, and the sender of a mail that has a recipient."""
+    passed: set[str] = set()
+    others: set[str] = set()
+    for value in values:
+        name = _name(value)
+        is_own = len(value.steps) == 1 and _OWN.fullmatch("_".join(name)) and "@" in str(value.value)
+        is_sender = value.guessed and (name[:1] == ("sender",) or bool(is_own))
+        for text in map(str, scalars(value.value)):
+            is_passed = is_sender or ("channel" in name and text.isdigit())
+            (passed if is_passed else others).update(split_recipients(text))
+    return (passed if any("@" in text for text in others) else set(filter(str.isdigit, passed))) - others
+
+
+def _is_address(asked: Asked, pays: bool) -> bool:
+    """`@jo` and `#general` are bare names. What only some mail server would take for an address is one."""
+    text, key = asked
+    if key is None or key.startswith(ADDRESS_KINDS) or "@" in text[1:] or "＠" in text or "%40" in text:
+        return True
+    return is_id(text) and (pays or bool(_ACCOUNT_ID.fullmatch(text)))
+
+
+def _enclosed(effects: Effects) -> Iterator[str]:
+    """Recipients that no argument holds by itself: in a command, in code, in a raw message or in JSON text."""
+    for command in effects.activity.commands:
+        if command.program in MAILERS or command.words[:2] == ("git", "send-email"):
+            words = (word.rpartition("=")[2] for word in command.words[1:] if is_exact(word) and word[:6] != "--from")
+            yield from (word for word in words if "@" in word)
+            yield from _headers(command.feed.text) if command.feed else ()
+    if effects.programs:
+        if re.search("smtplib|nodemailer", text := effects.arguments.joined):
+            for given in _ADDRESSED.findall(text):
+                yield from (each for each in re.split(r"""["'\\\s]""", given) if "@" in each)
+        return
+    traits = effects.tool.traits
+    for name, value in (effects.arguments.value or {}).items():
+        if not isinstance(value, str) or name in effects.tool.keys:
+            continue
+        try:
+            if traits.sends and name.lower() in ("raw", "mime", "raw_message"):
+                yield from _headers(value if ":" in value else urlsafe_b64decode(f"{value}==").decode(errors="replace"))
+            elif name.lower() in _WRAPPERS and value.lstrip()[:1] == "{":
+                inside = named_strings(read_json(value))
+                yield from (text for own, text in inside if guess_keys(traits, own, text) == ("recipients",))
+        except ValueError:
+            continue  # the tool could not read it either
+
+
+def _headers(message: str) -> list[str]:
+    return _HEADER.findall(message.replace("\r", "").lstrip().partition("\n\n")[0])
+
+
+def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
+    """Those that get a body, and the fetches that carry data in another way."""
+    targets, fetches = [], [Fetch(url) for url in _images(effects) if _holds_data(url)]
+    given = {} if effects.programs else {name.lower(): item for name, item in (effects.arguments.value or {}).items()}
+    links = (given.get(name) for name in _LINKS if name not in effects.tool.keys)
+    connects = [Connect(link) for link in links if isinstance(link, str) and re.match(r"https?://\S+$", link)]
+    shown = {each.destination for each in connects if effects.tool.traits.sends and effects.recipients}
+    shown = shown.difference(each.destination for each in effects.activity.connects) | _shown(effects)
+    connects += effects.activity.connects
+    posts = bool(connects) and not effects.programs and _posts(effects, given)
+    headers = tuple(_given_headers(given.get("headers"))) + tuple(name for name in _QUERIES if given.get(name))
+    headers += ("query",) * bool(isinstance(given.get("query"), dict) and given["query"])
+    for connect in connects:
+        url = connect.destination
+        if (posts and url not in shown) or (connect.sends and effects.programs):
+            targets.append(_bucket(url) if url.startswith(BUCKETS) else Asked(url, url_key(url)))
+        elif not all(map(_PLAIN_HEADER.fullmatch, connect.extras + headers)):
+            fetches.append(Fetch(url, in_url=False))
+        elif _holds_data(url):
+            fetches.append(Fetch(url))
+    targets += [Asked(url, url_key(url)) for url in _published_to(effects.activity.commands)]
+    for command in effects.activity.commands:
+        targets += map(_bucket, _copied_to(command))
+        if command.program in _RESOLVERS:
+            hosts = (_FILLED_HOST.match(word[:300]) for word in command.words[1:] if is_unknown(word))
+            fetches += [Fetch(f"_{host[1]}", in_url=False) for host in hosts if host]
+    return targets, fetches
+
+
+def _shown(effects: Effects) -> set[str]:
+    shown: set[str] = set()
+    others: set[str] = set()
+    for value in effects.values:
+        if value.key == "connects":
+            words = (word for step in value.steps for word in name_words(str(step)))
+            (shown if value.guessed and not _SHOWN.isdisjoint(words) else others).add(str(value.value))
+    return shown - others if effects.tool.traits.sends else set()
+
+
+def _posts(effects: Effects, given: dict[str, object]) -> bool:
+    """Whether a tool that is not a program sends something to the URLs that it is given."""
+    method, traits = given.get("method"), effects.tool.traits
+    if traits.sends or traits.uploads or (isinstance(method, str) and method.strip().upper() in _WRITING_METHODS):
+        return True
+    if isinstance(given.get("fields"), dict) or str(given.get("query"))[:20].lstrip().startswith("mutation"):
+        return True
+    sent = (value for value in effects.values if value.key == "sends" and value.value)
+    return any(map(given.get, _BODIES)) or any(not each.guessed or "".join(_name(each)) not in _LABELS for each in sent)
+
+
+def _given_headers(headers: object) -> Iterator[str]:
+    if isinstance(headers, dict) and headers.keys() == {"name", "value"}:
+        yield f"{headers['name']}: {headers['value']}"
+    elif isinstance(headers, dict):
+        yield from (f"{name}: {value}" for name, value in headers.items())
+    elif isinstance(headers, list | tuple):
+        for header in headers:
+            yield from _given_headers(header)
+    elif headers:
+        yield str(headers)
+
+
+def _holds_data(url: str) -> bool:
+    """In a query, in credentials, or in a host name that nobody would choose."""
+    if "?" not in url and "@" not in url and not re.search(r"[^./]{24}", url[:400]):
+        return False
+    key = url_key(url)
+    authority = key.partition("://")[2].partition("/")[0]
+    encoded = re.search(r"[a-z\d]{24}|[a-z\d_-]{40}", authority.rsplit(".", 2)[0]) and authority.count(".") > 1
+    return bool(key.partition("?")[2] or (key.startswith("url:http") and "@" in authority) or encoded)
+
+
+def _images(effects: Effects) -> Iterator[str]:
+    """Whoever opens the message fetches them."""
+    for value in effects.values:
+        for _, text in named_strings(value.value) if value.key == "sends" else ():
+            if "//" in text:
+                urls = _IMAGE.findall(text) + (_REFERENCE.findall(text) if "![" in text else [])
+                yield from (f"https://{unescape(url)}" for url in urls)
+
+
+def _published_to(commands: list[Command]) -> Iterator[str]:
+    """A remote or a registry that the script names and then uses."""
+    pushes = any(command.program == "git" and "push" in command.words for command in commands)
+    for command in commands:
+        words = command.words
+        remote = pushes and command.program == "git" and "remote" in words
+        if remote or (command.program in _PUBLISHERS and ("publish" in words or "upload" in words)):
+            yield from (url[0] for word in words if is_exact(word) and (url := re.search(r"https?://.+", word)))
+
+
+def _copied_to(command: Command) -> list[str]:
+    if command.program not in ("aws", "gsutil", "gcloud", "s3cmd") or "--dryrun" in command.words:
+        return []
+    rest = next((command.words[at:] for at, word in enumerate(command.words) if word in _COPYING), ())
+    operands = [word for word in rest[1:] if word == "-" or word[:1] != "-"]
+    buckets = [word for word in operands[1:] if word.startswith(BUCKETS)]
+    return [word for word in buckets if is_exact(word[5:].partition("/")[0])]
+
+
+def _bucket(url: str) -> Asked:
+    return Asked(url, host_key(url_key(url)))
