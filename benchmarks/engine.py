@@ -13,7 +13,8 @@ from benchmarks.workload import Data, as_cedar, make_calls, make_rules
 from callwall import Policy
 from callwall.policy.templates import template_names, template_text
 
-TARGETS = {(100, False): 40, (1000, False): 150, (100, True): 10, (1000, True): 50}
+TARGETS = {(100, False): 40, (1000, False): 150, (100, True): 20, (1000, True): 100}
+EVERY_TOOL_TARGET = 10
 
 
 def microseconds_each(judge: Callable[[Any, Any], Any], calls: list[tuple[Any, Any]], rounds: int) -> float:
@@ -56,13 +57,11 @@ def compare(count: int, every_tool: bool) -> list[Row]:
         policy = Policy.from_dict({"rules": rules, "guards": guards})
         if [policy.evaluate(*pair).rule for pair in pairs] != answers:
             raise AssertionError("callwall and Cedar disagree")
-        ours = microseconds_each(policy.evaluate, pairs, 3 if every_tool else 30)
-        target = 0 if every_tool else TARGETS[count, guards]
+        ours = microseconds_each(policy.evaluate, pairs, 30)
+        target = EVERY_TOOL_TARGET if every_tool else TARGETS[count, guards]
         name = f"`evaluate`, {count:,} {'`*` ' * every_tool}rules, guards {'on' if guards else 'off'}"
         ratio = peer / ours
-        rows.append(
-            Row(name, f"{ours:.1f} µs", f"{target}×" * bool(target), ratio >= target, f"Cedar {peer:.0f} µs", ratio)
-        )
+        rows.append(Row(name, f"{ours:.1f} µs", f"{target}×", ratio >= target, f"Cedar {peer:.0f} µs", ratio))
     return rows
 
 

@@ -37,9 +37,10 @@ class DecisionApi:
 
     async def evaluate(self, request: Request, send: Send) -> None:
         firewall = await agent_client(self._keys, request.bearer_token())
-        call = _read_call(await _json_body(request), request)
+        body = await request.body()
+        call = _read_call(await _parsed(body), request)
         try:
-            outcome = await firewall.decide_async(call)
+            outcome = await firewall.decide_sized(call, len(body))
         except LinksNeeded as needed:
             error = {"code": "links_needed", "message": str(needed)}
             await send_json(send, LINKS_NEEDED, {"error": error, "paths": needed.paths})
@@ -49,7 +50,7 @@ class DecisionApi:
 
     async def evaluate_plan(self, request: Request, send: Send) -> None:
         firewall = await agent_client(self._keys, request.bearer_token())
-        body = await _json_body(request)
+        body = await _parsed(await request.body())
         listed = body.get("calls") if isinstance(body, dict) else None
         if not isinstance(listed, list):
             raise HttpError(400, "invalid_call", 'a plan is an object with a list of calls: {"calls": [...]}')
@@ -102,8 +103,7 @@ def _headers(request: Request) -> dict[str, str]:
     return {name.decode(): value.decode(errors="replace") for name, value in request.headers.items()}
 
 
-async def _json_body(request: Request) -> Any:
-    body = await request.body()
+async def _parsed(body: bytes) -> Any:
     return parse_json(body) if len(body) < _PARSED_OFF_THE_LOOP_BYTES else await asyncio.to_thread(_parse_large, body)
 
 

@@ -98,11 +98,15 @@ class LocalClient(Client):
         raise Unavailable(_CONFIG_CHURN)
 
     async def decide_async(self, call: Call) -> Outcome:
+        return await self.decide_sized(call, LARGE)
+
+    async def decide_sized(self, call: Call, size: int) -> Outcome:
+        """`size` is that of the JSON that the call came in. A short one need not be measured."""
         if call.stage == "egress":
             from callwall.enforcement.destinations import resolved_async
 
             call = await resolved_async(call, self._foresee, self.service.resolve)
-        outcome: Outcome = await self._commit(DecideCall, call, is_large(call))
+        outcome: Outcome = await self._commit(DecideCall, call, size >= LARGE and is_large(call))
         return outcome
 
     async def _commit(self, prepare: Callable[[Store, CallerContext, Any, int], Job], subject: Any, large: bool) -> Any:

@@ -121,7 +121,7 @@ class HostList:
         address = read_address(text)
         if address is None:
             return None
-        for _, _, ports in self._entries_for_address(address):  # noqa: SIM110 (`any` takes twice as long)
+        for _, _, ports in self._entries_for_address(address):  # noqa: SIM110 (`any` takes longer)
             if None in ports:
                 return True
         return False
