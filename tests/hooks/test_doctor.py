@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from callwall.cli.hook import _require_public
+from callwall.errors import UserError
 from callwall.hooks.command_lines import for_powershell, for_sh, hook_words, read_words
 from callwall.hooks.doctor import covered_agents, examine_scope
 from callwall.hooks.installing import EVENTS, Site, add_hook, find_hook
@@ -118,3 +120,10 @@ def test_windows_command_lines_in_powershell(hooked, agent):
             run(command.replace("import callwall", "import no")),
         ):
             assert (broken.returncode, "callwall blocked" in broken.stderr) == (2, True)
+
+
+def test_a_managed_hook_must_be_readable_by_all(hooked):
+    hooked.policy.chmod(0o600)
+    with pytest.raises(UserError, match="other users cannot read"):
+        _require_public(str(hooked.policy))
+    _require_public("/bin/sh")

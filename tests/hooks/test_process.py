@@ -76,8 +76,8 @@ def test_failures_block(hooked, agent):
     sound = hooked.payload(agent, "ls")
     crash = patched("import callwall.hooks.judging as j\nj.read_hook_call = None")
     late = patched(
-        "import time, callwall.hooks.judging as j, callwall.hooks.client as u\n"
-        "u.DECIDING_SECONDS = 0.05\nj.read_hook_call = lambda *_: time.sleep(600)"
+        "import time, callwall.hooks.judging as j, callwall.hooks.client as u, callwall.hooks.process as p\n"
+        "u.DECIDING_SECONDS, p._LAST_LOG_SECONDS = 0.05, 60\nj.answer_call = lambda *_: time.sleep(600)"
     )
     failures = {
         "not usable JSON": hooked.send(agent, b"\xff garbage"),
@@ -91,7 +91,7 @@ def test_failures_block(hooked, agent):
     hooked.policy.write_text("rules: [{verdict: alow}]")
     failures["alow"] = hooked.send(agent, sound)
     logged = [event["reason"] for event in hooked.decisions() if event["guard"] == "hook_failure"]
-    assert all(any(cause in reason for reason in logged) for cause in failures.keys() - {"no decision came"})
+    assert all(any(cause in reason for reason in logged) for cause in failures)
     for cause, reply in failures.items():
         assert reply.decision == "deny"
         assert cause in reply.reason

@@ -96,3 +96,13 @@ def test_opencode(tmp_path, scope):
     agent, said = start(tmp_path, "opencode", scope)
     assert "NOT judged" not in said
     assert_held_to(agent, agent.run(*shell("bash")))
+
+
+def test_copilot_through_claude_codes_hook(tmp_path):
+    agent, _ = start(tmp_path, "copilot")
+    agent.callwall("hook", "uninstall", "copilot")
+    agent.callwall("hook", "install", "claude-code")
+    agent.write(agent.home / ".copilot" / "config.json", json.dumps({"trustedFolders": [str(agent.project)]}))
+    assert_held_to(agent, agent.run(*shell("bash")))
+    events = map(json.loads, agent.callwall("audit", "export").splitlines())
+    assert {event["agent"] for event in events if event["kind"] == "decision"} == {"copilot"}

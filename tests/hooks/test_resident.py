@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import struct
+import subprocess
 import sys
 import time
 from contextlib import suppress
@@ -127,3 +128,11 @@ def test_a_store_that_is_replaced_is_opened_again(hooked):
     hooked.cli("store", "migrate", "--afresh")
     assert hooked.ask("after", program=WHOLE).decision is None
     assert [event["arguments"]["command"] for event in hooked.decisions()] == ["after"]
+
+
+def test_input_that_never_ends_blocks(hooked):
+    hooked.warm()
+    hasty = "import callwall.hooks.client as c; c.DECIDING_SECONDS = 1; import callwall.__main__"
+    command = [sys.executable, "-P", "-c", hasty, "hook", "codex", "--policy", hooked.policy, "--home", hooked.state]
+    with subprocess.Popen(command, env=hooked.env, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert (process.wait(), b"did not end" in process.stderr.read()) == (2, True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -100,6 +101,8 @@ def install(
             raise UserError(f"{problem}, then try again")
     add_hook(site.open(agent, scope), agent, scope, [], 0, site.platform)  # refuses before anything is written
     edits = [edit, *(site.companions(agent, installed=True) if managed else ())]
+    if managed and not root:
+        _require_public(sys.executable, __file__, *filter(None, [policy]))
     if managed:
         options = [] if joined else _managed_options(agent, site, policy, server, dry_run)
     elif server:
@@ -166,6 +169,14 @@ def _save(edit: SettingsEdit, dry_run: bool) -> None:
         say(line)
     if not dry_run and (backup := edit.save()):
         say(f"The earlier settings are kept in {backup}.")
+
+
+def _require_public(*files: str) -> None:
+    """Else the hook would block every call of every other user."""
+    paths = (spelling for file in files for spelling in (Path(file).absolute(), Path(file).resolve()))
+    for path in (each for last in paths for each in (last, *last.parents) if os.name == "posix"):
+        if not path.stat().st_mode & (0o001 if path.is_dir() else 0o004):
+            raise UserError(f"other users cannot read {path}: keep callwall and the policy where all of them can")
 
 
 def _managed_options(agent: str, site: Site, policy: str | None, server: str | None, dry_run: bool) -> list[str]:

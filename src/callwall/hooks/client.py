@@ -5,6 +5,7 @@ given the call only then. Until that moment it cannot have judged anything, and 
 call is never judged twice.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _socket
 import marshal
 import os
@@ -85,8 +86,15 @@ def _start(home: str, name: str) -> None:
         subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, cwd="/", start_new_session=True)
 
 
+def _give_up(*_: object) -> None:
+    raise TimeoutError(f"the hook's input did not end within {DECIDING_SECONDS} seconds")
+
+
 def _hand_over(connection: _socket.socket, words: list[str]) -> tuple[int, bytes]:
+    _signal.signal(_signal.SIGALRM, _give_up)
+    _signal.alarm(DECIDING_SECONDS)
     request = marshal.dumps((words, os.getcwd(), dict(os.environb), read_input()))
+    _signal.alarm(0)
     connection.settimeout(DECIDING_SECONDS + _SILENT_SECONDS)
     try:
         connection.sendall(len(request).to_bytes(4) + request)
