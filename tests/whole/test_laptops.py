@@ -51,7 +51,8 @@ def test_a_developer_joins_and_works(company, tmp_path, request):
 
     def hook(command):
         payload = json.dumps(laptop.payload("claude-code", command)).encode()
-        done = subprocess.run([*CALLWALL, "hook", "claude-code"], input=payload, env=laptop.env, capture_output=True)
+        words = [*CALLWALL, "hook", "claude-code", "--home", laptop.state]  # as installed: through the resident process
+        done = subprocess.run(words, input=payload, env=laptop.env, capture_output=True)
         return read_reply("claude-code", done.stdout)
 
     assert hook("ls").decision is None

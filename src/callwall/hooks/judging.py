@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
@@ -33,18 +32,10 @@ class Unreached(UserError):
 
 
 class Kept:
-    """What a resident process keeps from one call to the next."""
+    """A resident process keeps the store open from one call to the next."""
 
-    def __init__(self) -> None:
-        self.stays_open = False
-        self.client: Client | None = None
-        self._policies: deque[Policy] = deque(maxlen=8)
-
-    def compiled(self, document: Document) -> Policy:
-        policy = next((each for each in self._policies if each.document is document), None)
-        if policy is None:
-            self._policies.append(policy := Policy(document))
-        return policy
+    stays_open = False
+    client: Client | None = None
 
 
 KEPT = Kept()
@@ -110,11 +101,11 @@ def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str, rea
 
 def _client(usage: HookOptions, caller: str) -> Client:
     if not usage.server:
-        from callwall.enforcement.client.policy_cache import load_cached
+        from callwall.enforcement.client.policy_cache import compiled, load_cached
 
         # A relative path is the project's: the hook itself runs wherever the agent has moved to.
         path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy or "")
-        return local_client(KEPT.compiled(load_cached(path)) if usage.policy else None, caller)
+        return local_client(compiled(load_cached(path)) if usage.policy else None, caller)
     from callwall.enforcement.client.remote import RemoteClient
 
     key = usage.key or os.environ.get("CALLWALL_KEY", "")

@@ -7,6 +7,7 @@ loaded them. One that is stale, altered or moved fails the seal, and the policy 
 import hashlib
 import hmac
 import os
+from collections import deque
 from contextlib import suppress
 from functools import lru_cache
 
@@ -14,9 +15,12 @@ import msgspec
 from msgspec import structs
 
 from callwall import policy
+from callwall.engine.policy import Policy
 from callwall.policy.model import Document
 from callwall.store.home import home_directory, write_durably
 from callwall.store.keyring import Keyring, Secret
+
+_compiled: deque[Policy] = deque(maxlen=8)
 
 
 def load_cached(path: str) -> Document:
@@ -30,7 +34,7 @@ def load_cached(path: str) -> Document:
     last = None
     with suppress(OSError, ValueError, msgspec.DecodeError), open(entry, "rb") as file:
         seal, files, body = file.read().split(b"\n")
-        last = _decoded(body)  # unless the seal fits, it only says whether to wait
+        last = decoded(body)  # unless the seal fits, it only says whether to wait
         sources = _sources(tuple(msgspec.json.decode(files, type=list[str])))
         if hmac.compare_digest(seal, cache_seal(secret, path, sources, body).encode()):
             return last
@@ -41,9 +45,16 @@ def load_cached(path: str) -> Document:
 
 
 @lru_cache(maxsize=8)
-def _decoded(body: bytes) -> Document:
+def decoded(body: bytes | str) -> Document:
     """The same object for the same bytes, so that a resident process need not compile it again."""
     return msgspec.json.decode(body, type=Document)
+
+
+def compiled(document: Document) -> Policy:
+    found = next((each for each in tuple(_compiled) if each.document is document), None)
+    if found is None:
+        _compiled.append(found := Policy(document))
+    return found
 
 
 def _load(path: str, last: Document | None = None) -> Document:

@@ -13,7 +13,7 @@ from callwall.enforcement.client.device.background import keep_current
 from callwall.enforcement.client.device.calls import DeviceCall
 from callwall.enforcement.client.device.enrolment import KeptBundle, read_enrolment
 from callwall.enforcement.client.embedded import EmbeddedClient
-from callwall.enforcement.client.policy_cache import load_cached
+from callwall.enforcement.client.policy_cache import compiled, load_cached
 from callwall.enforcement.devices.bundles import Terms
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
@@ -65,7 +65,7 @@ class DeviceClient(EmbeddedClient):
         settings = Settings(terms.hold_seconds, history_days=terms.history_days)
         skills = [SkillMode(name, Globs(tools), mode) for name, tools, mode in terms.skills]
         configuration = Configuration(DEFAULT_WORKSPACE, epoch, settings, terms.suspended, skills)
-        live = LivePolicy(Policy(document), terms.policy_id, terms.policy_version, terms.fault)
+        live = LivePolicy(compiled(document), terms.policy_id, terms.policy_version, terms.fault)
         # It names no person, since the holds that stay here are that person's own to answer.
         who = enrolment.device_id, enrolment.person, self._agent
         return CallerContext(configuration, live, *who, LocalInstallation(), expires_at=terms.key_expires_at)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct, structs
 
-from callwall.enforcement.client.policy_cache import cache_seal
+from callwall.enforcement.client.policy_cache import cache_seal, decoded
 from callwall.enforcement.devices.bundles import Bundle, BundleRefused, Signed, verify
 from callwall.errors import UserError
 from callwall.ids import DEFAULT_WORKSPACE
@@ -110,7 +110,7 @@ class KeptBundle:
             raise BundleRefused("this machine has none yet")
         payload, signature, document, seal = rows[0]
         if seal and compare_digest(seal.encode(), self._seal(payload, document).encode()):
-            return msgspec.json.decode(payload, type=Bundle), msgspec.json.decode(document, type=Document)
+            return msgspec.json.decode(payload, type=Bundle), decoded(document)
         return verify(Signed(payload, signature), enrolment.public_key, enrolment.device_id), None
 
     def _keep(self, bundle: Bundle, document: Document) -> None:
