@@ -222,3 +222,32 @@ def test_a_dearer_tier_that_a_reply_has_shown_is_reserved_from_then_on(agent, pr
     provider.script(Raw([body]))
     request = {"model": "gpt-4o-2024-08-06", "messages": [], "max_tokens": 10_000}
     assert [bot.post("/v1/chat/completions", request).status_code for _ in range(2)] == [200, 400]
+
+
+def turns(api, *texts, **fields):
+    """A request of so many messages. As in real clients, the cache mark is on the last."""
+    path, body = model_request(api, limit=100, **fields)
+    key = next(key for key in ("messages", "input", "contents") if key in body)
+    body[key] = [model_request(api, text)[1][key][0] for text in texts]
+    if api == "anthropic":
+        body[key][-1]["content"][0]["cache_control"] = {"type": "ephemeral"}
+    return path, body
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_later_turn_reserves_what_the_provider_counted_and_only_the_new_bytes(agent, provider, api):
+    bot, biller, prose = agent(cap(500)), Biller(), "~abc" * 20_000
+    provider.script(*[biller] * 5)
+
+    def reserved(*texts, **fields):
+        assert bot.post(*turns(api, *texts, **fields)).ok
+        cents = max(bot.events(kind="decision", stage="inbound"), key=lambda event: event.seq).cost / 1e6
+        assert cents >= biller.bills[-1]
+        return cents
+
+    first = reserved(prose)
+    assert reserved(prose, "~" * 1000) < first * 0.3
+    assert reserved(prose, "~" * 1000, "~" * 30_000) < first * 0.7
+    assert reserved("~" * len(prose), "~" * 1000) > first
+    reserved(prose, truncation="auto")
+    assert reserved(prose, "More.", truncation="auto") > first

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cached_property
 from collections.abc import Collection
 
 import aiohttp
@@ -43,6 +44,11 @@ class Provider(Struct, frozen=True):
 
 class Habits(dict[tuple[str, str, str], str]):
     """What replies have shown of each upstream's models: the service tier that they get, and the keys they refuse."""
+
+    @cached_property
+    def prefixes(self) -> "Habits":
+        """The token counts of requests. They are apart, since they fill up far sooner."""
+        return Habits()
 
     def note(self, key: tuple[str, str, str], value: str) -> None:
         if len(self) >= _MAX_HABITS:

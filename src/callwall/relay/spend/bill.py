@@ -15,6 +15,7 @@ from callwall.relay.routes import Route
 from callwall.relay.spend.ceiling import SHORT_OUTPUT_TOKENS, Ceiling, Quote
 from callwall.relay.spend.media import MediaMeter
 from callwall.relay.spend.meter import Meter
+from callwall.relay.spend.prefixes import WORTH_MEASURING, Prefixes
 from callwall.relay.spend.prices import prices_of
 from callwall.relay.spend.tokens import UNKNOWN
 
@@ -28,6 +29,7 @@ class Bill:
         self._firewall, self._route, self._origin, self._habits = firewall, route, provider.base, habits
         self._meter: Meter | None = None
         self._ceiling: Ceiling | None = None
+        self._prefixes: Prefixes | None = None
         self._media: MediaMeter | None = None
         self._reservation: Reservation | None = None
         self._capped = self._background = self._in_conversation = False
@@ -62,7 +64,11 @@ class Bill:
         if turn := dialect.stored_context(request):
             known = await firewall.stored_tokens(self._digest(turn))
             meter.stored = min(UNKNOWN if known is None else known, prices.window)
-        self._ceiling = Ceiling(meter, dialect, request, body, tools, prices)
+        scope = firewall.workspace, firewall.epoch, self._origin, route.path
+        large = len(body) >= WORTH_MEASURING
+        self._prefixes = Prefixes(request, meter.model, scope, self._habits.prefixes) if large else None
+        measured = self._prefixes.most_tokens() if self._prefixes else None
+        self._ceiling = Ceiling(meter, dialect, request, body, tools, prices, measured)
         acts = any(tool.provider_run and ("mcp" in tool.aliases or tool.name == "multi_agent") for tool in tools)
         self.reads_on = firewall.policy.enforces_caps and not self._background and not acts
         return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
@@ -142,6 +148,8 @@ class Bill:
         finished = bool(reply and (reply.reader.usage_final or (reply.ended and not self._background)))
         if reply and (finished or (reply.streamed and not ceiling and not self._background)):
             cost = meter.used(reply.reader)
+            if self._prefixes and reply.reader.usage_final:
+                self._prefixes.note((meter.reported(reply.reader) or {}).get("input_tokens", 0))
         else:
             cost = ceiling.unseen(reservation.cost, reader) if ceiling else meter.unseen()
         if ceiling and ceiling.imposed:

@@ -45,10 +45,19 @@ class Quote(Struct, frozen=True):
 
 class Ceiling:
     def __init__(
-        self, meter: Meter, dialect: Dialect, request: Json, body: bytes, tools: Sequence[Offered], prices: Prices
+        self,
+        meter: Meter,
+        dialect: Dialect,
+        request: Json,
+        body: bytes,
+        tools: Sequence[Offered],
+        prices: Prices,
+        measured: int | None,
     ) -> None:
+        """`measured` is another bound on the request's own tokens, if there is one."""
         self._meter, self._dialect, self._prices = meter, dialect, prices
         bound = most_tokens(request, len(body), meter.model)
+        bound.tokens = min(bound.tokens, measured or bound.tokens)
         hidden = UNKNOWN if any(tool.name == "stored_prompt" and tool.provider_run for tool in tools) else 0
         self.tokens = min(bound.tokens + meter.stored + hidden + _TOOL_PROMPT_TOKENS * bool(tools), prices.window)
         self._kinds = ["input_tokens", *["input_audio_tokens"] * bound.audio]

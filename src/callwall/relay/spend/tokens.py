@@ -39,6 +39,7 @@ def likely_tokens(body: bytes) -> int:
 class Bound(Struct):
     tokens: int
     audio: bool = False  # some may be at the dearer rate of audio
+    fetched: int = 0  # of the tokens, those behind an address or id, which may hold something else next time
 
 
 def most_tokens(request: Json, size: int, model: str) -> Bound:
@@ -52,8 +53,10 @@ def most_tokens(request: Json, size: int, model: str) -> Bound:
             kind = _kind(part)
             if kind in _IMAGES:
                 bound.tokens += per_image - _inline_size(part)
+                bound.fetched += 0 if _inline_size(part) else per_image
             elif kind in _FILES:
                 bound.tokens += _TOKENS_PER_FILE_BYTE * _inline_size(part) or UNKNOWN
+                bound.fetched += 0 if _inline_size(part) else UNKNOWN
                 bound.audio |= kind != "document"
             elif kind == "input_audio":
                 bound.audio = True
