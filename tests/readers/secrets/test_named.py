@@ -24,6 +24,23 @@ password: §
     POSTGRES_PASSWORD: § # for the tests
 PASSWORD = "§"
 password = §
+password = os.environ.get("DB") or "§"
+const password = process.env.DB ?? '§';
+connect(env["DB_PASSWORD"] || "§")
+let secret = String::from("§");
+client_secret = SecretStr("§")
+const char password[] = "§";
+password <- "§"
+<string name="db_password">§</string>
+| password | § |
+INSERT INTO users (name, password) VALUES ('ada', '§');
+insert into t ("id", "password", n) values (f(1, 2), '§', 'it''s'),⏎(2, crypt('§', gen_salt('bf')), 'x')
+SET PASSWORD FOR ada = '§';
+user,password,role⏎ada,§,admin⏎"b, c","§",guest
+redis-cli AUTH §
+http -a ada:§ example.org
+masterauth §
+git config --global github.password §
 db_password: str = "§"
 const pwd = `§`;
 'password' => '§',
@@ -185,6 +202,12 @@ apiKey: process.env.OPENAI_API_KEY,
 connect(user=user, password=password)
     self.password = password
     password = candidate
+INSERT INTO users (name, password) VALUES ('ada99', ?), ('bob77', :password)
+password = form.get("password") or ""
+token = cached or "anonymous"
+secret: Uint8Array
+psql --no-password mydb1
+| password | string |
 def login(user: str, password: str, token: Optional[str] = None):
 password: string;
     password: The password to sign in with.

@@ -31,10 +31,15 @@ _LINKS = {
     # `name: DB_PASSWORD` and then `value:`, in YAML, JSON, XML attributes or options; and property lists
     "pair": rf"({_QUOTE}?(?:,|{_SPACE})+(?:{_QUOTE}|--)?(?i:(?:parameter)?value|secret-string){_QUOTE}?(?: ?[:=] ?| )"
     rf"| --body |</(?:key|name)>{_SPACE}*<(?:string|value)>)",
-    "typed": r"((?:: ?&?| )(?i:str|string|bytes)(?: \| None)? = )",
+    "typed": r"((?:: ?&?| )(?i:str|string|bytes)(?: \| None)? = |\[\d*\] = | <- | (?i:for) \S+ = )",
+    # a value to fall back on, after `or`, `||` or `??`; or one in a call that only wraps it
+    "fallback": rf"""((?:{_QUOTE}?[)\]]|{_QUOTE}?\]? ?[:=] ?[\w.$]+(?:[(\[][^()\n\x00]*[)\]])?)?"""
+    rf" (?:or|\|\||\?\?|\?:) | ?[:=] ?(?:new )?[\w.:]*(?:Secret\w*|String(?:::from)?|Some)\(){_QUOTE}",
     "below": rf"({_QUOTE}?:{_BLANK}*(?:\r?\n|(?:\\+[rn])+){_BLANK}*(?:- )?){_LITERAL}",
     "encoded": r"((?:&quot;|%22)(?::|%3[Aa])(?: |\+|%20)?(?:&quot;|%22))",
     "assigned": rf"({_QUOTE}?\]?(?:\*\*)?{_BLANK}*(?:=>|[:?]?=|:(?:\*\*| [|>][-+]?{_SPACE}+)?){_BLANK}*|%3[Dd])",
+    "cell": rf"( \| ){_LITERAL}",
+    "labelled": rf"({_QUOTE}>){_LITERAL}",
     "element": rf"""((?: [\w:]+={_QUOTE}[^"'<>]*["'])*>{_SPACE}*(?:<!\[CDATA\[)?)[^<\s]""",
     "listed": rf"({_QUOTE},{_SPACE}*|\(){_QUOTE}",
     "spaced": rf"({_BLANK}+(?:(?:is|was|to):? )?){_LITERAL}",
@@ -54,7 +59,8 @@ _OPTIONS = (
     rf"""(?:^|[\x00"']|{_SPACE})(?:-[a-zA-Z]{{0,3}}u|--user|--proxy-user|--auth)(?:{_GAP}|=)?{_QUOTE}?[A-Za-z][\w.@+-]*:"""
     rf"|(?:mysql\w*|mariadb[\w-]*|\b7za?){_OTHERS}-p"
     rf"|(?:sshpass|mongo(?:sh|dump|restore|export|import)?|login){_OTHERS}-p(?:{_GAP})?"
-    rf"|(?:redis|valkey)-cli{_OTHERS}-a{_GAP}"
+    rf"|(?:redis|valkey)-cli{_OTHERS}(?:-a|AUTH|auth){_GAP}"
+    rf"|\bhttps?{_GAP}-a{_GAP}{_QUOTE}?[\w.@+-]+:"
     rf"|(?:sqlcmd|bcp|zip|mosquitto_[ps]ub){_OTHERS}-P{_GAP}"
     rf"|(?:ldap[a-z]+|add-generic-password){_OTHERS}-w{_GAP}"
     rf"|curl{_OTHERS}-b{_GAP}{_QUOTE}?\w+="
@@ -137,7 +143,7 @@ class _Assignment:
         data, at, form, link = self._data, self._at, self._form, self._link
         kind = "password" if form == "identified" else "signature" if form == "query" else kind_of(self._name)
         doubled = link[-1:] in b"=:" and data[at : at + 1] in (b"=", b":", b"~")  # a comparison, or a path in Rust
-        if not kind or doubled:
+        if not kind or doubled or self._name.startswith("--no-"):
             return []
         if b":" in link and self._line.endswith((b"$", b"${")):  # a shell variable, perhaps with a default
             return self._enclosed(kind, rb"-?([^{}\s\d]*+\d[^{}\s]*+)\}")
@@ -147,6 +153,9 @@ class _Assignment:
             if not re.search(rb"<(?:\w+:)?$", self._line):
                 return []
             return self._enclosed(kind, rb"([^<]*[^<\s\]])(?:\]\]>)?\s*</[\w:]*%b>" % re.escape(self._name.encode()))
+        if form in ("cell", "labelled"):  # a row of Markdown, and `<string name="api_key">`
+            spans = self._enclosed(kind, rb"([^\s<|]+)(?: +\||</)")
+            return [span for span in spans if is_opaque(data[slice(*span)][:JUDGED].decode("latin-1"))]
         if form == "below":
             return self._series(kind, at, rb"""\\*["']?\s+- """)
         if form != "assigned" or not (opening := re.match(rb"""\[\s*(?=\\*["'])""", data[at : at + 40])):
@@ -192,7 +201,7 @@ class _Assignment:
             return not text.startswith("--")
         if self._form == "below":
             return is_opaque(text) and not following.lstrip("\\\"'").startswith(":")
-        if self._form in ("listed", "spaced", "identified"):
+        if self._form in ("listed", "spaced", "identified", "fallback"):
             sql = self._name in ("PASSWORD", "BY") or re.search(
                 rb"(?i)\b(?:user|role|grant) .*(?:with|identified) $", self._line
             )
@@ -209,7 +218,9 @@ class _Assignment:
         if self._form == "below" and (text.endswith(":") or not re.match(r"$|[\r\n\x00]", following)):
             return False
         if self._form == "below" or (self._form in ("spaced", "identified") and not self._option):
-            return is_random(text) or (kind == "password" and name.lower() != "pass" and is_opaque(text))
+            set_by_command = re.search(rb"\b(?:config|configure|setx|setenv|set -\w+) ", line)
+            announced = bool(set_by_command) or (kind == "password" and name.lower() != "pass")
+            return is_random(text) or (announced and is_opaque(text))
         if text.isdigit():
             return len(text) > 5 or kind == "digits" or (len(text) > 3 and not name.lower().endswith("pass"))
         if name.endswith(f".{text}") or name == text:

@@ -14,6 +14,7 @@ from callwall.readers.secrets.assignments import (
     option_spans,
 )
 from callwall.readers.secrets.names import DESCRIBES, FIELD_HINT, field_kind
+from callwall.readers.secrets.tables import TABLE_HINT, table_spans
 from callwall.readers.secrets.values import JUDGED, is_opaque, is_random, is_secret, is_words
 
 _LABELS = ("name", "key", "header", "parameterkey", "parametername", "variable", "field", "label", "selector")
@@ -26,7 +27,7 @@ class NamedSecrets:
     """For `thorough`, see `values`."""
 
     # In JSON, or in texts joined by NUL, one of these occurs wherever there is something to find.
-    hints = (f"{FIELD_HINT}|{_FORM_FIELD}", ASSIGNMENT_HINT, OPTION_HINT)
+    hints = (f"{FIELD_HINT}|{_FORM_FIELD}", ASSIGNMENT_HINT, OPTION_HINT, TABLE_HINT)
 
     def __init__(self, *, thorough: bool) -> None:
         self.thorough = thorough
@@ -79,7 +80,7 @@ class NamedSecrets:
     def spans(self, hint: int, data: bytes, name: str) -> Iterable[Span]:
         """What that one of the `hints` leads to."""
         if hint:
-            return (assigned_spans, option_spans)[hint - 1](data, thorough=self.thorough)
+            return (assigned_spans, option_spans, table_spans)[hint - 1](data, thorough=self.thorough)
         return (field_kind(name) == "header" and header_spans(name, data, 0, len(data), thorough=self.thorough)) or ()
 
 

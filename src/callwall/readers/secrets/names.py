@@ -21,6 +21,7 @@ Kind = Literal[
 _ENDINGS: dict[Kind, tuple[str, ...]] = {
     "password": (
         "password", "passwd", "passphrase", "passcode", "secret", "requirepass", "sshpass", "storepass", "keypass",
+        "masterauth", "bindpw", "rootpw",
     ),
     "header": ("authorization", "cookie", "cookies", "credential", "credentials", "secrets", "passwords"),
     "token": ("token", "apikey", "apikeys", "accesskey", "secretkey", "privatekey"),

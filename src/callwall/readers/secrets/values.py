@@ -81,7 +81,9 @@ def names_a_secret(text: str) -> bool:
 def is_code(text: str, following: str) -> bool:
     """Of a value without quotes: a call, an index, an attribute or the like, which no plain setting looks like."""
     word = re.split(r"[)\]}|,;]", text, maxsplit=1)[0]
-    if word.lower() in _KEYWORDS or re.match(r"[(\[{]|[*&!:@]+[A-Za-z_.]+\d?$|--?[a-z][a-z-]*(?:=|$)", text):
+    if word.lower() in _KEYWORDS or re.match(
+        r"(?i:u?int\d\d?(?:array)?$)|[(\[{]|[*&!:@]+[A-Za-z_.]+\d?$|--?[a-z][a-z-]*(?:=|$)", text
+    ):
         return True
     head = re.match(r"[*&!@$]*([A-Za-z_]\w*)((?:(?:\??\.|::|->)[A-Za-z_]\w*)*)!?([(\[<)\]}]|$)", text)
     if not head or is_random(head[0]):

@@ -35,6 +35,9 @@ def _is_key(token: bytes) -> bool:
 
 
 SHAPES = (
+    SecretShape(
+        "url_password", r"\w:([^\s\x00:@\"'$%{]+)@(?:tcp|unix)\(", r"@(?:tcp|unix)\("
+    ),  # as Go names a database
     SecretShape("vendor", TOKEN_PATTERN),
     SecretShape(
         "vendor",
