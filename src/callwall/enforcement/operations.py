@@ -84,21 +84,40 @@ class DecideCall:
         return self._open_hold(batch, evaluation.decision)
 
     def review(self, batch: Batch) -> Review | None:
-        return holds.find_bound(batch.chain, self.binding(), batch.at)
+        own = holds.find_bound(batch.chain, self.binding(), batch.at)
+        if (own is None or own.state == "pending") and (twin := self._twin()):
+            other = holds.find_bound(batch.chain, self._for_approvers(self._bound(twin)), batch.at)
+            return other if other and other.state == "rejected" else own
+        return own
+
+    def _twin(self) -> Decision | None:
+        """This decision as it is where the mask can be applied, or cannot. Only a rejection covers both."""
+        decision = self.evaluation.decision
+        if decision.masked:
+            return replace(decision, arguments=self.evaluation.assessment.sent.value, masked=False)
+        if decision.logged is None or decision.logged is decision.arguments:
+            return None
+        return replace(decision, arguments=decision.logged, masked=True)
 
     def binding(self) -> str:
         """The digest of all that a reviewer approves."""
-        call, decision = self.evaluation.call, self.evaluation.decision
+        decision = self.evaluation.decision
         if self._binding is None or self._binding[0] is not decision.arguments or self._binding[1] != self.repeat:
-            agent = call.agent or call.claimed_agent or ""
-            who = self.caller.configuration.workspace, call.key, agent, call.run_id, call.context or None
-            tool = call.full_name if call.server else call.tool
-            exact = canonical_json((*who, tool, call.destination, self.repeat, *self._substance(decision)))
-            self._binding = decision.arguments, self.repeat, self.store.digest("hold", exact)
-        if (approvers := decision.approvers) is None:
-            return self._binding[2]
-        # An approval from before the rule named its approvers does not count.
-        return self.store.digest("hold", write_json((self._binding[2], approvers)))
+            self._binding = decision.arguments, self.repeat, self._bound(decision)
+        return self._for_approvers(self._binding[2])
+
+    def _bound(self, decision: Decision) -> str:
+        call = self.evaluation.call
+        agent = call.agent or call.claimed_agent or ""
+        who = self.caller.configuration.workspace, call.key, agent, call.run_id, call.context or None
+        tool = call.full_name if call.server else call.tool
+        exact = canonical_json((*who, tool, call.destination, self.repeat, *self._substance(decision)))
+        return self.store.digest("hold", exact)
+
+    def _for_approvers(self, bound: str) -> str:
+        """An approval from before the rule named its approvers does not count."""
+        approvers = self.evaluation.decision.approvers
+        return bound if approvers is None else self.store.digest("hold", write_json((bound, approvers)))
 
     def _substance(self, decision: Decision) -> tuple[Any, ...]:
         substance = decision.arguments, self.evaluation.assessment.sent.value if decision.masked else None

@@ -21,6 +21,7 @@ from callwall.enforcement.client import UnknownHold
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
+from callwall.ids import SECOND
 from callwall.store import now, open_store
 from callwall.store.audit.verify import verify_log
 from tests.support.enforcing import (
@@ -122,6 +123,35 @@ def test_a_rejection_denies_with_its_note_until_the_hold_expires(store):
     clock.advance(3600)
     assert client.decide(refund()).decision.verdict == "pending_approval"
     assert read_hold(store, WORKSPACE, held.approval_id).state == "rejected"
+
+
+@pytest.mark.parametrize("rewrites", [True, False])
+@pytest.mark.parametrize(("approves", "verdict"), [(False, "deny"), (True, "pending_approval")])
+def test_only_a_rejection_covers_a_call_both_masked_and_unmasked(store, rewrites, approves, verdict):
+    client, arguments = client_for(store, HOLD_REFUNDS), {"amount": 600, "note": TOKEN}
+    approve(store, client.decide(refund(arguments, can_rewrite=rewrites)), approves)
+    assert client.decide(refund(arguments, can_rewrite=not rewrites)).decision.verdict == verdict
+
+
+@pytest.mark.parametrize("by_job", [True, False])
+def test_a_hold_from_a_clock_far_ahead_expires_once_the_clock_is_right(store, by_job):
+    clock = Clock()
+    client = client_for(store, HOLD_REFUNDS, clock=clock)
+    clock.advance(365 * 86400)
+    held = client.decide(refund())
+    approve(store, held)
+    clock.at = now()
+    if by_job:
+        expire_holds(store, now())
+    else:
+        assert client.decide(refund()).decision.verdict == "pending_approval"
+    assert read_hold(store, WORKSPACE, held.approval_id).state == "expired"
+
+
+def test_a_clock_that_is_behind_expires_no_hold(store):
+    held = client_for(store, HOLD_REFUNDS).decide(refund())
+    expire_holds(store, now() - 7200 * SECOND)
+    assert read_hold(store, WORKSPACE, held.approval_id).state == "pending"
 
 
 def test_holds_expire_and_are_erased(store):

@@ -8,6 +8,7 @@ from callwall.enforcement.evaluation import Review
 from callwall.enforcement.outcome import HoldState
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store
+from callwall.store.clock import SKEW, is_believable
 from callwall.store.db.database import Transaction
 from callwall.store.log.chain import Chain
 from callwall.store.log.events import Event, caller_facts, rfc3339
@@ -59,8 +60,9 @@ class Hold(Struct, kw_only=True):
 
 
 def find_bound(chain: Chain, binding: str, at: int) -> Review | None:
-    for *bound, expires_at in HOLDS.where(chain.tx, binding=binding).tuples(*Review._fields, "expires_at"):
-        if expires_at > at:
+    found = HOLDS.where(chain.tx, binding=binding).tuples(*Review._fields, "created_at", "expires_at")
+    for *bound, created_at, expires_at in found:
+        if expires_at > at and not (created_at > at + SKEW and is_believable(chain.tx, chain.workspace, at)):
             return Review(*bound)
         expire(chain, bound[0], at)
     return None
@@ -102,10 +104,12 @@ def use(chain: Chain, hold_id: str) -> None:
 
 
 def expire_holds(store: Store, at: int) -> None:
-    """Records the expiry of holds whose time is up, and erases their arguments."""
+    """Records the expiry of holds whose time is up, or that a wrong clock dated, and erases their arguments."""
     while True:
         with store.read() as tx:
             due = HOLDS.where(tx, binding=NOT_NULL, expires_at=at_most(at)).tuples("workspace", "id", limit=200)
+            ahead = HOLDS.where(tx, binding=NOT_NULL, created_at=above(at + SKEW)).tuples("workspace", "id", limit=200)
+            due += [hold for hold in ahead if is_believable(tx, hold[0], at)]
         if not due:
             return
         for workspace in {workspace for workspace, _ in due}:
