@@ -30,7 +30,7 @@ from callwall.web.asgi import (
     send_error,
     send_json,
 )
-from callwall.web.in_flight import InFlight, NoRoom
+from callwall.web.in_flight import NoRoom
 
 _APPROVAL = re.compile(rf"{AGENT_API}/approvals/[^/]+(/callback)?")
 _READY_SECONDS = 2
@@ -41,7 +41,7 @@ class App:
     def __init__(self, node: Node) -> None:
         self._node, self._options = node, node.options
         self._rates = KeyRates(node.keys, node.options.key_rate) if node.options.key_rate else None
-        self._in_flight = InFlight(node.options.in_flight_mb * 2**20)
+        self._in_flight = node.in_flight
         api = DecisionApi(node.keys)
         self._exact = {
             f"{AGENT_API}/evaluate": ("evaluate", _only("POST", api.evaluate)),

@@ -26,6 +26,7 @@ from callwall.server.policy_file import follow_policy_file
 from callwall.store import open_store
 from callwall.web.asgi import Handler, Receive, Scope, Send
 from callwall.web.background import Background
+from callwall.web.in_flight import InFlight
 
 if TYPE_CHECKING:
     from callwall.server.tracing import Tracing
@@ -40,7 +41,8 @@ class Node:
         self.service.on_commit = self.metrics.count_events
         self.keys = AgentKeys(self.service)
         self.relay = Relay(self.keys, options.upstreams, options.share_keys_with)
-        self.gateway = Gateway(self.keys)
+        self.in_flight = InFlight(options.in_flight_mb * 2**20)
+        self.gateway = Gateway(self.keys, self.in_flight)
         self.management = cast("Handler", build_app(self.service, self.site, pages))
         self.draining = asyncio.Event()
         self._ping: asyncio.Future[None] | None = None

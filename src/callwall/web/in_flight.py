@@ -5,7 +5,8 @@ import ctypes
 import gc
 import sys
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 SMALL_BYTES = 64 * 1024  # no more than a connection's own buffers, so it is not counted and never waits
 WAIT_SECONDS = 10
@@ -17,7 +18,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = (-1, 16 * 1024 * 1024), (-3, 4 * 1024 * 1
 
 class NoRoom(Exception):
     def __init__(self, limit: int) -> None:
-        super().__init__(f"this worker is at its limit of {limit / 2**20:g} MB in flight; try again shortly")
+        self.cause = f"this worker is at its limit of {limit / 2**20:g} MB in flight"
+        super().__init__(f"{self.cause}; try again shortly")
 
 
 class InFlight:
@@ -58,6 +60,25 @@ class InFlight:
         if self.held + size > self.limit * (1 + for_reply):
             raise NoRoom(self.limit)
         self.held += size
+
+    @contextmanager
+    def for_reply(self) -> Iterator[Callable[[int], None]]:
+        """Gives a function that states how many bytes of one reply are now held. It raises NoRoom."""
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            size = size if size > SMALL_BYTES else 0
+            if size > held:
+                self.take(size - held, for_reply=True)
+            elif size < held:
+                self.release(held - size)
+            held = size
+
+        try:
+            yield hold
+        finally:
+            hold(0)
 
     def release(self, size: int) -> None:
         self.held -= size

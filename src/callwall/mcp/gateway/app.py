@@ -31,6 +31,7 @@ from callwall.shared_state.pins import PROXY
 from callwall.shared_state.server_names import checked_server_name
 from callwall.web.agents import agent_client
 from callwall.web.asgi import AGENT_API, HttpError, Receive, Request, Scope, Send, parse_json, send_json
+from callwall.web.in_flight import InFlight
 from callwall.web.watching import run_until
 
 PATH = f"{AGENT_API}/mcp"
@@ -46,11 +47,11 @@ Endpoint = SingleEndpoint | CombinedEndpoint
 class Gateway:
     _pool: UpstreamPool
 
-    def __init__(self, agent_keys: AgentKeys) -> None:
-        self._agent_keys = agent_keys
+    def __init__(self, agent_keys: AgentKeys, in_flight: InFlight) -> None:
+        self._agent_keys, self._in_flight = agent_keys, in_flight
 
     async def start(self) -> None:
-        self._pool = UpstreamPool(self._agent_keys.service.store)
+        self._pool = UpstreamPool(self._agent_keys.service.store, self._in_flight)
         self._pool.background.spawn(self._pool.keep_tidy())
 
     async def close(self) -> None:

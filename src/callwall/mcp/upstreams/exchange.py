@@ -1,5 +1,6 @@
 """One trip to a server, shaped like the Streamable HTTP transport whatever carries it."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 from callwall.mcp.protocol.messages import INVALID_REQUEST, UNAVAILABLE, Message, ProtocolError, failure
@@ -40,6 +41,21 @@ class Sink(Protocol):
 
     async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
         """No message: a keep-alive, or a mark from which the stream can be resumed."""
+
+
+class CountedSink(NamedTuple):
+    """Tells `hold` the size of each message, for as long as its client takes to read it."""
+
+    sink: Sink
+    hold: Callable[[int], None]
+
+    async def begin(self, status: int, session: str | None = None, streamed: bool = False) -> None:
+        await self.sink.begin(status, session, streamed)
+
+    async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
+        self.hold(len(message.raw or message.as_judged()) if message else 0)
+        await self.sink.deliver(message, event_id, retry)
+        self.hold(0)
 
 
 class Upstream(Protocol):

@@ -5,6 +5,7 @@ import re
 import socket
 import time
 from base64 import b64encode
+from collections.abc import Callable
 from urllib.parse import quote_plus
 
 import aiohttp
@@ -41,12 +42,13 @@ class HttpUpstream:
         self._expires_at = 0.0 if connection.auth_mode == "oauth" else float("inf")
         self._renewing = asyncio.Lock()
 
-    async def exchange(self, exchange: Exchange, sink: Sink) -> None:
+    async def exchange(self, exchange: Exchange, sink: Sink, hold: Callable[[int], None]) -> None:
+        """`hold` is told how many bytes of the reply are in memory."""
         if self._barred:
             raise Unreachable(f"the endpoint is not public ({self._barred})")
         try:
             async with await self._authorised_request(exchange) as response:
-                await _relay(response, exchange, sink)
+                await _relay(response, exchange, sink, hold)
         except aiohttp.ClientConnectorError as error:
             raise Unreachable(f"cannot connect to the server: {_cause(error.os_error)}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -129,18 +131,20 @@ def _cause(error: OSError) -> str:
     return "its name does not resolve" if isinstance(error, socket.gaierror) else type(error).__name__
 
 
-async def _relay(response: aiohttp.ClientResponse, exchange: Exchange, sink: Sink) -> None:
+async def _relay(response: aiohttp.ClientResponse, exchange: Exchange, sink: Sink, hold: Callable[[int], None]) -> None:
     status, session = response.status, response.headers.get(SESSION)
     if 300 <= status < 400:
         raise Unreachable(f"the server redirects (HTTP {status}): register the address that it redirects to")
     if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
         await sink.begin(status, session, streamed=True)
-        framer = Framer()
+        framer, size = Framer(), 0
         async for chunk in response.content.iter_any():
+            hold(size := size + len(chunk))
             for event in framer.feed(chunk):
                 await _relay_event(event, sink)
+                hold(size := size - len(event.raw))
         return
-    messages = _messages_in(await _read_body(response))
+    messages = _messages_in(await _read_body(response, hold))
     asked = exchange.message
     if not messages and status >= 400:
         messages = [exchange.refusal(f"the server answered HTTP {status}")]
@@ -169,10 +173,12 @@ def _messages_in(text: bytes) -> list[Message]:
     return [message for message in messages if "jsonrpc" in message.fields]
 
 
-async def _read_body(response: aiohttp.ClientResponse) -> bytes:
+async def _read_body(response: aiohttp.ClientResponse, hold: Callable[[int], None] | None = None) -> bytes:
     chunks, size = [], 0
     while chunk := await response.content.readany():
         chunks.append(chunk)
         if (size := size + len(chunk)) > MAX_MESSAGE_BYTES:
             raise Unreachable(f"the server's answer was dropped: {TOO_LARGE}")
+        if hold:
+            hold(size)
     return b"".join(chunks)

@@ -12,7 +12,8 @@ import aiohttp
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.keys import KeyClient
 from callwall.mcp.catalog import Catalog
-from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
+from callwall.mcp.protocol.framing import MAX_MESSAGE_BYTES
+from callwall.mcp.upstreams.exchange import CountedSink, Exchange, Sink, Unreachable
 from callwall.mcp.upstreams.http import HttpUpstream
 from callwall.mcp.upstreams.stdio import Children
 from callwall.shared_state import Store
@@ -20,6 +21,7 @@ from callwall.shared_state.mcp_servers import Registration, enabled_servers, rec
 from callwall.shared_state.queue import MessageQueue, in_store
 from callwall.web.background import Background
 from callwall.web.client import proxy_session
+from callwall.web.in_flight import InFlight, NoRoom
 from callwall.web.reach import PublicResolver
 
 MAX_CATALOGS = 256
@@ -45,10 +47,13 @@ class WatchedUpstream:
 
     async def exchange(self, exchange: Exchange, sink: Sink) -> None:
         try:
-            if self._http is not None:
-                await self._http.exchange(exchange, sink)
-            else:
-                await self._pool.children.exchange(self._server, exchange, sink)
+            with self._pool.in_flight.for_reply() as hold:
+                if self._http is not None:
+                    await self._http.exchange(exchange, sink, hold)
+                else:
+                    await self._pool.children.exchange(self._server, exchange, CountedSink(sink, hold))
+        except NoRoom as error:  # no fault of the server's, and to say "try again" could have a call run twice
+            raise Unreachable(f"the server's answer was dropped: {error.cause}") from None
         except Unreachable as error:
             self.report(str(error))
             raise
@@ -64,8 +69,8 @@ class WatchedUpstream:
 class UpstreamPool:
     """Made and closed on the event loop."""
 
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, store: Store, in_flight: InFlight | None = None) -> None:
+        self.store, self.in_flight = store, in_flight or InFlight(MAX_MESSAGE_BYTES)
         self.queue = MessageQueue(store)
         self.children = Children(self.queue)
         self.background = Background()
