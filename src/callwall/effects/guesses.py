@@ -42,6 +42,7 @@ _RELAYS = _words("fetch download browse browser web webpage page url http curl c
 _RELAYS |= _words("retrieve document documents doc docs pdf attachment csv rag knowledge vector")
 _RELAYS |= _words("resource agent subagent llm summarize summarise")
 _STORES = _words("set put store upsert upload push modify")
+_DOCUMENTS = _words("document doc blob gist artifact attachment upload")
 _DESTROYS = _words("drop purge destroy wipe truncate")
 _WHOLES = _words("repo repository database db table bucket account all collection index")
 _MACHINES = _words("cluster instance server stack namespace vm volume")
@@ -102,6 +103,7 @@ class Traits(NamedTuple):
     pays: bool
     uploads: bool  # a URL that it is given gets data, now or later
     unsent: bool  # it checks, blocks or removes the address that it is given
+    keeps_text: bool  # what it saves is a file or a document, here or on a server, and not a record's field
 
 
 def traits_of(server: str, name: str) -> Traits:
@@ -125,6 +127,7 @@ def traits_of(server: str, name: str) -> Traits:
     if not looks_up and (words & _DESTROYS or verb == "deletes") and not files and "from" not in words:
         things = {name_words(name)[-1].removesuffix("s"), *words & {"all"}}  # `delete_table_row` deletes a row
         risk = "destroys_data" if things & _WHOLES else "destroys_infrastructure" if things & _MACHINES else None
+    stores = not looks_up and (verb == "writes" or bool(words & _STORES))
     return Traits(
         language=language,
         database=bool(every & _DATABASES) or lower in ("run_query", "execute_query"),
@@ -136,10 +139,11 @@ def traits_of(server: str, name: str) -> Traits:
         files=files,
         risk=risk,
         relays=files or lower == "task" or bool((every - _GETS if record else every) & _RELAYS),
-        stores=not looks_up and (verb == "writes" or bool(words & _STORES)),
         pays=not looks_up and bool(words & _PAYS) and words.isdisjoint(("file", "ticket", "chat", "agent")),
         uploads=not (looks_up or unsent) and bool(words & _UPLOADS),
         unsent=unsent,
+        stores=stores,
+        keeps_text=stores and (files or bool(words & _DOCUMENTS) or words >= {"put", "object"}),
     )
 
 

@@ -191,7 +191,9 @@ class Effects:
         """Whether a mask would quietly change a program, or what is saved."""
         from callwall.readers.sql import read_sql
 
-        if self.tool.is_shell or self.tool.traits.edits:
+        if self.tool.is_shell or self.tool.traits.keeps_text:
+            return True
+        if self.tool.traits.stores and any(value.key == "handles" for value in self.values):
             return True
         if any(value.key in (*LANGUAGE_KEYS, "writes") and value.sure for value in self.values):
             return True

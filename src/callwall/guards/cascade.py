@@ -26,6 +26,10 @@ _REMEMBERED_TOOLS = 4096
 # Without one of these, all that a script fetches is found from its commands.
 _INLINE_CODE = re.compile(r"(?i)py|node|deno|bun|tsx|ruby|perl|pwsh|powershell|invoke-|\bi(?:wr|rm)\b|net\.").search
 _FETCHED = ("http", "https", "ws", "wss", "ftp", "ftps", "file", "gopher", "view-source", "jar")
+_CARD_OR_ID = (
+    "the arguments hold a number that may be a card or an id, so it is neither sent nor masked. "
+    "To send such numbers as they are, add this tool to `guards.dlp.except_tools`"
+)
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
 
 
@@ -142,6 +146,10 @@ class Guards:
         if not found:
             return None
         verdict = self._settings.dlp.verdict
+        if "credit_card" in found and verdict == "sanitize" and not malformed:
+            sure = dlp_masker(self._settings.dlp.presets or DLP_PRESETS, sure=True)
+            if sure.mask(arguments.value) != self._masker.mask(arguments.value):
+                return Finding("pending_approval", _CARD_OR_ID, guard="dlp", severity="medium", masker=sure)
         masks = verdict in ("sanitize", "pending_approval")
         holder = (
             "the arguments are malformed, so they cannot be masked, and" if malformed and masks else "the arguments"

@@ -2,8 +2,8 @@
 
 import os
 import re
-from functools import cached_property
 from collections.abc import Collection
+from functools import cached_property
 
 import aiohttp
 from msgspec import Struct

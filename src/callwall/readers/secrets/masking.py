@@ -44,6 +44,7 @@ class Masker:
     """With `quiet`, as in the dlp guard and the log, placeholders and ids are left alone.
 
     With `named`, it also masks what only a name or a lesser vendor's prefix gives away.
+    With `sure`, it leaves what may as well be an id.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Masker:
         replacement: str = "[redacted:{preset}]",
         *,
         quiet: bool = False,
+        sure: bool = False,
         named: NamedSecrets | None = None,
     ) -> None:
         wanted = expand_presets(presets)
@@ -61,7 +63,7 @@ class Masker:
         self._named = named
         self._custom = [each for pattern in custom for each in mask_patterns(pattern)]
         self._replacement = replacement
-        self._quiet = quiet
+        self._quiet, self._sure = quiet, sure
         # A text in which none of these occurs holds nothing that a preset would mask.
         self.hints = tuple(shape.hint or shape.cue or shape.pattern for shape in self._shapes)
         self.hints += named.hints if named else ()
@@ -145,7 +147,7 @@ class Masker:
         for hit in sorted(hits):
             if (beyond := hit - len(self._shapes)) < 0:
                 shape = self._shapes[hit]
-                spans += [(*span, shape.preset) for span in shape.spans(data, name, quiet=self._quiet)]
+                spans += [(*span, shape.preset) for span in shape.spans(data, name, quiet=self._quiet, sure=self._sure)]
             elif self._named:
                 spans += [(*span, _NAMED) for span in self._named.spans(beyond, data, name)]
         return spans
@@ -180,8 +182,8 @@ def _whole_characters(data: bytes, start: int, end: int) -> tuple[int, int, str]
 
 
 @lru_cache(maxsize=64)
-def dlp_masker(presets: tuple[str, ...]) -> Masker:
-    return Masker(presets, replacement=REDACTED, quiet=True)
+def dlp_masker(presets: tuple[str, ...], *, sure: bool = False) -> Masker:
+    return Masker(presets, replacement=REDACTED, quiet=True, sure=sure)
 
 
 @lru_cache(maxsize=64)

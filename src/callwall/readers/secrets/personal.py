@@ -128,6 +128,12 @@ def _is_id(candidate: Candidate) -> object:
     return is_named or re.search(rb"/[a-z_-]+/\Z", before)
 
 
+def _is_bare(candidate: Candidate) -> bool:
+    """Only its check digit speaks for a card: no word of payment is near, and it is not a test card's few digits."""
+    near = candidate.before + b" " + candidate.name.encode(errors="replace")
+    return len(set(candidate.text)) > 3 and not byte_pattern(f"{_CARD_CUE}|{_PAYMENT_CUE}").search(near)
+
+
 def _number(pattern: str) -> str:
     return f"{NUMBER_START}({pattern}){NUMBER_END}"
 
@@ -136,11 +142,12 @@ _GROUPED = rf"\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{4}}{_GAP}\d"
 # Barcodes and 64-bit ids have these lengths far more often than cards do.
 _RARE_LENGTH = _number(r"4\d{12}|[2-6]\d{16,18}")
 _CARD_CUE = r"(?i:card|carte|karte|tarjeta|visa|\bcc\b|\bpan\b)"
+_PAYMENT_CUE = r"(?i:amex|credit|debit|charge|\bcc|\bpay\b)"
 _NIR = rf"[12]{_GAP}?\d\d{_GAP}?\d\d{_GAP}?(?:\d\d|2[ABab]){_GAP}?\d{{3}}{_GAP}?\d{{3}}(?:{_GAP}| ?/ ?)?\d\d"
 
 SHAPES = (
     SecretShape("iban", f"(?i){WORD_START}({_IBAN}){WORD_END}", rf"[A-Za-z]{{2}}\d\d{_GAP}?\w{{4}}", _is_iban),
-    SecretShape("credit_card", _number(r"3\d{13,14}|[2-6]\d{15}"), valid=_is_card, harmless=_is_id),
+    SecretShape("credit_card", _number(r"3\d{13,14}|[2-6]\d{15}"), valid=_is_card, harmless=_is_id, doubtful=_is_bare),
     SecretShape("credit_card", _RARE_LENGTH, _RARE_LENGTH, _is_card, cue=_CARD_CUE, harmless=_is_id),
     SecretShape("credit_card", _RARE_LENGTH, valid=_is_card, on_request=True),
     # With no group, a long row of numbers is passed over in one step.

@@ -35,14 +35,18 @@ class SecretShape(Struct, frozen=True):
     parts: Callable[[bytes], list[tuple[int, int]]] | None = None  # the secrets in a match that may hold several
     cue: str = ""  # words that must be in the argument's name or just before, for a shape that says too little
     harmless: Callable[[Candidate], object] | None = None  # a placeholder or an id, which only a rule masks
+    doubtful: Callable[[Candidate], object] | None = None  # as likely something else, which a mask would corrupt
     on_request: bool = False  # too loose for a guard that is on by default
 
-    def spans(self, data: bytes, name: str, *, quiet: bool) -> Iterator[tuple[int, int]]:
+    def spans(self, data: bytes, name: str, *, quiet: bool, sure: bool) -> Iterator[tuple[int, int]]:
         for start, end in self._valid_matches(data):
             before = data[max(0, start - LOOK_BACK) : start]
             if self.cue and not byte_pattern(self.cue).search(b"%b %b" % (name.encode(errors="replace"), before)):
                 continue
-            if quiet and self.harmless and self.harmless(Candidate(data[start:end], before, data[end : end + 2], name)):
+            candidate = Candidate(data[start:end], before, data[end : end + 2], name)
+            if (quiet and self.harmless and self.harmless(candidate)) or (
+                sure and self.doubtful and self.doubtful(candidate)
+            ):
                 continue
             yield start, end
 
