@@ -3,7 +3,7 @@ import json
 from callwall.engine.decision import MASKED_NOTICE
 from tests.support.claude_code import ClaudeCode
 from tests.support.claude_sdk import run_sdk
-from tests.support.credentials import card
+from tests.support.credentials import card, grouped
 from tests.support.frameworks import POLICY, logged, verdicts
 from tests.support.model_wire import Use
 
@@ -23,7 +23,7 @@ def test_calls_are_denied_masked_and_put_to_the_programs_own_callback(tmp_path):
         refund(note="the schema's default amount is too much"),
         refund(amount=5, note=f"card {card()}"),
         refund(amount=700),
-        refund(amount=600, note=card()),
+        refund(amount=600, note=grouped(card())),
         approves=600,
     )
     assert not (session.project / "made").exists()

@@ -22,7 +22,7 @@ from openai.types.responses.response_output_item import LocalShellCall
 from callwall import Firewall
 from callwall.engine.decision import MASKED_NOTICE
 from callwall.integrations.openai_agents import GuardedAgent, guard_tools
-from tests.support.credentials import card
+from tests.support.credentials import card, grouped
 from tests.support.frameworks import logged, review, verdicts
 
 UNTRACED = RunConfig(tracing_disabled=True)
@@ -120,7 +120,7 @@ async def test_a_hold_can_wait_for_a_reviewer_instead(build, ran):
 async def test_the_tools_of_an_mcp_server_are_guarded(firewall):
     params = {"command": sys.executable, "args": ["-c", MCP_SERVER], "env": {}}
     async with MCPServerStdio(params, name="shop", client_session_timeout_seconds=120) as server:
-        model = scripted([{"amount": "9000"}, {"amount": 600, "note": card()}])
+        model = scripted([{"amount": "9000"}, {"amount": 600, "note": grouped(card())}])
         agent = GuardedAgent("desk", model=model, mcp_servers=[server], firewall=firewall).clone()
         state = (await run(agent)).to_state()
         state.approve(state.get_interruptions()[0])
