@@ -35,6 +35,11 @@ def test_every_agents_settings_are_protected_when_named_plainly(path):
     assert POLICY.evaluate("Bash", {"command": f"tee {path}"}).guard == "self_protection"
 
 
+@pytest.mark.parametrize("command", ["claude --bare", "'cl'aude --bare", "codex --disable hooks", "opencode --pure"])
+def test_an_agent_is_not_started_without_its_hooks(command):
+    assert POLICY.evaluate("Bash", {"command": command}).guard == "self_protection"
+
+
 def test_a_script_is_spared_the_parser_only_where_that_changes_nothing(monkeypatch):
     def verdicts():
         return {script: POLICY.evaluate("Bash", {"command": script}).verdict for script in SCRIPTS}

@@ -91,7 +91,7 @@ MANAGED_HERE = tuple(f"{agent.managed[_HERE]}/**" for agent in AGENT_SETTINGS.va
 MANAGED_SETTINGS = tuple(dict.fromkeys(f"{each}/**" for agent in AGENT_SETTINGS.values() for each in agent.managed))
 
 # The options with which each program runs no hook, in its words joined by NUL.
-_HOOKS_OFF = {
+HOOKS_OFF = {
     "claude": r"\0--(bare|safe-mode)\0|\0--setting-sources[\0=]|\0--settings[\0=][^\0]*disableAllHooks",
     "codex": r"\0--disable[\0=](codex_)?hooks\0|\0(-c|--config=)?features\.(codex_)?hooks *= *false",
     "opencode": r"\0--pure\0",
@@ -99,4 +99,4 @@ _HOOKS_OFF = {
 
 
 def skips_hooks(program: str | None, words: Sequence[str]) -> bool:
-    return program in _HOOKS_OFF and bool(re.search(_HOOKS_OFF[program], "\0".join([*words, ""])))
+    return program in HOOKS_OFF and bool(re.search(HOOKS_OFF[program], "\0".join([*words, ""])))

@@ -9,7 +9,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from callwall.effects.reading import Effects as CallEffects
-from callwall.guards.agent_settings import AGENT_SETTINGS, MANAGED_HERE, MANAGED_SETTINGS, skips_hooks
+from callwall.guards.agent_settings import AGENT_SETTINGS, HOOKS_OFF, MANAGED_HERE, MANAGED_SETTINGS, skips_hooks
 from callwall.guards.finding import Finding
 from callwall.readers.activity import Command, Reach, Use
 from callwall.readers.marks import DEEP, ROOT, START, UNKNOWN, is_exact, is_unknown, spelled
@@ -131,10 +131,11 @@ def _facts(effects: CallEffects, place: Place, installation: Installation) -> Fa
 
 
 def _may_assemble(language: str, source: str, unquoted: str) -> bool:
-    """Whether a program that names nothing protected could still be found to run callwall. Spares most the parser."""
+    """Whether a program that names nothing protected could still be found to run callwall, or an agent."""
     if language != "shell" or "\\\n" in source or "\\\r" in source or _assembles(unquoted):
         return True
-    return not _ADMINISTERING_SUBCOMMANDS.isdisjoint(re.findall("[a-z]+", unquoted))
+    words = re.findall("[a-z]+", unquoted)
+    return not (_ADMINISTERING_SUBCOMMANDS.isdisjoint(words) and HOOKS_OFF.keys().isdisjoint(words))
 
 
 def _may_lead_there(path: str, place: Place, installation: Installation) -> bool:

@@ -8,10 +8,11 @@ from callwall.readers.arguments import Arguments
 _WATCHED_ENDINGS = (*SCRIPT_NAMES, *INPUT_NAMES, *PATH_NAMES, *PLACE_NAMES, "file_name")
 _MOST_NAMES = 8192
 _is_watched: dict[str, bool] = {}
-# Text with none of these neither spells nor puts together the name of anything that is protected.
+# Text with none of these neither spells nor puts together the name of anything that is protected, or of an agent.
 # The leading class lets the search skip plain text quickly.
 _suspect = re.compile(
-    r"""[$`'"\\{*?\[|Ww./](?:(?<=[Ll][Ww])[Aa]|(?<=\.)(?:[CcGg]|(?i:openc|vsc))|(?i:(?<=code\.)j)|(?<=/)(?:etc|Library)/|(?<![Ww./]))"""
+    r"""[$`'"\\{*?\[|WwDd./](?:(?<![WwDd./])|(?<=/)(?:etc|Library)/"""
+    r"|(?i:(?<=lw)a|(?<=\.)[cg]|(?<=claud|vscod)e|(?<=opencod)e|(?<=cod)ex))"
 ).search
 
 
