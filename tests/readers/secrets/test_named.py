@@ -253,11 +253,16 @@ def test_code_references_and_placeholders_stay(mask, text):
         {"secrets": [{"name": "prod-db-2", "id": noise(20), "created_at": "2031-01-02T03:04:05Z"}]},
         "Setting up libsecret:amd64 (0.20.5-3)\nif not password:\n    total12 = 0",
         {"required": ["password", "email"]},
+        'archive.open(name, pwd="foobar")\nuser, password = "jo", "open"\nA secret value that rules can use.',
         "user, passwd = _splitpasswd(user)\n    self.passwd = password_mgr\n    auth = request.HTTPPasswordMgr()",
     ],
 )
 def test_a_result_keeps_what_an_agent_works_with(value):
     assert mask_result(value) is value
+
+
+def test_of_two_values_that_are_assigned_together_the_password_is_masked():
+    assert mask_result('user, password = "deploy", "kq81Zr7w"') == 'user, password = "deploy", "[REDACTED]"'
 
 
 PIECES = ["password", "--token", "Cookie", "mysql -p", "api_keys", "é", "\ud800", *"=:'\"\\ \n\0<>[],;$-", "a1b2c3d4e5"]

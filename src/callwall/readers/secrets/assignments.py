@@ -80,6 +80,7 @@ _NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum() or chr(by
 _OPENING = rb"""(?:[bfru@$EN]|rb)?(\\*)("{3}|'{3}|["'`])"""
 _BARE = rb"""(?:[^\s\x00"'`\\<&;,]|\\+[^\s\\"'nrt]|["'](?=\w)|<(?!/)|[&;,](?![\w.-]{1,40}[=:]|[&;\s]|amp;))*"""
 _SCHEME = rb"(?i:basic|bearer|token|bot|api-?key|key|negotiate|ntlm|oauth|ssws|splunk|[a-z]+-[a-z]*(?:key|token)) +"
+_FIRST_OF_TWO = re.compile(rb"""(?:"[^"\n]{0,200}+"|'[^'\n]{0,200}+'), (?=["'])""")
 _COOKIE_ATTRIBUTES = (b"path", b"domain", b"expires", b"max-age", b"samesite")
 
 
@@ -156,6 +157,9 @@ class _Assignment:
         if form in ("cell", "labelled"):  # a row of Markdown, and `<string name="api_key">`
             spans = self._enclosed(kind, rb"([^\s<|]+)(?: +\||</)")
             return [span for span in spans if is_opaque(data[slice(*span)][:JUDGED].decode("latin-1"))]
+        if link == b" = " and re.fullmatch(rb"\s*\w+, ", self._line) and (first := _FIRST_OF_TWO.match(data, at)):
+            self._form = "listed"  # in `user, password = "a", "b"`, the name's value is the second
+            return self._value(kind, first.end())
         if form == "below":
             return self._series(kind, at, rb"""\\*["']?\s+- """)
         if form != "assigned" or not (opening := re.match(rb"""\[\s*(?=\\*["'])""", data[at : at + 40])):
@@ -231,6 +235,8 @@ class _Assignment:
             return not text.isupper() and (thorough or link == b"=" or not re.match(" +[a-z]", following))
         if re.match(r"[,)}]| +[^\w\s#&|;\\>-]", following):
             return False
+        if link == b" value " and re.match(" [a-z]", following):
+            return False  # a sentence
         if self._form == "pair" or (link == b"=" and (name.isupper() or line[-1:] in (b"?", b"&", b";"))):
             return not (text.isupper() and names_a_secret(text))
         ends_line = bool(re.match(r"""[ \t]*(?:$|[\r\n\x00#]|\\+[rn]|\\*["'])""", following))

@@ -25,6 +25,8 @@ _PLACEHOLDER = (
     r"|(?:^|[-_. ])(?:your|example|dummy|fake|sample|insert|here|redacted|todo|x{3,})(?:[-_. ]|$)"
     r"|^your[a-z]+$|example(?:key)?$"
 )
+# What examples and tests write where a password goes.
+_FILLER = r"(?i)(?:foo|bar|baz|blah|spam|eggs)+|python|sekrit|wrong|bogus|doesnotexist|nonexistent|whatever"
 _KEYWORDS = frozenset(
     """none null nil undefined true false yes no on off required optional default empty unset hidden masked inherit
     str string bytes int integer bool boolean text any object unknown never number char varchar self this await new not
@@ -114,7 +116,7 @@ def is_secret(kind: Kind, text: str, *, thorough: bool, single_quoted: bool = Fa
         return kind != "token" or len(text) >= _SHORTEST_TOKEN or is_opaque(text)
     if kind == "password":
         prose = " " in text and not re.search(r"^[a-z ]+$|[A-Za-z]\d|\d[A-Za-z]", text)
-        return len(text) >= 4 and not prose and not names_a_secret(text.rstrip(":?. "))
+        return len(text) >= 4 and not (prose or re.fullmatch(_FILLER, text)) and not names_a_secret(text.rstrip(":?. "))
     if re.fullmatch(r"[a-z]{16,}|[0-9]{12,}", text):
         return not names_a_secret(text)
     return is_random(text) or (is_opaque(text) and re.fullmatch(r"[\w.~+/=:@!#$-]+", text) is not None)
