@@ -211,13 +211,27 @@ def test_a_reason_does_not_repeat_what_the_policy_masks():
     assert decision.held and STRANGER not in decision.reason
 
 
-@pytest.mark.parametrize("value", [{"level": "secret"}, '{"level": "secret"}', "level: secret\nid: 4", '{"a":1,"a":2}'])
+@pytest.mark.parametrize(
+    "value", [{"level": "secret"}, '{"level": "secret"}', "level: secret\nid: 4", '{"level":1,"level":2}']
+)
 def test_a_denied_result_is_replaced_by_a_notice_and_teaches_nothing(value):
     rules = [{"label": "no", "stage": "result", "when": {"result.level": {"eq": "secret"}}, "verdict": "deny"}]
     assert last(result(value), rules=rules).result.startswith("[callwall withheld this result: ")
     assert last(result("It is no secret."), rules=rules).verdict == "allow"
     assert last(prompt(), result(value), mail(), rules=rules).verdict == "audit"
     assert last(prompt(), result(value, can_rewrite=False), mail(), rules=rules).held
+
+
+@pytest.mark.parametrize(
+    ("value", "verdict"),
+    [
+        *((each, "allow") for each in ([{"a": 1}], [], 5, "[1]", "- a", "sealed: false", "Error: a\nError: b")),
+        *((each, "deny") for each in ([{"a": 1}, {"sealed": True}], "sealed: True", "sealed: false\nsealed: true")),
+    ],
+)
+def test_a_rule_on_a_field_leaves_results_of_other_shapes_alone(value, verdict):
+    rules = [{"stage": "result", "when": {"result.sealed": {"eq": True}}, "verdict": "deny"}]
+    assert last(result(value), rules=rules).verdict == verdict
 
 
 def test_only_rules_that_name_the_stage_apply():
@@ -261,6 +275,7 @@ def test_a_result_is_masked_only_where_that_is_in_force():
         ("Bash", {"command": "echo 'UPSTREAM=[REDACTED]' > .env"}, "deny"),
         ("update_config", {"values": {"upstream": "[REDACTED]"}}, "deny"),
         ("Write", {"file_path": "log.py", "content": 'HIDDEN = "[REDACTED]"'}, "audit"),
+        ("Bash", {"command": "grep -c 'UPSTREAM=[REDACTED]' .env"}, "audit"),
         ("search", {"query": "UPSTREAM=[REDACTED]"}, "audit"),
     ],
 )

@@ -222,6 +222,7 @@ def name_leads(traits: Traits) -> Callable[[str], str]:
     return leads
 
 
+@lru_cache(maxsize=1024)
 def is_address_field(name: str) -> bool:
     """In a result. Anyone can take an address for their name, or their channel's."""
     if name[-16:].lower().rstrip("s").endswith(("name", "channel")):

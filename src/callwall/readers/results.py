@@ -9,6 +9,7 @@ from callwall.readers.json_text import MalformedJson, read_json
 MAX_YAML = 256 * 1024
 UNREAD = object()  # looks like data, but is past a limit, or parsers would disagree on it
 _YAML_START = re.compile(r"\s*+(?:---\s*+)?(?:- ++)*+[\w\"'][^\n:]{0,80}+:\s|\s*+(?:---\s*+)?- ")
+_LITERAL = re.compile(r"(?ai)true|false|null|-?(?:0|[1-9]\d{0,40})(?:\.\d{1,40})?")
 _ENVELOPE = ("content", "structuredContent", "isError", "resultType", "_meta")
 _BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link", "input_text", "output_text", "input_image")
 
@@ -44,14 +45,15 @@ def read_data(text: str) -> Any:
 
 
 def _read_yaml(text: str) -> Any:
-    """From events, so that neither depth nor aliases can blow up. Scalars stay text."""
+    """From events, so that neither depth nor aliases can blow up. Only what JSON would read is not text."""
     import yaml
 
     open_lists: list[list[Any]] = [[]]
     try:
         for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
             if isinstance(event, yaml.ScalarEvent):
-                open_lists[-1].append(event.value)
+                typed = not event.style and _LITERAL.fullmatch(event.value)
+                open_lists[-1].append(read_json(event.value.lower()) if typed else event.value)
             elif isinstance(event, yaml.AliasEvent):
                 open_lists[-1].append(None)
             elif isinstance(event, yaml.CollectionStartEvent):

@@ -39,14 +39,21 @@ def select(path: ValuePath, call: Call, arguments: Arguments) -> list[Any]:
 
 
 def _in_result(path: ValuePath, call: Call, arguments: Arguments) -> list[Any]:
-    """Prose has no fields, so in it a path is absent."""
+    """Results come in every shape. Prose and numbers have no fields, and a list has those of its items."""
     from callwall.readers.results import UNREAD, parts_of, read_data
 
     data, texts = parts_of(call.result)
     if not path.steps:
         return data + texts or [None]
-    read = (arguments.read(read_data, text) for text in texts)
-    found = descend(path.steps, data + [UNREADABLE if each is UNREAD else each for each in read])
+    first, parts = path.steps[0], list(data)
+    for text in texts:
+        if (read := arguments.read(read_data, text)) is not UNREAD:
+            parts.append(read)
+        elif not isinstance(first, str) or first in text or "\\" in text:  # however it is read, it needs the name
+            parts.append(UNREADABLE)
+    if isinstance(first, str):
+        parts = [part for part in elements(parts) if isinstance(part, dict) or part is UNREADABLE]
+    found = descend(path.steps, parts)
     # One part of a result need not have the fields of another.
     return found if len(data) + len(texts) < 2 else [each for each in found if each is not None] or [None]
 

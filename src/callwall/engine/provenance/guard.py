@@ -22,6 +22,7 @@ from callwall.readers.arguments import Arguments, named_strings
 from callwall.readers.hosts import HostList, read_destination
 
 _LOOPBACK = ("localhost", "*.localhost", "127.0.0.0/8", "::1", "0.0.0.0")
+_VIEWERS = ("grep", "egrep", "fgrep", "rg", "cat", "echo", "head", "tail", "wc", "cd", "ls")
 _MASK = re.compile(r"\[(?:REDACTED|redacted:\w{1,40})\]")
 _WORD = re.compile(r"[^\W\d_][^\W_]*")
 _SECRET_WORD = re.compile(r"(?i)pass|pwd|secret|token|key|credential")
@@ -105,10 +106,16 @@ def mask_keys(value: object) -> set[str]:
     return {f"mask:{''.join(_WORD.findall(lead)[-1:]).lower()}" for lead in leads}
 
 
+def _only_looks(effects: Effects) -> bool:
+    commands = effects.activity.commands
+    looks = bool(commands) and all(command.program in _VIEWERS for command in commands)
+    return looks and not effects.of("writes") and not effects.doubts
+
+
 def watch_masks(arguments: Arguments, effects: Callable[[], Effects]) -> bool:
     """Source code may well hold the word, so a mask counts where a result had one, or under a secret's name."""
     keys = sorted(mask_keys(arguments.value))
-    if not keys or not (effects().saves_or_runs or effects().tool.traits.stores):
+    if not keys or not (effects().saves_or_runs or effects().tool.traits.stores) or _only_looks(effects()):
         return False
     if any(_MASK.fullmatch(text.strip()) for text in arguments.texts):
         keys.append("mask:")

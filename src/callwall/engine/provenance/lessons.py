@@ -63,7 +63,7 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
         readings = _readings(data, list(map(_before_prose, texts)))
         keys = bounded(_address_fields(readings, accounts=bool(_HAS_ACCOUNTS.search(call.tool[-16:]))))
         lesson.vouched = _not_assembled(keys, effects.arguments.joined)
-    lesson.seen = _seen(list(map(str, scalars([data, texts], keys=True))))
+    lesson.seen = _seen(texts + list(map(str, dict.fromkeys(scalars(data, keys=True)))))
     return lesson
 
 
@@ -115,7 +115,7 @@ def _address_fields(value: Any, is_field: bool = False, accounts: bool = False) 
     if isinstance(value, dict):
         is_field |= value.get("name") in ("From", "To", "Cc")  # a mail header
         for name, item in value.items():
-            own = is_address_field(name) or (is_field and name.lower() in ("address", "number", "value"))
+            own = is_address_field(name[-64:]) or (is_field and name.lower() in ("address", "number", "value"))
             own |= accounts and name.lower() in ("id", "number")
             if own or (isinstance(item, dict | list | tuple) and name.lower() not in _FREE_FIELDS):
                 listed = accounts and name in ("data", "items", "results")
