@@ -127,3 +127,9 @@ def test_a_managed_hook_must_be_readable_by_all(hooked):
     with pytest.raises(UserError, match="other users cannot read"):
         _require_public(str(hooked.policy))
     _require_public("/bin/sh")
+
+
+def test_a_hook_for_joined_machines_blocks_until_the_user_joins(hooked, tmp_path):
+    del hooked.env["CALLWALL_HOME"]
+    hooked.cli("hook", "install", "cursor", "--managed", "--joined", "--root", tmp_path / "root")
+    assert "callwall join" in hooked.cli("doctor", "cursor", "--root", tmp_path / "root", status=1)
