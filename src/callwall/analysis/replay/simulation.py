@@ -163,8 +163,9 @@ class Simulator:
         return repr(structs.replace(self._policy.document, rules=tuple(rules), name=None, tests=()))
 
     def _decide(self, event: Event, call: Call) -> tuple[Decision, _Lack | None]:
-        if call.cost and not self._policy.keeps_history:
-            call = structs.replace(call, cost=0)
+        if not self._policy.keeps_history:
+            # Its run then matters only through what the log says of the run's provenance.
+            call = structs.replace(call, cost=0, run_id=call.run_id if call.answers else None)
         evaluation = Evaluation(self._policy, call)
         remembers = self._policy.keeps_history and evaluation.needs_ledger
         had_record = call.answers or (event.run_id and (event.key_id, event.run_id) in self._runs_with_content)
