@@ -37,6 +37,14 @@ INSERT INTO users (name, password) VALUES ('ada', '§');
 insert into t ("id", "password", n) values (f(1, 2), '§', 'it''s'),⏎(2, crypt('§', gen_salt('bf')), 'x')
 SET PASSWORD FOR ada = '§';
 user,password,role⏎ada,§,admin⏎"b, c","§",guest
+password,user⏎§,ada
+user;password;role⏎ada;§;admin
+user⇥password⏎ada⇥§
+parser.add_argument("--password", default="§")
+variable "db_password" {⏎  type = string⏎  default = "§"⏎}
+ENV.fetch("DB_PASSWORD") { "§" }
+rabbitmqctl add_user ada §
+new NetworkCredential("ada", "§")
 redis-cli AUTH §
 http -a ada:§ example.org
 masterauth §
@@ -116,7 +124,7 @@ api_keys:⏎  - §⏎  - §
 curl -b "session=§" https://example.org
 """
 TEXTS = [
-    (frame.replace("⏎", "\n"), secrets)
+    (frame.replace("⏎", "\n").replace("⇥", "\t"), secrets)
     for frames, secrets in ((WITH_A_PASSWORD, PASSWORDS), (WITH_A_KEY, KEYS))
     for frame in frames.strip("\n").split("\n")
 ]

@@ -35,6 +35,7 @@ _LINKS = {
     # a value to fall back on, after `or`, `||` or `??`; or one in a call that only wraps it
     "fallback": rf"""((?:{_QUOTE}?[)\]]|{_QUOTE}?\]? ?[:=] ?[\w.$]+(?:[(\[][^()\n\x00]*[)\]])?)?"""
     rf" (?:or|\|\||\?\?|\?:) | ?[:=] ?(?:new )?[\w.:]*(?:Secret\w*|String(?:::from)?|Some)\(){_QUOTE}",
+    "default": rf"({_QUOTE}(?:, ?| \{{{_SPACE}*)(?:type ?= ?\w+,?{_SPACE}*)?default *= *|{_QUOTE}\) \{{ ){_QUOTE}",
     "below": rf"({_QUOTE}?:{_BLANK}*(?:\r?\n|(?:\\+[rn])+){_BLANK}*(?:- )?){_LITERAL}",
     "encoded": r"((?:&quot;|%22)(?::|%3[Aa])(?: |\+|%20)?(?:&quot;|%22))",
     "assigned": rf"({_QUOTE}?\]?(?:\*\*)?{_BLANK}*(?:=>|[:?]?=|:(?:\*\*| [|>][-+]?{_SPACE}+)?){_BLANK}*|%3[Dd])",
@@ -66,8 +67,9 @@ _OPTIONS = (
     rf"|curl{_OTHERS}-b{_GAP}{_QUOTE}?\w+="
     rf"|smbclient{_OTHERS}-U{_GAP}{_QUOTE}?[\w.-]+%"
     r"|htpasswd -[a-zA-Z]*b[a-zA-Z]* \S+ \S+ "
+    r"|rabbitmqctl (?:add_user|change_password) \S+ |\b(?:sqlplus|expdp|impdp) (?:-\w+ )*\w+/"
     r"|ConvertTo-SecureString +(?:-String +)?"
-    rf"""|(?:[aA]uth=|BasicAuth|\.login)\({_QUOTE}[^"'\n]*["'], ?"""
+    rf"""|(?:[aA]uth=|BasicAuth|NetworkCredential|\.login)\({_QUOTE}[^"'\n]*["'], ?"""
 )
 _TAKES_INPUT = "--password-stdin|--with-token|chpasswd|sudo -S"
 _PIPED = rf"""\b(?:echo|printf) +(?:-n +)?("[^"\n]*"|'[^'\n]*'|[^\s|]+) *\|[^|\n;]*(?:{_TAKES_INPUT})"""
@@ -205,7 +207,7 @@ class _Assignment:
             return not text.startswith("--")
         if self._form == "below":
             return is_opaque(text) and not following.lstrip("\\\"'").startswith(":")
-        if self._form in ("listed", "spaced", "identified", "fallback"):
+        if self._form in ("listed", "spaced", "identified", "fallback", "default"):
             sql = self._name in ("PASSWORD", "BY") or re.search(
                 rb"(?i)\b(?:user|role|grant) .*(?:with|identified) $", self._line
             )

@@ -9,13 +9,15 @@ from callwall.readers.secrets.names import NAME_END, kind_of
 from callwall.readers.secrets.values import JUDGED, is_opaque, is_secret
 
 _INSERT = rf"""{NAME_END}[\\"`\]]*\s*(?:,[^()\x00]*)?\)(?:\s|\\n)*(?i:values?)(?:\s|\\n)*\("""
-_CSV = rf""",\\?"?[\w-]*{NAME_END}\\?"?(?:,[\w \\",-]*[\w"])?(?:\r?\n|(?:\\r)?\\n)"""
+_BESIDE = r'\\?"?(?:[,;\t]|\\t)\\?"?[\w-]'
+_MORE_COLUMNS = rf'{_BESIDE}(?:[\w \\",;\t-]*[\w"])?'
+_CSV = rf'(?:{_BESIDE}*{NAME_END}\\?"?|{NAME_END}{_MORE_COLUMNS})(?:\r?\n|(?:\\r)?\\n)'
 TABLE_HINT = f"{_INSERT}|{_CSV}"
 _LONGEST_HEADING = 4096
 _SQL_TEXT = rb"""\\{0,3}'((?:[^'\\\x00]|''|\\[^'\x00]|\\'(?![,)]))*+)(?:\\*')?|"([^"\x00]*+)["]?"""
 _SQL_TOKEN = re.compile(_SQL_TEXT + rb"|[(),;\x00]|(?i:values)")
 _NEXT_ROW = re.compile(rb"\s*,\s*\(")
-_CELL = re.compile(rb'(?:"((?:[^"\n\x00]|"")*+)"|([^,\r\n\x00]*+))(,|\r?\n|)')
+_CELL = rb'(?:"((?:[^"\n\x00]|"")*+)"|([^%b\r\n\x00]*+))(%b|\r?\n|)'
 
 
 def table_spans(data: bytes, *, thorough: bool) -> Iterator[Span]:
@@ -26,8 +28,10 @@ def table_spans(data: bytes, *, thorough: bool) -> Iterator[Span]:
             heading = heading.rpartition(b")")[0].rpartition(b"(")[2]
         else:
             heading = heading.rstrip().rpartition(b"\n")[2].rpartition(b"\0")[2]
-        kinds = [kind_of(name.strip(b' \t\r\n\\"`[]')[-80:].decode("latin-1")) for name in heading.split(b",")]
-        for column, start, end in (_sql_cells if sql else _csv_cells)(data, done, len(kinds)):
+        comma = b"," if sql else max((b",", b";", b"\t"), key=heading.count)
+        kinds = [kind_of(name.strip(b' \t\r\n\\"`[]')[-80:].decode("latin-1")) for name in heading.split(comma)]
+        cells = _sql_cells(data, done, len(kinds)) if sql else _csv_cells(data, done, len(kinds), comma)
+        for column, start, end in cells if sql or len(kinds) > 1 else ():
             done, kind, text = end, kinds[column], data[start:end][:JUDGED].decode("latin-1")
             # Lines with commas may be code, so a cell of CSV must look like a secret too.
             if kind and (sql or is_opaque(text)) and is_secret(kind, text, thorough=thorough, single_quoted=sql):
@@ -55,13 +59,14 @@ def _sql_cells(data: bytes, at: int, columns: int) -> Iterator[tuple[int, int, i
             column, taken = column + 1, False
 
 
-def _csv_cells(data: bytes, at: int, columns: int) -> Iterator[tuple[int, int, int]]:
+def _csv_cells(data: bytes, at: int, columns: int, comma: bytes) -> Iterator[tuple[int, int, int]]:
     """The column and the span of each cell, as long as the rows have that many."""
+    pattern = re.compile(_CELL % (comma, comma))
     while True:
         row = []
         for column in range(columns):
-            cell = _CELL.match(data, at)
-            if not cell or (cell[3] == b",") != (column < columns - 1):
+            cell = pattern.match(data, at)
+            if not cell or (cell[3] == comma) != (column < columns - 1):
                 return
             row.append((column, *cell.span(2 if cell[1] is None else 1)))
             at = cell.end()
