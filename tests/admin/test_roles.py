@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from callwall.admin import agents, approvals, events, notifications, settings, workspaces
+from callwall.admin import agents, approvals, devices, events, notifications, settings, workspaces
 from callwall.admin.actor import RIGHTS, ROLES
 from callwall.admin.errors import Forbidden
 from callwall.admin.identity import keys, users
@@ -36,6 +36,7 @@ RESTRICTED = {
     "auditor": {
         agents.find_agent: ("x",),
         approvals.count_repeats: (0,),
+        devices.list_devices: (),
         events.check_event: ("x",),
         events.count_events: (None,),
         events.find_events: (),
@@ -59,6 +60,7 @@ RESTRICTED = {
         approvals.circumstances: (None,),
         approvals.count_pending: (),
         approvals.decide_hold: ("x", True),
+        approvals.has_hold: ("x",),
         approvals.list_holds: (),
         approvals.read_hold: ("x",),
     },
@@ -67,6 +69,8 @@ RESTRICTED = {
         agents.resume: ("x",),
         agents.suspend: ("x",),
         catalog.apply_template: ("baseline",),
+        devices.invite: ("x",),
+        devices.revoke_device: ("x",),
         dry_runs.chosen_document: (None, Document()),
         dry_runs.dry_run: (Call("x"),),
         keys.add_key: ("x",),

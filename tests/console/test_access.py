@@ -19,7 +19,7 @@ LEAST_ROLE = [
     (r".* /sign-in(/link)?", None),
     (r".* /settings/workspaces.*", "operator"),
     (r".* /(members|settings/(notices|upstreams|callback)|policies/.*/detach).*", "admin"),
-    (r"GET /(events.*|runs?)|POST /log/verify", "auditor"),
+    (r"GET /(events.*|runs?|devices)|POST /log/verify", "auditor"),
     (r".* /approvals.*", "reviewer"),
     (r".* /(account.*|sign-out)", "member"),
     (r"GET /(anomalies|attention|tools|settings|servers|skills|policies|)", "member"),

@@ -48,6 +48,16 @@ def test_a_repeated_hold_counts_once_and_a_tile_opens_what_it_counts(workspace):
     assert 'aria-current="page">All<' in person.get("/approvals?show=all").text
 
 
+def test_results_are_neither_in_the_tile_of_allowed_calls_nor_in_its_list(workspace):
+    workspace.policy({"tool": "read", "verdict": "allow"})
+    call, person = workspace.agent(), workspace.person()
+    call("read", run_id="r"), call("read", stage="result", result="text", run_id="r")
+    overview = person.get("/")
+    opened = unescape(re.search(r'tile allow" href="/events([^"]*)', overview.text)[1])
+    assert "Allowed1" in text_of(overview) and person.get(f"/events/count{opened}").text == "1 event"
+    assert person.get("/events/count?verdict=allow").text == "2 events"
+
+
 def test_events_are_found_by_a_time_in_the_reader_s_zone(workspace):
     workspace.agent()("read")
     person = workspace.person()

@@ -199,8 +199,9 @@ def test_on_a_phone_every_page_fits_and_users_markup_stays_text(page, workspace)
     console_routes()
     paths = [path for route in ROUTES if "GET" in route.http_methods for path in route.paths]
     parts = ("export", "waiting", "findings", "simulation", "anomalies", "attention", "count", "report")
-    for path in (path for path in paths if not path.endswith(parts)):
-        page.goto(filled(path, ids))
+    paths = [filled(path, ids) for path in paths if not path.endswith(parts)]
+    for path in paths + workspace.furnish_team(markup):
+        assert page.goto(path).ok or path in ("/sign-in/link", "/settings/workspaces"), path
         assert page.locator("img:not([src='/static/logo.svg'])").count() == 0, path
         for font in FONTS:
             assert page.evaluate(WIDTH_IN_FONT, font) <= PHONE["width"], (path, font)
@@ -209,7 +210,7 @@ def test_on_a_phone_every_page_fits_and_users_markup_stays_text(page, workspace)
 
     page.goto("/")
     page.get_by_role("link", name="Waiting").click()
-    page.get_by_text("Review", exact=True).click()
+    page.get_by_text("Review", exact=True).last.click()
     expect(page.get_by_role("heading", level=1)).to_contain_text(markup)
     expect(page.locator(".arguments dt").filter(has_text=markup)).to_have_count(2)
     expect(page.get_by_text(f"rule {markup}", exact=True).last).to_be_visible()

@@ -27,6 +27,7 @@ class Circumstances(Struct, frozen=True):
     objection: str  # why this reviewer may not approve it
     sentence: str  # of the rule that held the call
     obstacle: str  # why the call cannot run, even if it is approved
+    machine: str  # the laptop that asks
     rejected: Hold | None  # the last earlier hold of the very same call that was rejected
 
 
@@ -40,6 +41,12 @@ def list_holds(
 def read_hold(actor: Actor, hold_id: str, *, with_call: bool = True) -> Hold:
     with _reviewing(actor):
         return approvals.read_hold(actor.store, actor.workspace, hold_id, with_call=with_call)
+
+
+def has_hold(actor: Actor, hold_id: str) -> bool:
+    """An event can name a hold that was pruned, or that stayed on a laptop."""
+    with actor.reading("reviewer") as tx:
+        return HOLDS.where(tx, workspace=actor.workspace, id=hold_id).exists()
 
 
 def circumstances(actor: Actor, hold: Hold) -> Circumstances:
@@ -58,14 +65,17 @@ def circumstances(actor: Actor, hold: Hold) -> Circumstances:
             event.as_call(), arguments=hold.arguments, context=hold.context, agent=hold.agent or None
         )
         call = CallerContext(configuration, live, key.id, key.name, key.agent).admit(call, now())
-        # Without the run's history, a rule that reads it may be wrong.
-        decision = live.policy.decide(call)
-        by_history = decision.deciding_rule and decision.deciding_rule.reads_history and decision.cause == "rule"
-        if decision.verdict == "deny" and not by_history and (not event.request or decision.cause == "suspension"):
-            obstacle = f"it is now denied: {decision.reason}"
+        denial = next((each.reason for each in call.findings if each.verdict == "deny"), "")
+        # Only a laptop knows its own files, and its exception lifts the policy's denial.
+        if not (denial or key.is_device or event.request):
+            decision = live.policy.decide(call)
+            # Without the run's history, a rule that reads it may be wrong.
+            by_history = decision.deciding_rule and decision.deciding_rule.reads_history and decision.cause == "rule"
+            denial = decision.reason if decision.verdict == "deny" and not by_history else ""
+        obstacle = denial and f"it is now denied: {denial}"
     rule = event and deciding_rule(actor, event)
-    sentence = describe_rule(rule.rule) if rule else ""
-    return Circumstances(approvals.objection(hold, actor.person), sentence, obstacle, rejected)
+    sentence, machine = describe_rule(rule.rule) if rule else "", event.machine if event else ""
+    return Circumstances(approvals.objection(hold, actor.person), sentence, obstacle, machine, rejected)
 
 
 def who_asked(hold: Hold) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from callwall.admin import agents, approvals, notifications
+from callwall.admin import agents, approvals, devices, notifications
 from callwall.admin.actor import Actor, Role
 from callwall.admin.identity import users
 from callwall.admin.in_force import governed_keys, keys_without_policy, named_keys
@@ -26,7 +26,7 @@ _URGENCIES: tuple[Urgency, ...] = ("critical", "high", "medium", "low")
 
 
 class Concern(Struct, frozen=True):
-    kind: Literal["hold", "tool", "server", "policy", "notification", "agent", "account"]
+    kind: Literal["hold", "tool", "server", "policy", "notification", "agent", "device", "account"]
     urgency: Urgency
     title: str
     detail: str
@@ -51,9 +51,9 @@ def _holds(actor: Actor) -> Iterator[Concern]:
         # An agent is waiting, so no hold is less than medium.
         urgency = next((level for level in _URGENCIES[:2] if level == hold.severity), "medium")
         title = f"A call to `{hold.tool}` is held" if hold.tool else "A model request is held"
-        detail = f"By {approvals.who_asked(hold)}, " + (
-            f"for the {hold.guard} guard" if hold.guard else f"under `{hold.rule}`"
-        )
+        title = f"An exception is requested for a denied call to `{hold.tool}`" if hold.exception else title
+        why = f", for the {hold.guard} guard" if hold.guard else f", under `{hold.rule}`" if hold.rule else ""
+        detail = f"By {approvals.who_asked(hold)}{why}"
         yield Concern("hold", urgency, title, detail, f"/approvals/{hold.id}", 1, moment_of(hold.expires_at))
     if rest := total - len(first):
         yield Concern(
@@ -89,6 +89,13 @@ def _protection(actor: Actor) -> Iterator[Concern]:
         yield Concern("agent", "low", f"`{suspension.agent}` is suspended", suspension.reason, "/keys#suspend")
 
 
+def _devices(actor: Actor) -> Iterator[Concern]:
+    if silent := [each for each in devices.list_devices(actor) if each.silent]:
+        title = f"{counted(len(silent), 'device has', 'devices have')} fallen silent"
+        detail = ", ".join(f"{each.machine} ({each.person})" for each in silent[:HOLDS_LISTED])
+        yield Concern("device", "medium", title, detail, "/devices", len(silent))
+
+
 def _targets(actor: Actor) -> Iterator[Concern]:
     for target in notifications.list_targets(actor):
         if target.enabled and target.last_error:
@@ -106,6 +113,7 @@ _SOURCES: dict[Callable[[Actor], Iterator[Concern]], Role] = {
     _holds: "reviewer",
     _mcp: "member",
     _protection: "developer",
+    _devices: "auditor",
     _targets: "admin",
     _own: "member",
 }

@@ -9,14 +9,15 @@ from msgspec import Struct
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, NotFound
 from callwall.admin.identity.keys import attachable_policy
-from callwall.admin.names import checked_name
+from callwall.admin.identity.users import MAX_USER_NAME
+from callwall.admin.names import checked_name, folded
 from callwall.enforcement.devices.registry import Device
 from callwall.engine.call import moment_of
 from callwall.ids import DAY, HOUR, INVITATION, new_token, token_digest
 from callwall.store import now
 from callwall.store.db.database import Transaction, storable
 from callwall.store.settings import read_settings
-from callwall.store.tables import AGENT_KEYS, DEVICE_INVITES, ENROLLED, POLICIES
+from callwall.store.tables import AGENT_KEYS, DEVICE_INVITES, ENROLLED, POLICIES, USERS
 
 _INVITATION_LASTS = 7 * DAY
 
@@ -25,6 +26,7 @@ class Invitation(Struct, frozen=True):
     person: str
     token: str
     expires_at: datetime
+    is_user: bool  # if not, nothing keeps this person from approving the machine's calls under another name
 
 
 class EnrolledDevice(Struct, frozen=True):
@@ -46,10 +48,16 @@ def invite(actor: Actor, person: str, policy_id: str | None = None) -> Invitatio
     token, expires_at = new_token(INVITATION), now() + _INVITATION_LASTS
     details: dict[str, Any] = {}
     with actor.changing("developer", "device.invite", details) as tx:
-        details |= {"person": checked_name(person, "person"), "policy_id": attachable_policy(tx, actor, policy_id)}
+        person = checked_name(person, "person", MAX_USER_NAME)
+        user = USERS.where(tx, workspace=actor.workspace, folded_name=folded(person)).scalar("name")
+        # One spelling for each person, so that suspending it stops all their machines.
+        known = ENROLLED.where(tx, workspace=actor.workspace, revoked_at=None).tuples("name")
+        known += DEVICE_INVITES.where(tx, workspace=actor.workspace).tuples("person")
+        person = next((name for (name,) in known if folded(name) == folded(person)), user or person)
+        details |= {"person": person, "policy_id": attachable_policy(tx, actor, policy_id)}
         row = {"workspace": actor.workspace, "created_by": actor.name, "erase_at": expires_at}
         DEVICE_INVITES.insert(tx, digest=token_digest(token), **details, **row)
-    return Invitation(details["person"], token, moment_of(expires_at))
+    return Invitation(person, token, moment_of(expires_at), bool(user))
 
 
 def list_devices(actor: Actor) -> list[EnrolledDevice]:

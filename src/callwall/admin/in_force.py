@@ -12,6 +12,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.identity.keys import AgentKey, list_keys
 from callwall.admin.policies.policies import get_policy, list_policies
 from callwall.admin.policies.saved import PolicySummary, SavedPolicy
+from callwall.admin.settings import get_settings
 from callwall.analysis.lint.checks import lint
 from callwall.analysis.lint.examples import example_call
 from callwall.analysis.lint.findings import LintFinding, about
@@ -59,6 +60,7 @@ def in_force(actor: Actor, policy_id: str, rule_id: int | None = None) -> InForc
         caveats.insert(0, f"The whole policy {name} is in shadow mode, so it stops nothing.")
     if keys:
         summary = f"Version {policy.version} of {name} judges the next call of {named_keys(keys)}."
+        summary = " ".join([summary, *laptop_delay(actor, keys)])
     elif not policy.enabled:
         caveats.insert(0, f"The policy {name} is disabled, so it judges no call.")
     elif policy.is_default:
@@ -74,6 +76,14 @@ def keys_without_policy(actor: Actor) -> list[str]:
     if not keys or any(policy.is_default and policy.enabled for policy in list_policies(actor)):
         return []
     return [f"No policy is the default, so no rule applies to {named_keys(keys)}."]
+
+
+def laptop_delay(actor: Actor, keys: Sequence[AgentKey]) -> list[str]:
+    """A sentence, if a change reaches any of these keys only with its next bundle."""
+    if not any(key.is_device for key in keys):
+        return []
+    hours = counted(get_settings(actor)["device_offline_hours"], "hour")
+    return [f"A laptop learns of this within a minute, but one that is offline can go on as before for {hours}."]
 
 
 def named_keys(keys: Sequence[AgentKey]) -> str:

@@ -111,6 +111,7 @@ def _describe(hold: Hold, longest: int | None) -> None:
     facts = {
         "arguments": "(erased)" if hold.arguments is None else json_text(hold.arguments, longest),
         "context": json_text(hold.context, longest) if hold.context else "",
+        "exception": "the policy denies this call, and an approval lets it run once" * hold.exception,
         "reason": hold.reason,
         "person": hold.person,
         "key": hold.key_name,

@@ -27,6 +27,9 @@ def invite(person: str, policy: str | None, workspace: str | None, as_json: bool
     if not as_json:
         with actor.store.read() as tx:
             say(f"On that machine, run: callwall join {console_url(tx, actor.workspace)} TOKEN", err=True)
+        if not invitation.is_user:
+            risk = "If they are a reviewer under another name, they can approve their own calls."
+            say(f"No user is named {invitation.person}. {risk}", err=True)
 
 
 @command.command("list")

@@ -30,6 +30,7 @@ SECTIONS = {
     "Laptops": {
         "device": "Invite, list and revoke developers' machines.",
         "join": "Enrol this machine with a server, and follow its policy.",
+        "leave": "Stop following that server.",
         "sync": "Fetch the server's policy and send this machine's events, now.",
         "exception": "Ask a reviewer to let a denied call run once.",
     },

@@ -33,9 +33,13 @@ _DOUBT = (
     "Write the programs and paths out in full"
 )
 _HARMLESS_SUBCOMMANDS = frozenset(("check", "test", "lint", "replay", "learn", "schema", "init", "doctor"))
-_ADMINISTERING_SUBCOMMANDS = frozenset(
-    ("approvals", "key", "user", "apply", "store", "hook", "audit", "serve", "device", "join", "sync", "exception")
-)
+_ADMINISTERING_SUBCOMMANDS = frozenset(("approvals", "key", "user", "apply", "store", "hook", "audit", "serve")) | {
+    "device",
+    "join",
+    "leave",
+    "sync",
+    "exception",
+}
 _MENTIONING_PROGRAMS = frozenset(("echo", "printf", "grep", "rg", "git", "man", "ls", "cat"))
 _MOST_EDITS = 20  # each takes a look into the protected files
 _NO_QUOTES = str.maketrans("", "", "'\"\\")

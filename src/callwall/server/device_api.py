@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from callwall.enforcement.devices.messages import HoldQuery, HoldRequest, Join, Report
-from callwall.enforcement.devices.registry import UnknownDevice, enrol, find_device, report_silence
+from callwall.enforcement.devices.messages import HoldQuery, HoldRequest, Join, Leave, Report
+from callwall.enforcement.devices.registry import UnknownDevice, enrol, find_device, release, report_silence
 from callwall.enforcement.devices.reports import answer_report
 from callwall.enforcement.devices.reviews import answer_hold, hold_status
 from callwall.enforcement.service import DecisionService
@@ -23,6 +23,7 @@ _JOIN_BYTES = 4096
 _Answer = Callable[[DecisionService, str, Any], Any]
 _ROUTES: dict[str, tuple[type, _Answer]] = {
     "join": (Join, lambda service, token, join: enrol(service.store, token, join)),
+    "leave": (Leave, lambda service, key, _: release(service.store, key)),
     "report": (Report, answer_report),
     "hold": (HoldRequest, answer_hold),
     "state": (HoldQuery, hold_status),

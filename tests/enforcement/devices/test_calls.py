@@ -82,7 +82,13 @@ def test_a_rejected_exception_stays_denied(company, laptop):
 
 @pytest.mark.parametrize(
     "command",
-    ["callwall join https://x.example t", "callwall sync", "callwall exception e", "sudo -x callwall device list"],
+    [
+        "callwall join https://x.example t",
+        "callwall sync",
+        "callwall leave",
+        "callwall exception e",
+        "sudo -x callwall device list",
+    ],
 )
 def test_self_protection_has_no_exception_even_behind_a_rule(company, laptop, command, tmp_path):
     denial = laptop.decide("Bash", {"command": command}, root=tmp_path)

@@ -32,6 +32,10 @@ class AgentKey(Struct, frozen=True):
     last_used_at: datetime | None = None  # see `with_last_use`
 
     @property
+    def is_device(self) -> bool:
+        return self.id.startswith("dev_")
+
+    @property
     def live(self) -> bool:
         return not self.revoked_at and not (self.expires_at and microseconds(self.expires_at) <= now())
 

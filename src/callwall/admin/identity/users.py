@@ -13,7 +13,7 @@ from callwall.admin.identity.passwords import hash_password, try_password
 from callwall.admin.names import checked_name, folded
 from callwall.store import Store, new_id, now
 from callwall.store.db.database import Transaction
-from callwall.store.tables import AGENT_KEYS, CREDENTIALS, USERS, other_than
+from callwall.store.tables import AGENT_KEYS, CREDENTIALS, DEVICE_INVITES, USERS, other_than
 
 MAX_USER_NAME = 254  # an e-mail address
 
@@ -113,7 +113,7 @@ def acting_as(actor: Actor, user: str) -> Actor:
 
 
 def remove_user(actor: Actor, user_id: str) -> None:
-    """Remove a user, with their tokens and sessions, and revoke the agent keys that they own."""
+    """Remove a user, with their tokens, sessions and invitations, and revoke the agent keys that they own."""
     details: dict[str, Any] = {}
     with actor.changing("admin", "user.remove", details) as tx:
         user = _find(tx, actor, user_id)
@@ -123,6 +123,9 @@ def remove_user(actor: Actor, user_id: str) -> None:
             if owner and folded(owner) == folded(user.name):  # a laptop's person is a name as someone typed it
                 details.setdefault("revoked_keys", []).append(key_id)
                 AGENT_KEYS.where(tx, id=key_id).update(revoked_at=now())
+        for digest, person in DEVICE_INVITES.where(tx, workspace=actor.workspace).tuples("digest", "person"):
+            if folded(person) == folded(user.name):
+                DEVICE_INVITES.where(tx, digest=digest).delete()
         CREDENTIALS.where(tx, user_id=user.id).delete()
         USERS.where(tx, id=user.id).delete()
 

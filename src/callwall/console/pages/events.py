@@ -6,7 +6,7 @@ from typing import Any
 from litestar import MediaType, Response
 from litestar.response import Stream
 
-from callwall.admin import events
+from callwall.admin import approvals, events
 from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
 from callwall.admin.in_force import policy_of_key
@@ -27,6 +27,7 @@ _SHOWN: dict[str, dict[str, Any]] = {
     "alerts": {"alert": True},
     "shadowed": {"shadowed": True},
     "decisions": {"kind": "decision"},
+    "calls": {"counted": True},
     "holds": {"kind": "hold"},
     "changes": {"kind": "change"},
 }
@@ -90,6 +91,7 @@ def show_event(visit: PageRequest, event_id: str) -> Answer:
         broken_seal=events.check_event(actor, event_id),
         checkpoint=events.last_checkpoint(actor),
         key_names=key_names(visit),
+        has_hold=event.approval_id and actor.can("reviewer") and approvals.has_hold(actor, event.approval_id),
         judge=judge,
         rule=rule,
         rule_kept=kept,

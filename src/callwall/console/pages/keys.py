@@ -3,7 +3,7 @@
 from callwall.admin import agents
 from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
-from callwall.admin.in_force import keys_without_policy, named_keys, policy_of_key
+from callwall.admin.in_force import keys_without_policy, laptop_delay, named_keys, policy_of_key
 from callwall.console.pages.policies import confirm, policy_choices
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
@@ -52,7 +52,9 @@ def revoke_key(visit: PageRequest, key_id: str) -> Answer:
     key = keys.revoke_key(visit.actor, key_id)
     others = agents.find_agent(visit.actor, key.agent or key.name).keys
     caveats = [f"`{key.agent or key.name}` can still call with {named_keys(others)}."] if others else []
-    return visit.go("/keys", f"The key `{key.name}` (…{key.hint}) is revoked.", caveats)
+    return visit.go(
+        "/keys", f"The key `{key.name}` (…{key.hint}) is revoked.", caveats + laptop_delay(visit.actor, [key])
+    )
 
 
 @action("/agents/suspend", "developer", form_on=list_keys)
@@ -61,9 +63,11 @@ def suspend(visit: PageRequest) -> Answer:
     visit.form["suspend"] = mask_for_log(typed)  # in case it is shown again
     name = agents.suspend(visit.actor, typed, visit.typed("reason"), must_exist=True).agent
     if stopped := agents.find_agent(visit.actor, name).keys:
-        return visit.go("/keys", f"`{name}` is suspended: every call with {named_keys(stopped)} is denied.")
+        done = f"`{name}` is suspended: every call with {named_keys(stopped)} is denied."
+        return visit.go("/keys", done, laptop_delay(visit.actor, stopped))
     caveat = "No key fixes that name, so its caller can give another. To stop it for certain, suspend its key."
-    return visit.go("/keys", f"Calls that give the name `{name}` are denied.", [caveat])
+    delay = laptop_delay(visit.actor, [key for key in keys.list_keys(visit.actor) if key.live])
+    return visit.go("/keys", f"Calls that give the name `{name}` are denied.", [caveat, *delay])
 
 
 @action("/agents/resume", "developer", form_on=list_keys)

@@ -56,6 +56,7 @@ def show_run(visit: PageRequest) -> Answer:
         holds=events.holds_of_run(visit.actor, run),
         key=key_names(visit).get(run.key_id),
         agents=list(dict.fromkeys(name for name in (*(event.agent for event in shown), run.agent) if name)),
+        claimed={event.agent for event in shown if event.claimed},
         steps=list(zip(shown, costs, totals[1:], strict=True)),
         earlier=earlier and {"before": earlier, "spent": start},
         later=later and {"after": later, "spent": max(totals[-1], 0)},

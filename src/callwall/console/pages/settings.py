@@ -15,7 +15,7 @@ TOPICS = {
     "hold": "A call is held",
     "rule": "A rule that asks for notifications fires",
     "mcp": "An MCP tool is withheld",
-    "device": "A device falls silent, or its log has a gap",
+    "device": "A device falls silent or leaves, or its log has a gap",
     "anomaly": "An anomaly is found",
     "policy": "Another policy becomes the default",
     "checkpoint": "The log is checkpointed",

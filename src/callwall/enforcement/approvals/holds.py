@@ -43,6 +43,7 @@ class Hold(Struct, kw_only=True):
     guard: str
     severity: str
     approvers: list[str] | None  # None where any reviewer may approve
+    exception: bool  # the call is denied, and an approval lets it run once all the same
     event_id: str
     created_at: int
     expires_at: int
@@ -74,7 +75,13 @@ def has_room(tx: Transaction, workspace: str, key_id: str, at: int) -> bool:
 
 
 def open_hold(
-    chain: Chain, binding: str, event: Event, call: bytes, expires_at: int, approvers: list[str] | None = None
+    chain: Chain,
+    binding: str,
+    event: Event,
+    call: bytes,
+    expires_at: int,
+    approvers: list[str] | None = None,
+    exception: bool = False,
 ) -> None:
     """`event` is the decision that holds the call, already sealed."""
     HOLDS.insert(
@@ -89,6 +96,7 @@ def open_hold(
         created_at=event.at,
         expires_at=expires_at,
         approvers=None if approvers is None else json.encode(approvers).decode(),
+        exception=int(exception),
         **{name: getattr(event, name) for name in SUBJECT},
     )
 

@@ -26,6 +26,10 @@ class Joined(Struct):
     public_key: str
 
 
+class Leave(Struct):
+    """It is its own answer."""
+
+
 class Report(Struct):
     """With the bundle that the machine holds."""
 

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from callwall.enforcement.devices.bundles import public_key
-from callwall.enforcement.devices.messages import Join, Joined
+from callwall.enforcement.devices.messages import Join, Joined, Leave
 from callwall.errors import UserError
 from callwall.ids import DEVICE_KEY, HOUR, new_token, token_digest
 from callwall.notifications.outbox import Notification, queue_notification
@@ -64,6 +64,18 @@ def enrol(store: Store, token: str, join: Join) -> Joined:
         chain.append(find_device(tx, key).event(at, "change", action="device.join", details={"invited_by": inviter}))
         chain.save()
     return Joined(device_id, person, machine, key, public_key(store, workspace))
+
+
+def release(store: Store, key: str) -> Leave:
+    """Revokes a machine at its own wish. That ends its protection, so it is an alert."""
+    with store.read() as tx:
+        device = find_device(tx, key)
+    with store.write() as tx:
+        chain = store.chain(tx, device.workspace)
+        if AGENT_KEYS.where(tx, id=device.id, revoked_at=None).update(revoked_at=now()):
+            raise_alert(chain, device, "device.leave", "has left", {})
+        chain.save()
+    return Leave()
 
 
 def find_device(tx: Transaction, key: str) -> Device:

@@ -52,10 +52,9 @@ def answer_hold(service: DecisionService, key: str, asked: HoldRequest) -> HoldA
                 event.masked, event.cut = shown.masked or context.masked, shown.cut or context.cut
             chain.append(event)
             expires_at = at + read_settings(tx, device.workspace).hold_seconds * SECOND
-            holds.open_hold(
-                chain, binding, event, write_json((asked.arguments, asked.context)), expires_at, asked.approvers
-            )
-            title = f"A call to {event.tool} needs {'approval' if asked.purpose == 'hold' else 'an exception'}"
+            call, exception = write_json((asked.arguments, asked.context)), asked.purpose == "request"
+            holds.open_hold(chain, binding, event, call, expires_at, asked.approvers, exception)
+            title = f"A call to {event.tool} needs {'an exception' if exception else 'approval'}"
             notification = notification_of(
                 "hold", title, event, f"/approvals/{event.approval_id}", rfc3339(expires_at), asked.approvers
             )

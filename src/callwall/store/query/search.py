@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from callwall.errors import UserError
+from callwall.policy.model import CONTENT_STAGES
 from callwall.store.db.database import Row, StoreError, Transaction, storable
 from callwall.store.log.chain import seq_of
 from callwall.store.log.events import EVENT_COLUMNS, Event, event_of
@@ -45,6 +46,7 @@ class EventFilter(Struct, frozen=True, kw_only=True):
     policy_id: str | None = None
     alert: bool | None = None
     shadowed: bool | None = None
+    counted: bool | None = None  # only the decisions that the summaries count as calls
     after: int | None = None  # a sequence number
     since: int | None = None
     until: int | None = None  # exclusive
@@ -161,6 +163,8 @@ def _conditions(wanted: EventFilter) -> tuple[str, list[Any]]:
         tests.append(("alert = 1",))
     if wanted.shadowed:
         tests.append(("would_verdict <> ''",))
+    if wanted.counted:
+        tests.append(("kind = 'decision' AND NOT (verdict = 'allow' AND stage IN (?, ?))", *CONTENT_STAGES))
     if wanted.since is not None:
         tests.append(("at >= ?", wanted.since))
     if wanted.until is not None:

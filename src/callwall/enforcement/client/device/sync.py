@@ -1,5 +1,6 @@
 """A machine's requests to its server. Each raises Unavailable where the server gives no answer."""
 
+import os
 from contextlib import closing, suppress
 from functools import cache
 from importlib.metadata import version
@@ -7,19 +8,21 @@ from importlib.metadata import version
 import msgspec
 from msgspec.structs import asdict
 
+from callwall.enforcement.client.device.background import beat_file
 from callwall.enforcement.client.device.calls import DENIAL
 from callwall.enforcement.client.device.enrolment import Enrolment, KeptBundle, read_enrolment
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.enforcement.devices.bundles import BundleRefused
-from callwall.enforcement.devices.messages import HoldAnswer, HoldRequest, Join, Joined, Receipt, Report
+from callwall.enforcement.devices.messages import HoldAnswer, HoldRequest, Join, Joined, Leave, Receipt, Report
 from callwall.enforcement.evaluation import Review
 from callwall.errors import UserError
+from callwall.ids import DEFAULT_WORKSPACE
 from callwall.readers.json_text import read_json
 from callwall.store import Store, now
 from callwall.store.audit.shipping import head_of, next_upload
 from callwall.store.db.database import storable
 from callwall.store.home import enrolment_file, write_durably
-from callwall.store.tables import DENIALS, above
+from callwall.store.tables import BUNDLES, DENIALS, WORKSPACES, above
 
 _TIMEOUT_SECONDS = 15
 _IDLE_ROUNDS = 3
@@ -33,6 +36,25 @@ def join(store: Store, url: str, token: str, machine: str) -> Enrolment:
         enrolment = Enrolment(url, **asdict(server.exchange("/device/join", Join(machine, head), Joined)))
     write_durably(enrolment_file(store.home), msgspec.json.encode(enrolment).decode(), replace=True)
     return enrolment
+
+
+def sign_off(store: Store) -> int:
+    """Has the server revoke this machine, and then sends the last events. Returns how many."""
+    with closing(read_enrolment(store.home).connect(_TIMEOUT_SECONDS)) as server:
+        server.exchange("/device/leave", Leave(), Leave)
+    return sync(store)
+
+
+def forget_server(store: Store) -> None:
+    """A client that is still running finds no bundle after this, and lets nothing through."""
+    with store.write() as tx:
+        chain = store.chain(tx, DEFAULT_WORKSPACE)
+        BUNDLES.where(tx).delete()
+        DENIALS.where(tx).delete()
+        WORKSPACES.where(tx, id=DEFAULT_WORKSPACE).update(epoch=chain.epoch + 1)
+    for path in (enrolment_file(store.home), beat_file(store.home)):
+        with suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def sync(store: Store, *, ships: bool = True) -> int:
