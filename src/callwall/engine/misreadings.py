@@ -77,7 +77,7 @@ class Misreadings:
         """A clause is false on a value of the wrong type, and on malformed arguments, as its format says."""
         if not covers(self._guard, call.names):
             return None
-        for rule in plan.rules:
+        for rule in plan.shortlist.of(arguments.value) if plan.shortlist else plan.rules:
             holds = rule.test(call, arguments)
             if holds and rule.ends_search:
                 break
@@ -87,8 +87,9 @@ class Misreadings:
         return None
 
     def _once_converted(self, rule: CompiledRule, call: Call, arguments: Arguments) -> Finding | None:
-        if any((check.lenient or check.test)(call, arguments) is False for check in rule.checks):
-            return None
+        for check in rule.checks:
+            if (check.lenient or check.test)(call, arguments) is False:
+                return None
         if arguments.value is None:
             return Finding("deny", _MALFORMED, guard=GUARD, severity="medium")
         why = rule.explain(False, call, arguments)

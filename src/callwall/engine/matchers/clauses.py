@@ -43,10 +43,9 @@ def compile_clause(clause: Clause) -> Check:
         return fact
 
     def lenient(call: Call, arguments: Arguments) -> bool:
-        if arguments.value is None or test(call, arguments):
+        if arguments.value is None or (as_json and test(call, arguments)):
             return True
-        readings = _readings(_descend(arguments.value, steps, opens_json=True), clause.op == "cidr_match")
-        return any(map(holds, readings))
+        return any(map(holds, arguments.read(_readings_at, arguments, steps, clause.op == "cidr_match")))
 
     def explain(call: Call, arguments: Arguments) -> str:
         value = find(arguments)
@@ -78,6 +77,10 @@ def _descend(value: Any, steps: Sequence[PathStep], opens_json: bool = False) ->
             return _MISSING
         value = value[step]
     return value
+
+
+def _readings_at(arguments: Arguments, steps: Sequence[PathStep], as_host: bool) -> list[Any]:
+    return list(_readings(_descend(arguments.value, steps, opens_json=True), as_host))
 
 
 def _readings(value: Any, as_host: bool, depth: int = 0) -> Iterator[Any]:
