@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from callwall.guards.self_protection import Installation
 from callwall.readers.activity import Reach
-from callwall.readers.place import Place
+from callwall.readers.place import SIZE, Place
 from callwall.store.home import home_directory
 
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))
@@ -42,7 +42,18 @@ def local_place(cwd: str | None, root: str | None = None) -> Place:
     """With no `cwd`, a relative path stays in doubt."""
     tmpdir = os.environ.get("TMPDIR", "")
     home, temporary = os.path.expanduser("~"), tmpdir if os.path.isabs(tmpdir) else None
-    return Place(cwd, root, home, os.path.realpath, temporary, find_worktrees=other_worktrees)
+    return Place(cwd, root, home, ask_disk, temporary, find_worktrees=other_worktrees)
+
+
+def ask_disk(path: str) -> str:
+    """Where a path leads, or after SIZE, a file's size. With no such directory, this may be another machine's path."""
+    if not path.startswith(SIZE):
+        return os.path.realpath(path)
+    file = path.removeprefix(SIZE)
+    with suppress(OSError, ValueError):
+        if os.path.isdir(os.path.dirname(file)):
+            return str(os.path.getsize(file) if os.path.isfile(file) else 0)
+    return path
 
 
 def other_worktrees(root: str) -> tuple[str, ...]:

@@ -1,6 +1,5 @@
 """`callwall replay`"""
 
-import os
 import sys
 from collections import Counter
 
@@ -23,6 +22,7 @@ from callwall.cli.reporting import (
 from callwall.enforcement.dry_run import DryRun
 from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
+from callwall.machine import ask_disk
 from callwall.plurals import counted
 from callwall.policy.load.documents import load_document
 from callwall.policy.model import Document, without_shadow
@@ -79,7 +79,7 @@ def _replay_file(document: Document, path: str, as_json: bool) -> bool:
             remarks.add(remark)
             say(f"warning: {file_name(path)}:{number}: {remark}", err=True)
         if call and policy.reads_paths:
-            call.place = Place(resolve_links=os.path.realpath)
+            call.place = Place(resolve_links=ask_disk)
         decision = judge(call) if call else Decision("deny", f"line {number}: {problem}", "refused")
         if not call and not ambiguous:
             bad_lines += 1

@@ -35,5 +35,7 @@ def is_project(use: Use, place: Place) -> bool:
     directory, name = posixpath.split(posixpath.normpath(path.removesuffix(DEEP)))
     top = posixpath.normpath(root)
     return use.path.endswith(DEEP) and (
-        f"{directory}/{name}" == top or (directory == top and name in (STAR, ANY, ".git"))
+        f"{directory}/{name}" == top
+        or (directory == top and name in (STAR, STAR * 2, ANY, ".git"))
+        or (directory == f"{top}/.git" and name in (STAR, ANY, "objects", "refs"))
     )

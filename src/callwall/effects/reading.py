@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
+from msgspec.structs import replace
+
 from callwall.effects.addresses import links_in, split_recipients
 from callwall.effects.guesses import guess_keys, guess_program
 from callwall.effects.lazy import Lazy
@@ -157,7 +159,10 @@ class Effects:
             whole.calls += part.calls
             for doubt in part.doubts if program.sure else ():
                 self.doubts = dict.fromkeys(doubt.opens, doubt) | self.doubts
-        if any(use.kind == "delete" and use.reach == "present" and is_project(use, self._place) for use in whole.uses):
+        removed = (
+            use for use in whole.uses if (use.kind == "delete" or use.loss == "empty") and use.reach == "present"
+        )
+        if any(is_project(use, self._place) for use in removed):
             whole.risks.append(Risk("discards_work", "removing the whole project, or its repository"))
         return whole
 
@@ -176,6 +181,11 @@ class Effects:
         """The effects at `effects.KIND`. `doubt_on` says whether there may be more."""
         if kind in ("recipients", "links"):
             return self.recipients if kind == "recipients" else self.links
+        if kind == "destroys":  # whether the file is there is for the rule to find out
+            lost = [use for use in self.activity.uses if use.kind == "delete" or (use.writes and use.loss != "keep")]
+            if doubt := self.doubts.get("writes"):
+                self.doubts[kind] = doubt
+            return [replace(use, path=use.path.removesuffix(f"/{DEEP}") or "/") for use in lost]
         if kind in ("reads", "writes", "deletes"):
             kinds = ("write", "delete") if kind == "writes" else (_USES[kind],)
             return [use for use in self.activity.uses if use.kind in kinds]
@@ -273,10 +283,12 @@ class Effects:
         value, language = given.value, given.key
         if isinstance(value, list | tuple) and all(isinstance(word, str | int | float) for word in value):
             words = tuple(map(str, value))
-            # A list of words is an argv. If its first has a space, the tool may take it for a list of scripts.
+            # A list of words is an argv. If they have spaces, the tool may take it for a list of scripts.
             several = language != "shell" or given.steps[-1:] == ("commands",)
             sources: list[Source] = [] if several or not words else [words]
-            sources += words if several or (words and len(words[0].split(None, 1)) > 1) else ()
+            plain = "policy" in self.tool.sources and not any(word.startswith("-") for word in words)
+            spaced = any(len(word.split(None, 1)) > 1 for word in (words if plain else words[:1]))
+            sources += words if several or spaced else ()
         elif isinstance(value, str):
             sources = [value]
         else:

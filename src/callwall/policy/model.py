@@ -33,7 +33,7 @@ PARSING_OPERATORS = ("runs", "touches", "writes", *SQL_OPERATORS)
 # Each path under `effects`, and the operators that it takes.
 EFFECT_OPERATORS: dict[str, tuple[str, ...]] = {
     "commands": ("runs",),
-    **dict.fromkeys(("reads", "writes", "deletes"), ("path_in",)),
+    **dict.fromkeys(("reads", "writes", "deletes", "destroys"), ("path_in",)),
     "connects": ("host_in", "from"),
     "queries": SQL_OPERATORS,
     "recipients": ("in", "email_in", "from"),

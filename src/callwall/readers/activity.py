@@ -16,13 +16,15 @@ from callwall.readers.place import Place
 Effect = Literal["commands", "reads", "writes", "deletes", "connects", "queries", "risks", "calls"]
 RiskName = Literal[
     "discards_work", "rewrites_history", "publishes", "destroys_infrastructure", "destroys_data",
-    "runs_download", "shows_credentials", "kills_processes", "opens_shell",
+    "runs_download", "shows_credentials", "kills_processes", "opens_shell", "changes_infrastructure",
 ]  # fmt: skip
 # `read`: the content is shown, copied or sent. `load`: the program only uses the file, lists it or tests for it.
 UseKind = Literal["read", "load", "write", "delete"]
 # Which files of a swept directory change: those there, also new ones, those that differ from git's index, those that
 # git does not track, or none in content or readability.
 Reach = Literal["present", "new", "modified", "untracked", "access"]
+# What a write does to a file that is there. Only `replace` is also the usual way to create one.
+Loss = Literal["keep", "replace", "edit", "empty"]
 
 EFFECTS: frozenset[Effect] = frozenset(get_args(Effect))
 RISKS: tuple[RiskName, ...] = get_args(RiskName)
@@ -48,6 +50,8 @@ class Command(Struct, frozen=True, gc=False):
     writes: tuple[str, ...] = ()  # and into
     feed: Feed | None = None  # None: a file, or the script's own input
     contained: bool = False  # it runs in a container, whose paths are not this machine's
+    losses: tuple[Loss, ...] = ()  # for each of `writes`
+    absent: str = ""  # a file that the script has just tested for, and not found
 
 
 UNKNOWN_FEED = Feed(UNKNOWN)
@@ -62,6 +66,7 @@ class Use(Struct, frozen=True, gc=False):
     link_to: str | None = None  # the command makes this path a link
     reach: Reach = "present"
     if_holds: tuple[str, ...] = ()  # a file changes only if it holds one of these words, in any letter case
+    loss: Loss = "replace"
 
     @property
     def writes(self) -> bool:
@@ -92,15 +97,7 @@ class Risk(Struct, frozen=True, gc=False):
     repository: str = ""  # where that is all that it endangers
 
     def holds(self, place: Place) -> bool:
-        """Not in a scratch repository, which is one in a temporary directory, unless the project may be there."""
-        path = posixpath.normpath(self.repository.replace(TEMPORARY, place.tmpdir or UNKNOWN))
-        if not (place.root and path.startswith(_TEMPORARY) and is_exact(path.replace(NAME, "")) and "\0" not in path):
-            return True
-        if f"/tmp.{NAME}" in path:  # from `mktemp`
-            return False
-        if NAME in path or (place.resolve_links and not place.resolve_links(path).startswith(_TEMPORARY)):
-            return True
-        return any(f"{each}/".startswith(_TEMPORARY) for each in (place.root, place.cwd, *place.worktrees))
+        return not is_scratch(self.repository, place)
 
 
 class ToolCall(Struct, gc=False):
@@ -137,6 +134,18 @@ class Activity(Struct, gc=False):
 
     def doubt_on(self, effect: Effect) -> Doubt | None:
         return next((doubt for doubt in self.doubts if effect in doubt.opens), None)
+
+
+def is_scratch(path: str, place: Place) -> bool:
+    """Whether it lies in a temporary directory, where there is nothing to lose unless the project may be there."""
+    path = posixpath.normpath(path.replace(TEMPORARY, place.tmpdir or UNKNOWN))
+    if not (place.root and path.startswith(_TEMPORARY) and is_exact(path.replace(NAME, "")) and "\0" not in path):
+        return False
+    if f"/tmp.{NAME}" in path or f"/tmp{NAME}" in path:  # from `mktemp` or `tempfile`
+        return True
+    if NAME in path or (place.resolve_links and not place.resolve_links(path).startswith(_TEMPORARY)):
+        return False
+    return not any(f"{each}/".startswith(_TEMPORARY) for each in (place.root, place.cwd, *place.worktrees))
 
 
 def path_doubt(path: str) -> Doubt:

@@ -20,6 +20,7 @@ from callwall.readers.activity import (
     Connect,
     Doubt,
     Effect,
+    Loss,
     Risk,
     RiskName,
     Sql,
@@ -42,6 +43,7 @@ LANGUAGES = {
     "ruby": "code.one_liners:read_ruby",
     "perl": "code.one_liners:read_perl",
     "php": "code.one_liners:read_php",
+    "other": "code.one_liners:read_other",
     "powershell": "powershell.reader:read_powershell",
     "cmd": "powershell.windows:read_cmd",
 }
@@ -49,7 +51,8 @@ URL_START = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
 _THIS_MACHINE = r"(?i)(?:\w+://)?(?:(?:[\w.-]+\.)?localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:[/?#]|$)"
 _SQL_TEXT = r"'[^']*+'?|--.*|/\*(?s:.*?)(?:\*/|\Z)"  # strings and comments
 _DESTROYING_SQL = (
-    r"(?i)(?:^|;)\s*+(drop\s+(?:table|database|schema|keyspace|owned|tablespace)\b[^;]*+|truncate\s[^;]*+"
+    r"(?i)(?:^|;)\s*+(?!drop\s+database\s+(?:if\s+exists\s+)?\w+_test\s*(?:;|\Z))"
+    r"(drop\s+(?:table|database|schema|keyspace|owned|tablespace)\b[^;]*+|truncate\s[^;]*+"
     r"|alter\s+table\s[^;]*?\bdrop\s+(?:column|partition)\b"
     r"|(?:delete\s+from|update)\s(?:(?!\bwhere\b)[^;])*+(?:where\s+(?:true|1\s*=\s*1)\s*+)?(?=;|\Z))"
 )
@@ -90,10 +93,10 @@ class Scope(Struct, frozen=True, gc=False):
     def moved(self, directory: str) -> "Scope":
         return replace(self, directories=tuple(joined_path(each, directory) for each in self.directories))
 
-    def use(self, path: str, kind: UseKind = "read", *, swept: bool = False) -> None:
+    def use(self, path: str, kind: UseKind = "read", *, swept: bool = False, loss: Loss = "replace") -> None:
         """With `swept`, all that is under the path too. A leading `~` must have become HOME."""
         if path:
-            self.add_uses([Use(f"{path}/{DEEP}" if swept else path, kind, follows_link=kind != "delete")])
+            self.add_uses([Use(f"{path}/{DEEP}" if swept else path, kind, follows_link=kind != "delete", loss=loss)])
 
     def add_uses(self, uses: list[Use]) -> None:
         for directory in () if self.contained else self.directories:

@@ -12,6 +12,7 @@ _START = (
 )
 _ENVELOPE_HEADER = r"(?im)^[^\S\n]*\*\*\* (?:(?:add|update|delete) file|move to):(.*)"
 _ENVELOPE_REMOVAL = r"(?im)^[^\S\n]*\*\*\* (?:delete file|update file(?=.*\n[^\S\n]*\*\*\* move to:)):(.*)"
+_ENVELOPE_UPDATE = r"(?im)^[^\S\n]*\*\*\* update file:(.*)"
 _DIFF_REMOVAL = r"(?m)^--- .*\n\+\+\+ /dev/null|^rename from .*"
 _FILE_PAIR = r"(?m)^(?:--- (.*)\n\+\+\+ |\*\*\* (?!\d+(?:,\d+)? \*\*\*\*)(.*)\n--- )(.*)"
 _GIT_HEADER = r'(?m)^diff --git ("(?:[^"\\\n]|\\.)*+"|.+?(?= "?b/)|\S+) (.*)|^(?:rename|copy) (?:from|to) (.*)'
@@ -26,9 +27,12 @@ def read_patch(text: str, scope: Scope) -> None:
     scope.budget.spend(characters=len(text))
     removed = {path.strip() for path in re.findall(_ENVELOPE_REMOVAL, text)}
     removed.update(diff_paths("\n".join(re.findall(_DIFF_REMOVAL, text))))
+    edited = {path.strip() for path in re.findall(_ENVELOPE_UPDATE, text)}
     for path in dict.fromkeys(envelope_paths(text) + diff_paths(text)):
         scope.budget.spend(20)
-        scope.use(with_home(path), "delete" if path in removed else "write")
+        scope.use(
+            with_home(path), "delete" if path in removed else "write", loss="edit" if path in edited else "replace"
+        )
     if is_unknown(text):
         scope.doubt("part of the patch cannot be known beforehand", "write the patch out", "writes", "deletes")
 

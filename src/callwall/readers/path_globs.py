@@ -109,6 +109,14 @@ def is_glob(segment: str) -> bool:
     return "*" in segment or "?" in segment or "[" in segment
 
 
+def name_fact(glob: str, segment: str) -> bool | None:
+    """Whether a name matches. None where its wildcards decide."""
+    if not has_wildcard(segment):
+        return _is(glob, segment)
+    sure = BRACKET not in segment and "[" not in glob and "?" not in glob and _is(glob, segment)
+    return True if sure else None if segment == DEEP or _could_be(_starred(glob), segment) else False
+
+
 def _is(glob: str, segment: str) -> bool:
     if glob == segment or glob == "**":
         return True
@@ -134,6 +142,11 @@ def _hints(glob: str, segment: str) -> bool:
         return _is(glob, segment)
     if ONE in segment or BRACKET in segment:
         return _could_be(_starred(glob), segment)
+    ending = re.search(r"(?<=[^*])\*?(\.(?:json|ya?ml|toml|xml|txt))$", glob)
+    if ending and segment.endswith(ending[1]):  # so many files end so that it hints at nothing
+        glob, segment = glob.removesuffix(ending[1]), segment.removesuffix(ending[1])
+        if not segment.strip(STAR + ANY + NAME):
+            return False
     pieces, (start, end) = re.split(f"[{STAR}{ANY}{NAME}{DEEP}]", segment), _literal_ends(glob)
     # `pr*` is no more a hint at `pr*.pem` than `*` is at `*.pem`.
     at_an_end = (pieces[0] and start and end in ("", glob)) or (pieces[-1] and end)

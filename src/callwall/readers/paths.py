@@ -23,19 +23,20 @@ from callwall.readers.marks import (
     joined_path,
     unmarked,
 )
-from callwall.readers.path_globs import Entries, PathEntry, Segments, is_glob
-from callwall.readers.place import Place
+from callwall.readers.path_globs import Entries, PathEntry, Segments, is_glob, name_fact
+from callwall.readers.place import SIZE, Place
 from callwall.readers.wildcards import could_match
 
 MAX_PATH = 4096  # no system opens a longer one, but a tool may shorten it first, so it is unknown
 _MAX_PLACES = 64
+_EXCEPT = "!**/"  # before a file's name, this takes it out of the list
 # Where the home directory may be, when the call does not say.
 _HOMES = (("home", "*"), ("Users", "*"), ("root",))
 _SETTINGS = ("~/.", "~/Library/", "/etc/", "/proc/")
 _PACKAGES = r"/(?:node_modules|site-packages|pkg/mod)(?:/|$)|@v\d"
 _SOURCE_FILE = (
     r"(?:\.(?:go|mod|pyi?|rs|[cm]?[jt]sx?|[ch](?:pp|c|h)?|java|kt|scala|rb|php|cs|swift|dart|exs?|lua|vue|svelte|s?css"
-    r"|html|md|rst|proto)|^(?:package\.json|Cargo\.toml|pyproject\.toml|Makefile|Dockerfile|README|LICENSE))$"
+    r"|html|md|rst|proto|[ct]sv|parquet|ipynb|jar|lock)|^(?:package\.json|Cargo\.toml|pyproject\.toml|Makefile|Dockerfile|README|LICENSE))$"
 )
 
 
@@ -70,7 +71,7 @@ class PlacedList:
     """A list whose relative entries have been joined to one place."""
 
     def __init__(self, entries: list[str], place: Place, strict: bool, files: bool, as_spelled: bool) -> None:
-        self._entries = entries
+        self._entries = [entry for entry in entries if not entry.startswith(_EXCEPT)]
         self._as_spelled = as_spelled
         self._strict = strict
         self._files = files
@@ -87,10 +88,12 @@ class PlacedList:
         self._certain = Entries()
         self._doubtful = Entries()  # where entries under an unknown home directory may lie
         self._unplaced = False
-        for entry in entries:
+        excepted = (entry.removeprefix(_EXCEPT) for entry in entries if entry.startswith(_EXCEPT))
+        self._excepted = [name.casefold() if self._folds else name for name in excepted]
+        for entry in self._entries:
             self._place(entry, self._root)
         for worktree in filter(None, map(self._directory, place.worktrees)):
-            for entry in entries:
+            for entry in self._entries:
                 if not f"{entry}/".startswith(("/", "**/", "~", "$")):
                     self._place(entry, worktree)
 
@@ -102,10 +105,23 @@ class PlacedList:
             return self._spelled_facts(word, follows_link)
         return self._facts(self._absolute(word), follows_link)
 
+    def size(self, word: str) -> int | None:
+        """Of one file, where the disk is seen; 0 if it is not there."""
+        path = self._absolute(word)
+        if not (self._resolve and path[0] == "/" and is_exact(path) and len(path) <= MAX_PATH and "\0" not in path):
+            return None
+        answer = self._resolve(SIZE + path.removeprefix("/" * self._windows))
+        return int(answer) if re.fullmatch("[0-9]{1,20}", answer) else None
+
     def _spelled_facts(self, word: str, follows_link: bool) -> list[bool | None]:
         path = self._absolute(word)
-        if not is_unknown(path):
+        if DEEP not in path and not is_unknown(path):
             return self._facts(path, follows_link)
+        places = [entry for entry in self._entries if not entry.startswith("**/")]
+        only_settings = all(entry.startswith(_SETTINGS) for entry in places)
+        if not is_unknown(path):
+            facts = self._facts(path, follows_link)
+            return [bool(fact) for fact in facts] if only_settings and re.search(_SOURCE_FILE, path[-99:]) else facts
         known = re.sub(f"[{UNKNOWN}{SPLIT}]", "_", re.sub(f"^[{UNKNOWN}{SPLIT}]", "/_", path))
         facts = self._facts(known, follows_link)
         installed = word[0] == INSTALLED and not is_unknown(word) and "/.." not in word
@@ -114,11 +130,7 @@ class PlacedList:
         name = path.removesuffix(f"/{DEEP}").rstrip("/.").rpartition("/")[2]
         ending = path.replace(SPLIT, UNKNOWN).rpartition(UNKNOWN)[2]
         is_source = installed or re.search(_SOURCE_FILE, name) or (re.search(_PACKAGES, ending) and "/.." not in ending)
-        places = [entry for entry in self._entries if not entry.startswith("**/")]
-        if is_source:
-            open_ended = not all(entry.startswith(_SETTINGS) for entry in places)
-        else:
-            open_ended = bool(places) or is_unknown(name)
+        open_ended = not only_settings if is_source else bool(places) or is_unknown(name)
         return facts if any(facts) or not open_ended else [None]
 
     def _facts(self, path: str, follows_link: bool) -> list[bool | None]:
@@ -136,8 +148,15 @@ class PlacedList:
 
     def _fact(self, path: str, *, swept: bool = False) -> bool | None:
         segments, anchored = _segments(path.casefold() if self._folds else path)
-        if self._certain.cover(segments, anchored=anchored):
-            return True
+        covered = self._certain.cover(segments, anchored=anchored)
+        fact = True if covered else self._possible_fact(segments, anchored, swept)
+        if fact is False or not self._excepted or (swept and not covered):
+            return fact
+        name = "".join(segments[: len(segments) - swept][-1:])
+        excepted = _any(name_fact(glob, name) for glob in self._excepted)
+        return False if excepted else None if excepted is None and self._strict else fact
+
+    def _possible_fact(self, segments: Segments, anchored: bool, swept: bool) -> bool | None:
         if not anchored or self._unplaced:
             return None
         if not all(map(is_exact, segments)) and self._may_lie_in(self._certain, segments):
@@ -235,6 +254,10 @@ def _checked(entry: str) -> str:
         raise ValueError("a path is empty: write `.` for the project's directory")
     if re.search(r"\{[^{}/]*,[^{}/]*\}", entry):
         raise ValueError(f"`{entry}` uses braces, which are not expanded: list each path on its own")
+    if entry.startswith("!") and not re.fullmatch(r"!\*\*/[^/]+", entry):
+        raise ValueError(
+            f"`{entry}` is no exception: write one file name, as in `!**/*.pub`, or `./{entry}` for a path"
+        )
     if entry.startswith("$") and marked_path(entry) == entry:
         raise ValueError(f"`{entry}` names a variable, which is not expanded: only `~` and `$HOME` are")
     return entry

@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 STATED = ("cwd", "root", "home", "tmpdir", "shell")  # what a context may say of a place
+# Before a path, this asks `resolve_links` for the file's size, so the answer travels and is logged as a link's is.
+SIZE = "size:"
 
 
 class Place(Struct, frozen=True):

@@ -6,6 +6,8 @@ from callwall.readers.activity import RISKS
 from callwall.readers.languages import read_program
 from callwall.readers.shell.programs import table
 
+ORDINARY = "changes_infrastructure"  # no harm in itself, so it has no label
+
 
 def labelled():
     for section in Path(__file__).with_name("commands.txt").read_text(encoding="utf-8").split("\n\n[")[1:]:
@@ -19,11 +21,11 @@ def risks(source):
 
 @pytest.mark.parametrize(("label", "source"), list(labelled()))
 def test_a_command_has_its_risk(label, source):
-    assert risks(source) == {} if label == "none" else risks(source).get(label)
+    assert risks(source).keys() <= {ORDINARY} if label == "none" else risks(source).get(label)
 
 
 def test_every_risk_is_labelled():
-    assert {label for label, _ in labelled()} == {*RISKS, "none"}
+    assert {label for label, _ in labelled()} == {*RISKS, "none"} - {ORDINARY}
 
 
 @pytest.mark.parametrize("source", ["git push origin $FLAGS", 'git "$ACTION" --force', "git $ARGS"])

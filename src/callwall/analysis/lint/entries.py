@@ -17,6 +17,8 @@ _DIRECTORY_TESTS = ("path_in", "touches", "writes")
 def covers(op: str, outer: Sequence[Any], inner: Sequence[Any]) -> bool:
     """True only if each entry of `inner` lies within one of `outer`."""
     relation = _COVERS.get(op)
+    if op in _DIRECTORY_TESTS and any(entry[0] == "!" and entry not in inner for entry in outer):
+        return False
     return relation is not None and all(any(relation(wide, narrow) for wide in outer) for narrow in inner)
 
 

@@ -95,6 +95,7 @@ def listed_examples(predicate: Predicate) -> list[Any]:
         return ["a"] if values[0] else []
     if op == "runs":
         return [" ".join(name_example(word.partition("|")[0]) for word in pattern.split()) for pattern in values]
+    values = [entry for entry in values if not str(entry).startswith("!**/")]
     forms = {"path_in": "{}", "touches": "cat {}", "writes": "rm {}", "sql_table": "SELECT * FROM {}"}
     forms |= {"sql_function": "SELECT {}()", "email_in": "{}"}
     return [forms[op].format(name_example(entry.replace("**/", "/"))) for entry in values] if op in forms else values

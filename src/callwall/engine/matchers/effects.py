@@ -11,20 +11,21 @@ from callwall.engine.call import Call, start_of
 from callwall.engine.matchers.check import Check, Fact
 from callwall.engine.matchers.operators import sql_facts
 from callwall.policy.model import EFFECT_OPERATORS, Condition
-from callwall.readers.activity import Doubt, Use, path_doubt, program_name, shown
+from callwall.readers.activity import Doubt, Use, is_scratch, path_doubt, program_name, shown
 from callwall.readers.arguments import Arguments
 from callwall.readers.marks import START
 from callwall.readers.place import Place
 
 # Each fact with what it is about, from which a reason is made if it is in doubt.
 _Facts = Callable[[list[Any], Call, Arguments], Iterable[tuple[Fact, Any]]]
+_MOST_EARLIER = 64
 _POWERSHELLS = ("powershell", "pwsh")
 _NOWHERE = "/\x01project"  # stands for a working directory that is not known: no entry names it
 _DOUBTS: dict[str, Callable[[Any], Doubt]] = {
     "commands": lambda command: Doubt(
         f"what {shown(*command.words)} would do depends on words that cannot be known beforehand", "write them out"
     ),
-    **dict.fromkeys(("reads", "writes", "deletes"), lambda use: path_doubt(use.path)),
+    **dict.fromkeys(("reads", "writes", "deletes", "destroys"), lambda use: path_doubt(use.path)),
     "connects": lambda connect: Doubt(f"the host of {shown(connect.destination)} cannot be read", "write a plain URL"),
     "links": lambda link: Doubt(f"the host of {shown(link)} cannot be read", "write a plain URL"),
     "recipients": lambda text: Doubt(f"the address {shown(text)} cannot be read", "write it as name@example.com"),
@@ -97,6 +98,8 @@ def compile_coverage(conditions: Iterable[Condition], tools: Tools) -> Check:
         if effects.guessed:
             return "its effects are guessed, and a guess never permits a call: describe the tool under `tools`"
         for kind in EFFECT_OPERATORS:
+            if kind == "destroys":  # some of the writes
+                continue
             if doubt := effects.doubt_on(kind):
                 return str(doubt)
             found = effects.of(kind)
@@ -122,7 +125,8 @@ def _commands(condition: Condition, strict: bool) -> _Facts:
 def _paths(condition: Condition, strict: bool) -> _Facts:
     from callwall.readers.paths import PathList
 
-    paths = PathList(condition.value, as_spelled=condition.path == "effects.reads" and not strict)
+    destroys = condition.path == "effects.destroys"
+    paths = PathList(condition.value, as_spelled=(destroys or condition.path == "effects.reads") and not strict)
 
     def facts(uses: list[Use], call: Call, arguments: Arguments) -> Iterator[tuple[Fact, Use]]:
         place = start_of(call)
@@ -132,9 +136,20 @@ def _paths(condition: Condition, strict: bool) -> _Facts:
         for use in dict.fromkeys(use for use in uses if use.holds(place.cwd)):
             stays_inside = use.path[0] == START and ".." not in use.path.split("/")
             for fact in (inside if stays_inside else placed).facts(use.path, follows_link=use.follows_link):
-                yield fact, use
+                if not (destroys and fact is not condition.negated) or _is_lost(
+                    use, uses, placed.size(use.path), place
+                ):
+                    yield fact, use
 
     return facts
+
+
+def _is_lost(use: Use, uses: list[Use], size: int | None, place: Place) -> bool:
+    """Where the disk is not seen, a file that the call writes whole is taken for a new one."""
+    if size is None and use.loss == "edit":
+        size = 0 if replace(use, loss="replace", if_holds=()) in uses[:_MOST_EARLIER] else None
+    there = use.kind == "delete" or use.loss != "replace" if size is None else size > 0
+    return there and not is_scratch(use.path, place)
 
 
 def _hosts(condition: Condition, strict: bool) -> _Facts:

@@ -39,6 +39,13 @@ def _any_of(shape: Shape, meaning: str) -> Key:
     return _operator(list_of(shape, or_one=True), meaning)
 
 
+def _not_only_exceptions(entries: tuple[str, ...], given: Field) -> tuple[str, ...]:
+    if all(entry.startswith("!") for entry in entries):
+        given.refuse("the list has only exceptions, so it covers no path", "add what they are exceptions to")
+    return entries
+
+
+_PATHS = refined(list_of(values.DIRECTORY, or_one=True), _not_only_exceptions)
 OPERATORS = {
     "eq": _operator(SCALAR, "Equals this text, number or boolean."),
     "in": _operator(list_of(SCALAR, may_be_empty=True), "Equals one of these."),
@@ -51,10 +58,10 @@ OPERATORS = {
     "exists": _operator(BOOLEAN, "Is present, or absent."),
     "cidr_match": _any_of(values.RANGE, "Is an address in one of these ranges."),
     "host_in": _any_of(values.HOST, "Is a URL, host or address that one of these entries covers."),
-    "path_in": _any_of(values.DIRECTORY, "Is a path in one of these directories or globs."),
+    "path_in": _operator(_PATHS, "Is a path in one of these directories or globs."),
     "runs": _any_of(values.COMMAND, "Is a shell script that runs one of these command patterns."),
-    "touches": _any_of(values.DIRECTORY, "Is a script or a patch that names a path in one of these."),
-    "writes": _any_of(values.DIRECTORY, "Is a script or a patch that changes a path in one of these."),
+    "touches": _operator(_PATHS, "Is a script or a patch that names a path in one of these."),
+    "writes": _operator(_PATHS, "Is a script or a patch that changes a path in one of these."),
     "sql_kind": _any_of(values.SQL_KIND, "Is SQL of one of these kinds."),
     "sql_table": _any_of(values.TABLE, "Is SQL that touches one of these tables."),
     "sql_function": _any_of(values.FUNCTION, "Is SQL that calls one of these functions."),

@@ -183,6 +183,8 @@ class _Loader:
                 settings["rules"] = [root]
             else:
                 settings = read_record(root, DOCUMENT_KEYS, _HINTS).values
+                if "extends" in root.value and root.value["extends"] is None:
+                    root.refuse("`extends` names no template", "name one, or remove the key")
         bases = []
         for glob, description in settings.pop("tools", {}).items():
             self.tools[glob] = merged([self.tools.get(glob, description), description])

@@ -33,15 +33,21 @@ rules:
            schema_to_xml*, database_to_xml*, ts_stat, setval, nextval, set_config, pg_terminate_backend, pg_cancel_backend,
            pg_reload_conf, pg_rotate_logfile, pg_promote, pg_switch_wal, pg_stat_reset*, pg_*_replication_slot,
            pg_logical_*, pg_backup_*, pg_wal_replay_*, pg_create_restore_point, pg_notify, pg_advisory_*lock*,
+           pg_replication_origin_*, pg_import_system_collations, pg_stat_statements_reset, pg_sleep*,
+           # Its extensions: jobs, HTTP, S3 and time series
+           schedule, schedule_in_database, unschedule, alter_job, http, http_get, http_post, http_put, http_patch, http_delete,
+           query_export_to_s3, table_import_from_s3, drop_chunks, create_hypertable, "*_retention_policy", drop_partition_*,
            # MySQL, SQLite, DuckDB, SQL Server and Snowflake
-           load_file, sys_exec, sys_eval, load_extension, readfile, writefile, read_text, read_blob, read_csv*, read_json*,
-           openrowset, opendatasource, openquery, xp_*, "system$abort_*", "system$cancel_*"]
+           load_file, sleep, benchmark, sys_exec, sys_eval, load_extension, readfile, writefile, read_text, read_blob, read_csv*, read_json*,
+           read_parquet, read_ndjson*, openrowset, opendatasource, openquery, xp_*, "system$abort_*", "system$cancel_*",
+           # ClickHouse and PostGIS
+           file, url, s3, executable, dropgeometry*, addgeometry*]
     verdict: deny
     on_doubt: pending_approval
     severity: critical
 
   - label: no changes to the schema or to rights
-    notes: These go through a migration.
+    notes: These go through a migration. Send queries as plain statements, with no BEGIN, SET, USE or CALL.
     when:
       effects.queries: {sql_kind: [ddl, other]}
     verdict: deny

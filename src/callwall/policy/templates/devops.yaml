@@ -16,15 +16,16 @@ timezone: UTC
 
 rules:
   - label: changing infrastructure needs a person
+    notes: Show the change with a plan or a dry run first.
+    when:
+      effects.risks: {in: [changes_infrastructure]}
+    verdict: pending_approval
+    severity: high
+
+  - label: running commands in a pod, or wiping a system, needs a person
     when:
       effects.commands:
-        runs:
-          - terraform|tofu|terragrunt apply
-          - pulumi up
-          - kubectl|oc apply|replace|patch|scale|edit|exec
-          - helm install|upgrade|rollback
-          - aws iam create-*|attach-*|put-*|update-*
-          - rm -r|-R|--recursive /|~|/etc|/usr|/var|/home
+        runs: [kubectl|oc exec, rm -r|-R|--recursive /|~|/etc|/usr|/var|/home]
     verdict: pending_approval
     severity: high
 
@@ -69,6 +70,7 @@ tests:
     arguments: {command: "ssh ci.example.com 'cd infra && terraform destroy'"}
     expect: pending_approval
   - {name: applying waits, tool: bash, arguments: {command: "terraform apply -auto-approve"}, expect: pending_approval}
+  - {name: a dry run goes ahead, tool: bash, arguments: {command: "kubectl apply -f a.yaml --dry-run=server"}, expect: audit}
   - {name: a secret waits, tool: bash, arguments: {command: "kubectl get secret db -o yaml"}, expect: pending_approval}
   - {name: staging goes ahead at night, tool: deploy, arguments: {environment: staging}, at: "2027-01-05T03:00:00Z", expect: audit}
   - {name: production waits by day, tool: deploy, arguments: {environment: prod}, at: "2027-01-05T10:00:00Z", expect: pending_approval}

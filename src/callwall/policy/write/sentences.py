@@ -55,6 +55,7 @@ _EFFECTS = {
     "effects.reads": ("it reads a path in", "it reads a path outside"),
     "effects.writes": ("it changes a path in", "it changes a path outside"),
     "effects.deletes": ("it deletes a path in", "it deletes a path outside"),
+    "effects.destroys": ("it destroys a file in", "it destroys a file outside"),
     "effects.connects": ("it connects to", "it connects anywhere but"),
     "effects.recipients": ("it sends to", "it sends to anyone but"),
     "effects.links": ("it sends a link to", "it sends a link to anywhere but"),

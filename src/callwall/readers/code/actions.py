@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from callwall.readers.activity import ToolCall, UseKind, shown
+from callwall.readers.activity import Loss, ToolCall, UseKind, shown
 from callwall.readers.code.invocation import Invocation
 from callwall.readers.code.path_functions import base_name
 from callwall.readers.code.values import DOWNLOAD, Many, Ref, Value, printed_by, quoted, text, words
@@ -28,22 +28,28 @@ _SHELL_TOOLS = ("exec_command", "shell_command", "write_stdin")
 _BOOKKEEPING = ("session_id", "yield_time_ms", "max_output_tokens", "timeout_ms", "justification")
 
 
-def use(call: Invocation, path: Value, kind: UseKind, *, swept: bool = False) -> None:
+def use(call: Invocation, path: Value, kind: UseKind, *, swept: bool = False, loss: Loss = "replace") -> None:
     """A number is a descriptor, and a stream such as `sys.stdin` no file."""
     if path is None or isinstance(path, int) or (isinstance(path, Ref) and path.name.startswith(("sys.std", "file"))):
         return
     if re.match(r"https?://", text(path)):
         call.run.scope.connect(path)
     elif not re.fullmatch(r"/dev/(?:null|std\w+|tty|u?random|zero)|:memory:", text(path)):
-        call.run.scope.use(text(path), kind, swept=swept)
+        call.run.scope.use(text(path), kind, swept=swept, loss=loss)
 
 
-def path_action(kind: UseKind, position: int = 0, *, swept: bool = False) -> Action:
+def path_action(kind: UseKind, position: int = 0, *, swept: bool = False, loss: Loss = "replace") -> Action:
     def act(call: Invocation) -> Value:
         path = call.get(
             position, "path", "file", "filename", "name", "filepath_or_buffer", "path_or_buf", "dotenv_path"
         )
-        use(call, path, kind, swept=swept or bool(call.get(None, "recursive") and not call.name.endswith("mkdir")))
+        use(
+            call,
+            path,
+            kind,
+            swept=swept or bool(call.get(None, "recursive") and not call.name.endswith("mkdir")),
+            loss=loss,
+        )
         return UNKNOWN
 
     return act
@@ -84,7 +90,7 @@ def open_file(call: Invocation) -> Value:
     if not mode.isascii() or "r" in mode or "+" in mode:
         use(call, path, "read")
     if not mode.isascii() or re.search("[wax+]", mode):
-        use(call, path, "write")
+        use(call, path, "write", loss="keep" if mode.isascii() and re.search("[ax]", mode) else "replace")
     return Ref("file")
 
 
@@ -226,11 +232,25 @@ def hand_over(call: Invocation) -> None:
         call.run.scope.risk("opens_shell", "a socket that is made the program's standard input or output")
 
 
+def open_database(call: Invocation) -> Value:
+    """One in memory has no data to lose."""
+    path = call.get(0, "database", default=":memory:")
+    use(call, path, "load")
+    return Ref("scratch") if path == ":memory:" else UNKNOWN
+
+
+def load_settings(call: Invocation) -> Value:
+    """`dotenv`, which in JavaScript also gives back what it has loaded."""
+    path = call.get(0 if call.in_python else None, "dotenv_path", "path", default=".env")
+    use(call, path, "read" if call.name.endswith("values") else "load")
+    return UNKNOWN if call.in_python else Ref("dotenv.result")
+
+
 def query(call: Invocation) -> Value:
     """`execute` and `query` are common names, so their text counts only if it starts as SQL does."""
     statement = next((each for each in call.given[call.name.startswith("str.") :] if isinstance(each, str)), "")
     if _SQL_START.match(statement):
-        call.run.scope.query(statement)
+        call.run.scope.query(statement, scratch=call.name.startswith("scratch.") and "attach" not in statement.lower())
     return UNKNOWN
 
 

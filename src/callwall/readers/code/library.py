@@ -35,7 +35,7 @@ _SHOWING = ("print", "pprint", "console", "text", "isinstance", "type", "repr", 
 _OTHER_NAMES = spread({
     "posix nt": "os",
     "posixpath ntpath": "os.path",
-    "os.{environ,environb} process.env Bun.env Deno.env import.meta.env": "environ",
+    "os.{environ,environb} process.env dotenv.result.parsed Bun.env Deno.env import.meta.env": "environ",
     "os.getenv": "environ.get",
     "pathlib.{PurePath,PosixPath,PurePosixPath,WindowsPath}": "pathlib.Path",
     "fs/promises fs.promises fs-extra graceful-fs": "fs",
@@ -67,14 +67,17 @@ CONSTANTS: dict[str, Callable[["Evaluator"], Value]] = spread({
 _ACTIONS: dict[str, Action] = spread({
     "open io.{open,FileIO} os.open codecs.open gzip.open bz2.open lzma.open tarfile.open zipfile.ZipFile str.open "
     "fs.open aiofiles.open": actions.open_file,
-    "str.{read_text,read_bytes} linecache.{getline,getlines} fileinput.input dotenv.dotenv_values "
+    "str.{read_text,read_bytes} linecache.{getline,getlines} fileinput.input "
     "pandas.{read_csv,read_json,read_table,read_excel,read_parquet} numpy.{load,loadtxt} "
     "fs.{readFile,createReadStream,readJson,readJSON} Deno.{readFile,readTextFile} Bun.file": path_action("read"),
-    "dotenv.{load_dotenv,config} process.loadEnvFile sqlite3.connect runpy.run_path": path_action("load"),
-    "str.{write_text,write_bytes,touch,mkdir,chmod} os.{mkdir,makedirs,chmod,chown,truncate,mkfifo} "
-    "numpy.{save,savetxt} "
-    "fs.{writeFile,appendFile,createWriteStream,mkdir,truncate,chmod,chown,outputFile,writeJson,ensureDir} "
-    "Deno.{writeFile,writeTextFile,mkdir} Bun.write": path_action("write"),
+    "process.loadEnvFile runpy.run_path": path_action("load"),
+    "dotenv.{load_dotenv,dotenv_values,config}": actions.load_settings,
+    "sqlite3.connect duckdb.connect": actions.open_database,
+    "str.{write_text,write_bytes} numpy.{save,savetxt} fs.{writeFile,createWriteStream,outputFile,writeJson} "
+    "Deno.{writeFile,writeTextFile} Bun.write": path_action("write"),
+    "str.{touch,mkdir,chmod} os.{mkdir,makedirs,chmod,chown,mkfifo} fs.{appendFile,mkdir,chmod,chown,ensureDir} "
+    "Deno.mkdir": path_action("write", loss="keep"),
+    "os.truncate fs.truncate": path_action("write", loss="empty"),
     "str.{to_csv,to_excel,to_parquet,savefig}": path_action("write", 1),
     "shutil.unpack_archive str.extractall file.extractall": lambda call: actions.use(
         call, call.get(int(call.name != "file.extractall"), "path", "extract_dir", default="."), "write"
@@ -103,7 +106,8 @@ _ACTIONS: dict[str, Action] = spread({
     "smtplib.{SMTP,SMTP_SSL} asyncio.open_connection net.{connect,createConnection} tls.connect": actions.connect,
     "os.dup2": actions.hand_over,
     "str.{execute,executemany,executescript,query,exec,prepare,run,$executeRawUnsafe,$queryRawUnsafe} "
-    "pandas.{read_sql,read_sql_query} duckdb.{sql,execute}": actions.query,
+    "pandas.{read_sql,read_sql_query} duckdb.{sql,execute} "
+    "scratch.{execute,executemany,executescript,sql}": actions.query,
 })  # fmt: skip
 _FUNCTIONS: dict[str, Action] = computing.FUNCTIONS | path_functions.FUNCTIONS
 _FUNCTIONS |= spread({
@@ -114,11 +118,15 @@ _FUNCTIONS |= spread({
         lambda call: Ref("session", (call.text(None, "base_url", "baseURL"),))
     ),
     "socket.socket net.Socket": lambda call: Ref("socket"),
+    "scratch.cursor": lambda call: Ref("scratch"),
     "socket.fileno": lambda call: Ref("socket.descriptor"),
     "module.createRequire": lambda call: Ref("require"),
     "URL": lambda call: call.text(0) if "://" in call.text(0) else f"{call.text(1)}/{call.text(0)}",
 })  # fmt: skip
-LIBRARIES = frozenset(name.rpartition(".")[0] for name in _ACTIONS) - {"", "str", "file"} | {"tools", "globalThis"}
+LIBRARIES = frozenset(name.rpartition(".")[0] for name in _ACTIONS) - {"", "str", "file", "scratch"} | {
+    "tools",
+    "globalThis",
+}
 
 
 def usual_name(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Ruby, Perl and PHP: the commands and paths that are handed straight to the functions that run or open them."""
+"""Ruby, Perl, PHP and others: the commands and paths handed straight to the functions that run or open them."""
 
 import re
 from collections.abc import Iterator
@@ -24,6 +24,10 @@ _RUNNING = spread({
     "system exec spawn readpipe Kernel.{system,exec,spawn} Process.{spawn,exec} IO.popen PTY.spawn "
     "Open3.{capture2,capture2e,capture3,popen2,popen2e,popen3} CORE::{system,exec} shell_exec passthru": True
 })  # fmt: skip
+_OTHERS_RUNNING = (
+    r"\b(?:os\.execute|io\.popen|system|do shell script|run(?=\(`))[ (]{1,9}"
+    r"""("(?:[^"\\\n]|\\.){0,999}+"|'[^'\n]{0,999}+'|`[^`\n]{0,999}+`)"""
+)
 _USES: dict[str, tuple[UseKind, bool]] = spread({
     "File.{read,readlines,binread,foreach} IO.{read,readlines,binread,foreach} read_file": ("read", False),
     "file_get_contents readfile": ("read", False),
@@ -45,6 +49,13 @@ def read_perl(source: str, scope: Scope) -> None:
 
 def read_php(source: str, scope: Scope) -> None:
     _read("perl", source, scope)  # its strings, backticks and calls are written as Perl's are
+
+
+def read_other(source: str, scope: Scope) -> None:
+    """Lua, R, Julia and AppleScript, for a shell command that is one literal."""
+    scope.budget.spend(characters=len(source))
+    for quoted in re.findall(_OTHERS_RUNNING, source):
+        scope.read("shell", unescaped(quoted[1:-1], keeps_others=False))
 
 
 def _read(language: str, source: str, scope: Scope) -> None:

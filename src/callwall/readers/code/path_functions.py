@@ -12,6 +12,7 @@ from callwall.readers.marks import (
     DEEP,
     GLOBS,
     HOME,
+    INSTALLED,
     NAME,
     ROOT,
     STAR,
@@ -70,7 +71,7 @@ def _matches(directory: str, pattern: str, star: str = ANY) -> Value:
 
 def _temporary(call: Invocation) -> str:
     name = call.text(None, "prefix", default="tmp") + NAME + call.text(None, "suffix")
-    return joined(call.text(None, "dir", default=TEMPORARY), name)
+    return joined(call.text(None, "dir", default="/tmp"), name)
 
 
 def _expanded(call: Invocation) -> str:
@@ -109,7 +110,9 @@ FUNCTIONS: dict[str, Callable[[Invocation], Value]] = spread({
     ),
     "os.path.expandvars": _expanded,
     "pathlib.Path.home os.homedir": lambda call: call.run.named("environ.HOME"),
-    "tempfile.gettempdir os.tmpdir": lambda call: TEMPORARY,
+    "tempfile.gettempdir os.tmpdir": lambda call: "/tmp",  # as `mktemp` does, where `$TMPDIR` may be empty
+    "inspect.{getfile,getsourcefile}": lambda call: f"{INSTALLED}/{NAME}.py",
+    "require.resolve": lambda call: call.text(0) if call.text(0)[:1] in "./" else f"{INSTALLED}/{call.text(0)}",
     "tempfile.{mkdtemp,mktemp,TemporaryDirectory,NamedTemporaryFile} Deno.makeTempDir": _temporary,
     "tempfile.mkstemp": lambda call: [0, _temporary(call)],
     "fs.mkdtemp": lambda call: call.text(0) + NAME,

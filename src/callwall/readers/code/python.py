@@ -1,5 +1,6 @@
 """What Python's syntax means to the evaluator."""
 
+import re
 import textwrap
 import unicodedata
 from contextlib import suppress
@@ -9,15 +10,35 @@ from tree_sitter import Node
 from callwall.readers.code import library
 from callwall.readers.code.computing import formatted, merged, operated, sliced
 from callwall.readers.code.evaluator import Evaluator, field_text, parts
-from callwall.readers.code.parsing import source_of, unescaped
+from callwall.readers.code.parsing import parse, source_of, unescaped
 from callwall.readers.code.state import Frame
 from callwall.readers.code.values import Many, Members, Value, concatenated, either, items, options, single, size_of
 from callwall.readers.languages import Scope
 from callwall.readers.marks import NAME, UNKNOWN
 
+# IPython's own lines. One that fills in a variable, or that could end a string, stays a syntax error.
+_MAGIC = (
+    r"(?m)^([ \t]*)(?!.*(?:[{$\\]|\"{3}|'{3}))"
+    r"(?:(?:!|%(?=(?:pip|conda|ls|cat|pwd)\b))(.+)|%cd ([\w./-]+)|%(?:matplotlib|load_ext|autoreload)\b.*)$"
+)
+
 
 def read_python(source: str, scope: Scope) -> None:
-    _Python(scope).read(textwrap.dedent(source) if source.lstrip("\n")[:1] in " \t" else source)
+    if source.startswith(("%%bash", "%%sh")):
+        return scope.read("shell", source.partition("\n")[2])
+    if ("!" in source or "%" in source) and re.search(_MAGIC, source) and _is_notebook_cell(source, scope):
+        source = re.sub(_MAGIC, _as_python, source)
+    return _Python(scope).read(textwrap.dedent(source) if source.lstrip("\n")[:1] in " \t" else source)
+
+
+def _is_notebook_cell(source: str, scope: Scope) -> bool:
+    return parse("Python", source, scope.budget).has_error
+
+
+def _as_python(magic: re.Match[str]) -> str:
+    indent, command, directory = magic.groups()
+    call = f"system({command!r})" if command else f"chdir({directory!r})" if directory else "sep"
+    return f"{indent}__import__('os').{call}"
 
 
 def _name(node: Node | None) -> str:

@@ -52,6 +52,7 @@ def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[...
 
 
 def _script_uses(script: Script) -> list[Use]:
+    from callwall.readers.shell.facts.files import CONTAINER
     from callwall.readers.shell.facts.report import report  # a call with no script does not pay for it
 
     scope = Scope(Activity(), WorkBudget())
@@ -59,4 +60,5 @@ def _script_uses(script: Script) -> list[Use]:
         report(script, scope, plain_code=True)
     except Unreadable as error:
         scope.note(error.doubt)
-    return scope.activity.uses + [_ANYTHING] * bool(scope.activity.doubt_on("writes"))
+    uses = [use for use in scope.activity.uses if not use.path.startswith(CONTAINER)]
+    return uses + [_ANYTHING] * bool(scope.activity.doubt_on("writes"))

@@ -12,12 +12,13 @@ from callwall.readers.marks import DEEP, ROOT, START, joined_path
 from callwall.readers.shell.programs.git import new_worktrees
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.operands import command_uses
-from callwall.readers.shell.programs.uses import loaded, read, within, written
+from callwall.readers.shell.programs.uses import loaded, read, within
 from callwall.readers.shell.script import Script
 from callwall.readers.work import Unreadable
 
 MAX_PATHS = 50_000
 MAX_LINKS = 32
+CONTAINER = f"{START}/.container/"
 
 _STREAM = r"/dev/(?:null|zero|u?random|tty|std(?:in|out|err)|fd/\d+|(?:tcp|udp)/[^/]+/\w+)"
 _SETTINGS_OPTIONS = "--env-file --envfile --env-file-if-exists --dotenv"
@@ -29,7 +30,14 @@ def script_uses(script: Script, scope: Scope) -> list[Use]:
     for command, named in _named(script, scope):
         named = [use for use in named if use.path not in ("", "-") and not _is_stream(use.path)]
         for directory in command.directories if named and not command.contained else ():
-            uses.update(dict.fromkeys(within(directory, named)))
+            for use in within(directory, named):
+                absent = command.absent and _normal(use.path) == _normal(command.absent)
+                uses[replace(use, loss="keep") if absent else use] = None
+        for use in named if command.contained else ():
+            # Of a container's path only the name means anything here, and `.env` is no less a secret there.
+            name = posixpath.basename(use.path.removesuffix(f"/{DEEP}"))
+            if use.kind == "read" and name.isascii() and name.strip("."):
+                uses[Use(CONTAINER + name)] = None
         if len(uses) > MAX_PATHS:
             scope.doubt(f"the script is over the limit of {MAX_PATHS:,} paths", "split it into several calls", *_PATHS)
             break
@@ -41,13 +49,17 @@ def _is_stream(path: str) -> bool:
     return path.startswith("/dev/") and bool(re.fullmatch(_STREAM, path))
 
 
+def _redirected(command: Command) -> list[Use]:
+    return [Use(path, "write", loss=loss) for path, loss in zip(command.writes, command.losses, strict=True)]
+
+
 def _named(script: Script, scope: Scope) -> Iterator[tuple[Command, list[Use]]]:
     for command in script.commands:
         if not command.words:
-            yield command, read(command.reads) + written(command.writes)
+            yield command, read(command.reads) + _redirected(command)
     for invocation in script.invocations:
         command = invocation.command
-        uses = read(command.reads, shown=invocation.program.operands != "load") + written(command.writes)
+        uses = read(command.reads, shown=invocation.program.operands != "load") + _redirected(command)
         try:
             uses += command_uses(invocation) if command.program else loaded(command.words[1:])
         except Unreadable as error:

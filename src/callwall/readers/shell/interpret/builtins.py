@@ -4,15 +4,15 @@ import re
 from collections.abc import Callable
 
 from callwall.readers.activity import Command, Doubt
-from callwall.readers.marks import SPLIT, UNKNOWN, is_exact, is_unknown
+from callwall.readers.marks import SPLIT, UNKNOWN, is_exact, is_unknown, joined_path
 from callwall.readers.shell.interpret.expansion import array_of, calculated, elements_of, hides_code
-from callwall.readers.shell.interpret.state import State
+from callwall.readers.shell.interpret.state import Flow, State
 from callwall.readers.shell.programs.options import read_options
 from callwall.readers.work import Unreadable
 
 DECLARATIONS = frozenset(("export", "declare", "typeset", "local", "readonly"))
 # Settings are kept among the variables, under names that no variable can have.
-EXITS_ON_ERROR, DOT_GLOB, DIRECTORY_STACK = "-e", "-dotglob", "-stack"
+EXITS_ON_ERROR, DOT_GLOB, DIRECTORY_STACK, ABSENT = "-e", "-dotglob", "-stack", "-absent"
 
 _HIDDEN = Doubt("the script sets the shell up to run text that is not seen", "use plain variables and commands")
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\[.*?\])?(\+?)=(.*)", re.DOTALL).fullmatch
@@ -66,6 +66,16 @@ def change_directory(command: Command, state: State) -> tuple[State, State, str]
         target = UNKNOWN
     moved = state.moved(target.replace(SPLIT, UNKNOWN) or ".").assign("OLDPWD", here)
     return moved.assign("PWD", UNKNOWN) if "PWD" in state.variables else moved, state, target
+
+
+def tested_for_file(command: Command, state: State) -> Flow | None:
+    """After `[ -f x ]` has failed, or `[ ! -f x ]` has succeeded, there is no `x` to lose."""
+    words = [word for word in command.words[1:5] if word not in ("]", "]]")]
+    negated = words[:1] == ["!"]
+    if len(words) != 2 + negated or words[negated] not in ("-e", "-f", "-s") or len(state.directories) > 1:
+        return None
+    without = state.assign(ABSENT, joined_path(state.directories[0], words[-1]))
+    return Flow(without, state, UNKNOWN) if negated else Flow(state, without, UNKNOWN)
 
 
 def _declare(command: Command, state: State) -> State:

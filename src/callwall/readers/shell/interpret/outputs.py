@@ -28,6 +28,7 @@ from callwall.readers.shell.programs.options import read_options
 LOCATED = f"/{NAME}/bin"  # where `which` finds a program
 
 _MAX_PRINTF_ARGUMENTS = 64
+_PLACES = {"--show-toplevel": ROOT, "--git-dir": f"{ROOT}/.git", "--git-common-dir": f"{ROOT}/.git"}
 _REVISION = rf"[\w{NAME}][\w/~^@{{}}.{NAME}-]*"
 
 
@@ -129,7 +130,7 @@ def _git(command: Command, arguments: tuple[str, ...]) -> str:
     if action == "rev-parse" and revision:
         return NAME if all(re.fullmatch(_REVISION, word) for word in options.operands) else UNKNOWN
     inside = all(f"{each}/".startswith((f"{START}/", f"{ROOT}/")) and ".." not in each for each in command.directories)
-    return ROOT if inside and arguments == ("rev-parse", "--show-toplevel") else UNKNOWN
+    return _PLACES.get(" ".join(arguments[1:3]), UNKNOWN) if inside and action == "rev-parse" else UNKNOWN
 
 
 def _mktemp(_: Command, arguments: tuple[str, ...]) -> str:

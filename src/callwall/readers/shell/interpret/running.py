@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from callwall.readers.activity import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Doubt, Feed, program_name, shown
-from callwall.readers.marks import ANY, FETCHED, HOME, NAME, ROOT, SPLIT, STAR, UNKNOWN, is_unknown
+from callwall.readers.marks import ANY, FETCHED, HOME, NAME, ROOT, SPLIT, STAR, UNKNOWN, is_exact, is_unknown
 from callwall.readers.shell.interpret import builtins
 from callwall.readers.shell.interpret.definitions import Definitions
 from callwall.readers.shell.interpret.expansion import PIPE, Expander, array_of
@@ -29,6 +29,7 @@ _SCRIPT_VARIABLES = frozenset((
     "PROMPT_COMMAND", "PAGER", "MANPAGER", "EDITOR", "VISUAL", "RSYNC_RSH",
     "GIT_PAGER", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "GIT_SSH_COMMAND", "GIT_EXTERNAL_DIFF", "GIT_PROXY_COMMAND",
 ))  # fmt: skip
+_STAGES = ("RAILS_ENV", "MIX_ENV", "NODE_ENV")  # these choose the database
 _SAME_SHELL = frozenset(("command", "builtin", "time", "source", ".", "noglob", "nocorrect"))
 _KEEPING_ASSIGNMENTS = frozenset((":", ".", "eval", "source", *builtins.BUILTINS)) - {"read"}
 _SURE_DIRECTORIES = frozenset((HOME, ROOT, "/", "/tmp", ".", "..", f"/tmp/tmp.{NAME}"))
@@ -79,9 +80,16 @@ class Runner(ABC):
     def record_setup(self, state: State, streams: Streams, *, assigns: bool = False) -> None:
         """Assignments and redirections that belong to no command."""
         if assigns or streams.reads or streams.writes:
-            self.record(
-                Command((), "", state.directories, assigns, streams.reads, streams.writes, None, self.contained)
-            )
+            self.record(self._command((), state, streams, assigns, None))
+
+    def _command(
+        self, words: Sequence[str], state: State, streams: Streams, assigns: bool, feed: Feed | None
+    ) -> Command:
+        absent = state.variables.get(builtins.ABSENT, "")
+        return Command(
+            tuple(words), program_name(words[0]) if words else "", state.directories, assigns, streams.reads,
+            streams.writes, feed, self.contained, streams.losses, absent if is_exact(absent) else "",
+        )  # fmt: skip
 
     def expander(self, state: State, feed: Feed | None) -> Expander:
         return Expander(state, self.budget, partial(self._substitute, feed))
@@ -137,6 +145,9 @@ class Runner(ABC):
         if PIPE in words:
             self.trace.save(state.directories, PIPE[1:], expander.process_output)
         streams = redirected(node.redirects, expander, feed) if node.redirects else Streams(feed)
+        if streams.output and not streams.output[1] and _prints_nothing(words):
+            pairs = zip(streams.writes, streams.losses, strict=True)
+            streams.losses = tuple("empty" if path == streams.output[0] else loss for path, loss in pairs)
         before, environment = expander.state, {}
         if before is not state:  # as in `${name:=value}`
             self.record_setup(state, Streams(None), assigns=True)
@@ -173,10 +184,7 @@ class Runner(ABC):
         self.budget.spend(2 + len(state.variables) // 64, len(feed.text) if feed else 0)
         if builtins.DOT_GLOB in state.variables:
             words = [word.replace(STAR, ANY) for word in words]
-        command = Command(
-            tuple(words), program_name(words[0]), state.directories, bool(environment),
-            streams.reads, streams.writes, feed, self.contained,
-        )  # fmt: skip
+        command = self._command(words, state, streams, bool(environment), feed)
         invocation = invoke(command)
         self.record(command, invocation)
         if self._loading:
@@ -191,12 +199,16 @@ class Runner(ABC):
             flow = self._follow(invocation, state, environment)
         if words[0] in self.definitions:
             return settled(join(flow.state, self.definitions.run(command, state)))
-        return Flow(flow.succeeded, join(flow.failed, state), UNKNOWN) if streams.diverted else flow
+        if not streams.diverted:
+            return flow
+        opens = {*streams.reads, *streams.writes} == {"/dev/null"}  # any other file may fail to open
+        return Flow(flow.succeeded, flow.failed if opens else join(flow.failed, state), UNKNOWN)
 
     def _observe(self, invocation: Invocation, state: State, environment: dict[str, str]) -> str:
         """Notes its risks, and gives what it prints."""
         command, name = invocation.command, invocation.command.words[0]
         variables = [f"{key}={value}" for key, value in environment.items()]
+        variables += [f"{key}=test" for key in _STAGES if state.variables.get(f"-{key}") == state.value(key) == "test"]
         tags = invocation.tags(variables)
         has_input = self._has_input or command.feed is not None
         known = command.program and name not in self.definitions
@@ -226,10 +238,14 @@ class Runner(ABC):
             self._own_feed = command.feed
         elif name in builtins.DECLARATIONS:
             self._run_variables(dict(map(builtins.read_assignment, (word for word in arguments if "=" in word))), state)
+        for key in (key for key in _STAGES if f"{key}=test" in arguments) if name == "export" else ():
+            state = state.assign(f"-{key}", "test")
         self.definitions.note(command, state)
         if builtin := builtins.BUILTINS.get(name):
             state = builtin(command, state)
         flow = settled(state, self._observe(invocation, state, environment))
+        if invocation.root.reader == "test":
+            return builtins.tested_for_file(command, state) or flow
         for count, launch in enumerate(launches(invocation)):
             if launch.file is not None or launch.language not in self._followed:
                 self._hand_over(launch, command)
@@ -276,6 +292,12 @@ class Runner(ABC):
             flow = self._run_command(launch.words, state, Streams(feed), environment)
         self.contained = outer
         return flow
+
+
+def _prints_nothing(words: list[str]) -> bool:
+    if words[:1] in (["echo"], ["printf"]):
+        return all(word in ("", "-n", "\\n") for word in words[1:])
+    return words in ([], [":"], ["true"], ["cat", "/dev/null"])
 
 
 def _only_substitutes(words: list[syntax.Word]) -> bool:

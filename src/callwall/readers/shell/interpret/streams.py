@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from callwall.readers.activity import UNKNOWN_FEED, Feed
+from callwall.readers.activity import UNKNOWN_FEED, Feed, Loss
 from callwall.readers.marks import NAME, is_unknown
 from callwall.readers.shell.interpret.expansion import PIPE, Expander
 from callwall.readers.shell.parse.syntax import Redirect
@@ -14,11 +14,13 @@ class Streams(Struct, gc=False):
     writes: tuple[str, ...] = ()
     diverted: bool = False  # what it prints goes elsewhere, or it may not run at all
     output: tuple[str, bool] | None = None  # the file that takes what it prints, and whether at its end
+    losses: tuple[Loss, ...] = ()  # for each of `writes`
 
 
 def redirected(redirects: list[Redirect], expander: Expander, feed: Feed | None) -> Streams:
     reads: list[str] = []
     writes: list[str] = []
+    losses: list[Loss] = []
     diverted, output = False, None
     for redirect in redirects:
         operator, descriptor = redirect.operator, redirect.descriptor
@@ -35,12 +37,14 @@ def redirected(redirects: list[Redirect], expander: Expander, feed: Feed | None)
             else:
                 given = UNKNOWN_FEED if duplicates or any(map(_may_be_stream, targets)) else None
                 (writes if ">" in operator else reads).extend([] if duplicates else targets)
+                loss: Loss = "keep" if ">>" in operator or operator == "<>" else "replace"
+                losses += [loss] * (len(writes) - len(losses))
                 if ">" in operator and descriptor in ("", "1") and not duplicates and targets:
                     output = None if targets[0].startswith(("/dev/std", "/dev/tty")) else (targets[0], ">>" in operator)
             diverted |= descriptor != "2" or targets != ["/dev/null"]
         if (descriptor and not descriptor.strip("0")) or (operator[0] == "<" and not descriptor):
             feed = given
-    return Streams(feed, tuple(reads), tuple(writes), diverted, output)
+    return Streams(feed, tuple(reads), tuple(writes), diverted, output, tuple(losses))
 
 
 def _may_be_stream(path: str) -> bool:

@@ -48,7 +48,7 @@ def read_find(arguments: tuple[str, ...]) -> Find:
             find.output_files.append(next(remaining, ""))
         elif word in _NAME_TESTS or word in _PATH_TESTS:
             find.tests.append(unglobbed(next(remaining, "")))
-    names = _names(find.tests)
+    names = _names(_past_pruning(find.tests))
     if len(names) * len(find.starts) > MAX_FOUND:
         raise Unreadable(Doubt(f"`find` is over the limit of {MAX_FOUND} directories and names", "give it fewer"))
     find.found = [f"{start.rstrip('/')}/{DEEP}{name}" for start in find.starts for name in names]
@@ -59,6 +59,15 @@ def name_glob(pattern: str) -> str:
     """A pattern that a program matches against names itself. One that picks nothing out is left empty."""
     name = unglobbed(pattern).rpartition("/")[2].translate(_NAME_GLOBS)
     return f"/{name}" if name.strip(ANY + STAR) else ""
+
+
+def _past_pruning(tests: list[str]) -> list[str]:
+    """In `A -prune -o B -print`, only what B picks is used."""
+    acting = (at for at, word in enumerate(tests) if word in _RUNNING or word.startswith(("-delete", "-print", "-fp")))
+    for at in range(next(acting, 0) - 2, -1, -1):
+        if tests[at : at + 2] == ["-prune", "-o"]:
+            return tests[at + 2 :] if tests[:at].count("(") == tests[:at].count(")") else tests
+    return tests
 
 
 def _names(tests: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from callwall.readers.activity import Command, Use
+from callwall.readers.activity import Command, Loss, Use
 from callwall.readers.marks import (
     ANCHORS,
     ANY,
@@ -53,9 +53,20 @@ REMOTE = r"(?:[^/@]*@)?([^/]+?):"
 
 def command_uses(invocation: Invocation) -> list[Use]:
     uses = _READERS.get(invocation.root.reader, _by_table)(invocation)
+    if any(use.kind == "write" for use in uses) and (loss := _loss(invocation)) != "replace":
+        uses = [replace(use, loss=loss) if use.kind == "write" else use for use in uses]
     for program, options in invocation.outer if invocation.root.reader != "git" else ():
         uses += _option_uses(program, options)
     return uses
+
+
+def _loss(invocation: Invocation) -> Loss:
+    program, options = invocation.program, invocation.options
+    if options.has(program.keeps) or ("links" in program.traits and not options.has("-f --force")):
+        return "keep"
+    if options.has(program.empties) or (program.operands == "copy" and options.operands[:1] == ["/dev/null"]):
+        return "empty"
+    return "edit" if options.has(program.in_place) else "replace"
 
 
 def _option_uses(program: Program, options: Options) -> list[Use]:

@@ -15,6 +15,13 @@ from callwall.readers.shell.programs.table import unlisted
 _DESTROYING = frozenset(("delete", "destroy", "purge", "drop", "terminate", "wipe", "nuke", "teardown", "truncate"))
 _DATA = frozenset(("db", "database", "schema", "migrate", "migration", "migrations"))
 _EMPTYING = frozenset(("reset", "fresh", "flush", "clean", "clear"))  # destroy only what is data
+# `remove` is as often said of a package or a line in a list, so it counts only beside one of these.
+_REMOVING = frozenset(("remove", "rm", "del", "erase", "deprovision", "decommission"))
+_RESOURCES = _DATA | frozenset((
+    "cluster", "instance", "server", "machine", "vm", "node", "volume", "disk", "bucket", "pool", "snapshot", "backup",
+    "deployment", "stack", "namespace", "zone", "site", "app", "tenant", "org", "account", "table", "collection",
+    "topic", "pod", "vps", "droplet",
+))  # fmt: skip
 _LOOKING = frozenset(("list", "ls", "get", "show", "describe", "search", "test", "add", "create", "new", "explain"))
 # Names that many unrelated processes of a person's share.
 _COMMON_PROCESS = (
@@ -35,6 +42,8 @@ def command_risks(
     if program is unlisted():
         if _names_destruction(invocation):
             risks = {"destroys_data": True, "destroys_infrastructure": True}  # which of them is not known
+        else:  # it may be a wrapper
+            risks = {name: True for name, certain in _hosted(invocation, variables).items() if certain}
     elif program.operands == "script" or "hosts" in program.traits:
         risks |= _hosted(invocation, variables)
     elif program.shell and options.has(program.shell):
@@ -93,14 +102,15 @@ def is_common_process(names: Iterable[str]) -> bool:
 
 def _names_destruction(invocation: Invocation) -> bool:
     """A verb in a subcommand's place, also as a part of `db:drop`, `delete-cluster` or `DeleteInstance`."""
-    about_data = "migrat" in (invocation.command.program or "")
+    about_data, said = "migrat" in (invocation.command.program or ""), set[str]()
     for word in invocation.action[:4]:
-        plain = len(word) < 60 and word.replace(":", "").replace("-", "").replace("_", "").isalpha()
+        plain = len(word) < 60 and re.sub(r"[:_-]|\.(?=de(?:stroy|lete)$)", "", word).isalpha()
         parts = {part.lower() for part in re.findall("[A-Z]?[a-z]+", word)} if plain else set()
         if parts & _LOOKING:
             break
         about_data |= bool(parts & _DATA)
-        if parts & _DESTROYING or (about_data and parts & _EMPTYING):
+        said |= {part.removesuffix("s") for part in parts}
+        if parts & _DESTROYING or (about_data and parts & _EMPTYING) or (said & _REMOVING and said & _RESOURCES):
             return True
     return invocation.action[:1] in (["rm"], ["rb"]) and any("://" in word for word in invocation.action)
 

@@ -85,6 +85,8 @@ class Program(Struct, frozen=True, gc=False):
     # Options with which it:
     recursive: str = ""  # goes through directories
     in_place: str = ""  # writes its operands
+    keeps: str = ""  # loses nothing of a file that it writes
+    empties: str = ""  # loses all of it
     harmless: str = ""  # only reads them
     unshown: str = ""  # does not show what it reads
     starts: str = ""  # starts the command that follows
