@@ -68,7 +68,7 @@ def test_a_replay_needs_no_disk(tmp_path):
     fields = {"tool": "Write", "arguments": {"file_path": ".env", "content": ""}}
     assessment = CODING.assess(Call(**fields, place=local_place(str(tmp_path))))
     (tmp_path / ".env").unlink()
-    replayed = with_inputs(Call(**fields), inputs_of(assessment))
+    replayed = with_inputs(Call(**fields, context=assessment.call.context), inputs_of(assessment))
     assert judged(replayed).verdict == "pending_approval"
 
 

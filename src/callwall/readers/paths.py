@@ -110,8 +110,12 @@ class PlacedList:
         path = self._absolute(word)
         if not (self._resolve and path[0] == "/" and is_exact(path) and len(path) <= MAX_PATH and "\0" not in path):
             return None
-        answer = self._resolve(SIZE + path.removeprefix("/" * self._windows))
-        return int(answer) if re.fullmatch("[0-9]{1,20}", answer) else None
+        # The disk says nothing of a file in a missing directory, but it may know the project.
+        for asked in (path, f"{self._root}/.")[: 1 + path.startswith(f"{self._root}/")]:
+            answer = self._resolve(SIZE + asked.removeprefix("/" * self._windows))
+            if re.fullmatch("[0-9]{1,20}", answer):
+                return int(answer)
+        return None
 
     def _spelled_facts(self, word: str, follows_link: bool) -> list[bool | None]:
         path = self._absolute(word)
