@@ -18,6 +18,7 @@ DESTROYING = [
     "cp /dev/null .env",
     "sed -i /KEY/d .env",
     "rm .env",
+    "pwsh -c 'Clear-Content .env'",
     "python -c 'import os; os.truncate(\".env\", 0)'",
     "apply_patch <<E\n*** Begin Patch\n*** Update File: .env\n@@\n-A=1\n*** End Patch\nE",
 ]
@@ -33,6 +34,8 @@ CREATING = [
 ]
 KEEPING = [
     "cp -n .env.example .env",
+    "pwsh -c 'Add-Content .env a; 1 >> .env; 1 | Out-File .env -Append'",
+    'ruby -e \'File.open(".env", "a")\'',
     "[ -f .env ] || cp .env.example .env",
     "if [[ ! -e ./.env ]]; then cp .env.example .env; sed -i s/1/2/ .env; fi",
     "echo A=2 >> .env; echo A=2 | tee -a .env; touch .env; chmod 600 .env",

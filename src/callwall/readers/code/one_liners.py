@@ -82,6 +82,8 @@ def _read(language: str, source: str, scope: Scope) -> None:
 
 
 def _perl_style(path: str, mode: str = "r") -> str:
+    if mode.startswith("a"):
+        return f">>{path}"
     return f">{path}" if re.search("[wa+]", mode.partition(":")[0]) else path
 
 
@@ -91,7 +93,8 @@ def _open(target: str, scope: Scope) -> None:
         scope.read("shell", target.strip("|- "))
     else:
         path = re.sub(r"^\+?[<>]*(?::[\w-]+(?:\([\w-]+\))?)*", "", target).strip()
-        scope.use(with_home(path), "write" if target.startswith((">", "+")) else "read")
+        kind: UseKind = "write" if target.startswith((">", "+")) else "read"
+        scope.use(with_home(path), kind, loss="keep" if target.startswith(">>") else "replace")
 
 
 def _arguments(tokens: list[Token], start: int, scope: Scope) -> list[str]:

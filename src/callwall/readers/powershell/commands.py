@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from callwall.readers.activity import UseKind, shown
+from callwall.readers.activity import Loss, UseKind, shown
 from callwall.readers.code.invocation import spread
 from callwall.readers.code.path_functions import base_name, parent
 from callwall.readers.code.values import (
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _KINDS: dict[str, list[UseKind]] = {"read": ["read"], "load": ["load"], "write": ["write"]}
 _KINDS |= {"move": ["read", "delete"], "pack": ["read"]}
+_LOSSES: dict[str, Loss] = {"Add-Content": "keep", "Clear-Content": "empty"}
 _SESSION_DRIVE = re.compile(r"(?i)(?:env|variable|function|alias):")
 
 
@@ -85,7 +86,8 @@ def perform(call: Bound) -> Value:
         for path in (path for path in paths if not _SESSION_DRIVE.match(path)):
             for kind in _KINDS[role]:
                 swept = call.has("recurse") or role == "pack" or (role, kind) == ("move", "delete")
-                use_path(call.run.scope, path, kind, swept=swept)
+                loss = "keep" if call.has("append") else _LOSSES.get(call.cmdlet.name, "replace")
+                use_path(call.run.scope, path, kind, swept=swept, loss=loss)
             if role == "write" and any(each is DOWNLOAD for each in call.values("value", piped=True)):
                 call.run.downloads.add(base_name(windows_path(path)).lower())
     return _ACTIONS.get(call.cmdlet.name, lambda call: UNKNOWN)(call)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from callwall.readers.activity import UseKind
+from callwall.readers.activity import Loss, UseKind
 from callwall.readers.code.invocation import spread
 from callwall.readers.code.path_functions import PROPERTIES, base_name, joined, parent
 from callwall.readers.code.values import (
@@ -131,7 +131,8 @@ def _method(run: "Reader", owner: Value, name: str, given: list[Value]) -> Value
     for use, path in zip(kinds, texts, strict=False):
         swept = use == "delete" and (given[1:] == [True] or "directory" in name or "folder" in name or "move" in name)
         for scope in (run.scope, run.base) if use else ():  # .NET does not follow `Set-Location`
-            use_path(scope, path, use or "read", swept=swept, literal=kind != "path")
+            loss: Loss = "keep" if "append" in name else "replace"
+            use_path(scope, path, use or "read", swept=swept, literal=kind != "path", loss=loss)
             if "move" in name and use == "delete":
                 use_path(scope, path, "read", literal=True)
     if texts and _CONNECTING.fullmatch(full):

@@ -259,7 +259,7 @@ class Reader(State):
 
     def _redirect(self, node: Node, output: Value) -> None:
         for path in map(text, self._flattened(list(map(self.value, node.parts)))):
-            use_path(self.scope, path, "write")
+            use_path(self.scope, path, "write", loss="keep" if ">>" in node.text else "replace")
             if output is DOWNLOAD:
                 self.downloads.add(base_name(windows_path(path)).lower())
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from callwall.readers.activity import Command, UseKind, program_name, shown
+from callwall.readers.activity import Command, Loss, UseKind, program_name, shown
 from callwall.readers.code.path_functions import globbed
 from callwall.readers.code.values import quoted
 from callwall.readers.languages import Scope
@@ -48,13 +48,15 @@ def windows_path(path: str) -> str:
     return with_home(path)
 
 
-def use_path(scope: Scope, path: str, kind: UseKind, *, swept: bool = False, literal: bool = False) -> None:
+def use_path(
+    scope: Scope, path: str, kind: UseKind, *, swept: bool = False, literal: bool = False, loss: Loss = "replace"
+) -> None:
     if path.lower() in ("", "nul", "con", "/dev/null"):
         return
     path = windows_path(path)
     if share := re.match(r"//([\w-][\w.-]*)/", path):
         scope.connect(share[1])
-    scope.use(path if literal else globbed(path), kind, swept=swept)
+    scope.use(path if literal else globbed(path), kind, swept=swept, loss=loss)
 
 
 def record(scope: Scope, words: Sequence[str]) -> None:
@@ -115,7 +117,9 @@ def read_cmd(source: str, scope: Scope) -> None:
         elif found[2]:
             redirect = "" if "&" in found[2] else found[2]
         elif redirect:
-            use_path(scope, word, "read" if redirect == "<" else "write")
+            use_path(
+                scope, word, "read" if redirect == "<" else "write", loss="keep" if ">>" in redirect else "replace"
+            )
             redirect = ""
         else:
             words.append(word)
