@@ -6,6 +6,7 @@ from callwall.cli.administration import command_store
 from callwall.cli.reporting import say
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.choice import has_joined
+from callwall.enforcement.client.device import background
 from callwall.enforcement.client.device.sync import forget_server, sign_off
 from callwall.errors import UserError
 from callwall.plurals import counted
@@ -28,5 +29,6 @@ def command(force: bool) -> None:
             raise UserError(f"{error}. To leave without the server, add --force") from None
         say(f"The server may lack the last events, and may still list this device: {error}", err=True)
     forget_server(store)
+    background.stop(store.home)
     say("This machine has left. Restart its agents.")
     say("A hook without --policy now denies every call. To remove it: callwall hook uninstall AGENT --user")

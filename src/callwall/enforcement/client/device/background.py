@@ -48,6 +48,11 @@ def start(store: Store, token: str) -> None:
     start_detached(store, "callwall", "sync", "--background", token)
 
 
+def stop(home: str) -> None:
+    with suppress(OSError):
+        os.unlink(beat_file(home))
+
+
 def keep_in_step(store: Store, token: str) -> None:
     """Returns once agents have been idle for a while and all is sent, or when its turn is over."""
     beat, position, active_at = beat_file(store.home), None, time.monotonic()
@@ -59,8 +64,7 @@ def keep_in_step(store: Store, token: str) -> None:
             if position != (position := WORKSPACES.where(tx, id=DEFAULT_WORKSPACE).scalar("seq")):
                 active_at = time.monotonic()
         if time.monotonic() - active_at > (_IDLE_SECONDS if in_step else _OFFLINE_SECONDS):
-            with suppress(OSError):
-                os.unlink(beat)
+            stop(store.home)
             time.sleep(INTERVAL_SECONDS)  # for a call that saw the file just before
             _attempt(store, True)
             return

@@ -8,7 +8,6 @@ from importlib.metadata import version
 import msgspec
 from msgspec.structs import asdict
 
-from callwall.enforcement.client.device.background import beat_file
 from callwall.enforcement.client.device.calls import DENIAL
 from callwall.enforcement.client.device.enrolment import Enrolment, KeptBundle, read_enrolment
 from callwall.enforcement.client.remote import RemoteClient
@@ -52,9 +51,7 @@ def forget_server(store: Store) -> None:
         BUNDLES.where(tx).delete()
         DENIALS.where(tx).delete()
         WORKSPACES.where(tx, id=DEFAULT_WORKSPACE).update(epoch=chain.epoch + 1)
-    for path in (enrolment_file(store.home), beat_file(store.home)):
-        with suppress(FileNotFoundError):
-            os.unlink(path)
+    os.unlink(enrolment_file(store.home))
 
 
 def sync(store: Store, *, ships: bool = True) -> int:
