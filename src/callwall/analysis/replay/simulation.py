@@ -93,6 +93,12 @@ class Simulator:
             theirs, own = structs.asdict(baseline.guards), structs.asdict(document.guards)
             self._shared_guards = self._baseline._shared_guards = {name for name in own if own[name] == theirs[name]}
         self._policy = Policy(document)
+        # Only then can the rules that cover a tool tell that both policies judge it alike.
+        self._differs_only_in_rules = bool(
+            self._baseline
+            and not (self._policy.keeps_history or self._baseline._policy.keeps_history)
+            and _settings_of(document) == _settings_of(self._baseline._policy.document)
+        )
         self._index = ToolIndex(document.rules)
         self._corrections = MemoryLedger()
         self._run = DryRun(self._policy, earlier=self._corrections)
@@ -153,14 +159,14 @@ class Simulator:
 
     def _judge_alike(self, tool: ToolNames, stage: Any) -> bool:
         """Whether both policies have the same to say of this tool, so that its calls need not be replayed."""
-        if self._baseline is None or self._policy.keeps_history or self._baseline._policy.keeps_history:
+        if self._baseline is None or not self._differs_only_in_rules:
             return False
         return self._about(tool, stage) == self._baseline._about(tool, stage)
 
     def _about(self, tool: ToolNames, stage: Any) -> str:
         """As text, because to Python `true` equals 1."""
         rules = (structs.replace(rule, position=0, priority=0, line=None) for rule, _ in self._readers(tool, stage))
-        return repr(structs.replace(self._policy.document, rules=tuple(rules), name=None, tests=()))
+        return repr(tuple(rules))
 
     def _decide(self, event: Event, call: Call) -> tuple[Decision, _Lack | None]:
         if not self._policy.keeps_history:
@@ -272,6 +278,10 @@ class Simulator:
             rule for rule in rules if Globs(rule.tools or "*").match_tool(tool) and not why_skipped(rule, stage)
         )
         return [(rule, list(map(parse_path, rule.paths))) for rule in covering]
+
+
+def _settings_of(document: Document) -> str:
+    return repr(structs.replace(document, rules=(), name=None, tests=()))
 
 
 def _decided_by_policy(event: Event) -> bool:
