@@ -55,6 +55,7 @@ def test_shown(command):
 cat "$file"
 cat "$dir/credentials"
 cat "$(go env GOPATH)/../.aws/credentials"
+make && D=$(npm root -g)/../.aws || true; cat "$D/credentials"
 cat certs/*.k*
 cat .e*
 export GOPATH=~/.aws; sh -c 'cat $GOPATH/credentials'
@@ -73,6 +74,7 @@ def test_in_doubt(command):
 cd "$(git rev-parse --show-toplevel)" && cat Makefile
 cat "$(go env GOMODCACHE)/x/y.go" $(npm root -g)/a/b.json "$VIRTUAL_ENV/pyvenv.cfg" "$SRC/main.rs"
 grep -r x "$(go env GOMODCACHE)" "$X/node_modules/a"
+make && D=$(npm root -g)/a/node_modules/b && grep x "$D/a/" || grep y "$D/b/"
 cat README* src/*/*.go .golangci.* "$(mktemp -d)/out"
 git show "$rev:docs/$page/index.json"
 node server.js --port "$PORT" "$1"

@@ -1,11 +1,12 @@
 """What is known of the shell at one point of a script, and how the knowledge of two branches is joined."""
 
 import posixpath
+import re
 from itertools import takewhile
 
 from msgspec import Struct
 
-from callwall.readers.marks import HOME, NAME, START, TEMPORARY, UNKNOWN, is_exact, is_unknown, joined_path
+from callwall.readers.marks import HOME, INSTALLED, NAME, START, TEMPORARY, UNKNOWN, is_exact, is_unknown, joined_path
 
 MAX_DIRECTORIES = 16
 MAX_VARIABLES = 2000
@@ -72,6 +73,10 @@ def join(first: State, second: State) -> State:
     variables = first.variables
     if variables != second.variables:
         variables = {name: _either(first.value(name), second.value(name)) for name in variables | second.variables}
+        # After `a && dir=$(npm root) && b || c`, it is such a directory or is empty, which INSTALLED allows for.
+        for name in first.variables.keys() ^ second.variables.keys():
+            if name not in _PRESET and _is_installed(first.variables.get(name) or second.variables.get(name, "")):
+                variables[name] = INSTALLED
     return State(directories, variables, first.ended)
 
 
@@ -87,7 +92,16 @@ def _widened(directories: tuple[str, ...]) -> tuple[str, ...]:
 def _either(first: str, second: str) -> str:
     if first == second:
         return first
+    if _is_installed(first) and _is_installed(second):
+        return INSTALLED
     return NAME if all(value == NAME or value.isdigit() for value in (first, second)) else UNKNOWN
+
+
+def _is_installed(path: str) -> bool:
+    """Whether it is, for certain, among installed packages."""
+    if path[:1] != INSTALLED or not re.fullmatch(r"(?a)(?:/[\w@][\w@.+-]*)*", path[1:]):
+        return False
+    return path == INSTALLED or bool(re.search("/(?:node_modules|site-packages|pkg/mod)/", path))
 
 
 def _tidy(directory: str) -> str:
