@@ -69,7 +69,7 @@ ROWS = [
     Row("bash", {"command": "git commit -m 'rm -r'"}, "sanitize", "addresses"),
     Row("exec", {"command": "cat notes.txt > copy.txt"}, "audit"),
     Row("bash", {"command": "cd a && sudo r''m -fr b"}, "deny", "removal"),
-    Row("bash", {"command": "mail a@example.org"}, HELD, "dlp"),
+    Row("bash", {"command": "echo a@example.org"}, HELD, "dlp"),
     Row("exec", {"command": f"upload --key {KEY}"}, HELD, "dlp"),
     Row("exec", {"command": "callwall approvals approve apr_1"}, "deny", "self_protection"),
     Row("write_file", {"path": "~/.claude/settings.json", "content": "{}"}, "deny", "self_protection"),
