@@ -12,7 +12,7 @@ from callwall.store.tables import NOT_NULL, SUSPENSIONS, above
 
 SOURCE = Path(callwall.__file__).parent
 # These judge the SQL in agents' calls, so they hold some as data.
-READERS_OF_SQL = ("readers/sql/", "analysis/lint/", "demo/")
+READERS_OF_SQL = ("readers/sql/", "readers/secrets/", "analysis/lint/", "demo/")
 STATEMENT = re.compile(r"\b(SELECT .* FROM|INSERT INTO|UPDATE \S+ SET|DELETE FROM|ON CONFLICT)\b|= \?", re.DOTALL)
 RAW = {"execute", "pages", "run", "all", "one", "value", "records", "insert", "insert_rows", "tables", "columns"}
 
