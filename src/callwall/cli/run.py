@@ -8,7 +8,7 @@ import click
 
 from callwall.cli.reporting import say
 from callwall.egress.messages import Refusal
-from callwall.egress.program import run_behind_proxy
+from callwall.egress.program import ProxyOptions, run_behind_proxy
 from callwall.enforcement.client.choice import local_client
 from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.enforcement.client.policy_files import PolicyFile
@@ -37,8 +37,9 @@ def command(
 
     Exits with the program's status. A program that ignores proxy variables is not stopped: that takes a network rule.
     """
+    options = ProxyOptions(run_id=run_id, agent=agent, on_refusal=_report)
     with opened_firewall(policy, server, key, agent) as (firewall, following):
-        raise SystemExit(asyncio.run(following(run_behind_proxy(program, firewall, run_id, agent, _report))))
+        raise SystemExit(asyncio.run(following(run_behind_proxy(program, firewall, options))))
 
 
 @contextmanager

@@ -6,7 +6,11 @@ import secrets
 import signal
 import socket
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from msgspec import Struct
 
 from callwall.egress.messages import Refusal
 from callwall.egress.proxy import EgressProxy
@@ -24,31 +28,44 @@ def proxy_environment(inherited: Mapping[str, str], url: str) -> dict[str, str]:
     return environment | {"NODE_USE_ENV_PROXY": "1"}
 
 
-async def run_behind_proxy(
-    command: Sequence[str],
-    firewall: Client,
-    run_id: str | None,
-    agent: str | None,
-    on_refusal: Callable[[Refusal], None],
-) -> int:
-    """The program's exit status, as a shell would report it."""
+class ProxyOptions(Struct, frozen=True, kw_only=True):
+    run_id: str | None = None
+    agent: str | None = None
+    on_refusal: Callable[[Refusal], None] | None = None
+
+
+class Surroundings(Struct, frozen=True):
+    environment: dict[str, str]  # the program's whole environment
+    readable: tuple[Path, ...] = ()  # files that it names, which the program must be able to read at these paths
+
+
+@asynccontextmanager
+async def private_proxy(
+    listener: socket.socket, firewall: Client, options: ProxyOptions, port: int | None = None
+) -> AsyncIterator[Surroundings]:
+    """Serves on `listener`. `port` is where the program finds it on 127.0.0.1, if not the listener's own."""
     password = secrets.token_hex(16)
 
     async def authenticate(given: str) -> Client | None:
         return firewall if secrets.compare_digest(given.encode(), password.encode()) else None
 
-    proxy = EgressProxy(authenticate, run_id=run_id, agent=agent, on_refusal=on_refusal)
-    await proxy.start(socket.create_server(("127.0.0.1", 0)))
+    proxy = EgressProxy(authenticate, run_id=options.run_id, agent=options.agent, on_refusal=options.on_refusal)
+    await proxy.start(listener)
     try:
-        environment = proxy_environment(os.environ, f"http://callwall:{password}@127.0.0.1:{proxy.port}")
+        yield Surroundings(proxy_environment(os.environ, f"http://callwall:{password}@127.0.0.1:{port or proxy.port}"))
+    finally:
+        await proxy.close()
+
+
+async def run_behind_proxy(command: Sequence[str], firewall: Client, options: ProxyOptions) -> int:
+    """The program's exit status, as a shell would report it."""
+    async with private_proxy(socket.create_server(("127.0.0.1", 0)), firewall, options) as surroundings:
         try:
-            child = subprocess.Popen(command, env=environment, close_fds=False)
+            child = subprocess.Popen(command, env=surroundings.environment, close_fds=False)
         except OSError as error:
             raise UserError(f"`{command[0]}` cannot be run: {error.strerror}") from None
         _pass_signals_to(child)
         status = await asyncio.to_thread(child.wait)
-    finally:
-        await proxy.close()
     return status if status >= 0 else 128 - status
 
 

@@ -51,9 +51,13 @@ class EgressProxy:
         self._connections, self._open = Background(), OpenConnections()
 
     async def start(self, listener: socket.socket) -> None:
-        self.port: int = listener.getsockname()[1]
+        self._listener = listener
         self._server = await asyncio.start_server(self._accept, sock=listener, limit=BUFFER, backlog=1024)
         self._reviewing = asyncio.create_task(self._open.keep_reviewing())
+
+    @property
+    def port(self) -> int:
+        return int(self._listener.getsockname()[1])
 
     async def close(self) -> None:
         self._server.close()
