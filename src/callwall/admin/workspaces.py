@@ -9,7 +9,7 @@ from callwall.admin.errors import Conflict, NotFound
 from callwall.admin.identity.users import add_user, checked_user_name
 from callwall.admin.names import checked_name, folded
 from callwall.store import DEFAULT_WORKSPACE, now
-from callwall.store.tables import AGENT_KEYS, CREDENTIALS, MCP_SERVERS, TARGETS, UPSTREAMS, USERS, WORKSPACES
+from callwall.store.tables import AGENT_KEYS, CREDENTIALS, MCP_SERVERS, TARGETS, UPSTREAMS, USERS, VAULT, WORKSPACES
 
 
 class Workspace(Struct, frozen=True):
@@ -49,7 +49,7 @@ def remove_workspace(actor: Actor, workspace_id: str) -> None:
     with inside.changing("admin", "workspace.remove", {"name": inside.workspace_name}) as tx:
         for (user_id,) in USERS.where(tx, workspace=workspace).tuples("id"):
             CREDENTIALS.where(tx, user_id=user_id).delete()
-        for table in (USERS, TARGETS, UPSTREAMS, MCP_SERVERS):
+        for table in (USERS, TARGETS, UPSTREAMS, MCP_SERVERS, VAULT):
             table.where(tx, workspace=workspace).delete()
         AGENT_KEYS.where(tx, workspace=workspace, revoked_at=None).update(revoked_at=now())
         WORKSPACES.where(tx, id=workspace).update(name=workspace, removed_at=now(), callback_secret_encrypted=None)

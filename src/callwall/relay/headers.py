@@ -10,6 +10,7 @@ from callwall.relay.providers import Provider
 from callwall.relay.routes import Route
 from callwall.shared_state.providers import BUILT_IN
 from callwall.web.asgi import HttpError, Request
+from callwall.web.credentials import Credential
 
 _OF_ONE_CONNECTION = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding"
@@ -70,7 +71,7 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
         has_own_key |= name in _KEY_PARAMETERS
         parameters.append(parameter)
     if provider.credential and not has_own_key:
-        headers.append(_credential_header(route, provider.credential))
+        headers.append(_presented(route, provider.credential).header_for(provider.base))
     elif not has_own_key and provider.key_withheld:
         message = (
             f"This workspace has no key for `{provider.name}`: store one in the console, or keep your own key and send"
@@ -86,10 +87,10 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
     return headers, "&".join(parameters)
 
 
-def _credential_header(route: Route, credential: str) -> tuple[str, str]:
+def _presented(route: Route, credential: Credential) -> Credential:
     if route.family == "openai" or route.path.endswith("/chat/completions"):
-        return "authorization", f"Bearer {credential}"
-    return "x-api-key" if route.family == "anthropic" else "x-goog-api-key", credential
+        return credential.in_header("authorization", "Bearer")
+    return credential.in_header("x-api-key" if route.family == "anthropic" else "x-goog-api-key")
 
 
 def returned(response: ClientResponse) -> list[tuple[bytes, bytes]]:

@@ -23,6 +23,7 @@ from callwall.shared_state.providers import (
 )
 from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
+from callwall.web.credentials import Credential
 from callwall.web.reach import PublicResolver, why_not_public
 
 _MAX_HABITS = 4096
@@ -32,7 +33,7 @@ _VERSION_AT_END = re.compile(r"/v1(beta|alpha)?$")
 class Provider(Struct, frozen=True):
     name: str
     base: str  # normalised, with no slash at the end
-    credential: str | None
+    credential: Credential | None
     public_only: bool = False
     key_withheld: bool = False  # the server has a key, which this workspace may not spend
 
@@ -65,9 +66,7 @@ class Providers:
                 raise UserError(f"the upstream's name `{name}` must be 1 to 64 letters, digits, `-` and `_`")
             if fault := url_fault(url):
                 raise UserError(f"the upstream `{name}` {fault}")
-        self._own = {
-            name: Provider(name, _base(url), _from_environment(name)) for name, url in (BUILT_IN | given).items()
-        }
+        self._own = {name: _provider(name, url, _from_environment(name)) for name, url in (BUILT_IN | given).items()}
         self._may_spend = {DEFAULT_WORKSPACE, *share_keys_with}
         self._workspaces: dict[str, tuple[int, dict[str, Provider]]] = {}
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
@@ -95,12 +94,12 @@ class Providers:
             name, url = row.name, row.url
             if url is None:
                 if credential and name in found:
-                    found[name] = replace(found[name], credential=credential)
+                    found[name] = _provider(name, found[name].base, credential)
             elif row.public_only and why_not_public(_base(url)):
                 found.pop(name, None)  # an address needs no resolver, so it is checked here, as the client reads it
             else:
                 # The server's own credential never goes to an address that a workspace chose.
-                found[name] = Provider(name, _base(url), credential, row.public_only)
+                found[name] = _provider(name, url, credential, row.public_only)
         return found
 
     def session(self, provider: Provider) -> aiohttp.ClientSession:
@@ -112,6 +111,11 @@ class Providers:
     async def close(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
+
+
+def _provider(name: str, url: str, key: str | None, public_only: bool = False) -> Provider:
+    base = _base(url)
+    return Provider(name, base, Credential(base, key) if key else None, public_only)
 
 
 def _base(url: str) -> str:

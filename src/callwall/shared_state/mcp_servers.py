@@ -1,21 +1,22 @@
 """The registered MCP servers as the gateway needs them: how to reach each, and a record of its health."""
 
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from msgspec import Struct, json
 
 from callwall.readers.names import name_words
 from callwall.readers.secrets import mask_for_log
+from callwall.shared_state import vault
 from callwall.store import Store, now
 from callwall.store.db.database import storable
 from callwall.store.tables import MCP_SERVERS
+from callwall.web.credentials import Credential
 
 Status = Literal["unknown", "up", "down"]
 OAUTH_OPTIONS = ("scope", "audience", "resource")
 HIDDEN = "[REDACTED]"
-_PURPOSE = "mcp-connection"
 _SECRET_WORDS = frozenset({"key", "apikey", "token", "secret", "password", "pass", "auth", "header", "credentials"})
 
 
@@ -28,8 +29,16 @@ class ServerConnection(Struct, frozen=True, kw_only=True):
     # Set unless an operator made the connection. It then holds for every address that its names ever resolve to.
     public_only: bool = True
 
-    def sealed(self, store: Store) -> str:
-        return store.encrypt(json.encode(self), _PURPOSE)
+    def __repr__(self) -> str:
+        return f"<ServerConnection to {self.shown_endpoint or self.shown_command}>"
+
+    @property
+    def credential(self) -> Credential | None:
+        """Where it is fixed: OAuth's is fetched."""
+        url = self.endpoint or ""
+        if self.auth_mode == "basic":
+            return Credential.basic(url, self.auth["username"], self.auth["password"])
+        return Credential.bearer(url, self.auth["token"]) if self.auth_mode == "bearer" else None
 
     @property
     def urls(self) -> list[str]:
@@ -77,7 +86,7 @@ class ServerRow(Struct):
     id: str
     workspace: str
     name: str
-    connection_encrypted: str
+    sealed: str  # its connection, from the vault
     enabled: bool
     version: int
     status: Status
@@ -87,7 +96,7 @@ class ServerRow(Struct):
     updated_at: datetime
 
     def registration(self, store: Store) -> Registration:
-        connection = json.decode(store.decrypt(self.connection_encrypted, _PURPOSE), type=ServerConnection)
+        connection = json.decode(store.decrypt(self.sealed, vault.MCP_SERVER), type=ServerConnection)
         return Registration(self.id, self.name, f"{self.workspace}/{self.id}/{self.version}", connection)
 
 
@@ -110,7 +119,3 @@ def _is_opaque(segment: str) -> bool:
 
 def _names_a_secret(option: str) -> bool:
     return not _SECRET_WORDS.isdisjoint(name_words(option)[-1:])
-
-
-def is_header_safe(text: Any) -> bool:
-    return isinstance(text, str) and bool(text) and text.isascii() and text.isprintable()

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+from callwall.shared_state import vault
 from callwall.store import Store
 from callwall.store.tables import UPSTREAMS, WORKSPACES
 from callwall.web.reach import is_http_url
@@ -14,7 +15,6 @@ BUILT_IN = {
     "anthropic": "https://api.anthropic.com",
     "gemini": "https://generativelanguage.googleapis.com",
 }
-CREDENTIAL = "provider credential"
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}"
 _MAX_URL = 2048
 
@@ -23,7 +23,7 @@ class ProviderRow(Struct):
     name: str
     url: str | None  # None: the server's own for this name
     public_only: bool
-    credential_encrypted: str | None
+    sealed: str | None  # its credential, from the vault
     updated_at: datetime
     updated_by: str
 
@@ -32,7 +32,7 @@ def registered_providers(store: Store, workspace: str) -> list[tuple[ProviderRow
     """Each with its credential in the clear."""
     with store.read() as tx:
         rows = UPSTREAMS.where(tx, workspace=workspace).find(ProviderRow)
-    return [(row, (sealed := row.credential_encrypted) and store.decrypt(sealed, CREDENTIAL).decode()) for row in rows]
+    return [(row, row.sealed and store.decrypt(row.sealed, vault.PROVIDER).decode()) for row in rows]
 
 
 def workspace_names(store: Store, workspace: str) -> set[str]:

@@ -40,7 +40,7 @@ def test_no_route_and_no_row_gives_a_credential_back(site):
     assert answers[3]["command"] == ["server", "--api-key", "[REDACTED]", "--token=[REDACTED]", "-v"]
     refused = site.error("POST", "/mcp_servers", REMOTE | {"name": "e", "auth_json": f'{{"token": {SECRET}}}'})
     with site.store.read() as tx:
-        rows = tx.all("SELECT * FROM mcp_servers")
+        rows = tx.all("SELECT * FROM mcp_servers") + tx.all("SELECT * FROM vault")
     assert SECRET not in str([answers, listed, refused, rows, list(iter_events(site.store, "default"))])
     assert all(SECRET.encode() not in file.read_bytes() for file in Path(site.store.home).glob("callwall.db*"))
 

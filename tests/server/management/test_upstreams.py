@@ -30,7 +30,7 @@ def test_an_upstream_is_registered_listed_and_removed(site):
 def test_a_credential_is_never_shown_stored_or_logged_in_the_clear(site):
     site.ok("POST", "/upstreams", VENDOR)
     with site.store.read() as tx:
-        rows = tx.all("SELECT * FROM upstreams")
+        rows = tx.all("SELECT * FROM upstreams") + tx.all("SELECT * FROM vault")
     events = list(iter_events(site.store, "default"))
     assert events[-1].action == "upstream.save"
     assert "plain-words" not in str([rows, events, site.ok("GET", "/upstreams")])

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 
 from callwall.admin.errors import Invalid
 from callwall.readers.json_text import read_json
-from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, is_header_safe
+from callwall.shared_state.mcp_servers import OAUTH_OPTIONS
+from callwall.web.credentials import is_header_safe
 from callwall.web.reach import is_http_url
 
 AUTH_FIELDS = {

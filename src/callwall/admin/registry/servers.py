@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import Struct, json, structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.registry.connections import AUTH_FIELDS, checked_auth, checked_command, checked_env, checked_url
 from callwall.admin.registry.entries import check_field_names, find_named
+from callwall.shared_state import vault
 from callwall.shared_state.mcp_servers import HIDDEN, Registration, ServerConnection, ServerRow, Status
 from callwall.shared_state.pins import GATEWAY
 from callwall.shared_state.server_names import InvalidServerName, checked_server_name
@@ -68,11 +69,11 @@ def add_server(actor: Actor, fields: dict[str, Any]) -> Server:
             id=server_id,
             workspace=actor.workspace,
             name=name,
-            connection_encrypted=connection.sealed(actor.store),
             enabled=_enabled(fields, True),
             created_at=at,
             updated_at=at,
         )
+        vault.keep(actor.store, tx, actor.workspace, vault.MCP_SERVER, server_id, json.encode(connection))
     return get_server(actor, server_id)
 
 
@@ -95,7 +96,8 @@ def update_server(actor: Actor, server_id: str, fields: dict[str, Any]) -> Serve
             _pins(tx, actor, row.name).update(server=name)
         enabled = _enabled(fields, row.enabled)
         stored = MCP_SERVERS.where(tx, id=row.id)
-        stored.update(name=name, connection_encrypted=connection.sealed(actor.store), enabled=enabled)
+        vault.keep(actor.store, tx, actor.workspace, vault.MCP_SERVER, row.id, json.encode(connection))
+        stored.update(name=name, enabled=enabled)
         stored.update(version=row.version + 1, status="unknown", status_detail="", updated_at=now())
         details.update(_logged(name, connection), enabled=enabled)
     return get_server(actor, row.id)
@@ -107,6 +109,7 @@ def delete_server(actor: Actor, server_id: str) -> None:
     with actor.changing("developer", "mcp_server.delete", details) as tx:
         row = _find(actor, tx, server_id)
         MCP_SERVERS.where(tx, id=row.id).delete()
+        vault.forget(tx, actor.workspace, vault.MCP_SERVER, row.id)
         _pins(tx, actor, row.name).delete()
         details["name"] = row.name
 

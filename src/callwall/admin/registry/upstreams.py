@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import Invalid, NotFound
-from callwall.shared_state.providers import BUILT_IN, CREDENTIAL, NAME, ProviderRow, url_fault
+from callwall.shared_state import vault
+from callwall.shared_state.providers import BUILT_IN, NAME, ProviderRow, url_fault
 from callwall.store import now
 from callwall.store.db.database import Transaction
 from callwall.store.tables import UPSTREAMS
@@ -51,19 +52,21 @@ def save_upstream(actor: Actor, name: str, url: str | None = None, credential: s
             raise Invalid("an upstream's name is 1 to 64 letters, digits, `-` and `_`", "name")
         key = {"workspace": actor.workspace, "name": name}
         row = UPSTREAMS.where(tx, **key).get(ProviderRow)
-        saved_url, public_only, sealed = (
-            (row.url, row.public_only, row.credential_encrypted) if row else (None, False, None)
+        saved_url, public_only, has_credential = (
+            (row.url, row.public_only, bool(row.sealed)) if row else (None, False, False)
         )
         if url is not None and (given := _checked_url(actor, url.strip())) != saved_url:
             # Otherwise whoever may edit the address could have the credential sent to them.
-            saved_url, public_only, sealed = given, not actor.is_operator, None
+            saved_url, public_only, credential = given, not actor.is_operator, credential or ""
         if credential is not None:
-            sealed = _sealed(actor, credential.strip())
-        if not (saved_url or sealed or row or name in BUILT_IN):
+            if has_credential := bool(secret := _checked_credential(credential.strip())):
+                vault.keep(actor.store, tx, actor.workspace, vault.PROVIDER, name, secret)
+            else:
+                vault.forget(tx, actor.workspace, vault.PROVIDER, name)
+        if not (saved_url or has_credential or row or name in BUILT_IN):
             raise Invalid("give the upstream's `url`, such as https://api.example.com", "url")
-        details |= {"url": saved_url, "has_credential": sealed is not None}
-        edit = {"updated_at": now(), "updated_by": actor.name}
-        UPSTREAMS.upsert(tx, key, url=saved_url, public_only=public_only, credential_encrypted=sealed, **edit)
+        details |= {"url": saved_url, "has_credential": has_credential}
+        UPSTREAMS.upsert(tx, key, url=saved_url, public_only=public_only, updated_at=now(), updated_by=actor.name)
         return _find(tx, actor, name)
 
 
@@ -72,6 +75,7 @@ def remove_upstream(actor: Actor, name: str) -> None:
     with actor.changing("admin", "upstream.remove", {"name": name}) as tx:
         _find(tx, actor, name)
         UPSTREAMS.where(tx, workspace=actor.workspace, name=name).delete()
+        vault.forget(tx, actor.workspace, vault.PROVIDER, name)
 
 
 def _checked_url(actor: Actor, url: str) -> str | None:
@@ -84,12 +88,12 @@ def _checked_url(actor: Actor, url: str) -> str | None:
     return url.rstrip("/")
 
 
-def _sealed(actor: Actor, credential: str) -> str | None:
+def _checked_credential(credential: str) -> str:
     if len(credential) > _MAX_CREDENTIAL or not re.fullmatch("[!-~]*", credential):
         raise Invalid(
             "`credential` must be the provider's key alone, with no spaces or unusual characters", "credential"
         )
-    return actor.store.encrypt(credential, CREDENTIAL) if credential else None
+    return credential
 
 
 def _find(tx: Transaction, actor: Actor, name: str) -> ProviderUpstream:
@@ -102,6 +106,6 @@ def _find(tx: Transaction, actor: Actor, name: str) -> ProviderUpstream:
 def _select(tx: Transaction, actor: Actor) -> dict[str, ProviderUpstream]:
     found = {name: ProviderUpstream(name, built_in=True) for name in BUILT_IN}
     for row in UPSTREAMS.where(tx, workspace=actor.workspace).find(ProviderRow):
-        built_in, sealed = row.name in BUILT_IN, row.credential_encrypted is not None
+        built_in, sealed = row.name in BUILT_IN, row.sealed is not None
         found[row.name] = ProviderUpstream(row.name, row.url, built_in, sealed, row.updated_at, row.updated_by)
     return found

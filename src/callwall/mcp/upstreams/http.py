@@ -4,7 +4,6 @@ import asyncio
 import re
 import socket
 import time
-from base64 import b64encode
 from collections.abc import Callable
 from urllib.parse import quote_plus
 
@@ -16,7 +15,8 @@ from callwall.mcp.protocol.headers import SESSION
 from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_messages
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.readers.json_text import read_json
-from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, ServerConnection, is_header_safe
+from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, ServerConnection
+from callwall.web.credentials import Credential, is_header_safe
 from callwall.web.reach import NotPublic, why_not_public
 from callwall.web.sse import EventTooLarge, Framer, SseEvent
 
@@ -38,7 +38,7 @@ class HttpUpstream:
         # An address needs no resolver, so it is checked here, as the client will read it.
         urls = [str(URL(url).origin()) for url in connection.urls] if connection.public_only else []
         self._barred = next(filter(None, map(why_not_public, urls)), None)
-        self._authorization = _fixed_authorization(connection)
+        self._url, self._credential = connection.endpoint or "", connection.credential
         self._expires_at = 0.0 if connection.auth_mode == "oauth" else float("inf")
         self._renewing = asyncio.Lock()
 
@@ -66,8 +66,8 @@ class HttpUpstream:
         for _ in range(2):
             if time.monotonic() >= self._expires_at:
                 await self._renew_token()
-            if self._authorization:
-                headers["authorization"] = self._authorization
+            if presented := self._credential:
+                headers.update([presented.header_for(self._url)])
             response = await self._client.request(
                 exchange.verb, self._endpoint, data=body, headers=headers, allow_redirects=False
             )
@@ -76,7 +76,7 @@ class HttpUpstream:
             response.release()
             if response.status == 403 or self._connection.auth_mode != "oauth":
                 break
-            if headers["authorization"] == self._authorization:
+            if presented is self._credential:
                 self._expires_at = 0
         # Passed on, this status would tell the client that its own key is wrong.
         raise Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
@@ -85,13 +85,15 @@ class HttpUpstream:
         async with self._renewing, asyncio.timeout(_TOKEN_SECONDS):
             if time.monotonic() >= self._expires_at:
                 token, life = await self._fetch_token()
-                self._authorization, self._expires_at = f"Bearer {token}", time.monotonic() + life * _TOKEN_MARGIN
+                self._credential = Credential.bearer(self._url, token)
+                self._expires_at = time.monotonic() + life * _TOKEN_MARGIN
 
     async def _fetch_token(self) -> tuple[str, float]:
         """The client credentials grant. Some issuers take the client's secret only in the form."""
         auth = self._connection.auth
         form = {"grant_type": "client_credentials"} | {name: auth[name] for name in OAUTH_OPTIONS if name in auth}
-        in_header = {"authorization": _basic(quote_plus(auth["client_id"]), quote_plus(auth["client_secret"]))}
+        client = Credential.basic(auth["token_url"], quote_plus(auth["client_id"]), quote_plus(auth["client_secret"]))
+        in_header = dict([client.header_for(auth["token_url"])])
         in_form = {name: auth[name] for name in ("client_id", "client_secret")}
         for headers, data in ((in_header, form), ({}, form | in_form)):
             async with self._client.post(
@@ -102,16 +104,6 @@ class HttpUpstream:
             if response.status not in (400, 401):
                 break
         raise Unreachable(f"the token endpoint gave no token (HTTP {response.status})")
-
-
-def _fixed_authorization(connection: ServerConnection) -> str | None:
-    if connection.auth_mode == "basic":
-        return _basic(connection.auth["username"], connection.auth["password"])
-    return f"Bearer {connection.auth['token']}" if connection.auth_mode == "bearer" else None
-
-
-def _basic(user: str, password: str) -> str:
-    return "Basic " + b64encode(f"{user}:{password}".encode()).decode()
 
 
 def _read_token(body: bytes) -> tuple[str, float]:
