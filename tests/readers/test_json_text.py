@@ -41,3 +41,16 @@ def test_equal_values_have_one_canonical_form():
     assert canonical_json(read_json('{"b": 600.0, "a": [1]}')) == canonical_json({"a": (1,), "b": 600})
     assert canonical_json({"a": 1}) != canonical_json({"a": True})
     assert canonical_json(read_json("600.00000000000000001")) != canonical_json(600)
+
+
+@given(JSON.map(json.dumps) | st.text('{}[]":,0123456789.eE+-\\ua \t\x00\ufeff', max_size=14))
+def test_a_lone_surrogate_elsewhere_changes_no_reading(text):
+    """Such a document goes to another parser."""
+
+    def reading(document):
+        try:
+            return repr(read_json(document)[1:])
+        except (MalformedJson, AmbiguousJson) as error:
+            return type(error)
+
+    assert reading(f'["a",{text}]') == reading(f'["\\ud800",{text}]')

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 import msgspec
+from jiter import LosslessFloat, from_json
 
 
 class MalformedJson(ValueError):
@@ -44,11 +45,28 @@ def _constant(name: str) -> None:
 
 
 _decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=exact_number, parse_constant=_constant).decode
+_to_builtins = msgspec.to_builtins
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 def read_json(text: str | bytes | bytearray) -> Any:
     """Raises MalformedJson or AmbiguousJson, each naming the cause. Bytes are UTF-8."""
+    try:
+        data = text.encode() if isinstance(text, str) else bytes(text)
+        value = from_json(
+            data, allow_inf_nan=False, cache_mode="keys", catch_duplicate_keys=True, float_mode="lossless-float"
+        )
+        return _to_builtins(value, builtin_types=(Decimal,), enc_hook=_number)
+    except (ValueError, ArithmeticError):
+        return _read_refused(text)
+
+
+def _number(spelling: LosslessFloat) -> float | Decimal:
+    return exact_number(bytes(spelling).decode())
+
+
+def _read_refused(text: str | bytes | bytearray) -> Any:
+    """jiter refuses a lone surrogate, which is JSON, and does not tell what is malformed from what is ambiguous."""
     try:
         return _decode(text if isinstance(text, str) else text.decode())
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
