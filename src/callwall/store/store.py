@@ -67,8 +67,7 @@ class Store:
 
     def epoch(self, workspace: str) -> int:
         """Grows with each change of the workspace's configuration."""
-        with self.read() as tx:
-            epoch: int = tx.value("SELECT epoch FROM workspaces WHERE id = ?", (workspace,))
+        epoch: int = self.database.value("SELECT epoch FROM workspaces WHERE id = ?", (workspace,))
         return epoch
 
     def workspaces(self) -> list[str]:

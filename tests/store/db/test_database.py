@@ -186,3 +186,17 @@ def test_settings_are_checked(store):
             change_settings(store, **bad)
     with store.read() as tx:
         assert (read_settings(tx, WORKSPACE).hold_seconds, console_url(tx, WORKSPACE)) == (60, "https://wall.example")
+
+
+def test_a_journal_that_was_extended_ahead_is_recovered_whole(tmp_path):
+    script = (
+        "import os\nfrom callwall.store import open_store\nstore = open_store()\n"
+        "for n in range(100):\n"
+        "    with store.write() as tx: tx.insert('leases', name=str(n), until=n)\n"
+        "os._exit(0)"
+    )
+    env = {"CALLWALL_HOME": str(tmp_path / "killed")}
+    subprocess.run([sys.executable, "-c", script], env=env, check=True)
+    assert (tmp_path / "killed" / "callwall.db-wal").read_bytes().endswith(bytes(1024 * 1024))
+    script = "from callwall.store import open_store as o; print(o().database.value('SELECT sum(until) FROM leases'))"
+    assert subprocess.check_output([sys.executable, "-c", script], env=env) == b"4950\n"

@@ -117,7 +117,7 @@ class LocalClient(Client):
                 job = await service.loop_commits().prepare(prepare, service.store, caller, subject, service.clock())
             else:
                 job = prepare(service.store, caller, subject, service.clock())
-            result = await service.loop_commits().submit(job)
+            result = await service.loop_commits().commit(job)
             if not isinstance(result, Exception):
                 return result
             if not isinstance(result, Stale):

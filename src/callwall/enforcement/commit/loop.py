@@ -35,6 +35,7 @@ class LoopCommits:
         self._committer = committer
         self._waiting: list[_Waiting] = []
         self._active = False
+        self._lone = False  # whether no other job came during the last one's commit
         self._thread = ThreadPoolExecutor(1, "callwall-commit")
         # Threads of their own, so that slow parsing cannot starve the loop's default ones.
         self._readers = ThreadPoolExecutor(_READING_THREADS, "callwall-read")
@@ -49,9 +50,23 @@ class LoopCommits:
             raise Overloaded(MAX_WAITING)
         future = self.loop.create_future()
         self._waiting.append((job, future))
+        self._lone = not self._active
         if not self._active:
             self._active = True
-            self.loop.call_soon(self._gather, 1)
+            self.loop.call_soon(self._gather, len(self._waiting))
+        return future
+
+    def commit(self, job: Job) -> "asyncio.Future[Any]":
+        """For a job whose caller waits. While they come one at a time, each is committed at once.
+
+        That is one in a turn of the loop: others that come in the same turn share a commit, which ends the habit.
+        """
+        if self._active or not self._lone or time.monotonic() < self._off_loop_until:
+            return self.submit(job)
+        future = self.loop.create_future()
+        self._active = True
+        self.loop.call_soon(self._continue)
+        self._waiting = self._commit_here([*(each for each in self._waiting if not each[1].done()), (job, future)])
         return future
 
     def submit_unhurried(self, job: Job) -> "asyncio.Future[Any]":

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -49,6 +50,12 @@ def placeholders(count: int) -> str:
     return ",".join("?" * count)
 
 
+@lru_cache(maxsize=512)
+def _insert_statement(table: str, columns: tuple[str, ...], rows: int, ending: str) -> str:
+    names, values = '","'.join(columns), f"({placeholders(len(columns))})"
+    return f'INSERT INTO {table} ("{names}") VALUES {",".join([values] * rows)} {ending}'
+
+
 class Transaction(ABC):
     for_update: str  # ends a SELECT that must lock its rows
     join_text: str  # the aggregate that joins text with a separator
@@ -93,15 +100,13 @@ class Transaction(ABC):
 
     def insert_rows(self, table: str, columns: Sequence[str], rows: Sequence[Parameters], ending: str = "") -> None:
         """Many rows to a statement: each statement costs a round trip, or a turn at the interpreter's lock."""
-        names = '","'.join(columns)
-        values = f"({placeholders(len(columns))})"
         start = 0
         while left := len(rows) - start:
             # Powers of two, so that a connection has few of these large statements to keep prepared.
             some = rows[start : start + min(_ROWS_PER_STATEMENT, 1 << left.bit_length() - 1)]
             start += len(some)
-            sql = f'INSERT INTO {table} ("{names}") VALUES {",".join([values] * len(some))} {ending}'
-            self.execute(sql, list(chain.from_iterable(some)))
+            sql = _insert_statement(table, tuple(columns), len(some), ending)
+            self.execute(sql, some[0] if len(some) == 1 else list(chain.from_iterable(some)))
 
 
 class Database(ABC):
@@ -113,6 +118,11 @@ class Database(ABC):
     @abstractmethod
     def read(self) -> AbstractContextManager[Transaction]:
         """One consistent view."""
+
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """A read of one value, in a view of its own."""
+        with self.read() as tx:
+            return tx.value(sql, parameters)
 
     @abstractmethod
     def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> AbstractContextManager[Transaction]:

@@ -32,6 +32,8 @@ if sys.platform != "win32":
     import fcntl
 
 _IDLE_READERS = 4
+_JOURNAL_BYTES = 1024 * (4096 + 24)  # SQLite starts it over after 1,000 pages
+_JOURNAL_STEP, _WRITES_PER_STEP = 512 * 1024, 16
 _LOCKED = "another writer has kept it locked"
 
 
@@ -74,6 +76,7 @@ class _SqliteTransaction(Transaction):
 class Sqlite(Database):
     embedded = True
     _syncs = True  # how the writer is set
+    _writes = 0
 
     def __init__(self, path: str) -> None:
         self.location = path
@@ -129,6 +132,18 @@ class Sqlite(Database):
                 reader.connection.close()
             self._reading_threads.remove(thread)
 
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        # After each commit, any other connection has to read its pages again.
+        if self._turn.acquire(blocking=False):
+            try:
+                if self._writer:
+                    return self._writer.value(sql, parameters)
+            except sqlite3.Error:
+                pass  # a reader waits for a lock, and names the cause of an error
+            finally:
+                self._turn.release()
+        return super().value(sql, parameters)
+
     @contextmanager
     def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> Iterator[Transaction]:
         deadline = time.monotonic() + timeout
@@ -140,6 +155,9 @@ class Sqlite(Database):
             self._writing_thread = get_ident()
             writer = self._begin(deadline, sync)
             try:
+                self._writes += 1
+                if not self._writes % _WRITES_PER_STEP:
+                    self._extend_journal()
                 yield writer
                 writer.connection.commit()
             except BaseException:
@@ -177,6 +195,17 @@ class Sqlite(Database):
                 raise Busy(self._unwritable(_LOCKED))
             time.sleep(pause)
             pause = min(pause * 1.5, 0.001)
+
+    def _extend_journal(self) -> None:
+        """With zeros, which SQLite takes for its end. A sync takes twice as long if the file has grown since the last.
+
+        Only inside a write transaction, which keeps every other writer from that end.
+        """
+        with suppress(OSError):
+            if (missing := _JOURNAL_BYTES - os.path.getsize(self.location + "-wal")) > 0:
+                with open(self.location + "-wal", "r+b", buffering=0) as journal:
+                    journal.seek(0, os.SEEK_END)
+                    journal.write(bytes(min(missing, _JOURNAL_STEP)))
 
     def _current_writer(self) -> _SqliteTransaction:
         # SQLite would go on writing to a file that has been removed, replaced or made read-only.
