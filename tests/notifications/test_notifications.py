@@ -12,8 +12,8 @@ from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
 from callwall.jobs.periodic import make_checkpoint
-from callwall.notifications.http import check_public
 from callwall.notifications.sender import deliver_due, send_test
+from callwall.outbound.public import check_public
 from callwall.store import open_store
 from callwall.store.audit.checkpoints import last_checkpoint, read_checkpoints
 from callwall.store.audit.verify import verify_log

@@ -1,10 +1,11 @@
 """A Slack app as a target: a hold's message has buttons, and is rewritten with the outcome.
 
-`slack_sdk` is an extra, and slow to import, so each function that needs it imports it.
+`slack_sdk` is an extra, and slow to import, so the function that needs it imports it.
 """
 
 import http.client
 from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from callwall.ids import DAY, now
 from callwall.notifications.formats import Envelope, plain_text, shown_whole, slack_message
 from callwall.notifications.http import TIMEOUT_SECONDS, Failure, retry_after
 from callwall.notifications.outbox import Notification
+from callwall.outbound.connection import Connection
+from callwall.readers.json_text import read_json, write_json
 from callwall.store import Store
 from callwall.store.tables import SLACK_MESSAGES, TARGETS, at_most
 
@@ -21,6 +24,8 @@ KIND = "slack_app"
 API_URL = "https://slack.com/api/"
 MISSING = "a Slack app needs an extra: pip install 'callwall[slack]'"
 APPROVE, REJECT = "callwall_approve", "callwall_reject"
+_JSON = "application/json; charset=utf-8"
+_MAX_ANSWER_BYTES = 1024 * 1024
 _KEPT = 31 * DAY  # longer than any hold
 # Errors about the message itself. Others, such as `not_in_channel`, end when someone mends the app.
 _HOPELESS = (
@@ -125,26 +130,23 @@ class SlackApp:
         return bool(rows)
 
     def _call(self, method: str, **arguments: Any) -> Any:
+        """The SDK's client has rules of its own about proxies, so it is not used."""
+        headers = {"Authorization": f"Bearer {self._credentials.token}", "Content-Type": _JSON}
         try:
-            from slack_sdk import WebClient
-            from slack_sdk.errors import SlackApiError, SlackClientError
-        except ImportError:
-            raise _Refused(Failure(MISSING)) from None
-
-        # The outbox retries, so the client must not.
-        client = WebClient(self._credentials.token, self._url, TIMEOUT_SECONDS, retry_handlers=[])
-        try:
-            return client.api_call(method, json=arguments)
-        except SlackApiError as error:
-            answer = error.response
-            cause = str(answer.get("error")) if answer.status_code in (200, 429) else ""
-            cause = cause if cause.isidentifier() else f"with status {answer.status_code}"
-            wait = next((value for name, value in answer.headers.items() if name.lower() == "retry-after"), "")
-            raise _Refused(Failure(f"Slack answered {cause[:80]}", retry_after(wait), cause in _HOPELESS)) from None
+            with closing(Connection(f"{self._url.rstrip('/')}/{method}", TIMEOUT_SECONDS)) as connection:
+                connection.request("POST", connection.target, write_json(arguments), headers)
+                with connection.getresponse() as response:
+                    answer = read_json(response.read(_MAX_ANSWER_BYTES)) if response.status == 200 else {}
+            if answer.get("ok"):
+                return answer
         except OSError as error:
-            raise _Refused(Failure(f"Slack was not reached: {getattr(error, 'reason', error)}")) from None
-        except (SlackClientError, http.client.HTTPException, ValueError) as error:
+            raise _Refused(Failure(f"Slack was not reached: {error}")) from None
+        except (http.client.HTTPException, ValueError, AttributeError) as error:
             raise _Refused(Failure(f"the exchange with Slack failed ({type(error).__name__})")) from None
+        cause = "ratelimited" if response.status == 429 else str(answer.get("error", ""))
+        cause = cause if cause.isidentifier() else f"with status {response.status}"
+        wait = retry_after(response.getheader("retry-after", ""))
+        raise _Refused(Failure(f"Slack answered {cause[:80]}", wait, cause in _HOPELESS))
 
 
 def _buttons(notification: Notification) -> list[dict[str, Any]]:

@@ -11,6 +11,7 @@ from callwall.relay.reply import CutOff
 from callwall.shared_state import StoreError
 from callwall.web.agents import as_http_error
 from callwall.web.asgi import HttpError
+from callwall.web.client import why_unreached
 from callwall.web.in_flight import NoRoom
 
 UNINSPECTABLE = "firewall_uninspectable"
@@ -52,7 +53,7 @@ def problem_of(error: Exception, *, in_reply: bool) -> Problem:
         return Problem(504, "upstream_timeout", "The provider did not answer in time.")
     if isinstance(error, aiohttp.ClientError):
         # Only a failure to connect is quoted: other errors' texts may hold the URL, and so a key.
-        cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+        cause = why_unreached(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
         return Problem(502, "upstream_failed", f"The connection to the provider failed: {cause}")
     _log.error("a request failed", exc_info=error)
     return Problem(500, "internal_error", "The firewall failed, so nothing more was passed on; its log has the cause.")

@@ -24,7 +24,7 @@ from callwall.shared_state.providers import (
 from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
 from callwall.web.credentials import Credential
-from callwall.web.reach import PublicResolver, why_not_public
+from callwall.web.reach import why_not_public
 
 _MAX_HABITS = 4096
 _VERSION_AT_END = re.compile(r"/v1(beta|alpha)?$")
@@ -104,8 +104,7 @@ class Providers:
 
     def session(self, provider: Provider) -> aiohttp.ClientSession:
         if provider.public_only not in self._sessions:
-            resolver = PublicResolver(aiohttp.ThreadedResolver()) if provider.public_only else None
-            self._sessions[provider.public_only] = proxy_session(resolver=resolver)
+            self._sessions[provider.public_only] = proxy_session(public_only=provider.public_only)
         return self._sessions[provider.public_only]
 
     async def close(self) -> None:

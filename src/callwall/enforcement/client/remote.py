@@ -27,6 +27,8 @@ from callwall.errors import UserError
 from callwall.guards.finding import fault
 from callwall.guards.self_protection import inspect_call
 from callwall.machine import LocalInstallation
+from callwall.outbound.connection import Connection
+from callwall.outbound.proxies import Proxies
 from callwall.policy.model import CALL_STAGES, STRICTNESS
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json, write_json
@@ -43,15 +45,15 @@ class RemoteClient(Client):
     def __init__(self, url: str, key: str, *, timeout: float = 15, key_file: str | None = None) -> None:
         try:
             parts = urlsplit(url)
-            self._host, self._port = parts.hostname or "", parts.port
+            host, _ = parts.hostname, parts.port
         except ValueError as error:
             raise UserError(f"the server's URL is not valid: {error}") from None
-        if parts.scheme not in ("http", "https") or not self._host or parts.username:
+        if parts.scheme not in ("http", "https") or not host or parts.username:
             raise UserError("the server's URL must look like http://127.0.0.1:8484 or https://callwall.example.com")
         key = key.strip()
         if not key or not key.isascii() or not key.isprintable():
             raise UserError("an agent key is needed; `callwall key add NAME` makes one on the server")
-        self.url, self._secure, self._timeout = url, parts.scheme == "https", timeout
+        self.url, self._timeout, self._proxies = url, timeout, Proxies(past_egress=True)
         self._prefix = parts.path.rstrip("/") + "/api/v1/firewall"
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         self._installation = LocalInstallation(key_file=key_file)
@@ -155,8 +157,7 @@ class RemoteClient(Client):
             try:
                 process, since, connection = self._idle.pop()
             except IndexError:
-                kind = http.client.HTTPSConnection if self._secure else http.client.HTTPConnection
-                return kind(self._host, self._port, timeout=self._timeout)
+                return Connection(self.url, self._timeout, proxies=self._proxies)
             if process == os.getpid() and time.monotonic() - since < _IDLE_SECONDS and _is_open(connection):
                 return connection
             connection.close()

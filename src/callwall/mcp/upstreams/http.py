@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import socket
 import time
 from collections.abc import Callable
 from urllib.parse import quote_plus
@@ -16,8 +15,9 @@ from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_m
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.readers.json_text import read_json
 from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, ServerConnection
+from callwall.web.client import why_unreached
 from callwall.web.credentials import Credential, is_header_safe
-from callwall.web.reach import NotPublic, why_not_public
+from callwall.web.reach import why_not_public
 from callwall.web.sse import EventTooLarge, Framer, SseEvent
 
 _TOKEN_SECONDS = 20
@@ -29,7 +29,7 @@ _BOTH_TYPES = "application/json, text/event-stream"
 
 
 class HttpUpstream:
-    """`client` must resolve with a PublicResolver if the connection is `public_only`."""
+    """`client` must be `public_only` if the connection is."""
 
     def __init__(self, connection: ServerConnection, client: aiohttp.ClientSession) -> None:
         self._connection = connection
@@ -50,7 +50,7 @@ class HttpUpstream:
             async with await self._authorised_request(exchange) as response:
                 await _relay(response, exchange, sink, hold)
         except aiohttp.ClientConnectorError as error:
-            raise Unreachable(f"cannot connect to the server: {_cause(error.os_error)}") from None
+            raise Unreachable(f"cannot connect to the server: {why_unreached(error)}") from None
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unreachable(f"the connection to the server broke ({type(error).__name__})") from None
         except EventTooLarge:
@@ -115,12 +115,6 @@ def _read_token(body: bytes) -> tuple[str, float]:
     if not is_header_safe(token):
         raise Unreachable("the token endpoint's answer holds no `access_token` that can be used")
     return token, life
-
-
-def _cause(error: OSError) -> str:
-    if isinstance(error, NotPublic):
-        return str(error)
-    return "its name does not resolve" if isinstance(error, socket.gaierror) else type(error).__name__
 
 
 async def _relay(response: aiohttp.ClientResponse, exchange: Exchange, sink: Sink, hold: Callable[[int], None]) -> None:

@@ -22,7 +22,6 @@ from callwall.shared_state.queue import MessageQueue, in_store
 from callwall.web.background import Background
 from callwall.web.client import proxy_session
 from callwall.web.in_flight import InFlight, NoRoom
-from callwall.web.reach import PublicResolver
 
 MAX_CATALOGS = 256
 # Another worker may be the one that hears of a change, so a catalog is not trusted for longer.
@@ -158,6 +157,5 @@ class UpstreamPool:
     def _client(self, public_only: bool) -> aiohttp.ClientSession:
         """The two kinds share no connection and no resolved name."""
         if public_only not in self._clients:
-            resolver = PublicResolver(aiohttp.ThreadedResolver()) if public_only else None
-            self._clients[public_only] = proxy_session(resolver=resolver)
+            self._clients[public_only] = proxy_session(public_only=public_only)
         return self._clients[public_only]

@@ -110,6 +110,8 @@ class _Provider:
         from authlib.integrations.httpx_client import OAuth2Client
         from joserfc.errors import JoseError
 
+        from callwall.outbound.transport import client_options
+
         # The last three are how Authlib meets a provider whose answers lack a part.
         self.failures = (AuthlibBaseError, JoseError, httpx2.HTTPError, UserError, ValueError, KeyError, RuntimeError)
         self._settings, self._callback_url = settings, callback_url
@@ -122,7 +124,7 @@ class _Provider:
             client_kwargs={
                 "scope": "openid email profile",
                 "code_challenge_method": "S256",
-                "timeout": _PROVIDER_SECONDS,
+                **client_options(_PROVIDER_SECONDS),
             },
         )
 
