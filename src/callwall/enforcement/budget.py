@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.charges import LEASE_SECONDS, Account, Charge, open_bill
@@ -84,8 +84,7 @@ class ReserveRequest(DecideCall):
             cost, lease = self.evaluation.call.cost, batch.at + LEASE_SECONDS * SECOND
             account, if_lost = self.account(outcome.event_id), min(self._request.if_lost, cost)
             open_bill(self.store, batch.tx, account, batch.at, counted=cost, lease_until=lease, if_lost=if_lost)
-        fields = (getattr(outcome, name) for name in Outcome.__struct_fields__)
-        return Reservation(*fields, decisions=self.evaluation.decisions, operation=self)
+        return Reservation(*astuple(outcome), decisions=self.evaluation.offers.decisions, operation=self)
 
     def account(self, event_id: str) -> Account:
         call, workspace = self.evaluation.call, self.caller.configuration.workspace
@@ -98,13 +97,13 @@ class ReserveRequest(DecideCall):
         while True:
             evaluation, least = self.evaluation, self._request.call.cost
             evaluation.weigh(batch.history)
-            excess = max(decision.excess for decision in (evaluation.own, *evaluation.decisions))
+            excess = max(decision.excess for decision in (evaluation.own, *evaluation.offers.decisions))
             if not excess or evaluation.call.cost == least:
                 return not excess
             self.evaluation = self._evaluate(self._admitted, max(evaluation.call.cost - excess, least))
 
     def _substance(self, decision: Decision) -> tuple[Any, ...]:
-        return "request", self.evaluation.names, self.store.digest("request", self._request.body)
+        return "request", self.evaluation.offers.names, self.store.digest("request", self._request.body)
 
     def _discover(self, batch: Batch) -> None:
         note = batch.discoveries.note
@@ -112,18 +111,17 @@ class ReserveRequest(DecideCall):
             note(tool.tool, tool.skill, tool.schema)
 
     def _inputs_read(self) -> dict[str, Any]:
-        offers = [[number, inputs] for number, (_, inputs) in enumerate(self.evaluation.offered) if inputs]
+        offers = self.evaluation.offers.inputs
         return super()._inputs_read() | ({"offers": offers} if offers else {})
 
     def event(self, decision: Decision) -> Event:
         event = super().event(decision)
         event.request, event.tool = True, loggable_name(self.evaluation.tool)
-        restricted = {
-            tool.tool: {"verdict": own.verdict, "would_verdict": own.would_verdict, "reason": own.reason}
-            for tool, own in zip(self._request.tools, self.evaluation.decisions, strict=True)
-            if own.would_verdict or not own.goes_ahead
-        }
-        if restricted:
+        if self.evaluation.offers.restricted:
+            restricted = {
+                tool: {"verdict": own.verdict, "would_verdict": own.would_verdict, "reason": own.reason}
+                for tool, own in self.evaluation.offers.restricted.items()
+            }
             event.details = loggable({"restricted": restricted}, self.store.digest_value)
         return event
 

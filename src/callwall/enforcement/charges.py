@@ -49,7 +49,7 @@ class Account(Struct, frozen=True, gc=False):
 
 class Cost(Struct, gc=False):
     amount: int  # micro-cents
-    details: dict[str, Any] = {}
+    details: dict[str, Any] = {}  # counts and flags, and the `model` as the client or the provider names it
     context: tuple[str, int] | None = None  # the digest of what the provider now keeps, and its size in tokens
     reply: str | None = None  # the digest of a background response, which will correct this
 

@@ -305,11 +305,10 @@ class Policy:
         return list({mark.series: mark for mark in marks}.values())
 
     def spend_series(self, call: Call) -> list[str]:
-        """The series that this call's cost goes to, for settling a reservation."""
+        """The series that a model request's cost goes to, for settling a reservation."""
         from callwall.engine.matchers.stateful import spend_series
 
-        call, arguments = _timed(call), Arguments(call.arguments)
-        return sorted({spend_series(per, call, arguments) for per in self._spend_scopes})
+        return sorted({spend_series(per, _timed(call), _NO_ARGUMENTS) for per in self._spend_scopes})
 
     def never_allows(self, call: Call) -> bool:
         """Whether every call of this tool at stage `mcp` would be denied, whatever its arguments, context and time."""

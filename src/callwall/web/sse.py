@@ -82,6 +82,9 @@ class Framer:
             raise self._too_large()
         lines = (raw.removeprefix(BOM_UTF8) if self._first else raw).splitlines()
         self._first = False
+        match lines:
+            case [line, b""] if line.startswith(b"data: "):
+                return SseEvent(raw, line[6:])
         event = SseEvent(raw)
         data, stray = [], []
         for line in lines:

@@ -223,7 +223,7 @@ class Simulator:
                 self._spend_series.popitem(last=False)
         evaluation = RequestEvaluation(self._policy, request, tools, self._offers)
         self._run.conclude(evaluation, _was_approved(event))
-        return dict(zip(["", *names], [evaluation.own, *evaluation.decisions], strict=True))
+        return dict(zip(["", *names], [evaluation.own, *evaluation.offers.decisions], strict=True))
 
     def _record(self, event: Event, differences: list[tuple[_Difference, str]]) -> None:
         for difference, tool in dict(differences).items():

@@ -22,7 +22,7 @@ from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.ids import AGENT_KEY
 from callwall.store.db.database import Transaction
-from callwall.store.log.redaction import loggable
+from callwall.store.log.redaction import loggable_name
 
 __all__ = ["AgentKeys", "Cost", "KeyClient", "ModelRequest", "Recalled", "Reservation", "identity_of"]
 
@@ -109,7 +109,8 @@ class KeyClient(LocalClient):
         """What each tool would get, leaving history aside. Nothing is logged."""
         caller = self.caller
         call = caller.admit(request.call, self.service.clock())
-        return RequestEvaluation(caller.live.policy, call, request.tools, caller.offered, caller.with_skill).decisions
+        evaluation = RequestEvaluation(caller.live.policy, call, request.tools, caller.offered, caller.with_skill)
+        return evaluation.offers.decisions
 
     async def reserve(self, request: ModelRequest, recalled: Recalled | None = None) -> Reservation:
         """Decides a model request. Where its cap has no room, it waits for the requests in flight."""
@@ -172,7 +173,8 @@ class KeyClient(LocalClient):
                 self._books.put_aside(charge, refusal_for(error))
 
         charge.cost.amount = max(charge.cost.amount, 0)
-        charge.cost.details = loggable(charge.cost.details, self.store.digest_value)
+        if model := charge.cost.details.get("model"):
+            charge.cost.details["model"] = loggable_name(model)
         commits, job = self.service.loop_commits(), Settlement(self.caller, charge)
         committed = commits.submit(job, bounded=False) if self.policy.caps_spend else commits.submit_unhurried(job)
         committed.add_done_callback(written)

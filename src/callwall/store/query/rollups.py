@@ -76,10 +76,11 @@ def catch_up(store: Store, workspace: str) -> None:
     with store.read() as tx:
         done, goal = progress(tx, workspace)
     while done < goal:
-        summary, last = _Summary(workspace), done
+        summary, last, rows = _Summary(workspace), done, 0
         # Events that share few values make many rows, which would take much memory and keep the lock for long.
-        while last < goal and summary.rows < _ROWS_PER_SAVE:
-            first, last = last, min(goal, last + _EVENTS_PER_READ)
+        # Once their values begin to repeat, a save would only have to be made again.
+        while last < goal and (rows < _ROWS_PER_SAVE or summary.rows < min(rows * 1.2, 4 * _ROWS_PER_SAVE)):
+            first, last, rows = last, min(goal, last + _EVENTS_PER_READ), summary.rows
             with store.read() as tx:
                 # One row, since fetching each costs a turn at the interpreter's lock.
                 lines = tx.value(
