@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from callwall.errors import UserError
@@ -150,7 +150,7 @@ def read_call(fields: Any) -> Call:
     call = Call(_name("tool", alias if tool is None else tool), {} if arguments is None else arguments, stage)
     for key, value in fields.items():
         if value is not None and key in _OPTIONAL_FIELDS and (key != "text" or stage == "prompt"):
-            attribute, read = _OPTIONAL_FIELDS[key]
+            attribute, read, _ = _OPTIONAL_FIELDS[key]
             setattr(call, attribute, read(key, value))
     if stage in CONTENT_STAGES and (needed := "text" if stage == "prompt" else "result") not in fields:
         raise InvalidCall(f"stage `{stage}` needs `{needed}`")
@@ -173,7 +173,7 @@ def refuse_unknown_fields(fields: dict[str, Any]) -> None:
 
 def call_fields(call: Call) -> dict[str, Any]:
     """The public JSON form of a call, which `read_call` reads back."""
-    fields = {key: getattr(call, attribute) for key, (attribute, _) in _OPTIONAL_FIELDS.items()}
+    fields = {key: getattr(call, attribute) for key, (attribute, _, _) in _OPTIONAL_FIELDS.items()}
     fields["cost_cents"] = Decimal(call.cost) / MICROCENTS
     fields["at"] = None if call.at is None else moment_of(call.at).isoformat()
     given = {key: value for key, value in fields.items() if value and (key, value) != ("prompt_kind", "user")}
@@ -233,20 +233,25 @@ def _time(key: str, value: Any) -> int:
 
 
 _OTHER_NAMES = ("args", "arguments_json", "input", "parameters", "params", "tool_input")
-_OPTIONAL_FIELDS: dict[str, tuple[str, Callable[[str, Any], Any]]] = {
-    "agent": ("agent", _optional_name),
-    "server": ("server", _optional_name),
-    "skill": ("skill", _optional_name),
-    "call_id": ("call_id", _optional_name),
-    "context": ("context", _object),
-    "schema": ("schema", _object),
-    "destination": ("destination", _text),
-    "addresses": ("addresses", _addresses),
-    "run_id": ("run_id", _optional_name),
-    "conversation": ("conversation", _optional_name),
-    "text": ("text", _text),
-    "prompt_kind": ("prompt_kind", _prompt_kind),
-    "result": ("result", lambda key, value: value),
-    "cost_cents": ("cost", _cost),
-    "at": ("at", _time),
+Name = Annotated[str, Meta(max_length=MAX_NAME)]
+# Beside `tool`, `arguments` and `stage`: each public field's attribute, its reader, and its type in JSON.
+_OPTIONAL_FIELDS: dict[str, tuple[str, Callable[[str, Any], Any], Any]] = {
+    "agent": ("agent", _optional_name, Name),
+    "server": ("server", _optional_name, Name),
+    "skill": ("skill", _optional_name, Name),
+    "call_id": ("call_id", _optional_name, Name),
+    "context": ("context", _object, dict[str, Any]),
+    "schema": ("schema", _object, dict[str, Any]),
+    "destination": ("destination", _text, str),
+    "addresses": ("addresses", _addresses, list[str]),
+    "run_id": ("run_id", _optional_name, Name),
+    "conversation": ("conversation", _optional_name, Name),
+    "text": ("text", _text, str),
+    "prompt_kind": ("prompt_kind", _prompt_kind, PromptKind),
+    "result": ("result", lambda key, value: value, Any),
+    "cost_cents": ("cost", _cost, Annotated[float, Meta(ge=0, le=MAX_COST_CENTS)]),
+    "at": ("at", _time, str),
 }
+PUBLIC_TYPES: dict[str, Any] = {"tool": Name, "arguments": dict[str, Any] | str, "stage": Stage}
+PUBLIC_TYPES |= {key: kind for key, (_, _, kind) in _OPTIONAL_FIELDS.items()}
+SERVERS_OWN = ("at", "addresses")  # a server takes these from no caller

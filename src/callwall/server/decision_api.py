@@ -13,7 +13,7 @@ from callwall.enforcement.approvals.review import AlreadyDecided
 from callwall.enforcement.client import LinksNeeded, UnknownHold
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.client.wire import LINKS_NEEDED, STATUS_OF, Extras
-from callwall.engine.call import Call, InvalidCall, read_call, refuse_unjudged
+from callwall.engine.call import SERVERS_OWN, Call, InvalidCall, read_call, refuse_unjudged
 from callwall.policy.model import STRICTNESS
 from callwall.readers.arguments import MAX_BYTES
 from callwall.web.agents import agent_client
@@ -133,9 +133,8 @@ def _oversized(text: bytes) -> bool:
 
 def _read_call(fields: Any, request: Request, where: str = "") -> Call:
     if isinstance(fields, dict):
-        # These two are the server's to set.
-        fields.pop("at", None)
-        fields.pop("addresses", None)
+        for name in SERVERS_OWN:
+            fields.pop(name, None)
     try:
         call = read_call(fields)
         refuse_unjudged(call, fields)

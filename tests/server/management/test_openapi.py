@@ -40,6 +40,8 @@ def test_every_field_of_an_answer_is_described(server):
     answer = server.evaluate(server.key(), "t", floor={"verdict": "pending_approval", "reason": "r"}).json()
     assert {"approval_id", "masked"} <= answer.keys() <= described["WireDecision"]["properties"].keys()
     assert {"tool", "floor", "findings", "ask", "place"} < described["Call"]["properties"].keys()
+    assert {"text", "prompt_kind", "result", "conversation"} < described["Call"]["properties"].keys()
+    assert described["DryRun"]["properties"].keys() - described["Call"]["properties"].keys() > {"at", "addresses"}
     assert {"cause", "wait_seconds"} < described["WireDecision"]["properties"].keys()
 
 

@@ -1,37 +1,28 @@
 """The OpenAPI description of the agent routes. They are bare ASGI, so no framework can read it from their code."""
 
 from types import GenericAlias
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import msgspec
-from msgspec import UNSET, Meta, UnsetType
+from msgspec import UNSET, UnsetType
 
 from callwall.enforcement.client import HoldState as State
 from callwall.enforcement.client.wire import LINKS_NEEDED, Extras, WireDecision
-from callwall.engine.call import MAX_COST_CENTS, MAX_NAME
+from callwall.engine.call import PUBLIC_TYPES, SERVERS_OWN
 from callwall.engine.decision import Decision, TraceStep
-from callwall.policy.model import Stage, Verdict
+from callwall.policy.model import Verdict
 from callwall.web.asgi import AGENT_API
 
 _Json = dict[str, Any]
-_Name = Annotated[str, Meta(max_length=MAX_NAME)] | UnsetType
 _ABOUT_CALL = "`tool_name` may stand for `tool`. `arguments` are an object, or its raw JSON text."
-_NAMES = ("tool", "server", "agent", "skill", "run_id", "call_id")
-_CALL = [
-    *((name, _Name, UNSET) for name in _NAMES),
-    ("arguments", _Json | str | UnsetType, UNSET),
-    ("stage", Stage, "mcp"),
-    ("context", _Json | UnsetType, UNSET),
-    ("schema", _Json | UnsetType, UNSET),
-    ("destination", str | UnsetType, UNSET),
-    ("cost_cents", Annotated[float, Meta(ge=0, le=MAX_COST_CENTS)], 0),
-]
+_CALL = [(name, kind, UNSET) for name, kind in PUBLIC_TYPES.items()]
+_SENT = [field for field in _CALL if field[0] not in SERVERS_OWN]
 _DECIDED = [
     (field.name, field.type) if field.required else (field.name, field.type, field.default)
     for field in msgspec.structs.fields(WireDecision)
     if field.name in Decision.__struct_fields__
 ]
-_Call = msgspec.defstruct("Call", _CALL, bases=(Extras,), namespace={"__doc__": _ABOUT_CALL})
+_Call = msgspec.defstruct("Call", _SENT, bases=(Extras,), namespace={"__doc__": _ABOUT_CALL})
 _Decision = msgspec.defstruct("Decision", [*_DECIDED, ("trace", list[TraceStep] | UnsetType, UNSET)])
 _Problem = msgspec.defstruct("Problem", [("code", str), ("message", str), ("details", list[_Json] | None, None)])
 _CALLBACK = [("reviewer", str | None, None), ("note", str | None, None)]

@@ -77,7 +77,7 @@ def _policy_schemas() -> dict[str, Any]:
         "PolicyFields": _with(settings, policy | {"id": _TEXT, "version": _NUMBER, "text": _TEXT}),
         "SavedRule": _with(own, {"id": _NUMBER, "policy_id": _TEXT, "updated_at": _TEXT}),
         "Policy": _with(settings, _schema_of(PolicySummary)["properties"] | {"rules": _list_of("SavedRule")}),
-        "DryRun": _with(PUBLIC_CALL, {"policy_id": _TEXT, "policy": draft, "at": _TEXT}),
+        "DryRun": _with(PUBLIC_CALL, {"policy_id": _TEXT, "policy": draft}),
         "Settings": _schema_of(Settings),
     }
 
