@@ -83,7 +83,8 @@ def test_the_manual_s_examples_run_from_a_tarball(run, tmp_path):
     shutil.copytree(CLIENT, source, ignore=shutil.ignore_patterns("node_modules", "dist", "*.tgz"))
     (source / "node_modules").symlink_to(MODULES)
     tarball = source / run("npm", "pack", "--silent", cwd=source).strip()
-    assert tarball.name in (manual := (ROOT / "docs" / "typescript.md").read_text())
+    manual = (ROOT / "docs" / "typescript.md").read_text()
+    assert tarball.name in manual
     with tarfile.open(tarball) as packed:
         assert {name.split("/")[1] for name in packed.getnames()} == {"dist", "package.json", "README.md"}
     project.mkdir()
