@@ -78,33 +78,30 @@ class Assessment(Struct, gc=False):
         if self.refusal:
             return self.refusal
         try:
-            outcomes: Outcomes | None = {} if self.traced else None
             if counted:
                 history = HistoryWithout(history, counted)
-            decision = self._by_rules(history, outcomes)
-            if self.aliases:
-                for alias in self.aliases:
-                    decision = _stricter(decision, alias._by_rules(history, None))
-            if self.inner:
-                decision = self._with_inner(decision, history)
-            elif (
-                self.maskers
-                or self.findings
-                or self.call.findings
-                or self.document.shadow_mode
-                or self.aliases
-                or self.inquiry
-            ):
-                decision = self._raised(decision)
-            if self.traced and outcomes is not None:
-                from callwall.engine.trace import trace_rules
-
-                decision = replace(decision, trace=trace_rules(self.traced, self.call, self.arguments, outcomes))
+            decision = self._traced(self.traced, history) if self.traced else self._by_rules(history)
+            if self.aliases or self.inner:
+                return replace(self._with_others(decision, history), trace=decision.trace)
+            if self.findings or self.call.findings or self.maskers or self.inquiry or self.document.shadow_mode:
+                return self._raised(decision)
+            return decision
         except Exception as error:
             if self.reads_history and not isinstance(error, (ArithmeticError, RecursionError)):
                 raise  # history could not be read: the store must not commit this batch
             return internal_error(error)
-        return decision
+
+    def _traced(self, index: RuleIndex, history: History) -> Decision:
+        from callwall.engine.trace import trace_rules
+
+        outcomes: Outcomes = {}
+        decision = self._weighed(history, outcomes)
+        return replace(decision, trace=trace_rules(index, self.call, self.arguments, outcomes))
+
+    def _with_others(self, decision: Decision, history: History) -> Decision:
+        for alias in self.aliases:
+            decision = _stricter(decision, alias._by_rules(history))
+        return self._with_inner(decision, history)
 
     def _with_inner(self, own: Decision, history: History) -> Decision:
         """The code runs as a whole or not at all, so the strictest of its calls decides."""
@@ -121,13 +118,21 @@ class Assessment(Struct, gc=False):
             decision = replace(decision, fired=fired)
         return decision
 
-    def _by_rules(self, history: History, outcomes: Outcomes | None) -> Decision:
-        """The rules' decision. Also sets `maskers`."""
-        value = self.sent.value
-        sent = self.call.arguments if value is None else value
-        if not self.matches and self.call.stage != "inbound":
-            default: Verdict = self.document.default_verdict
-            return Decision(default, _DEFAULT_REASONS[default], "default", sent, sent)
+    def _by_rules(self, history: History) -> Decision:
+        """The rules' decision."""
+        sent = self.sent.value
+        if sent is not None and self.call.stage != "inbound":
+            if not self.matches:
+                default = self.document.default_verdict
+                return Decision(default, _DEFAULT_REASONS[default], "default", sent, sent)
+            if (first := self.matches[0]).certain and (rule := first.rule).settles:
+                by = rule.rule
+                return Decision(rule.verdict, rule.reason, "rule", sent, sent, rule.name, by.severity, by, rule.alone)
+        return self._weighed(history, None)
+
+    def _weighed(self, history: History, outcomes: Outcomes | None) -> Decision:
+        """Where more than the first match may count: doubt, shadow, history, masks and offers. Sets `maskers`."""
+        sent = self.call.arguments if self.sent.value is None else self.sent.value
         self.maskers = ()
         fired: tuple[Rule, ...] = ()
         deciding: CompiledRule | None = None

@@ -21,7 +21,8 @@ _USUAL_VALUES = _values(_USUAL)
 
 def inputs_of(assessment: Assessment) -> dict[str, Any]:
     """As JSON data, without what is usual."""
-    call, inputs = assessment.call, dict[str, Any]()
+    call = assessment.call
+    inputs: dict[str, Any] = {}
     if (values := _values(call)) != _USUAL_VALUES:
         inputs = {name: own for name, own, usual in zip(_FIELDS, values, _USUAL_VALUES, strict=True) if own != usual}
     # An earlier denial is one policy's own, and must not follow the call into a replay under another.

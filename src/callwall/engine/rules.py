@@ -53,7 +53,7 @@ class CompiledRule:
 
     __slots__ = (
         "alone", "checks", "ends_search", "masker", "name", "needs", "order", "reads_history", "reads_values",
-        "reason", "rule", "stateful", "test", "verdict",
+        "reason", "rule", "settles", "stateful", "test", "verdict",
     )  # fmt: skip
 
     def __init__(self, rule: Rule, order: int, timezone: str | None, own_name: str | None, tools: Tools) -> None:
@@ -67,6 +67,8 @@ class CompiledRule:
         self.reads_values = bool(rule.paths)
         self.reads_history = rule.reads_history
         self.ends_search = not (rule.shadow or self.reads_history)
+        # As a certain first match, it is the whole decision.
+        self.settles = self.ends_search and rule.verdict in ("allow", "audit", "deny")
         self.stateful: Sequence[StatefulMatcher] = ()
         if self.reads_history:
             from callwall.engine.matchers.stateful import compile_stateful

@@ -33,10 +33,10 @@ def read_address(text: str) -> int | None:
         except ValueError:
             return None
     try:
-        a, b, c, d = map(_BYTES.__getitem__, text.split(".", 4))
+        a, b, c, d = text.split(".", 4)
+        return MAPPED | _BYTES[a] << 24 | _BYTES[b] << 16 | _BYTES[c] << 8 | _BYTES[d]
     except (KeyError, ValueError):
         return None
-    return MAPPED | a << 24 | b << 16 | c << 8 | d
 
 
 def address_text(address: int) -> str:

@@ -59,11 +59,13 @@ class HostList:
             names = self._wildcards if place.startswith("*.") else self._names
             names.setdefault(_entry_name(place.removeprefix("*."), entry), set()).add(port)
 
-    def _entries_for_address(self, address: int) -> Iterator[tuple[int, int, _Ports]]:
-        shortest = 96 if is_ipv4(address) else 0  # `::/0` does not cover IPv4
+    def _entries_for_address(self, address: int) -> list[tuple[int, int, _Ports]]:
+        entries = []
         for prefix, networks in self._ranges.items():
-            if prefix >= shortest and (ports := networks.get(address >> 128 - prefix)):
-                yield _RANGE, prefix, ports
+            # `::/0` does not cover IPv4.
+            if (ports := networks.get(address >> 128 - prefix)) and (prefix >= 96 or not is_ipv4(address)):
+                entries.append((_RANGE, prefix, ports))
+        return entries
 
     def _entries_for(self, destination: Destination, address: int | None) -> Iterator[tuple[int, int, _Ports]]:
         if destination.address is not None:
