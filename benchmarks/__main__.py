@@ -21,7 +21,6 @@ NAMES = (
     "provenance",
     "api",
     "relay",
-    "relay_turns",
     "mcp",
     "hook",
     "egress",

@@ -19,7 +19,7 @@ from benchmarks.harness import LOAD_CORE, TOOLS, Row, free_port, pinned, serving
 from benchmarks.workload import Data, as_rego, make_calls, make_rules
 
 SECONDS = 8
-TARGETS = {100: 2, 1000: 5}
+TARGETS = {100: 2, 1000: 7}
 EVALUATE = "/api/v1/firewall/evaluate"
 
 # `SERIAL` in a body becomes a number that no other request has.

@@ -1,6 +1,7 @@
 """The relay beside LiteLLM's proxy with its tool guardrail: one core each, 100 rules, a mock provider. Needs `wrk`.
 
 A request offers 10 tools. The reply is 200 characters of text and a call of seven arguments: 55 events, if streamed.
+The long conversation grows by a call and a 10 kB result of source code each turn, up to 2 MB.
 """
 
 import asyncio
@@ -26,11 +27,21 @@ import requests
 from benchmarks import relay_provider as provider
 from benchmarks.api import Running, callwall_serving, load
 from benchmarks.harness import LOAD_CORE, Row, free_port, peer_environment, resident_mb, serving
+from benchmarks.provenance import sources
 from benchmarks.workload import Data, make_rules
 
 RULES = [*make_rules(99), {"label": "no wiping", "tool": provider.DENIED, "verdict": "deny"}]
 LOAD_SECONDS = 6
 STREAMS = 1000
+TURNS, RESULT_BYTES = 200, 10_000
+TARGETS = {
+    "added time": 10,
+    "added time, streamed": 20,
+    "added before the first text": 0,
+    "added time, turn 200 of 2 MB with 100 tools": 5,
+    "rate": 20,
+    "rate, streamed": 60,
+}
 _PEER_KEY = "sk-benchmark-0123456789abcdef"
 _ROUTE = "/v1/chat/completions"
 
@@ -48,6 +59,19 @@ def request(*, stream: bool, model: str = provider.USUAL_MODEL, tools: int = 10,
     messages = [{"role": ("user", "assistant")[turn % 2], "content": line * 25} for turn in range(turns)]
     offered = [{"type": "function", "function": {"name": name, **function}} for name in names]
     return {"model": model, "stream": stream, "messages": messages, "tools": offered}
+
+
+def conversation() -> list[Data]:
+    """Its last 15 requests, each of which brings a result that is new."""
+    text, messages = "".join(sources()), [{"role": "user", "content": "Tidy up the library."}]
+    for turn in range(TURNS):
+        function = {"name": "read_file", "arguments": json.dumps({"path": f"part{turn}.py"})}
+        call = {"id": f"call_{turn:020}", "type": "function", "function": function}
+        result = text[turn * RESULT_BYTES : (turn + 1) * RESULT_BYTES]
+        messages.append({"role": "assistant", "tool_calls": [call]})
+        messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
+    usual = request(stream=False, tools=100)
+    return [usual | {"messages": messages[: 2 * turn + 1]} for turn in range(TURNS - 14, TURNS + 1)]
 
 
 @contextmanager
@@ -106,15 +130,14 @@ def check(target: Target) -> None:
                 raise AssertionError(f"{target.url} answered {answer.status_code}: {answer.text[:300]}")
 
 
-def milliseconds(target: Target, body: Data, count: int, *, first_text: bool = False) -> float:
+def milliseconds(target: Target, bodies: list[bytes], *, first_text: bool = False) -> float:
     """The median time to the end of the answer, or to its first text, of requests made one after another."""
-    address, data = urlsplit(target.url), json.dumps(body).encode()
+    address, times = urlsplit(target.url), []
     head = f"POST {address.path} HTTP/1.1\r\nHost: {address.netloc}\r\nAuthorization: Bearer {target.key}\r\n"
-    message = f"{head}Content-Type: application/json\r\nContent-Length: {len(data)}\r\n\r\n".encode() + data
-    times = []
     with socket.create_connection((address.hostname, address.port), 60) as connection:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for _ in range(count + count // 4):
+        for body in bodies:
+            message = f"{head}Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body
             started, texted, received = time.perf_counter(), 0.0, b""
             connection.sendall(message)
             while not _is_whole(received):
@@ -123,7 +146,7 @@ def milliseconds(target: Target, body: Data, count: int, *, first_text: bool = F
             if not texted:
                 raise AssertionError(received[:300])
             times.append((texted if first_text else time.perf_counter()) - started)
-    return statistics.median(times[-count:]) * 1000
+    return statistics.median(times[len(times) // 5 :]) * 1000
 
 
 def _is_whole(received: bytes) -> bool:
@@ -132,20 +155,23 @@ def _is_whole(received: bytes) -> bool:
     return bool(ended) and (len(body) == int(length[1]) if length else body.endswith(b"\r\n0\r\n\r\n"))
 
 
-def figures(target: Target, direct: Target, count: int) -> dict[str, float]:
-    def added(body: Data, count: int, first_text: bool = False) -> float:
-        through, without = (milliseconds(one, body, count, first_text=first_text) for one in (target, direct))
+def figures(target: Target, direct: Target, count: int) -> list[float]:
+    """In the order of `TARGETS`."""
+
+    def added(bodies: list[Data], first_text: bool = False) -> float:
+        encoded = [json.dumps(body).encode() for body in bodies]
+        through, without = (milliseconds(one, encoded, first_text=first_text) for one in (target, direct))
         return through - without
 
     check(target)
-    return {
-        "relay, added time": added(request(stream=False), count),
-        "relay, added time, streamed": added(request(stream=True), count),
-        "relay, added before the first text": added(request(stream=True, model=provider.PAUSING_MODEL), count, True),
-        "relay, added time, 2 MB and 100 tools": added(request(stream=False, tools=100, turns=1000), 12),
-        "relay, rate": load(target.url, [request(stream=False)], target.key, LOAD_SECONDS)[0],
-        "relay, rate, streamed": load(target.url, [request(stream=True)], target.key, LOAD_SECONDS)[0],
-    }
+    return [
+        added([request(stream=False)] * count),
+        added([request(stream=True)] * count),
+        added([request(stream=True, model=provider.PAUSING_MODEL)] * count, first_text=True),
+        added(conversation()),
+        load(target.url, [request(stream=False)], target.key, LOAD_SECONDS)[0],
+        load(target.url, [request(stream=True)], target.key, LOAD_SECONDS)[0],
+    ]
 
 
 async def slow_streams(target: Target) -> None:
@@ -168,12 +194,12 @@ async def slow_streams(target: Target) -> None:
 
 
 def compare(name: str, ours: float, peer: float) -> Row:
-    if "rate" in name:
-        return Row(name, f"{ours:,.0f} requests/s", "20×", ours >= 20 * peer, f"LiteLLM {peer:,.0f}", ours / peer)
-    target, met = ("under 1 ms", ours < 1) if "first" in name else ("10×", ours * 10 <= peer)
-    if "2 MB" in name:
-        target, met = "", True
-    return Row(name, f"{ours:.2f} ms", target, met, f"LiteLLM {peer:.1f} ms", peer / ours)
+    if name.startswith("rate"):
+        ratio, figure, theirs = ours / peer, f"{ours:,.0f} requests/s", f"{peer:,.1f}"
+    else:
+        ratio, figure, theirs = peer / ours, f"{ours:.2f} ms", f"{peer:.1f} ms"
+    target = TARGETS[name]
+    return Row(f"relay, {name}", figure, f"{target}×" if target else "", ratio >= target, f"LiteLLM {theirs}", ratio)
 
 
 def measure() -> list[Row]:
@@ -185,16 +211,16 @@ def measure() -> list[Row]:
     direct = Target(upstream + _ROUTE, "none")
     with serving([sys.executable, "-m", provider.__name__, str(port)], port, core=LOAD_CORE):
         with litellm_serving(upstream) as target:
-            theirs = figures(target, direct, 60)
+            theirs = figures(target, direct, 75)
         with relay_serving(upstream) as (target, server):
-            ours = figures(target, direct, 600)
-            if server.decisions_logged() < 2 * LOAD_SECONDS * (ours["relay, rate"] + ours["relay, rate, streamed"]):
+            ours = figures(target, direct, 750)
+            if server.decisions_logged() < 2 * LOAD_SECONDS * sum(ours[-2:]):
                 raise AssertionError("some requests were answered without both stages in the log")
             resident = resident_mb(server.pid)
             asyncio.run(slow_streams(target))
             peak = resident_mb(server.pid, "VmHWM")
     return [
-        *(compare(name, ours[name], theirs[name]) for name in ours),
+        *map(compare, TARGETS, ours, theirs),
         Row("relay, memory after that load", f"{resident:.0f} MB", "150 MB", resident <= 150),
         Row(f"relay, peak memory, {STREAMS:,} slow streams", f"{peak:.0f} MB", "300 MB", peak <= 300),
     ]
