@@ -97,6 +97,15 @@ def test_a_result_with_nothing_to_mask_keeps_its_bytes(options, scripted):
     assert f'{{"jsonrpc": "2.0",  "id": 1, {result}}}' in done.stdout.splitlines()
 
 
+def test_every_result_is_logged_by_the_time_the_proxy_ends(options, scripted):
+    with proxied(options, scripted.command, os.environ) as wire:
+        wire.shake_hands()
+        for number in range(12):
+            wire.call("echo", {"amount": number})
+    log = subprocess.run([*CALLWALL, "audit", "export", "--kind", "decision"], capture_output=True, check=True).stdout
+    assert [json.loads(line)["stage"] for line in log.splitlines()] == ["mcp", "result"] * 12
+
+
 def test_a_hold_that_outlasts_the_wait_is_released_by_repeating_the_call(options, scripted):
     def callwall(*words):
         return subprocess.run([*CALLWALL, *words], capture_output=True, text=True, check=True).stdout

@@ -87,7 +87,7 @@ class Evaluation:
         if call.stage in CONTENT_STAGES:
             from callwall.enforcement import provenance
 
-            self.learning = provenance.Learning(assessment, decision, policy.watcher.is_used)
+            self.learning = provenance.Learning(assessment, decision, policy.watcher)
             self.needs_ledger = bool(self.learning.lesson)
         elif self.questioning:
             self.needs_ledger = True

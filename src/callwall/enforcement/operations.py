@@ -1,5 +1,6 @@
 """Calls on their way into the log: evaluated outside the lock, then concluded, held and sealed under it."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -29,6 +30,8 @@ from callwall.store.log.redaction import Logged, loggable_name, loggable_text, l
 
 _NOTHING = Logged("", False, False)
 _NOTIFIED_ARGUMENTS = 1500
+_SHORT, _MOST_KEPT = 512, 256
+_kept: dict[bytes, Logged] = {}
 
 
 class DecideCall:
@@ -48,7 +51,7 @@ class DecideCall:
         if call.place and isinstance(links := call.place.resolve_links, KnownLinks) and links.missing:
             raise LinksNeeded(links.missing)
         context = evaluation.call.context
-        self._context = logged(context, store.digest_value) if context else _NOTHING
+        self._context = _logged_often(store, context) if context else _NOTHING
         self._shown: Any = self
         self._arguments = self._inputs = _NOTHING
         self._binding: tuple[Any, int, str] | None = None
@@ -66,6 +69,9 @@ class DecideCall:
     def apply(self, batch: Batch) -> Any:
         if batch.chain.epoch != self.caller.configuration.epoch:
             return Stale()
+        return self.conclude(batch)
+
+    def conclude(self, batch: Batch) -> Outcome:
         evaluation = self.evaluation
         if not evaluation.needs_ledger:
             return self._log(batch, evaluation.decision)
@@ -176,7 +182,7 @@ class DecideCall:
         if shown is not self._shown:
             digest, secret_free = self.store.digest_value, sent.secret_free and shown is sent.value
             self._shown, self._arguments = shown, logged(shown, digest, secret_free=secret_free)
-            self._inputs = logged(inputs, digest) if (inputs := self._inputs_read()) else _NOTHING
+            self._inputs = _logged_often(self.store, inputs) if (inputs := self._inputs_read()) else _NOTHING
 
     def event(self, decision: Decision) -> Event:
         self._prepare_event(decision)
@@ -231,6 +237,20 @@ class DecideCall:
             event.destination = loggable_text(call.destination)
             event.addresses = tuple(map(loggable_name, call.addresses[:64]))
         return event
+
+
+class PassedResult:
+    """The event of a result that has gone to the agent already. It stands, whatever has been configured since."""
+
+    def __init__(self, result: DecideCall) -> None:
+        self.caller, self.needs_sync, self.apply = result.caller, result.needs_sync, result.conclude
+
+    @staticmethod
+    def may_be(evaluation: Evaluation) -> bool:
+        """Only if nothing was found in it, and no verdict can rest on what it teaches its run."""
+        decision, learning = evaluation.decision, evaluation.learning
+        found = decision.fired or evaluation.assessment.findings or evaluation.call.findings
+        return bool(learning and not learning.is_read and decision.verdict == "allow" and not found)
 
 
 class DecideTogether:
@@ -294,13 +314,24 @@ class DecideTogether:
         return [stopped.get(call, waits) for call in self._calls]
 
 
+def _logged_often(store: Store, value: dict[str, Any]) -> Logged:
+    """For a context or inputs, which one caller repeats with each call."""
+    if len(data := write_json(value)) > _SHORT:  # what is longer may be cut, and so hold a digest of this store's
+        return logged(value, store.digest_value)
+    if (known := _kept.get(data)) is None:
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        known = _kept[data] = logged(value, store.digest_value)
+    return known
+
+
 def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
     """All that the log keeps of a prompt or a result."""
     call, details = evaluation.call, dict[str, Any]()
     if not evaluation.assessment.refusal:
         content = call.text if call.stage == "prompt" else call.result
         data = utf8(content) if isinstance(content, str) else write_json(content)
-        details = {"size": len(data), "digest": store.digest("content", data)}
+        details = {"size": len(data), "digest": store.digest("content", hashlib.sha256(data).digest())}
     if call.prompt_kind != "user":
         details["prompt_kind"] = call.prompt_kind
     if findings := evaluation.assessment.findings:

@@ -11,17 +11,20 @@ from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
 from callwall.engine.provenance.inquiry import Answers, asking_key
 from callwall.engine.provenance.record import USER, Lesson, Record, scope_of, teach
+from callwall.engine.provenance.watching import Watcher
 
 
 class Learning:
     """A prompt or a result. Its values are extracted at once, so outside the lock."""
 
-    def __init__(self, assessment: Assessment, decision: Decision, provenance: bool) -> None:
+    def __init__(self, assessment: Assessment, decision: Decision, watcher: Watcher) -> None:
         assert isinstance(assessment, ContentAssessment)
         self._call = call = assessment.call
         self.scope = scope_of(call)
-        self.lesson = assessment.lesson(decision, provenance=provenance)
-        ran = self.lesson and call.stage == "result" and not assessment.unread_arguments
+        values = call.stage == "prompt" or watcher.reads_values(call)
+        self.lesson = assessment.lesson(decision, provenance=watcher.is_used, values=values)
+        self.is_read = self.lesson is not None and (values or decision.masked)  # whether a verdict may rest on it
+        ran = self.lesson and values and call.stage == "result" and not assessment.unread_arguments
         self.approves = asking_key(call) if ran else None  # the question that its user must have said yes to
         self.was_untrusted: bool | None = None  # the run, before the request that this is a part of
         self.taints = False  # whether the run became untrusted here

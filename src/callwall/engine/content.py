@@ -13,7 +13,7 @@ from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Counted, History
 from callwall.engine.provenance.guard import mask_keys
-from callwall.engine.provenance.lessons import prompt_lesson, result_lesson
+from callwall.engine.provenance.lessons import prompt_lesson, result_flags, result_lesson
 from callwall.engine.provenance.record import Lesson, RunState, bounded, scope_of
 from callwall.engine.provenance.values import keys_in
 from callwall.guards.cascade import covers
@@ -21,6 +21,7 @@ from callwall.guards.finding import Finding
 from callwall.guards.injection import find_injection
 from callwall.policy.model import STRICTNESS, GuardSettings
 from callwall.readers.arguments import Arguments, RefusedArguments
+from callwall.readers.results import parts_of
 from callwall.readers.secrets import GROUPS, result_masker
 
 _MOST_MASKS = 1000
@@ -81,16 +82,22 @@ class ContentAssessment(Assessment, gc=False):
             return decision
         return replace(decision, result=masked, masked=True)
 
-    def lesson(self, decision: Decision, *, provenance: bool) -> Lesson | None:
-        """Only what the model is given counts. Without `provenance`, or without a run, only masks are noted."""
+    def lesson(self, decision: Decision, *, provenance: bool, values: bool) -> Lesson | None:
+        """Only what the model is given counts. Without `provenance`, or without a run, only masks are noted.
+
+        Without `values`, a result only sets its run's flags.
+        """
         call, lesson = self.call, None
         if provenance and scope_of(call)[1]:
             withheld = decision.verdict == "deny" and (call.can_rewrite or call.stage == "prompt")
             given = None if withheld or self.refusal else decision.result if decision.masked else content_of(call)
             if call.stage == "prompt":
                 return prompt_lesson(call, given or "", self.words)
-            lesson = result_lesson(call, given, Effects(self.tools[call.names], self.arguments), self.words)
-            lesson.written = bounded(keys_in(self.sent.value or self.sent.joined, words=self.words, loose=True))
+            if values:
+                lesson = result_lesson(call, given, Effects(self.tools[call.names], self.arguments), self.words)
+                lesson.written = bounded(keys_in(self.sent.value or self.sent.joined, words=self.words, loose=True))
+            else:
+                lesson = Lesson(flags=result_flags(*parts_of(given), self.tools[call.names]))
             if withheld:
                 lesson.flags = RunState()
             elif self.refusal:

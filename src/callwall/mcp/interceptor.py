@@ -133,7 +133,7 @@ class Interceptor:
                 judged.arguments = call.permit.masked_arguments or call.arguments
             # A mask would corrupt base64, and a large image is not to count toward the limit on text.
             binaries = swap_binaries(answer, repeat(""))
-            decision = (await self._firewall.decide_async(judged)).decision
+            decision = await self._firewall.decide_result(judged)
         except (Unavailable, ProtocolError, ValueError) as error:
             return withheld(response, f"[callwall withheld this result: the call has run, but {error}]", call)
         if not decision.goes_ahead:

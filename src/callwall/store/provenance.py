@@ -6,12 +6,13 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from callwall.engine.provenance.record import Fact, RunState, Scope
-from callwall.ids import DAY
+from callwall.ids import DAY, SECOND
 from callwall.store.db.database import Transaction, placeholders, storable
 from callwall.store.store import Store
 
 _KEYS_PER_STATEMENT = 512
 _ROWS_PER_STEP = 20_000
+_GRACE = 60 * SECOND  # a run is kept this much longer, so that a result that teaches nothing seldom needs a write
 
 
 class StoredRecord:
@@ -20,6 +21,7 @@ class StoredRecord:
     def __init__(self, store: Store, tx: Transaction, workspace: str, idle_days: int) -> None:
         self._store, self._tx, self._workspace, self._idle = store, tx, workspace, idle_days * DAY
         self._states: dict[Scope, RunState | None] = {}
+        self._expiries: dict[Scope, int] = {}
 
     def _run(self, scope: Scope) -> str:
         return self._store.digest("provenance", ascii((self._workspace, scope)).encode())
@@ -35,7 +37,8 @@ class StoredRecord:
 
     def state(self, scope: Scope) -> RunState | None:
         if scope not in self._states:
-            text = self._tx.value("SELECT state FROM provenance_runs WHERE run = ?", (self._run(scope),))
+            row = self._tx.one("SELECT state, expires_at FROM provenance_runs WHERE run = ?", (self._run(scope),))
+            text, self._expiries[scope] = row or ("", 0)
             self._states[scope] = msgspec.json.decode(text, type=RunState) if text else None
         return self._states[scope]
 
@@ -54,11 +57,13 @@ class StoredRecord:
         return found
 
     def save(self, scope: Scope, state: RunState, facts: Sequence[Fact], at: int) -> None:
-        run, self._states[scope] = self._run(scope), state
+        if not facts and state == self._states.get(scope) and 0 <= self._expiries[scope] - at - self._idle <= _GRACE:
+            return
+        run, self._states[scope], self._expiries[scope] = self._run(scope), state, at + self._idle + _GRACE
         self._tx.run(
             "INSERT INTO provenance_runs (run, state, expires_at) VALUES (?, ?, ?)"
             " ON CONFLICT (run) DO UPDATE SET state = excluded.state, expires_at = excluded.expires_at",
-            (run, msgspec.json.encode(state).decode(), at + self._idle),
+            (run, msgspec.json.encode(state).decode(), self._expiries[scope]),
         )
         digests = self._digests(run, [key for key, _ in facts])
         rows = [(run, digest, storable(source)) for digest, (_, source) in zip(digests, facts, strict=True)]

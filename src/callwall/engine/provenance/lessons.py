@@ -8,6 +8,7 @@ from typing import Any
 from callwall.effects.addresses import split_recipients
 from callwall.effects.guesses import is_address_field
 from callwall.effects.reading import Effects
+from callwall.effects.tools import Tool
 from callwall.engine.call import Call
 from callwall.engine.matchers.values import UNREADABLE, descend
 from callwall.engine.provenance.record import Lesson, RunState, bounded
@@ -45,13 +46,17 @@ def prompt_lesson(call: Call, text: str, words: bool) -> Lesson:
     return Lesson(seen=_seen([text]), flags=flags)
 
 
-def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Lesson:
-    description, name = effects.tool.description, call.full_name
-    data, texts = parts_of(result)
+def result_flags(data: list[Any], texts: list[str], tool: Tool) -> RunState:
     given = any(
         not isinstance(each, str) or each.strip() not in ("", "[]", "{}") for each in scalars([data, texts], True)
     )
-    flags = RunState(untrusted=given and description.returns != "trusted", private=bool(description.private))
+    return RunState(untrusted=given and tool.description.returns != "trusted", private=bool(tool.description.private))
+
+
+def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Lesson:
+    description, name = effects.tool.description, call.full_name
+    data, texts = parts_of(result)
+    flags = result_flags(data, texts, effects.tool)
     lesson = Lesson(sources=[f"tool:{each}" for each in {name, call.tool}], place=name, flags=flags)
     if description.returns == "trusted":
         lesson.vouched = _addresses_first(_readings(data, texts), words)

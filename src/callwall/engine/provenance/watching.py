@@ -51,8 +51,13 @@ class Watcher:
         described = (document.tools or {}).values()
         self.words = any(each.op == "from" for each in conditions)  # whether more than addresses are asked about
         self._trusts_more = self.words or any(each.returns == "trusted" or each.trusted for each in described)
-        self.is_used = self._settings.provenance.enabled or any(each.on_provenance for each in conditions)
+        self._rules_ask = any(each.on_provenance for each in conditions)
+        self.is_used = self._settings.provenance.enabled or self._rules_ask
         self._about = lru_cache(4096)(self._find_about)
+
+    def reads_values(self, call: Call) -> bool:
+        """False in the run of an MCP session that nobody named: no prompt reaches it, so the guard never acts there."""
+        return self._rules_ask or not call.run_made_up or bool(call.conversation)
 
     @cached_property
     def _guard(self) -> "ProvenanceGuard":
