@@ -2,10 +2,12 @@
 
 import os
 import re
+import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from callwall.errors import UserError
 from callwall.guards.self_protection import Installation
 from callwall.readers.activity import Reach
 from callwall.readers.place import SIZE, Place
@@ -16,6 +18,15 @@ _GIT_SECONDS = 5
 _NAMES_SECONDS = 5
 _MAX_WORKTREES = 256
 _DEEP_PATH = 256
+
+
+def refuse_on_windows(feature: str) -> None:
+    """For what needs POSIX locks, signals or process groups. Call it before anything is changed."""
+    if sys.platform == "win32":
+        raise UserError(
+            f"{feature} needs Linux or macOS. On Windows, run it in WSL or a container; "
+            "hooks and the library work here, and can use a server that runs elsewhere"
+        )
 
 
 def current_directory() -> str | None:

@@ -11,6 +11,7 @@ from callwall.cli.reporting import printable
 from callwall.demo.running import LOOPBACK, serve_beside, throwaway_home
 from callwall.demo.shop import approve, furnish
 from callwall.demo.tour import Tour
+from callwall.machine import refuse_on_windows
 from callwall.server.process import listen
 from callwall.store import open_store
 
@@ -25,6 +26,7 @@ def command(port: int, unattended: bool) -> None:
 
     It all runs on loopback, in a temporary directory that is removed at the end.
     """
+    refuse_on_windows("the demo")
     chance = Random(7)
 
     def script(stopping: Event) -> None:

@@ -10,6 +10,7 @@ import click
 from callwall.cli.mcp_clients import install, uninstall
 from callwall.cli.mcp_registry import accept, add, list_servers, remove, scan, withheld
 from callwall.errors import UserError
+from callwall.machine import refuse_on_windows
 
 if TYPE_CHECKING:
     from callwall.engine.call import Call
@@ -65,8 +66,7 @@ def proxy(
     server_command: tuple[str, ...],
 ) -> None:
     """Run a stdio server behind the policy (the default)."""
-    if os.name != "posix":
-        raise UserError("the stdio proxy needs Linux or macOS; use the gateway of `callwall serve`")
+    refuse_on_windows("the stdio proxy")
 
     import uvloop
 

@@ -11,6 +11,7 @@ import click
 from callwall.cli.administration import admin_of, print_table, workspace_option
 from callwall.cli.reporting import json_option, print_json, say
 from callwall.errors import UserError
+from callwall.machine import refuse_on_windows
 from callwall.plurals import counted
 
 
@@ -36,6 +37,8 @@ def add(
     if unset := [variable for variable in variables if variable not in os.environ]:
         raise UserError(f"--env takes the name of a variable that is set, and `{unset[0].partition('=')[0]}` is not")
     where = {"endpoint": target[0]} if len(target) == 1 and "://" in target[0] else {"command": list(target)}
+    if "command" in where:
+        refuse_on_windows("a stdio MCP server")
     environment = {variable: os.environ[variable] for variable in variables}
     auth = {"auth_mode": auth_mode, "auth_json": auth_file and auth_file.read()}
     actor = admin_of(workspace)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from threading import Thread
 from typing import IO, Any
 
+from callwall.machine import refuse_on_windows
 from callwall.mcp.protocol.framing import LineSplitter
 from callwall.mcp.server_log import pass_on
 
@@ -100,6 +101,7 @@ class ServerProcess:
     """A stdio server, whose standard error goes to `tell`, masked. Raises OSError if it cannot be started."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], tell: Callable[[str], object]) -> None:
+        refuse_on_windows("a stdio MCP server")
         pipe, null = subprocess.PIPE, subprocess.DEVNULL
         self._watchdog = subprocess.Popen(
             ["/bin/sh", "-c", _WATCHDOG], stdin=pipe, stdout=null, stderr=null, env={}, process_group=0
