@@ -91,6 +91,7 @@ def test_a_request_that_waits_outlasts_the_client_timeout(tmp_path):
         (["--port", "BUSY"], "already in use"),
         (["--port", "0", "--policy", "BAD"], "dney"),
         (["--port", "0", "--upstream", "openai"], "NAME=URL"),
+        (["--port", "0", "--allowed-host", "http://callwall:8484"], "no port"),
         (["--port", "0", "--tls-cert", "BAD"], "PEM"),
     ],
 )

@@ -10,6 +10,7 @@ import click
 
 from callwall.cli.reporting import printable
 from callwall.errors import UserError
+from callwall.machine import refuse_on_windows
 from callwall.server.options import ServerOptions
 from callwall.server.process import check_tls, listen, run_server
 
@@ -42,6 +43,7 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
 @click.option("--egress-port", type=_PORT, help="Also run the egress proxy, on this port.")
 @click.option("--egress-host", default="127.0.0.1", help="The proxy's address. It takes agent keys in clear.")
 @click.option("--public-url", envvar="CALLWALL_PUBLIC_URL", help="Where people reach the console, if not the above.")
+@click.option("--allowed-host", "allowed_hosts", multiple=True, metavar="NAME", help="Another name of this server.")
 @click.option("--tls-cert", "tls_certificate", type=_FILE, help="Serve HTTPS with this PEM certificate chain.")
 @click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
 @click.option("--trusted-proxy", "trusted_proxies", multiple=True, metavar="CIDR", help="Believe its X-Forwarded-*.")
@@ -56,6 +58,7 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
 @click.option("--otel", is_flag=True, help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT (the `otel` extra).")
 def command(**given: Any) -> None:
     """Run the decision API, model relay, MCP gateway and console."""
+    refuse_on_windows("the server")
     if given["tls_certificate"]:
         check_tls(given["tls_certificate"], given["tls_key"])
     elif given["tls_key"]:
@@ -90,7 +93,7 @@ def _prepare_store(options: ServerOptions) -> list[str]:
     from callwall.store import open_store
     from callwall.store.settings import record_server
 
-    Site(options.url)
+    Site(options.url, options.allowed_hosts)
     with closing(open_store()) as store:
         served = files.serve_file(store, PolicyFile(options.policy).load()).id if options.policy else None
         record_server(store, options.url, served)

@@ -36,7 +36,7 @@ class Node:
     def __init__(self, options: ServerOptions, pages: Sequence[Any], egress_listener: socket.socket | None) -> None:
         self.options, self._egress_listener = options, egress_listener
         self.service = DecisionService(open_store())
-        self.site = Site(options.url)
+        self.site = Site(options.url, options.allowed_hosts)
         self.metrics = Metrics()
         self.service.on_commit = self.metrics.count_events
         self.keys = AgentKeys(self.service)

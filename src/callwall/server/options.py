@@ -15,6 +15,7 @@ class ServerOptions(Struct, frozen=True, kw_only=True):
     egress_host: str = "127.0.0.1"
     egress_port: int | None = None
     public_url: str | None = None
+    allowed_hosts: tuple[str, ...] = ()
     tls_certificate: str | None = None
     tls_key: str | None = None
     trusted_proxies: tuple[str, ...] = ()

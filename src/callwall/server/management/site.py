@@ -1,6 +1,7 @@
 """The address under which people reach this server, and which requests are really meant for it."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
@@ -27,12 +28,13 @@ class OidcSettings(Struct, frozen=True):
 
 
 class Site:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, allowed_hosts: Sequence[str] = ()) -> None:
         self.url = url.rstrip("/")
         origin = _origin(self.url)
         if origin is None:
             raise UserError(f"the public URL must be like https://callwall.example.com, with no path; not `{url}`")
         self._origin = origin
+        self._names = {origin[1], "localhost", *map(_host_name, allowed_hosts)}
         self.secure = origin[0] == "https"
         self.oidc = _oidc_settings()
 
@@ -42,8 +44,8 @@ class Site:
         A page elsewhere can point a name of its own at this server, but not `localhost` or an IP address.
         """
         asked = _origin(f"{self._origin[0]}://{host or ''}")
-        if asked is None or not (asked[1] in (self._origin[1], "localhost") or _is_address(asked[1])):
-            return "this server does not answer to that Host; start it with --public-url to give it a name"
+        if asked is None or not (asked[1] in self._names or _is_address(asked[1])):
+            return "this server does not answer to that Host; name it with --public-url or --allowed-host"
         if origin is None or _origin(origin) == self._origin:
             return None
         same_host = origin.lower() in (f"{scheme}://{host}".lower() for scheme in _PORTS)
@@ -59,6 +61,13 @@ def _origin(url: str) -> Origin | None:
         if bare and parts.scheme in _PORTS and parts.hostname:
             return parts.scheme, parts.hostname.removesuffix("."), parts.port or _PORTS[parts.scheme]
     return None
+
+
+def _host_name(name: str) -> str:
+    origin = _origin(f"http://{name}")
+    if origin is None or ":" in name or "*" in name:
+        raise UserError(f"--allowed-host takes one name, such as callwall.internal, with no port; not `{name}`")
+    return origin[1]
 
 
 def _is_address(host: str) -> bool:
