@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from callwall.checkouts import other_worktrees
 from callwall.errors import UserError
 from callwall.guards.self_protection import Installation
 from callwall.readers.activity import Reach
@@ -16,7 +17,6 @@ from callwall.store.home import home_directory
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 _GIT_SECONDS = 5
 _NAMES_SECONDS = 5
-_MAX_WORKTREES = 256
 _DEEP_PATH = 256
 
 
@@ -65,41 +65,6 @@ def ask_disk(path: str) -> str:
         if os.path.isdir(os.path.dirname(file)):
             return str(os.path.getsize(file) if os.path.isfile(file) else 0)
     return path
-
-
-def other_worktrees(root: str) -> tuple[str, ...]:
-    """Each must point back, since an agent can write git's records inside its project and so name any directory."""
-    own = os.path.join(root, ".git")
-    common = os.path.realpath(own)
-    if record := _record_of(own):
-        common = os.path.dirname(os.path.dirname(record))
-    records = os.path.join(common, "worktrees")
-    if not os.path.isdir(records):
-        return ()
-    trees = [os.path.dirname(common)] * (record is not None and os.path.basename(common) == ".git")
-    with suppress(OSError):
-        for name in sorted(os.listdir(records))[:_MAX_WORKTREES]:
-            link = _pointer(os.path.join(records, name, "gitdir"))
-            if link and (back := _record_of(link)) == os.path.join(records, name) and back != record:
-                trees.append(os.path.dirname(link))
-    return tuple(trees)
-
-
-def _record_of(link: str) -> str | None:
-    """Where a linked worktree's `.git` file leads, if the record there names that file."""
-    record = _pointer(link)
-    if record is None or os.path.basename(os.path.dirname(record)) != "worktrees" or os.path.basename(link) != ".git":
-        return None
-    return record if _pointer(os.path.join(record, "gitdir")) == os.path.realpath(link) else None
-
-
-def _pointer(file: str) -> str | None:
-    with suppress(OSError, ValueError):
-        if os.path.isfile(file):
-            with open(file, "rb") as opened:
-                path = os.fsdecode(opened.read(4096)).strip().removeprefix("gitdir: ")
-            return os.path.realpath(os.path.join(os.path.dirname(file), path))
-    return None
 
 
 class LocalInstallation(Installation):

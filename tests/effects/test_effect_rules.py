@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import ValidationError, validate
 
+from callwall.checkouts import other_worktrees
 from callwall.effects.addresses import links_in, split_recipients
 from callwall.effects.catalog import entries
 from callwall.effects.tools import SHIPPED
@@ -14,7 +15,7 @@ from callwall.enforcement.dry_run import DryRun
 from callwall.engine.call import Call, read_call
 from callwall.engine.inputs import inputs_of, with_inputs
 from callwall.engine.policy import Policy
-from callwall.machine import local_place, other_worktrees
+from callwall.machine import local_place
 from callwall.policy.faults import PolicyError
 from callwall.policy.load.documents import load_document, parse_document, read_document, read_rule
 from callwall.policy.load.json_schema import policy_schema

@@ -4,9 +4,6 @@ import json
 
 import pytest
 
-from callwall.hooks.doctor import codex_hook_hash
-from callwall.hooks.installing import EVENTS, find_hook
-from callwall.settings_files import SettingsEdit
 from tests.support.coding_agents import CodingAgent
 from tests.support.model_wire import Use
 
@@ -35,11 +32,7 @@ def assert_held_to(agent, told):
 def test_codex_once_its_hooks_are_trusted(tmp_path):
     agent, said = start(tmp_path, "codex", "--user")
     assert "NOT judged" in said and "/hooks" in agent.doctor()["problems"][0]
-    hooks, config = (SettingsEdit.open(agent.home / ".codex" / name) for name in ("hooks.json", "config.toml"))
-    names = dict(zip(EVENTS["codex"], ("pre_tool_use", "post_tool_use", "user_prompt_submit"), strict=True))
-    hashes = {name: codex_hook_hash(find_hook(hooks, "codex", event), event) for event, name in names.items()}
-    config.settings["hooks"] = {"state": {f"{hooks.path}:{at}:0:0": {"trusted_hash": hashes[at]} for at in hashes}}
-    config.save()
+    agent.trust_codex_hooks()
     assert agent.doctor()["judged"]
 
     calls = [*({"cmd": command} for command in COMMANDS), {"cmd": "bash", "tty": True, "yield_time_ms": 250}]

@@ -12,6 +12,9 @@ import threading
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+from callwall.hooks.doctor import codex_hook_hash
+from callwall.hooks.installing import EVENTS, find_hook
+from callwall.settings_files import SettingsEdit
 from tests.support import model_wire
 from tests.support.claude_code import MADE_UP_KEY, ClaudeCode, enter_namespace
 from tests.support.loopback import QuietHandler
@@ -61,6 +64,7 @@ class CodingAgent(ClaudeCode):
     def __init__(self, directory, name):
         super().__init__(directory)
         self.name, self.root = name, self.directory / "root"
+        self.wrapper = []  # the words before the agent's own
         if name != "claude-code":
             self.binary = program(name, ROOT / ".tools" / "npm" / "node_modules" / ".bin")
             self.env["PATH"] = f"{Path(program('node')).parent}:{self.env['PATH']}"
@@ -70,6 +74,13 @@ class CodingAgent(ClaudeCode):
     def write(self, path, text):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
+
+    def trust_codex_hooks(self):
+        hooks, config = (SettingsEdit.open(self.home / ".codex" / name) for name in ("hooks.json", "config.toml"))
+        names = dict(zip(EVENTS["codex"], ("pre_tool_use", "post_tool_use", "user_prompt_submit"), strict=True))
+        hashes = {name: codex_hook_hash(find_hook(hooks, "codex", event), event) for event, name in names.items()}
+        config.settings["hooks"] = {"state": {f"{hooks.path}:{at}:0:0": {"trusted_hash": hashes[at]} for at in hashes}}
+        config.save()
 
     def doctor(self):
         command = [sys.executable, "-m", "callwall", "doctor", self.name, "--json", "--root", self.root]
@@ -118,7 +129,7 @@ def inside():
 
     threading.Thread(target=ThreadingHTTPServer(("127.0.0.1", 8080), Provider).serve_forever, daemon=True).start()
     done = subprocess.run(
-        [session.binary, *words.split(), *more_words],
+        [*session.wrapper, session.binary, *words.split(), *more_words],
         env={**session.env, **variables},
         cwd=session.project,
         stdin=subprocess.DEVNULL,

@@ -24,7 +24,7 @@ SECTIONS = {
         "hook": "Judge a coding agent's tool calls, through its hooks.",
         "doctor": "Say whether each coding agent's calls are judged.",
         "mcp": "Put MCP servers behind the policy.",
-        "run": "Run a program behind a private egress proxy.",
+        "run": "Run a program behind a private egress proxy, or in a sandbox.",
         "demo": "Take a tour: scripted agents, a held refund and the console.",
     },
     "Laptops": {

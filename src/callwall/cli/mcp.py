@@ -70,7 +70,8 @@ def proxy(
 
     import uvloop
 
-    from callwall.cli.run import opened_firewall, warn
+    from callwall.cli.firewalls import opened_firewall
+    from callwall.cli.reporting import warn
     from callwall.mcp.catalog import Catalog
     from callwall.mcp.interceptor import Interceptor
     from callwall.mcp.records import proxy_records

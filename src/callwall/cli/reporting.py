@@ -44,6 +44,12 @@ def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     click.secho(printable(text), err=err, **style)
 
 
+def warn(text: str) -> None:
+    """Another program may have made the terminal raw, where a new line does not go back to the margin."""
+    for line in text.splitlines():
+        click.echo(f"callwall: {printable(line)}" + "\r" * sys.stderr.isatty(), err=True)
+
+
 def tell(as_json: bool, fields: Any, text: str) -> None:
     if as_json:
         print_json(fields)

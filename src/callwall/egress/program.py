@@ -13,7 +13,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from callwall.egress.messages import Refusal
-from callwall.egress.proxy import EgressProxy
+from callwall.egress.proxy import Connector, EgressProxy, connect_to_any
 from callwall.enforcement.client import Client
 from callwall.errors import UserError
 
@@ -32,6 +32,7 @@ class ProxyOptions(Struct, frozen=True, kw_only=True):
     run_id: str | None = None
     agent: str | None = None
     on_refusal: Callable[[Refusal], None] | None = None
+    connect: Connector = connect_to_any
 
 
 class Surroundings(Struct, frozen=True):
@@ -49,7 +50,9 @@ async def private_proxy(
     async def authenticate(given: str) -> Client | None:
         return firewall if secrets.compare_digest(given.encode(), password.encode()) else None
 
-    proxy = EgressProxy(authenticate, run_id=options.run_id, agent=options.agent, on_refusal=options.on_refusal)
+    proxy = EgressProxy(
+        authenticate, options.connect, run_id=options.run_id, agent=options.agent, on_refusal=options.on_refusal
+    )
     await proxy.start(listener)
     try:
         yield Surroundings(proxy_environment(os.environ, f"http://callwall:{password}@127.0.0.1:{port or proxy.port}"))

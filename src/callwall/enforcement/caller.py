@@ -14,6 +14,7 @@ from callwall.guards.finding import Finding, fault
 from callwall.policy.globs import Globs
 from callwall.policy.model import Document
 from callwall.readers.json_text import read_json
+from callwall.readers.place import KnownLinks
 from callwall.store.db.database import Transaction
 from callwall.store.settings import Settings, read_settings
 from callwall.store.tables import POLICIES, POLICY_VERSIONS, SKILLS, SUSPENSIONS
@@ -65,7 +66,7 @@ class CallerContext(Struct, frozen=True):
         stated, configuration = call.agent, self.configuration
         agent = (stated or self.agent) if self.installation else self.agent
         call = replace(call, at=at, key=self.key_id, agent=agent, claimed_agent=None if agent else stated)
-        if call.place:
+        if call.place and not isinstance(call.place.resolve_links, KnownLinks):  # else its disk is not this one
             call.installation = self.installation
         if self.live.fault:
             call.findings = (fault(self.live.fault, cause="configuration"), *call.findings)

@@ -11,6 +11,8 @@ import marshal
 import os
 import sys
 
+from callwall.inside import HOOKS_HOME, in_sandbox
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
@@ -55,6 +57,7 @@ def _connect(words: list[str]) -> _socket.socket | None:
         return None
     try:
         home, name = os.path.abspath(os.path.expanduser(words[words.index("--home") + 1])), _resident_name()
+        home = HOOKS_HOME if in_sandbox() else home
         directory = os.getcwd()
         os.chdir(home)  # a socket's path may be only about 100 bytes long
     except OSError:

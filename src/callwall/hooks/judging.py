@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 
 from msgspec.structs import replace
 
+from callwall.checkouts import project_around
 from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.enforcement.client.choice import local_client
@@ -19,6 +20,7 @@ from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, read_sessio
 from callwall.hooks.content import Content, read_content
 from callwall.hooks.repeats import Receipt, receipt_for
 from callwall.hooks.usage import HookOptions
+from callwall.inside import in_sandbox
 from callwall.machine import RealPaths, local_place
 from callwall.policy.model import CONTENT_STAGES, Document
 from callwall.readers.json_text import read_json
@@ -100,11 +102,15 @@ def log_failure(payload: Json, usage: HookOptions, caller: str, reason: str, rea
 
 
 def _client(usage: HookOptions, caller: str) -> Client:
+    # A relative path is the project's: the hook itself runs wherever the agent has moved to.
+    path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy or "")
+    if in_sandbox():
+        from callwall.enforcement.client.sandboxed import SandboxedClient, own_policy
+
+        return SandboxedClient(own_policy(path) if usage.policy else None, caller)
     if not usage.server:
         from callwall.enforcement.client.policy_cache import compiled, load_cached
 
-        # A relative path is the project's: the hook itself runs wherever the agent has moved to.
-        path = os.path.join(os.environ.get(AGENTS[caller].project_variable, ""), usage.policy or "")
         return local_client(compiled(load_cached(path)) if usage.policy else None, caller)
     from callwall.enforcement.client.remote import RemoteClient
 
@@ -160,12 +166,7 @@ def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
     subject = os.path.normpath(os.path.join(start, str(arguments.get("file_path") or "")))
     if roots:
         return next((root for root in roots if f"{subject}{os.sep}".startswith(os.path.join(root, ""))), roots[0])
-    directory, home = os.path.normpath(start), os.path.expanduser("~")
-    while directory != home and directory != os.path.dirname(directory):
-        if os.path.exists(os.path.join(directory, ".git")):
-            return directory
-        directory = os.path.dirname(directory)
-    return start
+    return project_around(start)
 
 
 def answer_call(client: Client, call: Call, wait: float, receipt: Receipt | None = None) -> Answer:

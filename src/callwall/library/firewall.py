@@ -14,6 +14,7 @@ from callwall.engine.decision import Decision
 from callwall.engine.policy import Policy
 from callwall.guards.finding import fault
 from callwall.ids import new_id
+from callwall.inside import in_sandbox
 from callwall.library.errors import ApprovalPending, Blocked
 from callwall.library.python_values import as_json
 from callwall.library.results import ResultJudge
@@ -46,11 +47,12 @@ class Firewall:
     client: Client
 
     def __init__(self, policy: Policy | str | os.PathLike[str], agent: str | None = None, *, wait: float = 300) -> None:
+        from callwall.enforcement.client.choice import local_client
         from callwall.enforcement.client.embedded import EmbeddedClient
 
         if not isinstance(policy, Policy):
             policy = Policy.from_dict(policy) if isinstance(policy, dict | list) else Policy.load(policy)
-        self._set_up(EmbeddedClient(policy, agent), agent, wait)
+        self._set_up((local_client if in_sandbox() else EmbeddedClient)(policy, agent), agent, wait)
 
     @classmethod
     def remote(cls, url: str, key: str, agent: str | None = None, *, wait: float = 300) -> Self:

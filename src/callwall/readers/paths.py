@@ -89,13 +89,17 @@ class PlacedList:
         self._doubtful = Entries()  # where entries under an unknown home directory may lie
         self._unplaced = False
         excepted = (entry.removeprefix(_EXCEPT) for entry in entries if entry.startswith(_EXCEPT))
-        self._excepted = [name.casefold() if self._folds else name for name in excepted]
+        self.excepted = [name.casefold() if self._folds else name for name in excepted]
         for entry in self._entries:
             self._place(entry, self._root)
         for worktree in filter(None, map(self._directory, place.worktrees)):
             for entry in self._entries:
                 if not f"{entry}/".startswith(("/", "**/", "~", "$")):
                     self._place(entry, worktree)
+
+    @property
+    def entries(self) -> list[PathEntry]:
+        return self._certain.all
 
     def facts(self, word: str, *, follows_link: bool = True) -> list[bool | None]:
         """For a word with the shell reader's marks. A directory that is swept adds a fact if an entry lies in it."""
@@ -154,10 +158,10 @@ class PlacedList:
         segments, anchored = _segments(path.casefold() if self._folds else path)
         covered = self._certain.cover(segments, anchored=anchored)
         fact = True if covered else self._possible_fact(segments, anchored, swept)
-        if fact is False or not self._excepted or (swept and not covered):
+        if fact is False or not self.excepted or (swept and not covered):
             return fact
         name = "".join(segments[: len(segments) - swept][-1:])
-        excepted = _any(name_fact(glob, name) for glob in self._excepted)
+        excepted = _any(name_fact(glob, name) for glob in self.excepted)
         return False if excepted else None if excepted is None and self._strict else fact
 
     def _possible_fact(self, segments: Segments, anchored: bool, swept: bool) -> bool | None:

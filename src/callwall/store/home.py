@@ -8,6 +8,10 @@ from contextlib import suppress
 def home_directory() -> str:
     if directory := os.environ.get("CALLWALL_HOME"):
         return os.path.abspath(os.path.expanduser(directory))
+    return default_home()
+
+
+def default_home() -> str:
     from platformdirs import user_data_dir
 
     return user_data_dir("callwall", appauthor=False)

@@ -23,6 +23,7 @@ from callwall.ids import DEFAULT_WORKSPACE
 from callwall.machine import LocalInstallation
 from callwall.policy.globs import Globs
 from callwall.policy.model import Document
+from callwall.readers.place import KnownLinks
 from callwall.store import Store
 from callwall.store.db.database import StoreError
 from callwall.store.settings import Settings
@@ -100,7 +101,8 @@ class DeviceClient(EmbeddedClient):
         return await super().current_epoch()
 
     def _project_at(self, call: Call) -> Policy | None:
-        root = call.place and (call.place.root or call.place.cwd)
+        is_here = call.place and not isinstance(call.place.resolve_links, KnownLinks)
+        root = call.place and is_here and (call.place.root or call.place.cwd)
         if not (root and os.path.lexists(path := os.path.join(root, PROJECT_POLICY))):
             return None
         document, found = load_cached(path), self._found

@@ -1,0 +1,66 @@
+"""All that planning asks of the disk. Nothing here follows a link, but `real`."""
+
+import os
+import stat
+from collections.abc import Callable, Collection, Iterator
+from typing import Literal
+
+Shape = Literal["directory", "file", "link", "other", "absent", "unreachable"]
+
+
+class Disk:
+    def __init__(self) -> None:
+        self._real: dict[str, str] = {}
+
+    def real(self, path: str) -> str:
+        return self._real.get(path) or self._real.setdefault(path, os.path.realpath(path))
+
+    def shape(self, path: str) -> Shape:
+        try:
+            mode = os.lstat(path).st_mode
+        except PermissionError:
+            return "unreachable"
+        except OSError:
+            return "absent"
+        return (
+            "directory"
+            if stat.S_ISDIR(mode)
+            else "file"
+            if stat.S_ISREG(mode)
+            else "link"
+            if stat.S_ISLNK(mode)
+            else "other"
+        )
+
+    def has_other_names(self, file: str) -> bool:
+        return os.lstat(file).st_nlink > 1
+
+    def listing(self, directory: str) -> tuple[list[str], list[str]] | None:
+        """All its names, and those of directories. None if it cannot be listed."""
+        try:
+            with os.scandir(directory) as opened:
+                entries = list(opened)
+            return [each.name for each in entries], [
+                each.name for each in entries if each.is_dir(follow_symlinks=False)
+            ]
+        except (FileNotFoundError, NotADirectoryError):
+            return [], []
+        except OSError:
+            return None
+
+    def walk(
+        self, top: str, select: Callable[[list[str]], list[str]], skipped: Collection[str], depth: int
+    ) -> Iterator[tuple[str, bool]]:
+        """The selected names as paths, with True; and with False, each directory that cannot be listed."""
+        pending = [(top, depth)]
+        while pending:
+            directory, left = pending.pop()
+            if (listing := self.listing(directory)) is None:
+                yield directory, False
+                continue
+            prefix = directory.rstrip("/") + "/"
+            for name in select(listing[0]):
+                yield prefix + name, True
+            if left != 1:
+                below = (prefix + name for name in listing[1] if name != ".git")
+                pending += [(path, left - 1) for path in below if path not in skipped]

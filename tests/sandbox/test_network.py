@@ -1,0 +1,99 @@
+"""The ways in and out. Every server and socket is the test's own, on loopback."""
+
+import socket
+import sys
+import threading
+import urllib.request
+from contextlib import ExitStack
+from http.server import ThreadingHTTPServer
+
+import pytest
+
+from callwall.sandbox import init
+from tests.support.loopback import QuietHandler
+from tests.support.sandbox import CALLWALL, OLD_KERNEL
+from tests.support.server import free_port
+
+PYTHON = f"{sys.executable} -S -c"
+OWN_SOCKET = (
+    f"{PYTHON} \"from socket import *; s = socket(1); s.bind('/tmp/own'); s.listen(); socket(1).connect('/tmp/own')\""
+)
+
+
+class Hello(QuietHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(b"hello")
+
+
+@pytest.fixture
+def host_port():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hello) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def connecting(path):
+    return f"{PYTHON} \"import socket; socket.socket(1).connect('{path}')\""
+
+
+def listening(stack, path):
+    listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+    listener.bind(str(path))
+    listener.listen()
+
+
+def test_the_only_network_is_the_proxy(box, host_port):
+    url = f"http://127.0.0.1:{host_port}/"
+    direct, proxied = f"curl -f --noproxy '*' {url}", f"curl -f {url} | grep hello"
+    stopped = [
+        direct,
+        "grep -v -e lo: -e '|' /proc/net/dev",
+        f"{PYTHON} 'import socket; socket.socket(socket.AF_VSOCK)'",
+    ]
+    policy = box.policy({"extends": "coding", "guards": {"ssrf": {"allow": [f"127.0.0.1:{host_port}"]}}})
+    assert box.succeeding([*stopped, proxied], *policy) == [proxied]
+    assert [(event["stage"], event["verdict"]) for event in box.events()] == [("egress", "audit")]
+
+
+def test_allowing_localhost_does_not_open_every_service_of_the_host(box, host_port):
+    done = box.run(f"curl -sf --noproxy '' http://127.0.0.1:{host_port}/")
+    assert done.stdout == "" and f"--host-port {host_port}" in done.stderr
+
+
+def test_fault_7_ports_are_bridged_both_ways_and_a_server_inside_is_reached_inside(box, host_port):
+    box.write({"page": "inside\n"})
+    port = free_port()
+    script = (
+        f"curl -s http://localhost:{host_port}/; echo; {sys.executable} -m http.server -b 127.0.0.1 {port} >/dev/null &"
+        f" until curl -sf http://localhost:{port}/page; do sleep 0.1; done; read a"
+    )
+    with box.start(script, "--host-port", host_port, "--publish", port) as running:
+        assert [running.stdout.readline() for _ in range(2)] == ["hello\n", "inside\n"]
+        fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+        assert fetch(f"http://127.0.0.1:{port}/page").read() == b"inside\n"
+
+
+@pytest.mark.parametrize("kernel", ["new", "old", "old, with sockets"])
+def test_fault_6_the_hosts_sockets_are_out_of_reach_wherever_they_lie(box, kernel, monkeypatch):
+    if kernel == "new" and init.landlock_version() < init.LANDLOCK_SOCKETS:
+        pytest.skip("this kernel's Landlock is older")
+    paths = [box.home / "docker.sock", box.project / "bus", box.directory / "agent"]
+    abstract, allowed = f"\\0callwall-test-{free_port()}", box.directory / "allowed"
+    with ExitStack() as stack:
+        for path in (*paths, allowed, abstract.replace("\\0", "\0")):
+            listening(stack, path)
+        stopped = [*map(connecting, (*paths, abstract))]
+        working = [f"{PYTHON} 'import socket; socket.socketpair()'"]
+        if kernel != "old, with sockets":  # a socket that the kernel does not list by its path
+            monkeypatch.chdir(box.home)
+            listening(stack, "unlisted")
+            stopped.append(connecting(box.home / "unlisted"))
+        if kernel == "old":
+            stopped += [OWN_SOCKET, f"{PYTHON} 'import socket; socket.socketpair(1, socket.SOCK_DGRAM)'"]
+        else:
+            working += [OWN_SOCKET, connecting(allowed)]
+        options, callwall = ["--socket", allowed] * (kernel != "old"), CALLWALL if kernel == "new" else OLD_KERNEL
+        assert box.succeeding(stopped + working, *options, callwall=callwall) == working
