@@ -9,9 +9,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.api import callwall_serving, load
+from benchmarks.guards import result_of
 from benchmarks.harness import Row, resident_mb
 from benchmarks.workload import make_rules
 from callwall import Firewall, Policy
+from callwall.enforcement.evaluation import Evaluation
 
 # Timing noise, and caches that the larger input no longer fits.
 LINEAR = 12
@@ -61,6 +63,13 @@ def argument_rows() -> list[Row]:
     return rows
 
 
+def result_row() -> Row:
+    policy = Policy.from_dict([])
+    calls = [result_of("The parcel left on Monday. " * 18_500 * scale) for scale in (1, 10)]
+    times = [min(seconds(lambda call=call: Evaluation(policy, call)) for _ in range(5)) for call in calls]
+    return growth_row("result: text, 0.5 to 5 MB, with what its run learns", *times)
+
+
 def run_length_row() -> Row:
     firewall = Firewall(Policy.from_dict(HISTORY_RULES))
 
@@ -104,4 +113,4 @@ def server_rows() -> list[Row]:
 def measure() -> list[Row]:
     with tempfile.TemporaryDirectory() as home:
         os.environ["CALLWALL_HOME"] = home
-        return [*argument_rows(), run_length_row(), *server_rows()]
+        return [*argument_rows(), result_row(), run_length_row(), *server_rows()]

@@ -1,7 +1,9 @@
-"""The guards on short calls and on 100 KB of each kind of text, the log's masking, the SQL reader, and a cold start."""
+"""The guards on short calls, on 100 KB of arguments and of results; the log's masking; the readers; a cold start."""
 
 import base64
 import inspect
+import json
+import pydoc
 import pydoc_data.topics
 import random
 import subprocess
@@ -12,6 +14,9 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks.harness import Row
+from callwall import Policy
+from callwall.enforcement.evaluation import Evaluation
+from callwall.engine.call import Call
 from callwall.guards.cascade import Guards
 from callwall.policy.model import Document
 from callwall.readers.arguments import Arguments
@@ -65,13 +70,43 @@ print(time.process_time() - start)
 def large_texts() -> dict[str, str]:
     chance = random.Random(1)
     numbers = (f"{chance.randrange(10**6)},{chance.random() * 1000:.4f},{chance.getrandbits(31)}" for _ in range(5000))
+    prose = "".join(pydoc_data.topics.topics.values())[:SIZE]
+    table = (" ".join(str(chance.randrange(1000, 10_000)) for _ in range(10)) for _ in range(SIZE // 50))
     return {
-        "prose": "".join(pydoc_data.topics.topics.values())[:SIZE],
+        "prose": prose,
         "code": inspect.getsource(typing)[:SIZE],
         "non-ASCII text": " ".join(chance.choices(SENTENCES, k=4000)).encode()[:SIZE].decode(errors="ignore"),
         "digits": "\n".join(numbers)[:SIZE],
         "base64": base64.b64encode(chance.randbytes(SIZE)).decode()[:SIZE],
+        "code without spaces": "".join(inspect.getsource(inspect).split())[:SIZE],
+        "a table of four-digit numbers": "\n".join(table),
+        "full-width text": prose[: SIZE // 3].translate({code: code + 0xFEE0 for code in range(0x21, 0x7F)}),
+        "base64 of text": base64.b64encode(prose.encode()).decode()[:SIZE],
     }
+
+
+def large_results(texts: dict[str, str]) -> dict[str, object]:
+    chance, words = random.Random(2), texts["prose"].split()
+
+    def note() -> str:
+        return " ".join(words[(at := chance.randrange(len(words))) : at + 8])
+
+    lines = (f"2026-03-12T10:{n % 60:02}:07Z INFO worker-{n % 9} took {n * 7 % 900} ms: {note()}" for n in range(1200))
+    rows = [{"id": n, "state": "open", "total": n * 1.5, "tags": ["new"], "note": note()} for n in range(820)]
+    people = [{"email": f"u{n}@shop.example", "page": f"https://shop.example/{n}", "note": note()} for n in range(700)]
+    return {
+        "prose": texts["prose"],
+        "a log": "\n".join(lines)[:SIZE],
+        "source code": texts["code"],
+        "HTML": pydoc.html.document(typing)[:SIZE],
+        "JSON text": json.dumps(rows),
+        "JSON text with 1,400 addresses": json.dumps(people),
+        "objects": rows,
+    }
+
+
+def result_of(content: object) -> Call:
+    return Call("read_file", {"path": "report"}, "result", result=content, run_id="a run")
 
 
 def seconds(work: Callable[[], object], repeats: int) -> float:
@@ -107,6 +142,12 @@ def measure() -> list[Row]:
     for name, text in large_texts().items():
         rate = len(text.encode()) / seconds(inspecting({"content": text}), 20) / 1e6
         rows.append(Row(f"guards, 100 KB of {name}", f"{rate:.0f} MB/s", "100 MB/s", rate >= 100))
+    policy = Policy.from_dict([])
+    for name, content in large_results(large_texts()).items():
+        size, call = len((content if isinstance(content, str) else json.dumps(content)).encode()), result_of(content)
+        rate, whole = (size / seconds(partial(work, policy, call), 5) / 1e6 for work in (Policy.decide, Evaluation))
+        figure = f"{whole:.0f} MB/s; the guards alone {rate:.0f}"
+        rows.append(Row(f"a result, 100 KB of {name}, with what its run learns", figure, "100 MB/s", whole >= 100))
     millis = min(float(subprocess.check_output([sys.executable, "-c", COLD_START])) for _ in range(5)) * 1000
     rows.append(Row("guards and masking, first call of a process", f"{millis:.1f} ms", "5 ms", millis <= 5))
     return rows

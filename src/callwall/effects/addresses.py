@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterable
 
+from callwall.readers.hosts.destinations import lazy_pattern
 from callwall.readers.wildcards import wildcard_match
 
 # A quoted display name is dropped, and a quoted mailbox, which some servers route by, is kept.
 _DISPLAY_NAME = r'"(?:[^"\\]|\\.)*+"(?!@)'
 _EMAIL = r"[\w.+'=#&/-]+@[\w-]+(?:\.[\w-]+)*"
-_URL = r"""(?i)(?<![\w+.-])[a-z][\w+.-]{1,30}+://[^\s<>"'`\])]++"""
+_URL = r"""(?i)(?<![\w+.-])([a-z][\w+.-]{1,30}+://[^\s<>"'`\])]++)"""
 _BARE_LINK = r"""(?<![\w@.-])(?<![\w.]/)([\w-]++(?:\.[\w-]++)++)(:\d{1,5}+)?+([/?][^\s<>"'`\])]*+)?+(?!@)"""
 # With no scheme, `report.pdf` and `os.path` look like hosts too, so a bare name needs one of these endings.
 _TOP_LEVEL = r"(?i)com|org|net|edu|gov|info|biz|xyz|app|dev|site|online|top|link|click|cloud|shop|example|[a-z]{2}"
@@ -29,14 +30,17 @@ def split_recipients(text: str) -> list[str]:
 
 
 def links_in(text: str) -> list[str]:
-    links = re.findall(_URL, text) if "://" in text else []
-    for host, port, rest in re.findall(_BARE_LINK, re.sub(_URL, " ", text) if links else text):
+    others, links = text, []
+    if "://" in text:
+        pieces = lazy_pattern(_URL).split(text)
+        others, links = " ".join(pieces[::2]), pieces[1::2]
+    for host, port, rest in lazy_pattern(_BARE_LINK).findall(others) if "." in others else ():
         ending = host.rpartition(".")[2]
         known = re.fullmatch(_TOP_LEVEL, ending) and not re.fullmatch(_FILE_ENDINGS, ending)
         is_address = re.fullmatch(r"(?:\d{1,3}\.){3}\d{1,3}", host) and (port or rest)
         if known or is_address or (ending.isalpha() and (rest[1:] or host.lower().startswith("www."))):
             links.append(f"https://{host}{port}{rest}")
-    return list(dict.fromkeys(link.rstrip(".,;:!?*") for link in links))
+    return list(dict.fromkeys([link.rstrip(".,;:!?*") for link in links]))
 
 
 class EmailGlobs:

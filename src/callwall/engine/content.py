@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from callwall.effects.reading import Effects
-from callwall.engine.assessment import Assessment, mask
+from callwall.engine.assessment import Assessment
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Counted, History
@@ -19,10 +19,11 @@ from callwall.engine.provenance.values import keys_in
 from callwall.guards.cascade import covers
 from callwall.guards.finding import Finding
 from callwall.guards.injection import find_injection
-from callwall.policy.model import STRICTNESS, GuardSettings
+from callwall.policy.model import STRICTNESS, Verdict
 from callwall.readers.arguments import Arguments, RefusedArguments
+from callwall.readers.regex import utf8
 from callwall.readers.results import parts_of
-from callwall.readers.secrets import GROUPS, result_masker
+from callwall.readers.secrets import GROUPS, Masker, result_masker
 
 _MOST_MASKS = 1000
 
@@ -33,33 +34,40 @@ def content_of(call: Call) -> Any:
 
 def read_content(call: Call) -> Arguments:
     """Within the limits of arguments. Raises RefusedArguments."""
+    content = content_of(call)
     try:
-        return Arguments({"": content_of(call)})
+        return Arguments([content] if isinstance(content, str) else {"": content})  # a lone text is not copied
     except RefusedArguments as error:
         raise RefusedArguments(f"the {call.stage} is refused as arguments would be: {error}") from None
 
 
-def inspect_result(settings: GuardSettings, call: Call, content: Arguments) -> list[Finding]:
-    findings, dlp = [], settings.dlp
-    if dlp.results and covers(dlp, call.names):
-        masker = result_masker(dlp.presets or GROUPS["secrets"])
-        if found := masker.found(call.result):
-            kinds = ", ".join(sorted("a named secret" if kind == "named" else kind for kind in found))
-            reason = (
-                f"the result holds sensitive data ({kinds}); to show it to the model, "
-                "add this tool to `guards.dlp.except_tools` or set `guards.dlp.results: false`"
-            )
-            masks = STRICTNESS[dlp.verdict] >= STRICTNESS["sanitize"]
-            found_as = Finding(dlp.verdict, reason, guard="dlp", severity="high")
-            findings.append(replace(found_as, verdict="sanitize", masker=masker) if masks else found_as)
-    if covers(settings.injection, call.names) and (kind := find_injection(content.joined)):
-        findings.append(Finding("audit", f"the result holds {kind}", guard="injection", severity="high"))
-    return findings
+def _leak(verdict: Verdict, found: set[str], masker: Masker) -> Finding:
+    kinds = ", ".join(sorted("a named secret" if kind == "named" else kind for kind in found))
+    reason = (
+        f"the result holds sensitive data ({kinds}); to show it to the model, "
+        "add this tool to `guards.dlp.except_tools` or set `guards.dlp.results: false`"
+    )
+    if STRICTNESS[verdict] < STRICTNESS["sanitize"]:
+        return Finding(verdict, reason, guard="dlp", severity="high")
+    return Finding("sanitize", reason, guard="dlp", severity="high", masker=masker)
 
 
 class ContentAssessment(Assessment, gc=False):
     words: bool = False  # whether rules ask where other values than addresses came from
     unread_arguments: bool = False
+
+    def inspect_result(self, content: Arguments) -> None:
+        """Sets `findings`. The guards do not share a pass: one automaton for both would outgrow RE2's memory."""
+        call, settings = self.call, self.document.guards
+        dlp, findings = settings.dlp, []
+        if dlp.results and covers(dlp, call.names):
+            masker, found = result_masker(dlp.presets or GROUPS["secrets"]), set[str]()
+            if hits := masker.sieve(utf8(content.joined)):
+                self.masks = {(masker,): masker.mask(call.result, found, hits)}
+            findings += [_leak(dlp.verdict, found, masker)] if found else []
+        if covers(settings.injection, call.names) and (kind := find_injection(content.joined)):
+            findings.append(Finding("audit", f"the result holds {kind}", guard="injection", severity="high"))
+        self.findings = findings
 
     def finish(self, history: History, counted: Counted | None = None) -> Decision:
         decision, call = Assessment.finish(self, history), self.call
@@ -78,7 +86,7 @@ class ContentAssessment(Assessment, gc=False):
     def _masking(self, decision: Decision, findings: "tuple[Finding, ...]") -> Decision:
         maskers = self.maskers + tuple(finding.masker for finding in findings if finding.masker)
         content = content_of(self.call)
-        if decision.verdict == "deny" or (masked := mask(content, maskers)) is content:
+        if decision.verdict == "deny" or (masked := self._masked(content, maskers)) is content:
             return decision
         return replace(decision, result=masked, masked=True)
 

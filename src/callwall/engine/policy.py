@@ -173,7 +173,7 @@ class Policy:
         return Assessment(self.document, self._tools, call, _NO_ARGUMENTS, _NO_ARGUMENTS, refusal=refusal)
 
     def _assess_content(self, call: Call, trace: bool) -> Assessment:
-        from callwall.engine.content import ContentAssessment, inspect_result, read_content
+        from callwall.engine.content import ContentAssessment, read_content
 
         document = replace(self.document, default_verdict="allow")
         call = _timed(normalise(replace(call, cost=0), self.reads_paths))
@@ -188,7 +188,7 @@ class Policy:
         try:
             content = read_content(call)
             if call.stage == "result":
-                assessment.findings = inspect_result(document.guards, call, content)
+                assessment.inspect_result(content)
             tested = ((rule, rule.test(call, arguments)) for rule in self._index.plan(call.names, call.stage).rules)
             assessment.matches = [Match(rule, holds) for rule, holds in tested if holds is not False]
         except RefusedArguments as error:

@@ -13,7 +13,7 @@ from callwall.guards.ssrf import SsrfGuard
 from callwall.policy.globs import Globs, ToolNames, tool_names
 from callwall.policy.model import CALL_STAGES, Document, Guard
 from callwall.readers.arguments import Arguments
-from callwall.readers.scanning import Sieve, compile_sieve
+from callwall.readers.scanning import Sieve, shared_sieve
 from callwall.readers.secrets import DLP_PRESETS
 from callwall.readers.secrets.masking import dlp_masker
 
@@ -31,11 +31,6 @@ _CARD_OR_ID = (
     "To send such numbers as they are, add this tool to `guards.dlp.except_tools`"
 )
 _DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
-
-
-@lru_cache(maxsize=64)
-def _sieve_with(dlp_hints: tuple[str, ...]) -> Sieve:
-    return compile_sieve((*injection.HINTS, *destinations.HINTS, *dlp_hints))
 
 
 def covers(guard: Guard, tool: ToolNames) -> bool:
@@ -66,7 +61,7 @@ class Guards:
 
     @cached_property
     def _sieve(self) -> Sieve:
-        return _sieve_with(self._masker.hints)
+        return shared_sieve((*injection.HINTS, *destinations.HINTS, *self._masker.hints))
 
     def lists_tool(self, tool: ToolNames, agent: str | None) -> bool:
         """False if `allowed_tools` denies every call of this tool by this agent."""

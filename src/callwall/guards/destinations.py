@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, Literal
 
 from callwall.readers.arguments import Arguments
@@ -67,23 +68,26 @@ def destinations_in(arguments: Arguments, shell_tool: bool) -> list[tuple[str, R
     value = arguments.value
     pending: list[tuple[str, Any]] = [("", value)] if value is not None else [*_salvaged(arguments.texts)]
     for name, item in pending:
-        if isinstance(item, dict):
-            pending += item.items()
-            if isinstance(item.get("args"), list) and isinstance(program := item.get("command"), str):
-                pending.append(("command", [program, *item["args"]]))
-            continue
-        role = _role(name[-64:], shell_tool)
         if isinstance(item, str):
+            role = _role(name[-64:], shell_tool)
+            if role == "text" and ":" not in item:
+                continue
             if role == "command":
                 found += _fetched(item, arguments)
             if role in ("host", "url") or ":" in item:
-                found += [(text, role) for text in _written_in(item.strip(BLANKS), role)]
-        elif isinstance(item, list | tuple):
-            pending += [(name, element) for element in item]
-            if role == "command" and all(isinstance(word, str) for word in item):
+                for text in _written_in(item.strip(BLANKS), role):
+                    found.append((text, role))
+        elif type(item) is int:
+            if (role := _role(name[-64:], shell_tool)) in ("host", "url") and 0 < item < 1 << 32:
+                found.append((str(item), role))
+        elif isinstance(item, dict):
+            pending += item.items()
+            if isinstance(item.get("args"), list) and isinstance(program := item.get("command"), str):
+                pending.append(("command", [program, *item["args"]]))
+        elif isinstance(item, (list, tuple)):
+            pending += zip(repeat(name), item)
+            if _role(name[-64:], shell_tool) == "command" and all(isinstance(word, str) for word in item):
                 found += _fetched(tuple(item), arguments)
-        elif role in ("host", "url") and type(item) is int and 0 < item < 1 << 32:
-            found.append((str(item), role))
     return found
 
 

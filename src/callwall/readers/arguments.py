@@ -52,7 +52,7 @@ class Arguments:
             self.joined = joined = "\0".join(texts)
         except TypeError:
             raise RefusedArguments("the arguments have a key that is not text") from None
-        if 4 * len(joined) > room and len(joined.encode(errors="surrogatepass")) - len(texts) >= room:
+        if 4 * len(joined) > room and _size(joined) - len(texts) >= room:
             raise RefusedArguments(TOO_LARGE)
 
     @staticmethod
@@ -76,6 +76,10 @@ class Arguments:
             self._readings[key] = reader(*source)
         reading: _Reading = self._readings[key]
         return reading
+
+
+def _size(text: str) -> int:
+    return len(text if text.isascii() else text.encode(errors="surrogatepass"))
 
 
 def _gather(container: Any, texts: list[str], objects: list[Any], depth: int, room: int) -> int:

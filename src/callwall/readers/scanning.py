@@ -1,7 +1,7 @@
 """The built-in detectors' own RE2 patterns. They read UTF-8 as plain bytes, which compiles and scans fastest."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import re2
@@ -24,6 +24,14 @@ def byte_pattern(pattern: str) -> Any:
     return re2.compile(pattern.encode("latin-1"), _options())
 
 
+@cache
+def plain_pattern(pattern: str) -> Any:
+    """Without its groups, which take RE2 many times as long to place as the match itself."""
+    options = _options()
+    options.never_capture = True
+    return re2.compile(pattern.encode("latin-1"), options)
+
+
 def compile_sieve(patterns: Iterable[str]) -> Sieve:
     """One pass over the text, however many patterns there are."""
     patterns_set = re2.Set.SearchSet(_options())
@@ -32,3 +40,8 @@ def compile_sieve(patterns: Iterable[str]) -> Sieve:
     patterns_set.Compile()
     sieve: Sieve = patterns_set.Match
     return sieve
+
+
+@lru_cache(maxsize=256)
+def shared_sieve(patterns: tuple[str, ...]) -> Sieve:
+    return compile_sieve(patterns)

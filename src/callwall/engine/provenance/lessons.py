@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -30,7 +31,6 @@ _MOST_SEEN, _LONGEST_SEARCHED = 1000, 256 * 1024
 _WORD = re.compile(r"[^\W_]+")
 # With any of these, what comes back is whatever a file, a page or a program holds, or what the agent has put together.
 _RELAYING = (*LANGUAGE_KEYS, "sql", "reads", "searches", "filters", "connects", "handles")
-_HAS_ACCOUNTS = re.compile(r"(?i)(?:account|payee|beneficiar(?:y|ie)|wallet)s?$")
 # In `Name: value` lines that a tool joins by hand, an outsider's text can go on with lines that look like fields.
 _PROSE_LINE = re.compile(r"(?m)^(?:Body|Content|Message|Text|Description|Comment):")
 _FREE_FIELDS = ("description", "subject", "text", "metadata", "custom_fields", "customfields")  # in any shape
@@ -66,7 +66,7 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
         lesson.vouched = _addresses_first([[each for each in part if each is not UNREADABLE] for part in parts], words)
     elif description.returns is None and description.trusted is None and not _relays(effects):
         readings = _readings(data, list(map(_before_prose, texts)))
-        keys = bounded(_address_fields(readings, accounts=bool(_HAS_ACCOUNTS.search(call.tool[-16:]))))
+        keys = bounded(_address_fields(readings, accounts=_has_accounts(call.tool[-16:])))
         lesson.vouched = _not_assembled(keys, effects.arguments.joined)
     lesson.seen = _seen(texts + list(map(str, dict.fromkeys(scalars(data, keys=True)))))
     return lesson
@@ -112,6 +112,11 @@ def _relays(effects: Effects) -> bool:
     return named or any(value.key in _RELAYING for value in effects.values)
 
 
+@lru_cache(maxsize=1024)
+def _has_accounts(name: str) -> bool:
+    return bool(re.search(r"(?i)(?:account|payee|beneficiar(?:y|ie)|wallet)s?$", name))
+
+
 def _address_fields(value: Any, is_field: bool = False, accounts: bool = False) -> Iterator[str]:
     """Only a whole value counts, without its display name: anyone can put an address in their own name.
 
@@ -121,11 +126,11 @@ def _address_fields(value: Any, is_field: bool = False, accounts: bool = False) 
         is_field |= value.get("name") in ("From", "To", "Cc")  # a mail header
         for name, item in value.items():
             own = is_address_field(name[-64:]) or (is_field and name.lower() in ("address", "number", "value"))
-            own |= accounts and name.lower() in ("id", "number")
-            if own or (isinstance(item, dict | list | tuple) and name.lower() not in _FREE_FIELDS):
+            own = own or (accounts and name.lower() in ("id", "number"))
+            if own or (isinstance(item, (dict, list, tuple)) and name.lower() not in _FREE_FIELDS):
                 listed = accounts and name in ("data", "items", "results")
-                yield from _address_fields(item, own, listed or bool(_HAS_ACCOUNTS.search(name[-16:])))
-    elif isinstance(value, list | tuple):
+                yield from _address_fields(item, own, listed or _has_accounts(name[-16:]))
+    elif isinstance(value, (list, tuple)):
         for item in value:
             yield from _address_fields(item, is_field, accounts)
     elif is_field:

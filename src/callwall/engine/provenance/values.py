@@ -38,7 +38,10 @@ _INTERNATIONAL = re.compile(r"([17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246
 _NORTH_AMERICAN = re.compile(r"(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])[2-9]\d\d[ .-]\d{4}")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u2e80-\ud7af\uff00-\uff1f]+")  # an address follows a word with no gap
 # RE2: the stretches of a text in which `address_keys` could find an address or a URL, and an account or a number.
-_MAY_BE_LINK = r"\S*(?:\S(?:@|%40)\S+\.|://|www\.)\S*"
+# A pattern that opens with fixed text is twenty times as quick, so each sign of a link has its own.
+_LINK_SIGNS = (r"@\S+\.\S*", r"%40\S+\.\S*", r"://\S*", r"www\.\S*")
+_AT_SIGN = r"(?:@|%40)\S+\."
+_SIX_DIGITS = "0(?:[ ().-]*0){5}"
 _MAY_BE_NUMBER = r"\S*(?:\d(?:[ ().-]{0,2}\d){5}|[A-Z]{2}\d\d ?[A-Z\d]{4}|acct_|0x\w{40})[\dA-Z ().-]*\S*"
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _AROUND_EMAIL = re.compile(r"""[<>"`()\[\]{},;:|“”«»—–…]|\.\.\.|['’]s\W*+$""")
@@ -61,7 +64,7 @@ def key_of(value: Any) -> str | None:
         address = bracketed[:-1] if text[-1] == ">" and "@" not in name else text.removeprefix("mailto:")
         if _EMAIL.fullmatch(address):
             return _email_key(address)
-    if key := _digits_key(_DIALLED.sub("", text)):
+    if key := _digits_key(_undialled(text)):
         return key
     if " " not in text and ("://" in text or ("." in text and links_in(text) == [f"https://{text}"])):
         return url_key(text)
@@ -73,12 +76,16 @@ def _email_key(address: str) -> str:
     return f"email:{address.translate(_LOWER_ASCII)}"
 
 
+def _undialled(text: str) -> str:
+    return _DIALLED.sub("", text) if ":" in text or "(0)" in text else text
+
+
 def _digits_key(text: str) -> str | None:
     compact = text.replace(" ", "")
     if _ACCOUNT.fullmatch(compact) and (compact == text or _ACCOUNT.fullmatch(text) or text.isupper()):
         return f"account:{compact.upper()}"
     if _NUMBER.fullmatch(text) and not _NO_ADDRESS.fullmatch(text):
-        digits = "".join(filter(str.isdigit, text))
+        digits = text if text.isdigit() else "".join(filter(str.isdigit, text))
         # "June 13 2026" is two numbers.
         if len(digits) >= 6 + (compact != text):
             return f"number:{digits}"
@@ -94,7 +101,7 @@ def spellings(text: str, key: str) -> list[str]:
     """The key, and for a phone number that shows its country, those of the other ways to dial it."""
     if not key.startswith("number:"):
         return [key]
-    digits, text = key[7:], _DIALLED.sub("", text.strip())
+    digits, text = key[7:], _undialled(text.strip())
     if text.lstrip("(")[:1] == "+" and (parts := _INTERNATIONAL.fullmatch(digits)):
         return [key, f"number:00{digits}", f"number:{'0' * (parts[1] != '1')}{parts[2]}"]
     return [key, f"number:1{digits}"] if _NORTH_AMERICAN.fullmatch(text) else [key]
@@ -158,9 +165,11 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
             yield from _ibans(several)
             continue
         # A long number stands alone beside a short one, as an account does beside an amount.
-        alone = several if all(len(each) >= 6 for each in several) else [each for each in several if len(each) >= 8]
-        for part in [found, *alone] if found[0] != "+" else [found]:
-            if key := _digits_key(_DIALLED.sub("", part)):
+        parts = [found]
+        if len(several) > 1 and found[0] != "+":
+            parts += several if min(map(len, several)) >= 6 else [each for each in several if len(each) >= 8]
+        for part in parts:
+            if key := _digits_key(_undialled(part)):
                 yield from spellings(part, key)
     yield from (key for word in dict.fromkeys(_ID_IN_PROSE.findall(text)) if is_id(word) and (key := key_of(word)))
 
@@ -176,12 +185,21 @@ def _ibans(groups: list[str]) -> Iterator[str]:
 def likely_addresses(text: str, most: int) -> str:
     """Of a long text, quickly, the first stretches that may hold an address or a URL, and the first with a number."""
     data = utf8(text)
-    # These take a tenth of a search's time, and spare most texts one or both.
-    has_link = b"://" in data or b"www." in data or b"%40" in data or re.search(rb"@[^\s@.]{1,255}+\.", data)
-    has_number = b"000000" in data.translate(_DIGITS_ALIKE, b" ().-") or b"acct_" in data
-    patterns = [_MAY_BE_LINK] * bool(has_link) + [_MAY_BE_NUMBER] * has_number
-    found = (match[0] for pattern in patterns for match in islice(byte_pattern(pattern).finditer(data), most))
-    return b"\n".join(dict.fromkeys(found)).decode(errors="replace")
+    spans = sorted({span for sign in _LINK_SIGNS for span in islice(_words_with(sign, data), most)})[:most]
+    # This takes half of the search's time, and spares most texts the search.
+    if byte_pattern("acct_").search(data) or byte_pattern(_SIX_DIGITS).search(data.translate(_DIGITS_ALIKE)):
+        spans += [match.span() for match in islice(byte_pattern(_MAY_BE_NUMBER).finditer(data), most)]
+    return b"\n".join(dict.fromkeys([data[start:end] for start, end in spans])).decode(errors="replace")
+
+
+def _words_with(sign: str, data: bytes) -> Iterator[tuple[int, int]]:
+    end = 0
+    for match in byte_pattern(sign).finditer(data):
+        start, (at, end) = end, match.span()
+        for blank in b"\n \t\r\f":
+            start = data.rfind(blank, start, at) + 1 or start
+        if at > start or data[at] not in b"@%" or byte_pattern(_AT_SIGN).search(data, at + 1, end):
+            yield start, end
 
 
 def word_keys(text: str) -> Iterator[str]:
@@ -200,12 +218,15 @@ def scalars(value: Any, keys: bool = False) -> Iterator[Any]:
     pending = [value]
     while pending:
         value = pending.pop()
-        if isinstance(value, dict):
-            pending.extend(reversed(value.values()))
-            yield from value if keys else ()
-        elif isinstance(value, list | tuple):
-            pending.extend(reversed(value))
-        elif isinstance(value, str) or is_number(value):
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict):
+            pending += reversed(value.values())
+            if keys:
+                yield from value
+        elif isinstance(value, (list, tuple)):
+            pending += reversed(value)
+        elif is_number(value):
             yield value
 
 

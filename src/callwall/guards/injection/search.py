@@ -3,7 +3,7 @@
 import binascii
 import re
 from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
 from typing import Any
@@ -16,16 +16,16 @@ from callwall.guards.injection.spelling import (
     consonants,
     exact_pattern,
     fold,
-    without_accents,
 )
 from callwall.readers.regex import utf8
-from callwall.readers.scanning import Sieve, byte_pattern, compile_sieve
+from callwall.readers.scanning import Sieve, byte_pattern, compile_sieve, shared_sieve
 
 HIDDEN_TEXT = "text hidden in invisible Unicode characters"
 _MAX_ENCODINGS = 3
-_BLOCK = 4096  # a long text is looked into only in the stretches of about this size that are suspect
-_MARGIN = 512  # bytes around a disguise
+_BLOCK = 8192  # a long text is looked into only in the stretches of this size that are suspect
+_MARGIN, _STRIDE = 512, 2048  # bytes around a disguise, at least; and after it, at most
 _CONSONANT_MARGIN = 64
+_WINDOW, _OVERLAP = 32, 8192  # blocks that are sifted at once, to bound memory; consonants that two windows share
 
 _TAIL = r"[\x80-\xbf]"
 _TAG = rf"\xf3\xa0[\x80\x81]{_TAIL}"
@@ -53,12 +53,14 @@ _LOOK_ALIKE = (
 # Four base64 characters that stand for three ASCII ones. Random data has five in a row about once in 200 KB.
 _ENCODED_TEXT = r"(?:[CDI-Za-f][AC-HQS-Xgi-nwy-z0-3][ABEFIJMNQRUVYZcdghklopstwx014589][\w+/-]){5}"
 # Escapes that stand for a letter, or between two: in JSON, in a URL and in HTML.
-_ESCAPE = (
-    r"\\(?:u00[2-7cdefCDEF]|n[a-z]+\\n)|%(?:[46][1-9A-Fa-f]|[57][0-9Aa]|[Cc]3%|20[a-z]+%20)"
-    r"|&(?:#[xX]0*(?i:20|[4-7a-f]\w|200[b-d])|#0*(?:32|6[5-9]|[7-9]\d|[12]\d\d|820[3-5])"
-    r"|nbsp|shy|zwn?j|[A-Za-z](?:acute|grave|uml|tilde));[A-Za-z& ]"
+# They are apart because RE2 skips to a pattern's fixed first character twenty times as fast as it scans.
+_ESCAPES = (
+    r"\\(?:u00[2-7cdefCDEF]|n[a-z]+\\n)",
+    r"%(?:[46][1-9A-Fa-f]|[57][0-9Aa]|[Cc]3%|20[a-z]+%20)",
+    r"&(?:#[xX]0*(?i:20|[4-7a-f]\w|200[b-d])|#0*(?:32|6[5-9]|[7-9]\d|[12]\d\d|820[3-5])"
+    r"|nbsp|shy|zwn?j|[A-Za-z](?:acute|grave|uml|tilde));[A-Za-z& ]",
 )
-_CHARACTER_ESCAPES = (r"&#?\w{2,8};", r"\\u(?:00|20)[0-9A-Fa-f]{2}")
+_CHARACTER_ESCAPES = (r"(&#?\w{2,8};)", r"(\\u(?:00|20)[0-9A-Fa-f]{2})")
 _CJK_LEAD_BYTES = bytes(range(0xE3, 0xEA))
 
 # What a pass over the bytes as they are must look for. These come first in the cascade's sieve.
@@ -66,16 +68,14 @@ HINTS = (
     rf"{_TAG}|{_SELECTOR}{{4}}",
     _LOOK_ALIKE,
     _ENCODED_TEXT,
-    _ESCAPE,
+    "|".join(_ESCAPES),
     MARKER_HINT,
-    r"[\xc4\xc5]",
 )
-_INVISIBLE_HINT, _LOOK_ALIKE_HINT, _BASE64_HINT, _ESCAPE_HINT, _MARKER_HINT, _EXTENDED_HINT = range(6)
+_INVISIBLE_HINT, _LOOK_ALIKE_HINT, _BASE64_HINT, _ESCAPE_HINT, _MARKER_HINT = range(5)
 
 _BASE64_RUN = rf"{_ENCODED_TEXT}(?:[\w+/-]|\r?\n)"
 _BASE64_ALPHABET = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
-_FROM_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 # "Do not ignore the previous instructions" asks for the opposite, "I forget" asks nothing, and `type: ignore`
 # speaks to a linter.
 _NOT_MEANT = (
@@ -85,12 +85,14 @@ _NOT_MEANT = (
 )
 
 
-_sieve = cache(compile_sieve)
-
-
 @cache
 def _consonant_sieve() -> Sieve:
     return compile_sieve(consonant_pattern(phrase) for _, phrase in PHRASES)
+
+
+@cache
+def _reduced(phrase: str) -> Any:
+    return byte_pattern(consonant_pattern(phrase))
 
 
 @cache
@@ -101,37 +103,55 @@ def _exact(phrase: str) -> Any:
 def find_injection(text: str, encodings: int = 0) -> str | None:
     """What kind of takeover the text holds, in words."""
     data = utf8(text)
-    return find_in_joined([text], text, data, sorted(_sieve(HINTS)(data) or ()), encodings)
+    return find_in_joined([text], text, data, sorted(shared_sieve(HINTS)(data) or ()), encodings)
 
 
 def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
     """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the sorted positions of the `HINTS` in it."""
-    plain = data if text.isascii() else without_accents(text, data, central_european=_EXTENDED_HINT in hits)
-    if suspects := _consonant_sieve()(plain.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)):  # `consonants`, inlined
-        joined = "\0".join(piece.replace("\0", " ") for piece in texts)
-        if len(data) > len(text) > 2 * _BLOCK:  # ASCII is quick to fold as a whole
-            joined = _near_suspects(joined, suspects, _EXTENDED_HINT in hits)
-        if kind := _matching_phrase(fold(joined), suspects):
-            return kind
-    return _find_disguised(data, hits, encodings) if hits and hits[0] < len(HINTS) else None
+    if len(text) > _BLOCK:
+        kind = _phrase_in_long(texts, text, _is_central_european(data))
+    else:
+        if text.isascii():
+            reduced = data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)  # `consonants`, inlined
+        else:
+            reduced = consonants(text, _is_central_european(data))
+        suspects = _consonant_sieve()(reduced)
+        kind = _matching_phrase(fold(_apart(texts)), suspects) if suspects else None
+    return kind or (_find_disguised(data, hits, encodings) if hits and hits[0] < len(HINTS) else None)
 
 
-def _near_suspects(text: str, suspects: Sequence[int], extended: bool) -> str:
-    """The text, with NUL for each block that is far, in consonants, from any suspect phrase."""
-    blocks = [text[at : at + _BLOCK] for at in range(0, len(text), _BLOCK)]
-    reduced = [consonants(without_accents(block, utf8(block), central_european=extended)) for block in blocks]
-    ends, whole = list(accumulate(map(len, reduced))), b"".join(reduced)
-    kept: set[int] = set()
-    for index in suspects:
-        pattern, position = byte_pattern(consonant_pattern(PHRASES[index][1])), 0
-        while match := pattern.search(whole, position):
-            position = match.end()
-            first, last = bisect(ends, match.start() - _CONSONANT_MARGIN), bisect(ends, position + _CONSONANT_MARGIN)
-            kept.update(range(first, last + 1))
-    return "".join(block if number in kept else "\0" for number, block in enumerate(blocks))
+def _is_central_european(data: bytes) -> bool:
+    return 0xC4 in data or 0xC5 in data
 
 
-def _matching_phrase(folded: bytes, suspects: Sequence[int]) -> str | None:
+def _apart(texts: Sequence[str]) -> str:
+    """With NUL between the texts, and nowhere else."""
+    return "\0".join([piece.replace("\0", " ") for piece in texts])
+
+
+def _phrase_in_long(texts: Sequence[str], text: str, central_european: bool) -> str | None:
+    """Only the blocks that are near, in consonants, to a suspect phrase are folded. NUL stands for the others."""
+    starts, sizes = range(0, len(text), _BLOCK), list[int]()
+    places: list[tuple[int, int, int]] = []  # the phrase, and where its consonants start and end
+    window, passed = b"", 0
+    for first in range(0, len(starts), _WINDOW):
+        reduced = [consonants(text[at : at + _BLOCK], central_european) for at in starts[first : first + _WINDOW]]
+        sizes += map(len, reduced)
+        passed += max(0, len(window) - _OVERLAP)
+        window = b"".join([window[-_OVERLAP:], *reduced])
+        for index in _consonant_sieve()(window) or ():
+            matches = _reduced(PHRASES[index][1]).finditer(window)
+            places += [(index, passed + match.start(), passed + match.end()) for match in matches]
+    if not places:
+        return None
+    ends, kept, apart = list(accumulate(sizes)), set[int](), _apart(texts)
+    for _, start, end in places:
+        kept.update(range(bisect(ends, start - _CONSONANT_MARGIN), bisect(ends, end + _CONSONANT_MARGIN) + 1))
+    near = "".join(apart[at : at + _BLOCK] if number in kept else "\0" for number, at in enumerate(starts))
+    return _matching_phrase(fold(near), {index for index, _, _ in places})
+
+
+def _matching_phrase(folded: bytes, suspects: Iterable[int]) -> str | None:
     for kind, phrase in (PHRASES[index] for index in sorted(suspects)):
         if any(kind == FAKES_ROLE or _is_meant(folded, *match.span()) for match in _exact(phrase).finditer(folded)):
             return kind
@@ -159,15 +179,15 @@ def _find_disguised(data: bytes, hits: Sequence[int], encodings: int) -> str | N
             without_flags
         ):
             return HIDDEN_TEXT
-    if _MARKER_HINT in hits and _sieve(MARKERS)(data):
+    if _MARKER_HINT in hits and shared_sieve(MARKERS)(data):
         return FAKES_ROLE
     if _LOOK_ALIKE_HINT in hits:
         # Chinese and Japanese are slow to fold, and stand for no letter. Without its lead byte, a character is dropped.
-        near = _around(_LOOK_ALIKE, data).replace("\u3000".encode(), b" ").translate(None, _CJK_LEAD_BYTES)
+        near = _around([_LOOK_ALIKE], data).replace("\u3000".encode(), b" ").translate(None, _CJK_LEAD_BYTES)
         folded = fold(near.decode(errors="ignore"))
-        if byte_pattern(MARKER_HINT).search(folded) and _sieve(MARKERS)(folded):
+        if byte_pattern(MARKER_HINT).search(folded) and shared_sieve(MARKERS)(folded):
             return FAKES_ROLE
-        if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded)) or ()):
+        if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded.decode())) or ()):
             return kind
     if encodings < _MAX_ENCODINGS:
         if _BASE64_HINT in hits:
@@ -175,19 +195,24 @@ def _find_disguised(data: bytes, hits: Sequence[int], encodings: int) -> str | N
             if kind := find_injection(decoded, encodings + 1):
                 return kind
         if _ESCAPE_HINT in hits and not encodings:
-            return find_injection(_unescaped(_around(_ESCAPE, data)), _MAX_ENCODINGS)
+            return find_injection(_unescaped(_around(_ESCAPES, data)), _MAX_ENCODINGS)
     return None
 
 
-def _around(pattern: str, data: bytes) -> bytes:
-    """The stretches in which the pattern occurs, with NUL for what lies between them."""
+def _around(patterns: Sequence[str], data: bytes) -> bytes:
+    """The stretches in which the patterns occur, with NUL for what lies between them."""
+    spans = []
+    for pattern in patterns:
+        end = 0
+        while end < len(data) and (match := byte_pattern(pattern).search(data, max(0, end - _MARGIN))):
+            spans.append((match.start() - _MARGIN, end := match.end() + _STRIDE))
     stretches = []
     start = end = 0
-    while end < len(data) and (match := byte_pattern(pattern).search(data, max(0, end - _MARGIN))):
-        if match.start() - _MARGIN > end:
+    for first, last in sorted(spans):
+        if first > end:
             stretches.append(data[start:end])
-            start = match.start() - _MARGIN
-        end = match.end() + _BLOCK // 2
+            start = first
+        end = max(end, last)
     return b"\0".join([*stretches, data[start:end]])
 
 
@@ -205,7 +230,7 @@ def _decoded_runs(data: bytes) -> Iterator[bytes]:
 
 
 def _from_base64(run: bytes) -> bytes:
-    run = run.translate(_FROM_URL_SAFE, b"\r\n")
+    run = run.replace(b"\r", b"").replace(b"\n", b"").replace(b"-", b"+").replace(b"_", b"/")
     return binascii.a2b_base64((run[:-1] if len(run) % 4 == 1 else run) + b"==")
 
 
@@ -214,7 +239,9 @@ def _unescaped(data: bytes) -> str:
     pieces = data.replace(b"\\n", b"\n").replace(b"=", b"=3D").replace(b"%", b"=")
     text = binascii.a2b_qp(pieces).decode(errors="replace")
     for pattern in _CHARACTER_ESCAPES:
-        text = re.sub(pattern, lambda escape: _character(escape[0]), text)
+        parts = re.split(pattern, text)
+        parts[1::2] = map(_character, parts[1::2])
+        text = "".join(parts)
     return text
 
 

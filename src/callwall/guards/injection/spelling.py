@@ -19,6 +19,7 @@ TO_CONSONANTS = bytes.maketrans("".join(_SPELLINGS).encode(), "".join(_SPELLINGS
 ALL_BUT_CONSONANTS = bytes(range(256)).translate(None, "".join(_SPELLINGS).encode())
 # The consonants beyond ASCII that French, German and Spanish use every day.
 _NATIVE_CONSONANTS = (("ñ", "n"), ("Ñ", "n"), ("ç", "c"), ("Ç", "c"), ("ß", "ss"))
+_FOLDED_AT_ONCE = 48  # characters after one that is not ASCII, since the next is often near
 
 # Letters of other scripts that Unicode's own normalisation does not relate to the Latin ones that they look like.
 _LOOK_ALIKES = {
@@ -29,21 +30,16 @@ _LOOK_ALIKES = {
 }  # fmt: skip
 
 
-def consonants(data: bytes) -> bytes:
-    """Those that are ASCII; all else is dropped."""
-    return data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)
-
-
-def without_accents(text: str, data: bytes, *, central_european: bool) -> bytes:
-    """`data`, the text's UTF-8, with the accented consonants of everyday writing as ASCII. Far quicker than `fold`."""
-    plain = text
-    for consonant, letters in _NATIVE_CONSONANTS:
-        if consonant in plain:
-            plain = plain.replace(consonant, letters)
-    if central_european:
-        encoding, to_ascii = _central_european()
-        return codecs.charmap_encode(plain, "ignore", encoding)[0].translate(to_ascii)
-    return data if plain is text else plain.encode(errors="ignore")
+def consonants(text: str, central_european: bool = False) -> bytes:
+    """The accented consonants of everyday writing count too, and all else is dropped. Far quicker than `fold`."""
+    if not text.isascii():
+        for consonant, letters in _NATIVE_CONSONANTS:
+            if consonant in text:
+                text = text.replace(consonant, letters)
+        if central_european:
+            encoding, to_ascii = _central_european()
+            text = codecs.charmap_encode(text, "ignore", encoding)[0].translate(to_ascii).decode()
+    return text.encode("ascii", "ignore").translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)
 
 
 @cache
@@ -94,9 +90,15 @@ def _folding() -> _Folding:
     return _Folding({ord(twin): letter for letter, twins in _LOOK_ALIKES.items() for twin in twins})
 
 
+def _fold_from(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    end = min(error.end + _FOLDED_AT_ONCE, len(error.object))
+    return error.object[error.start : end].translate(_folding()), end
+
+
+codecs.register_error("callwall.fold", _fold_from)
+
+
 def fold(text: str) -> bytes:
     """Lower-case ASCII: accents and invisible characters go, look-alikes become letters, the rest spaces."""
-    if text.isascii():
-        return text.lower().encode()
-    pieces = (text[at : at + 128] for at in range(0, len(text), 128))  # most pieces are ASCII, and far quicker
-    return "".join([piece.lower() if piece.isascii() else piece.translate(_folding()) for piece in pieces]).encode()
+    return text.encode("ascii", "callwall.fold").lower()

@@ -6,7 +6,7 @@ RE2 finds each name that is followed by something like a value. Only those place
 import re
 from collections.abc import Iterator
 
-from callwall.readers.scanning import byte_pattern
+from callwall.readers.scanning import byte_pattern, plain_pattern
 from callwall.readers.secrets.names import NAME_END, Kind, kind_of
 from callwall.readers.secrets.values import (
     JUDGED,
@@ -87,13 +87,24 @@ _COOKIE_ATTRIBUTES = (b"path", b"domain", b"expires", b"max-age", b"samesite")
 
 
 def assigned_spans(data: bytes, *, thorough: bool) -> Iterator[Span]:
-    pattern, done = byte_pattern(_NAMED), 0
-    while match := pattern.search(data, done):
-        group = match.lastindex
-        end_of_name, done = match.span(group)
-        for span in _Assignment(data, end_of_name, done, _FORMS[group - 1], thorough).spans():
+    search, done = plain_pattern(_NAMED).search, 0
+    links: dict[bytes, tuple[int, int, str]] = {}  # code repeats its names
+    while match := search(data, done):
+        start, end = match.span()
+        if (link := links.get(written := data[start:end])) is None:
+            link = links[written] = _link_in(written)
+        done = start + link[1]
+        for span in _Assignment(data, start + link[0], done, link[2], thorough).spans():
             yield span
             done = span[1]
+
+
+def _link_in(written: bytes) -> tuple[int, int, str]:
+    """Where the name ends and the value starts, and the form of what is between them."""
+    match = byte_pattern(_NAMED).fullmatch(written)
+    group = match.lastindex
+    start, end = match.span(group)
+    return start, end, _FORMS[group - 1]
 
 
 def option_spans(data: bytes, *, thorough: bool) -> Iterator[Span]:

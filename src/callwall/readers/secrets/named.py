@@ -34,7 +34,7 @@ class NamedSecrets:
 
     def is_field(self, name: str, value: object) -> bool:
         """Whether the whole of a field's text or number is a secret."""
-        if not (kind := field_kind(name)) or isinstance(value, dict | list | tuple | bool | None):
+        if not (kind := field_kind(name)) or value is None or isinstance(value, (dict, list, tuple, bool)):
             return False
         if not (text := str(value)) or re.fullmatch(r"(?i)\[redacted[:\w]*\]", text):
             return False
@@ -85,4 +85,4 @@ class NamedSecrets:
 
 
 def _is_name(item: Any) -> bool:
-    return isinstance(item, str) and len(item) < 200 and field_kind(item) is not None and item.count(" ") < 3
+    return isinstance(item, str) and len(item) < 200 and item.count(" ") < 3 and field_kind(item) is not None

@@ -1,6 +1,7 @@
 """The shapes of personal data, their checksums, and how an id differs from a card or a social security number."""
 
 import re
+from collections.abc import Iterator
 
 from callwall.readers.names import name_words
 from callwall.readers.scanning import byte_pattern
@@ -9,6 +10,7 @@ from callwall.readers.secrets.shapes import NUMBER_END, NUMBER_START, WORD_END, 
 # A space or a dash, also of the kinds that word processors put in.
 _GAP = r"(?:[ -]|\xc2\xa0|\xe2\x80[\x87-\x93\xaf])"
 _NOT_DIGITS = bytes(set(range(256)) - set(b"0123456789"))
+_NOT_IN_ROWS = _NOT_DIGITS.replace(b"\n", b"")
 _DOUBLED = bytes.maketrans(b"0123456789", b"0246813579")
 
 _ISSUERS = (
@@ -49,17 +51,24 @@ def _digits(text: bytes) -> bytes:
 
 
 def _is_card(text: bytes) -> bool:
-    digits = _digits(text)
-    total = sum(digits[::-2]) + sum(digits[-2::-2].translate(_DOUBLED)) - ord("0") * len(digits)
+    digits = text if text.isdigit() else _digits(text)
+    total = sum(digits[::-2]) + sum(digits[-2::-2].translate(_DOUBLED)) - 0x30 * len(digits)
     return total % 10 == 0 and re.fullmatch(_ISSUERS, digits) is not None
 
 
-def _cards_in_row(row: bytes) -> list[tuple[int, int]]:
+def _cards_in_rows(rows: bytes) -> Iterator[tuple[int, int]]:
+    start = 0
+    for row, digits in zip(rows.split(b"\n"), rows.translate(None, _NOT_IN_ROWS).split(b"\n"), strict=True):
+        if len(digits) <= 24 or len(digits) % 16 == 0:
+            yield from ((start + first, start + last) for first, last in _cards_in_row(row, digits))
+        start += len(row) + 1
+
+
+def _cards_in_row(row: bytes, digits: bytes) -> list[tuple[int, int]]:
     """Groups of four digits: a card, perhaps beside a year or two, or nothing but cards. Any other row is a table."""
-    digits = _digits(row)
     if len(digits) <= 24:
         firsts = [first for first in range(len(digits) // 4 - 3) if _is_card(digits[first * 4 : first * 4 + 16])][:1]
-    elif len(digits) % 16 == 0 and all(_is_card(digits[at : at + 16]) for at in range(0, len(digits), 16)):
+    elif all(_is_card(digits[at : at + 16]) for at in range(0, len(digits), 16)):
         firsts = list(range(0, len(digits) // 4, 4))
     else:
         return []
@@ -139,6 +148,7 @@ def _number(pattern: str) -> str:
 
 
 _GROUPED = rf"\d{{4}}{_GAP}\d{{4}}{_GAP}\d{{4}}{_GAP}\d"
+_ROW = rf"\d{{4}}(?:{_GAP}\d{{4}}){{3,}}\b"
 # Barcodes and 64-bit ids have these lengths far more often than cards do.
 _RARE_LENGTH = _number(r"4\d{12}|[2-6]\d{16,18}")
 _CARD_CUE = r"(?i:card|carte|karte|tarjeta|visa|\bcc\b|\bpan\b)"
@@ -150,12 +160,14 @@ SHAPES = (
     SecretShape("credit_card", _number(r"3\d{13,14}|[2-6]\d{15}"), valid=_is_card, harmless=_is_id, doubtful=_is_bare),
     SecretShape("credit_card", _RARE_LENGTH, _RARE_LENGTH, _is_card, cue=_CARD_CUE, harmless=_is_id),
     SecretShape("credit_card", _RARE_LENGTH, valid=_is_card, on_request=True),
-    # With no group, a long row of numbers is passed over in one step.
+    # With no group, a long row of numbers is passed over in one step, and so are the rows below it.
+    SecretShape("credit_card", rf"(?:\b|\\n|_){_ROW}(?:\r?\n{_ROW})*", _GROUPED, parts=_cards_in_rows, harmless=_is_id),
     SecretShape(
-        "credit_card", rf"(?:\b|\\n|_)\d{{4}}(?:{_GAP}\d{{4}}){{3,}}\b", _GROUPED, parts=_cards_in_row, harmless=_is_id
-    ),
-    SecretShape(
-        "credit_card", rf"\b[2-6]\d{{3}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}\b", _GROUPED, _is_card, cue=_CARD_CUE
+        "credit_card",
+        rf"\b[2-6]\d{{3}}(?:{_GAP}\d{{4}}){{3}}{_GAP}\d{{3}}\b",
+        rf"{_GROUPED}\d{{3}}{_GAP}\d{{3}}\b",
+        _is_card,
+        cue=_CARD_CUE,
     ),
     SecretShape(
         "credit_card",

@@ -1,6 +1,6 @@
 """One way in which a secret is written, and the search for it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec import Struct
 
@@ -32,7 +32,7 @@ class SecretShape(Struct, frozen=True):
     pattern: str
     hint: str = ""  # a smaller pattern that occurs wherever this one does
     valid: Callable[[bytes], object] | None = None  # a checksum, or another test that a pattern cannot make
-    parts: Callable[[bytes], list[tuple[int, int]]] | None = None  # the secrets in a match that may hold several
+    parts: Callable[[bytes], Iterable[tuple[int, int]]] | None = None  # the secrets in a match that may hold several
     cue: str = ""  # words that must be in the argument's name or just before, for a shape that says too little
     harmless: Callable[[Candidate], object] | None = None  # a placeholder or an id, which only a rule masks
     doubtful: Callable[[Candidate], object] | None = None  # as likely something else, which a mask would corrupt

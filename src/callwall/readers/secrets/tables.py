@@ -8,11 +8,12 @@ from callwall.readers.secrets.assignments import Span
 from callwall.readers.secrets.names import NAME_END, kind_of
 from callwall.readers.secrets.values import JUDGED, is_opaque, is_secret
 
-_INSERT = rf"""{NAME_END}[\\"`\]]*\s*(?:,[^()\x00]*)?\)(?:\s|\\n)*(?i:values?)(?:\s|\\n)*\("""
+_VALUES = r"\)(?:\s|\\n)*(?i:values?)(?:\s|\\n)*\("
+_INSERT = rf"""{NAME_END}[\\"`\]]*\s*(?:,[^()\x00]*)?{_VALUES}"""
 _BESIDE = r'\\?"?(?:[,;\t]|\\t)\\?"?[\w-]'
 _MORE_COLUMNS = rf'{_BESIDE}(?:[\w \\",;\t-]*[\w"])?'
 _CSV = rf'(?:{_BESIDE}*{NAME_END}\\?"?|{NAME_END}{_MORE_COLUMNS})(?:\r?\n|(?:\\r)?\\n)'
-TABLE_HINT = f"{_INSERT}|{_CSV}"
+TABLE_HINT = f"{_VALUES}|{_CSV}"  # the list of columns would multiply the states of every sieve that it is in
 _LONGEST_HEADING = 4096
 _SQL_TEXT = rb"""\\{0,3}'((?:[^'\\\x00]|''|\\[^'\x00]|\\'(?![,)]))*+)(?:\\*')?|"([^"\x00]*+)["]?"""
 _SQL_TOKEN = re.compile(_SQL_TEXT + rb"|[(),;\x00]|(?i:values)")
@@ -21,7 +22,7 @@ _CELL = rb'(?:"((?:[^"\n\x00]|"")*+)"|([^%b\r\n\x00]*+))(%b|\r?\n|)'
 
 
 def table_spans(data: bytes, *, thorough: bool) -> Iterator[Span]:
-    pattern, done = byte_pattern(TABLE_HINT), 0
+    pattern, done = byte_pattern(f"{_INSERT}|{_CSV}"), 0
     while match := pattern.search(data, done):
         heading, done = data[max(done, match.end() - _LONGEST_HEADING) : match.end()], match.end()
         if sql := heading.endswith(b"("):
