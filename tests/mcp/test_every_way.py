@@ -216,8 +216,8 @@ def test_results_are_masked_wherever_their_text_stands(wire, scripted, cluster):
     twice = f'"result": {{"content": "{AWS_KEY}", "content": []}}, "Result": "{AWS_KEY}"'
     assert answered("tools/call", tool, twice) == {"result": {"content": []}}
 
-    answered("tools/call", tool, {"result": {"task": {"taskId": "t1"}}})
-    done = answered("tasks/get", {"taskId": "t1"}, {"result": {"taskId": "t1", "result": {"content": AWS_KEY}}})
+    task = answered("tools/call", tool, {"result": {"task": {"taskId": "t1"}}})["result"]["task"]
+    done = answered("tasks/get", task, {"result": {"taskId": "t1", "result": {"content": AWS_KEY}}})
     assert done["result"]["result"] == {"content": "[REDACTED]"}
     last = cluster.decisions(scripted.name, "result")[-1]
     assert (last.tool, last.verdict) == (f"{scripted.name}.echo", "sanitize")

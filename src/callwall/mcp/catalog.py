@@ -36,7 +36,7 @@ class Screening(Struct):
 Reviewer = Callable[[list[Definition]], Awaitable[Screening]]
 
 
-async def list_all(ask: Ask, method: str, key: str) -> list[Definition]:
+async def list_all(ask: Ask, method: str, key: str, named_by: str = "name") -> list[Definition]:
     """The entries of every page. A server without that method has none. Raises ProtocolError."""
     entries: list[Definition] = []
     params: dict[str, Any] = {}
@@ -47,7 +47,7 @@ async def list_all(ask: Ask, method: str, key: str) -> list[Definition]:
                 if page.error.get("code") == METHOD_NOT_FOUND or _NO_SUCH_METHOD.search(str(page.error.get("message"))):
                     return entries
                 page.raise_if_error()
-                entries += named_entries(page.result.get(key))
+                entries += named_entries(page.result.get(key), named_by)
                 if (cursor := page.result.get("nextCursor")) in (None, params.get("cursor", "")):
                     return entries
                 params = {"cursor": cursor}

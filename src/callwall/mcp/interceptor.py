@@ -23,12 +23,22 @@ from callwall.mcp.protocol.filter import (
     named_entries,
     without_tools,
 )
-from callwall.mcp.protocol.messages import TOOLS_CHANGED, UNAVAILABLE, Message, ProtocolError, failure, object_at
-from callwall.mcp.protocol.results import UNKNOWN_TOOL, carries_result, swap_binaries, task_of, unambiguous, withheld
+from callwall.mcp.protocol.messages import (
+    TOOLS_CHANGED,
+    UNAVAILABLE,
+    Message,
+    ProtocolError,
+    failure,
+    notification,
+    object_at,
+)
+from callwall.mcp.protocol.results import UNKNOWN_TOOL, carries_result, swap_binaries, unambiguous, withheld
+from callwall.mcp.protocol.tasks import TASK_NEWS, Origin, begun_task, task_of
 from callwall.mcp.records import Records
 
 DEFAULT_HOLD_SECONDS = 20.0
 _COMPLETE = "completion/complete"  # its answers are for the user, at each key that they press
+_TASK_STATE = ("taskId", "createdAt", "lastUpdatedAt", "ttl", "ttlMs", "_meta")
 _NEVER_ALLOWED = "the policy never allows this tool"
 
 
@@ -107,6 +117,8 @@ class Interceptor:
                 await self.records.keep_round(address, call.permit)
         if message.is_response:
             message = await self._judged(message, call)
+        elif message.method in TASK_NEWS:
+            return await self._judged_news(message)
         if call and call.permit.masked_arguments is not None and _is_final_result(message):
             message = call.with_notice(message, MASKED_NOTICE)
         if message.method == TOOLS_CHANGED:
@@ -122,15 +134,15 @@ class Interceptor:
     async def _judged(self, response: Message, call: CallMessage | None) -> Message:
         """The very same message, unless its result is masked or withheld."""
         asks_more = response.result.get("resultType") == "input_required"
-        if not (carries_result(response) or (call and not asks_more)) or (call and call.name == _COMPLETE):
+        carries = (call and not asks_more) or carries_result(response) or begun_task(response) is not None
+        if not carries or (call and call.name == _COMPLETE):
             return response
         try:
             response, key = unambiguous(response)
             answer = response.fields.get(key)
-            tool = f"{self._caller.server}.{await self._tool_of(response, call)}"
-            judged = structs.replace(self._caller, tool=tool, stage="result", result=answer)
-            if call:
-                judged.arguments = call.permit.masked_arguments or call.arguments
+            name, arguments = await self._origin(response, call)
+            tool = f"{self._caller.server}.{name}"
+            judged = structs.replace(self._caller, tool=tool, arguments=arguments, stage="result", result=answer)
             # A mask would corrupt base64, and a large image is not to count toward the limit on text.
             binaries = swap_binaries(answer, repeat(""))
             decision = await self._firewall.decide_result(judged)
@@ -141,13 +153,27 @@ class Interceptor:
         swap_binaries(decision.result if decision.masked else answer, iter(binaries))
         return response.changed(**{key: decision.result}) if decision.masked else response
 
-    async def _tool_of(self, response: Message, call: CallMessage | None) -> str:
-        if (task := task_of(response)) is None:
-            return call.name if call else UNKNOWN_TOOL
-        address = ascii(["task", self._caller.server, task])
-        kept = Permit(tool=call.name) if call else await self.records.claim_round(address) or Permit(tool=UNKNOWN_TOOL)
-        await self.records.keep_round(address, kept)  # its result can be fetched again
-        return kept.tool
+    async def _judged_news(self, news: Message) -> Message:
+        """News of a finished task holds its result."""
+        report = Message({"jsonrpc": "2.0", "result": news.params}, None, news.doubt)
+        judged = await self._judged(report, None)
+        if "error" in judged.fields:
+            state = {key: value for key, value in news.params.items() if key in _TASK_STATE}
+            return notification(news.method or "", **state, status="failed", error=judged.error)
+        return news if judged is report and not news.doubt else news.changed(params=judged.result)
+
+    async def find_task(self, task: Any) -> Origin | None:
+        """None unless this caller began it. Raises Unavailable."""
+        return await self.records.find_task(task, self._caller.run_id) if isinstance(task, str) else None
+
+    async def _origin(self, response: Message, call: CallMessage | None) -> tuple[str, dict[str, Any]]:
+        if call:
+            origin = call.name, call.permit.masked_arguments or call.arguments
+        else:
+            origin = await self.find_task(task_of(response)) or (UNKNOWN_TOOL, {})
+        if (task := begun_task(response)) is not None and (call or not await self.find_task(task)):
+            await self.records.keep_task(task, self._caller.run_id, Origin(*origin))
+        return origin
 
 
 def _is_final_result(message: Message) -> bool:

@@ -1,4 +1,4 @@
-"""Where an interceptor's pins and rounds are kept: in this machine's store, or with a callwall server.
+"""Where an interceptor's pins, rounds and tasks are kept: in this machine's store, or with a callwall server.
 
 A round that was kept can be claimed once. Every method may raise Unavailable.
 """
@@ -17,10 +17,12 @@ from callwall.engine.policy import Policy
 from callwall.errors import UserError
 from callwall.mcp.catalog import Screening
 from callwall.mcp.protocol.filter import Definition, Permit
+from callwall.mcp.protocol.tasks import Origin
 from callwall.shared_state.pins import PROXY, Source, withhold
 from callwall.shared_state.queue import MessageQueue, in_store
 
 ROUND_SECONDS = 600
+TASK_SECONDS = 7 * 24 * 60 * 60
 
 
 class StoredRecords:
@@ -54,19 +56,31 @@ class StoredRecords:
 
     async def claim_round(self, address: str) -> Permit | None:
         notes = await self._queue.take(self._address(address), limit=1)
-        return Permit(*notes[0]) if notes else None
+        return Permit(notes[0][0]) if notes else None
+
+    async def keep_task(self, task: str, run: str | None, origin: Origin) -> None:
+        await self._queue.post(self._task_address(task), origin, TASK_SECONDS, self._address(ascii(run)))
+
+    async def find_task(self, task: str, run: str | None) -> Origin | None:
+        """Among this key's. A run's own comes first, since each process of a stdio server may count from 1."""
+        origins = await self._queue.read(self._task_address(task))
+        return Origin(*origins.get(self._address(ascii(run)), next(iter(origins.values())))) if origins else None
+
+    def _task_address(self, task: str) -> str:
+        return self._address(ascii(["tasks", self._source, self._server, task]))
 
     def _address(self, address: str) -> str:
         return self._firewall.store.digest("mcp-round", f"{self._firewall.key_id} {address}".encode())
 
 
 class RemoteRecords:
-    """The server keeps the pins. Rounds stay in this process, which is the whole of its run."""
+    """The server keeps the pins. Rounds and tasks stay in this process, which is the whole of its run."""
 
     def __init__(self, firewall: RemoteClient, server: str) -> None:
         self._firewall = firewall
         self._server = server
         self._rounds: list[tuple[float, str, Permit]] = []
+        self._tasks: dict[str, tuple[float, Origin]] = {}
 
     async def review(self, definitions: list[Definition]) -> Screening:
         path = f"/mcp/{self._server}/review"
@@ -92,6 +106,15 @@ class RemoteRecords:
             if kept_address == address and expires_at > time.monotonic():
                 return self._rounds.pop(index)[2]
         return None
+
+    async def keep_task(self, task: str, run: str | None, origin: Origin) -> None:
+        self._tasks.pop(task, None)
+        self._tasks[task] = time.monotonic() + TASK_SECONDS, origin
+        while self._tasks[oldest := next(iter(self._tasks))][0] < time.monotonic():
+            del self._tasks[oldest]
+
+    async def find_task(self, task: str, run: str | None) -> Origin | None:
+        return self._tasks[task][1] if task in self._tasks else None
 
 
 Records = StoredRecords | RemoteRecords

@@ -1,4 +1,4 @@
-"""Every server as one endpoint. Tools and prompts are named `server.name`; resources keep their URIs."""
+"""Every server as one endpoint. Tools, prompts and tasks are named `server.name`; resources keep their URIs."""
 
 from contextlib import suppress
 from typing import Any
@@ -7,6 +7,7 @@ from callwall.mcp.catalog import list_all
 from callwall.mcp.gateway.context import RequestContext
 from callwall.mcp.gateway.sessions import CombinedSession, Member, from_each
 from callwall.mcp.gateway.streams import listen_in_session, listen_stateless
+from callwall.mcp.gateway.tasks import check_tasks, no_such_task
 from callwall.mcp.protocol.filter import CALL, GET_PROMPT, CallMessage, Definition
 from callwall.mcp.protocol.headers import PARAM_PREFIX, SESSION, TRACE_HEADERS, param_headers, passed_on
 from callwall.mcp.protocol.messages import (
@@ -27,6 +28,7 @@ from callwall.mcp.protocol.messages import (
     ProtocolError,
     object_at,
 )
+from callwall.mcp.protocol.tasks import LIST_TASKS, TASK_RESULT, begun_task, follows_up, renamed_tasks, tasks_named
 from callwall.mcp.upstreams.client_session import IDENTITY
 from callwall.mcp.upstreams.exchange import Rejected
 from callwall.shared_state.mcp_servers import Registration
@@ -38,7 +40,7 @@ _LISTS = {
     "resources/list": ("resources", "resources", False),
     "resources/templates/list": ("resources", "resourceTemplates", False),
 }
-_MERGED_CAPABILITIES = ("prompts", "resources", "completions", "logging", "extensions")
+_MERGED_CAPABILITIES = ("prompts", "resources", "completions", "logging", "extensions", "tasks")
 _ASKED_OF_CLIENTS = ("elicitation", "sampling", "roots")
 _NOT_MINE = (METHOD_NOT_FOUND, INVALID_PARAMS, -32002, BLOCKED)
 
@@ -67,7 +69,9 @@ class CombinedEndpoint:
         if message.stateless and (asked := message.meta[VERSION_KEY]) != STATELESS_VERSION:
             data = {"supported": [STATELESS_VERSION], "requested": asked}
             raise ProtocolError(UNSUPPORTED_VERSION, "unsupported protocol version", data)
-        if call is not None:
+        if follows_up(message):
+            await self._context.responder.deliver(await self._follow_up(message, call))
+        elif call is not None:
             await self._context.responder.deliver(await self._route(message, call))
         elif not message.is_request:
             await self._tell(message)
@@ -88,6 +92,8 @@ class CombinedEndpoint:
             return await self._discover(message)
         if method == "initialize":
             return await self._initialize(message)
+        if method == LIST_TASKS:
+            return await self._list_tasks(message)
         if method == "logging/setLevel":
             await from_each(await self._offering("logging"), lambda member: member.ask(message))
         elif method != "ping":
@@ -97,13 +103,18 @@ class CombinedEndpoint:
     async def _initialize(self, message: Message) -> Message:
         asked = message.params.get("protocolVersion")
         agreed = asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[-1]
-        self._context.responder.session = await self._session.create(message.params | {"protocolVersion": agreed})
+        hello = message.params | {"protocolVersion": agreed}
+        if "tasks" in (able := object_at(hello, "capabilities")):
+            # A client that ran tasks for the servers would take them all for one, and show each the others'.
+            hello["capabilities"] = {name: value for name, value in able.items() if name != "tasks"}
+        self._context.responder.session = await self._session.create(hello)
         return message.answer({"protocolVersion": agreed, "serverInfo": IDENTITY} | await self._description())
 
     async def _discover(self, message: Message) -> Message:
         """A server that needs a handshake can only put questions to a client that has made one. So a client that
         takes questions is sent to the handshake if there is such a server."""
         description = await self._description()
+        description["capabilities"].pop("tasks", None)  # an extension in this revision
         takes_questions = any(name in object_at(message.meta, CAPABILITIES_KEY) for name in _ASKED_OF_CLIENTS)
         older = any(member.link and not member.link.bond.stateless for member in self._session.members())
         versions = list(HANDSHAKE_VERSIONS) if takes_questions and older else [STATELESS_VERSION]
@@ -115,8 +126,7 @@ class CombinedEndpoint:
         for member, link in await from_each(self._session.members(), Member.connected):
             for name in _MERGED_CAPABILITIES:
                 if name in link.bond.capabilities:
-                    offered = object_at(link.bond.capabilities, name).items()
-                    capabilities.setdefault(name, {}).update({key: on for key, on in offered if on is not False})
+                    capabilities[name] = _union(capabilities.get(name, {}), object_at(link.bond.capabilities, name))
             if link.bond.instructions:
                 instructions.append(f"# {member.name}\n\n{link.bond.instructions}")
         return {"capabilities": capabilities} | ({"instructions": "\n\n".join(instructions)} if instructions else {})
@@ -152,11 +162,37 @@ class CombinedEndpoint:
         ]
         return message.answer({key: entries} | (UNCACHED if message.stateless else {}))
 
+    async def _list_tasks(self, message: Message) -> Message:
+        if message.params.get("cursor"):
+            raise ProtocolError(INVALID_PARAMS, "this list has one page, so no cursor is valid")
+
+        async def tasks_of(member: Member) -> list[Definition]:
+            listed = await list_all(member.asker(message), LIST_TASKS, "tasks", "taskId")
+            own = [task for task in listed if await member.interceptor.find_task(task["taskId"])]
+            return [task | {"taskId": member.public_task(task["taskId"])} for task in own]
+
+        listings = await from_each(await self._offering("tasks"), tasks_of)
+        return message.answer({"tasks": [task for _, tasks in listings for task in tasks]})
+
+    async def _follow_up(self, message: Message, call: CallMessage | None) -> Message:
+        server, dot, _ = str(message.params.get("taskId")).partition(".")
+        if (member := self._session.member(server)) is None or not dot or message.id is None:
+            raise no_such_task()
+        return await self._ask(member, message, call)
+
     async def _ask(self, member: Member, message: Message, call: CallMessage | None, **params: Any) -> Message:
         """With these params as that server knows them. A call is judged as that server's."""
+        fetched = None
+        if tasks_named(message):
+            message = renamed_tasks(message, member.own_task)
+            fetched, params = await check_tasks(member.interceptor, message), message.params | params
         if call is None:
-            return await member.ask(message.with_params(**params) if params else message, self._trace)
-        call = call.with_params(**params) if params else call
+            response = await member.ask(message.with_params(**params) if params else message, self._trace, fetched)
+        else:
+            response = await self._call(member, call.with_params(**params) if params else call)
+        return renamed_tasks(response, member.public_task)
+
+    async def _call(self, member: Member, call: CallMessage) -> Message:
         if refusal := await self._context.admit(member.interceptor, call, member.asker(call.message)):
             return refusal
         headers, message = self._trace, call.forwarded()
@@ -164,6 +200,12 @@ class CombinedEndpoint:
             passed = passed_on(self._context.headers, call.message)
             given = {header: value for header, value in passed.items() if header.startswith(PARAM_PREFIX)}
             headers = headers | given | param_headers(call.schema, message.params.get("arguments"))
+        elif call.is_tool and "task" not in message.params and _runs_as_task_only(member, call.name):
+            # This client may know no tasks, as in any other revision than the server's. So the gateway waits for it.
+            response = await member.ask(message.with_params(task={}), headers, call)
+            if (task := begun_task(response)) is None:
+                return response
+            message = message.changed(method=TASK_RESULT, params={"taskId": task, "_meta": message.meta})
         return await member.ask(message, headers, call)
 
     async def _route(self, message: Message, call: CallMessage | None) -> Message:
@@ -233,3 +275,17 @@ class CombinedEndpoint:
         scores = await from_each(members, closeness)
         best = max((score for _, score in scores), default=0)
         return [member for member, score in scores if score == best]
+
+
+def _runs_as_task_only(member: Member, tool: str) -> bool:
+    execution = member.interceptor.catalog.tools.get(tool, {}).get("execution")
+    return isinstance(execution, dict) and execution.get("taskSupport") == "required"
+
+
+def _union(ours: dict[str, Any], theirs: dict[str, Any], depth: int = 3) -> dict[str, Any]:
+    """What either offers. `tasks.requests.tools.call` is the deepest capability."""
+    return ours | {
+        key: _union(object_at(ours, key), on, depth - 1) if depth and isinstance(on, dict) else on
+        for key, on in theirs.items()
+        if on is not False
+    }

@@ -11,8 +11,10 @@ import msgspec
 from callwall.ids import HOUR, new_id, now
 from callwall.mcp.catalog import Ask
 from callwall.mcp.gateway.context import RequestContext
+from callwall.mcp.gateway.tasks import own_tasks_only, shows_tasks
 from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.messages import CANCELLED, INVALID_REQUEST, Message, ProtocolError, as_id, own_request
+from callwall.mcp.protocol.tasks import renamed_tasks
 from callwall.mcp.upstreams.client_session import Bond, ClientSession
 from callwall.mcp.upstreams.exchange import Rejected, Unreachable
 from callwall.readers.json_text import read_json, write_json
@@ -66,13 +68,21 @@ class Member:
 
     async def pass_news(self, message: Message | None) -> None:
         """The id of a server's own request takes the server's name, so that the answer finds its way back."""
+        if message is not None and shows_tasks(message):
+            message = await own_tasks_only(self.interceptor, message)
         if message is not None:
             if message.is_request:
                 message = message.changed(id=self._public_id(message.id))
             elif message.method == CANCELLED:
                 message = message.with_params(requestId=self._public_id(message.params.get("requestId")))
-            message = await self.interceptor.to_client(message)
+            message = renamed_tasks(await self.interceptor.to_client(message), self.public_task)
         await self._context.responder.deliver(message)
+
+    def public_task(self, task: str) -> str:
+        return f"{self.name}.{task}"
+
+    def own_task(self, task: str) -> str:
+        return task.removeprefix(f"{self.name}.")
 
     def _public_id(self, request_id: Any) -> str:
         return f"{self.name}:{write_json(request_id).decode()}"
@@ -144,7 +154,7 @@ class CombinedSession:
             member, request_id = self.member(name), as_id(read_json(own_id))
         except ValueError:
             return None
-        return (member, response.changed(id=request_id)) if member else None
+        return (member, renamed_tasks(response, member.own_task).changed(id=request_id)) if member else None
 
     async def _save_head(self) -> None:
         await self.context.pool.queue.post(self.address, {"hello": self.hello, "at": now()}, SESSION_SECONDS, _HEAD)

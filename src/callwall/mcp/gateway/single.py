@@ -12,10 +12,12 @@ import msgspec
 from callwall.errors import UserError
 from callwall.ids import new_id
 from callwall.mcp.gateway.context import RequestContext
+from callwall.mcp.gateway.tasks import check_tasks, own_tasks_only, shows_tasks
 from callwall.mcp.interceptor import Interceptor
 from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.headers import SESSION, VERSION, param_headers, passed_on, routing_headers
 from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, own_request
+from callwall.mcp.protocol.tasks import tasks_named
 from callwall.mcp.upstreams.client_session import fetch
 from callwall.mcp.upstreams.exchange import Exchange, Rejected, Verb
 from callwall.shared_state import Store
@@ -54,6 +56,8 @@ class FilteringSink(NamedTuple):
         await responder.begin(status, None, streamed)
 
     async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
+        if message is not None and (message.method or not self.call) and shows_tasks(message):
+            message = await own_tasks_only(self.endpoint.interceptor, message)
         if message is not None:
             message = await self.endpoint.interceptor.to_client(message, self.call)
         await self.endpoint.context.responder.deliver(message, event_id, retry)
@@ -83,6 +87,7 @@ class SingleEndpoint:
 
     async def post(self, message: Message, call: CallMessage | None) -> None:
         headers = passed_on(self.context.headers, message)
+        fetched = await check_tasks(self.interceptor, message) if tasks_named(message) else None
         if call is not None:
             if refusal := await self.context.admit(self.interceptor, call, partial(self._ask, message)):
                 await self.context.responder.deliver(refusal)
@@ -90,7 +95,7 @@ class SingleEndpoint:
             message = call.forwarded()
             if message.stateless and call.permit.masked_arguments is not None:
                 headers |= param_headers(call.schema, call.permit.masked_arguments)
-        sink = FilteringSink(self, message.method == "initialize", call)
+        sink = FilteringSink(self, message.method == "initialize", call or fetched)
         await self._upstream.exchange(self._exchange("POST", message, headers), sink)
 
     async def listen(self) -> None:

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from callwall.enforcement.client import Unavailable
 from callwall.mcp.gateway.sessions import CombinedSession, Member
+from callwall.mcp.gateway.tasks import MAX_NAMED
 from callwall.mcp.protocol.messages import (
     LISTEN,
     SUBSCRIPTION_KEY,
@@ -15,6 +17,7 @@ from callwall.mcp.protocol.messages import (
     object_at,
     own_request,
 )
+from callwall.mcp.protocol.tasks import TASK_NEWS, subscribed_tasks
 from callwall.mcp.upstreams.exchange import Rejected
 
 _SUPERVISION_SECONDS = 3
@@ -24,6 +27,7 @@ _FILTERS = {
     "notifications/prompts/list_changed": "promptsListChanged",
     "notifications/resources/list_changed": "resourcesListChanged",
 }
+_SUBSCRIBED = {"notifications/resources/updated", *TASK_NEWS}
 _CHANGES = dict.fromkeys(_FILTERS.values(), True)
 
 Announce = Callable[[Member, Message | None], Awaitable[None]]
@@ -47,7 +51,7 @@ async def listen_stateless(session: CombinedSession, subscription: Message) -> N
         if message is None:
             return
         changed = wanted.get(_FILTERS.get(message.method or "", "")) is True
-        if changed or (message.method == "notifications/resources/updated" and SUBSCRIPTION_KEY in message.meta):
+        if changed or (message.method in _SUBSCRIBED and SUBSCRIPTION_KEY in message.meta):
             await member.pass_news(message.with_params(_meta=message.meta | stamp))
 
     await session.context.responder.deliver(notification(_ACKNOWLEDGED, notifications=wanted, _meta=stamp))
@@ -86,7 +90,7 @@ async def _listen_to(member: Member, subscription: Message, announce: Announce) 
         if message is not None and message.method != _ACKNOWLEDGED:
             await announce(member, message)
 
-    with suppress(ProtocolError):
+    with suppress(ProtocolError, Unavailable):
         for _ in range(2):
             was_away = member.link is None
             link = await member.connected()
@@ -94,8 +98,17 @@ async def _listen_to(member: Member, subscription: Message, announce: Announce) 
                 await hear(notification(TOOLS_CHANGED))
             try:
                 if link.bond.stateless:
-                    return "error" not in (await link.ask(subscription, hear)).fields
+                    return "error" not in (await link.ask(await _as_known_to(member, subscription), hear)).fields
                 return await link.listen(hear)
             except Rejected:
                 member.link = None
     return True
+
+
+async def _as_known_to(member: Member, subscription: Message) -> Message:
+    """With only this caller's tasks on that server."""
+    if not (named := subscribed_tasks(subscription)[:MAX_NAMED]):
+        return subscription
+    here = [member.own_task(task) for task in named if isinstance(task, str) and member.own_task(task) != task]
+    own = [task for task in here if await member.interceptor.find_task(task)]
+    return subscription.with_params(notifications=subscription.params["notifications"] | {"taskIds": own})

@@ -45,7 +45,6 @@ class Permit(NamedTuple):
     """How a call goes ahead."""
 
     masked_arguments: Any | None = None
-    tool: str = ""  # kept for a task, whose result does not say whose it is
 
 
 class CallMessage:
@@ -79,7 +78,7 @@ class CallMessage:
         elif not name.isprintable():
             self.fault = "the tool's name holds a control character"
 
-    def with_params(self, **params: Any) -> "CallMessage":
+    def with_params(self, /, **params: Any) -> "CallMessage":
         return CallMessage(Message(self.message.with_params(**params).fields, None, self.message.doubt), self.fault)
 
     @property
@@ -167,10 +166,10 @@ def is_listing(message: Message) -> bool:
     return isinstance(message.result.get("tools"), list)
 
 
-def named_entries(entries: Any) -> list[Definition]:
+def named_entries(entries: Any, named_by: str = "name") -> list[Definition]:
     if not isinstance(entries, list):
         return []
-    return [entry for entry in entries if isinstance(entry, dict) and isinstance(entry.get("name"), str)]
+    return [entry for entry in entries if isinstance(entry, dict) and isinstance(entry.get(named_by), str)]
 
 
 def without_tools(listing: Message, hidden: Container[str]) -> Message:

@@ -94,7 +94,7 @@ class Message:
     def changed(self, **fields: Any) -> "Message":
         return Message(self.fields | fields)
 
-    def with_params(self, **params: Any) -> "Message":
+    def with_params(self, /, **params: Any) -> "Message":
         return self.changed(params=self.params | params)
 
     def with_result(self, **result: Any) -> "Message":

@@ -7,7 +7,6 @@ from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.messages import (
     BLOCKED,
     INTERNAL_ERROR,
-    META_PREFIX,
     Message,
     ProtocolError,
     failure,
@@ -25,14 +24,8 @@ def carries_result(response: Message) -> bool:
     """By its shape, since a result may come on a resumed stream, from a task, or under an id spelled another way."""
     if "error" in response.fields:
         return (code := response.error.get("code")) == INTERNAL_ERROR or code not in _RESERVED_CODES
-    return any(key in response.result for key in _CARRIERS)
-
-
-def task_of(response: Message) -> str | None:
-    """The task that the response opens, reports on or ends."""
     result = response.result
-    holders = (result, object_at(result, "task"), object_at(object_at(result, "_meta"), META_PREFIX + "related-task"))
-    return next((task for holder in holders if isinstance(task := holder.get("taskId"), str)), None)
+    return any(key in result for key in _CARRIERS) or ("statusMessage" in result and result.get("status") == "failed")
 
 
 def unambiguous(response: Message) -> tuple[Message, str]:
@@ -54,7 +47,9 @@ def swap_binaries(answer: Any, values: Iterator[str]) -> list[str]:
 
 
 def _binaries(answer: Any) -> Iterator[tuple[dict[str, Any], str]]:
-    for entries in map(answer.get, _LISTS) if isinstance(answer, dict) else ():
+    if not isinstance(answer, dict):
+        return
+    for entries in map((object_at(answer, "result") or answer).get, _LISTS):  # a finished task holds its result
         for entry in entries if isinstance(entries, list) else ():
             if isinstance(entry, dict):
                 block = object_at(entry, "content") or entry
