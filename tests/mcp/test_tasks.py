@@ -5,6 +5,7 @@ import json
 import pytest
 
 from callwall.admin.identity.keys import add_key
+from callwall.store.audit.retention import erase_arguments
 from tests.mcp.wires import AWS_KEY, ENVELOPE, HELLO, definition, message, npm_command, text_of
 from tests.support.loopback import QuietHandler, serving
 
@@ -89,6 +90,10 @@ def test_a_task_is_judged_as_its_tool_and_is_its_callers_alone(callers, cluster,
     assert "error" in theirs.call("report", task={}, _meta={RELATED: {"taskId": task}})
     theirs.send(message("tasks/cancel", {"taskId": task}))
     assert server.received == []
+
+    erase_arguments(cluster.store, "default", cluster.decisions(server.name)[:1], "tests")
+    assert "error" in ours.request("tasks/result", {"taskId": task})
+    assert "result" in theirs.request("tasks/result", {"taskId": other})
 
 
 def test_the_extensions_results_are_judged_in_polls_and_in_news(callers, cluster, server):

@@ -98,7 +98,7 @@ class Interceptor:
         )
         decision = outcome.decision
         if decision.goes_ahead:
-            call.permit = Permit(decision.arguments if decision.masked else None)
+            call.permit = Permit(decision.arguments if decision.masked else None, outcome.event_id)
             return None
         if decision.held and outcome.approval_id:
             return call.pending(outcome.approval_id, decision.reason)
@@ -172,7 +172,8 @@ class Interceptor:
         else:
             origin = await self.find_task(task_of(response)) or (UNKNOWN_TOOL, {})
         if (task := begun_task(response)) is not None and (call or not await self.find_task(task)):
-            await self.records.keep_task(task, self._caller.run_id, Origin(*origin))
+            event_id = call.permit.event_id if call else None
+            await self.records.keep_task(task, self._caller.run_id, Origin(*origin), event_id)
         return origin
 
 

@@ -15,6 +15,7 @@ from callwall.enforcement.client.remote import RemoteClient
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
+from callwall.ids import now
 from callwall.mcp.catalog import Screening
 from callwall.mcp.protocol.filter import Definition, Permit
 from callwall.mcp.protocol.tasks import Origin
@@ -56,15 +57,16 @@ class StoredRecords:
 
     async def claim_round(self, address: str) -> Permit | None:
         notes = await self._queue.take(self._address(address), limit=1)
-        return Permit(notes[0][0]) if notes else None
+        return Permit(*notes[0]) if notes else None
 
-    async def keep_task(self, task: str, run: str | None, origin: Origin) -> None:
-        await self._queue.post(self._task_address(task), origin, TASK_SECONDS, self._address(ascii(run)))
+    async def keep_task(self, task: str, run: str | None, origin: Origin, event_id: str | None) -> None:
+        """Under the call's event, so that erasing that event's arguments erases these."""
+        await self._queue.post(self._task_address(task), [now(), run, *origin], TASK_SECONDS, event_id)
 
     async def find_task(self, task: str, run: str | None) -> Origin | None:
         """Among this key's. A run's own comes first, since each process of a stdio server may count from 1."""
-        origins = await self._queue.read(self._task_address(task))
-        return Origin(*origins.get(self._address(ascii(run)), next(iter(origins.values())))) if origins else None
+        kept = (await self._queue.read(self._task_address(task))).values()
+        return Origin(*max(kept, key=lambda each: (each[1] == run, each[0]))[2:]) if kept else None
 
     def _task_address(self, task: str) -> str:
         return self._address(ascii(["tasks", self._source, self._server, task]))
@@ -107,7 +109,7 @@ class RemoteRecords:
                 return self._rounds.pop(index)[2]
         return None
 
-    async def keep_task(self, task: str, run: str | None, origin: Origin) -> None:
+    async def keep_task(self, task: str, run: str | None, origin: Origin, event_id: str | None) -> None:
         self._tasks.pop(task, None)
         self._tasks[task] = time.monotonic() + TASK_SECONDS, origin
         while self._tasks[oldest := next(iter(self._tasks))][0] < time.monotonic():

@@ -45,6 +45,7 @@ class Permit(NamedTuple):
     """How a call goes ahead."""
 
     masked_arguments: Any | None = None
+    event_id: str | None = None
 
 
 class CallMessage:

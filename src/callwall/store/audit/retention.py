@@ -14,7 +14,7 @@ from callwall.store.log.events import Event
 from callwall.store.log.redaction import loggable_name
 from callwall.store.query.rollups import forget_before
 from callwall.store.store import Store
-from callwall.store.tables import DENIALS, EVENTS, HELD_REPLIES, HOLDS, OUTBOX, WORKSPACES, above, at_most
+from callwall.store.tables import DENIALS, EVENTS, HELD_REPLIES, HOLDS, MESSAGES, OUTBOX, WORKSPACES, above, at_most
 
 # For each transaction, so that calls never wait long behind one. SQLite needs free space for all that one overwrites.
 _PRUNE_BYTES = 1024 * 1024
@@ -79,6 +79,8 @@ def erase_arguments(store: Store, workspace: str, events: Iterable[Event], autho
         with store.write() as tx:
             chain = store.chain(tx, workspace)
             _erase_from_holds(tx, step)
+            for label in {event.event_id for event in step} & {row[0] for row in MESSAGES.where(tx).tuples("label")}:
+                MESSAGES.where(tx, label=label).delete()  # what the gateway keeps of a task's call
             _erase_from_outbox(tx, workspace, {event.event_id for event in step})
             if numbers := [event.seq for event in step if event.arguments]:
                 erased += tx.run(
