@@ -2,6 +2,7 @@
 
 Calls go one at a time, in turns to the server itself and through each proxy. The medians are subtracted.
 FastMCP runs twice: with its defaults, and with one session kept for all clients, which is faster and which it warns of.
+The ratio and the target are against the faster way.
 """
 
 import http.client
@@ -108,9 +109,9 @@ def compare(revision: str, direct: Client, peers: list[Client], ours: dict[str, 
         default, kept = (added[peer] for peer in peers)
         for name, client in ours.items():
             own = max(added[client], 0.001)
-            theirs = f"FastMCP: {default:.2f} ms; with one shared session {kept:.2f} ms ({kept / own:.1f}×)"
-            target, met = ("", True) if label else (f"{TARGET}×", default / own >= TARGET)
-            yield Row(f"MCP {revision} {name}{label}", f"{own:.2f} ms added", target, met, theirs, default / own)
+            theirs = f"FastMCP with one shared session: {kept:.2f} ms; with its defaults {default:.2f} ms"
+            target, met = ("", True) if label else (f"{TARGET}×", kept / own >= TARGET)
+            yield Row(f"MCP {revision} {name}{label}", f"{own:.2f} ms added", target, met, theirs, kept / own)
 
 
 def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]:

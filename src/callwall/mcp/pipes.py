@@ -6,9 +6,9 @@ import stat
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from threading import Thread
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from callwall.machine import refuse_on_windows
 from callwall.mcp.protocol.framing import LineSplitter
@@ -37,22 +37,64 @@ def widen(*files: IO[Any]) -> None:
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _CHUNK)
 
 
+class _LineReader(asyncio.Protocol):
+    """Wakes its consumer only for whole lines, and stops reading while they wait."""
+
+    def __init__(self) -> None:
+        self._splitter = LineSplitter()
+        self._lines: list[bytes | None] = []
+        self._arrival: asyncio.Future[None] | None = None
+        self._paused = self._ended = False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.ReadTransport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self._lines:
+            self._paused = True
+            self._transport.pause_reading()
+        self._add(self._splitter.feed(data))
+
+    def eof_received(self) -> None:
+        self._ended = True
+        self._add(self._splitter.finish())
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.eof_received()
+
+    def _add(self, lines: list[bytes | None]) -> None:
+        self._lines += lines
+        if (lines or self._ended) and self._arrival and not self._arrival.done():
+            self._arrival.set_result(None)
+
+    async def take(self) -> list[bytes | None]:
+        """Empty at the end."""
+        if not (self._lines or self._ended):
+            self._arrival = asyncio.get_running_loop().create_future()
+            await self._arrival
+        if self._paused and not self._ended:
+            self._paused = False
+            self._transport.resume_reading()
+        lines, self._lines = self._lines, []
+        return lines
+
+
 async def read_lines(file: IO[bytes]) -> AsyncIterator[bytes | None]:
     """None stands for a line over the limit. Closes the file at its end."""
-    splitter, reader = LineSplitter(), asyncio.StreamReader(_CHUNK)
-    transport: asyncio.BaseTransport | None = None
     if _can_be_polled(file) or file.isatty():
-        protocol = asyncio.StreamReaderProtocol(reader)
-        transport, _ = await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, file)
-    try:
-        with suppress(ConnectionError):
-            while chunk := await reader.read(_CHUNK) if transport else file.read(_CHUNK):
-                for line in splitter.feed(chunk):
+        transport, reader = await asyncio.get_running_loop().connect_read_pipe(_LineReader, file)
+        with closing(transport):
+            while lines := await reader.take():
+                for line in lines:
                     yield line
+        return
+    with file:
+        splitter = LineSplitter()
+        while chunk := file.read(_CHUNK):
+            for line in splitter.feed(chunk):
+                yield line
         for line in splitter.finish():
             yield line
-    finally:
-        (transport or file).close()
 
 
 class LineWriter(asyncio.Protocol):
@@ -78,7 +120,7 @@ class LineWriter(asyncio.Protocol):
             self._file.write(line + b"\n")
             self._file.flush()
         elif not self._transport.is_closing():
-            self._transport.write(line + b"\n")
+            self._transport.writelines((line, b"\n"))
 
     async def drain(self) -> None:
         await self._has_room.wait()

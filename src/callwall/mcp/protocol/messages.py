@@ -51,9 +51,12 @@ class ProtocolError(Exception):
 
 
 class Message:
-    """`raw` is the text as it came. `doubt` says why parsers would disagree on it, if they would."""
+    """`raw` is the text as it came. `doubt` says why parsers would disagree on it, if they would.
 
-    __slots__ = ("doubt", "fields", "id", "method", "raw")
+    `params`, `meta`, `result` and `error` are empty where the message has no such object.
+    """
+
+    __slots__ = ("doubt", "error", "fields", "id", "is_response", "meta", "method", "params", "raw", "result")
 
     def __init__(self, fields: dict[str, Any], raw: bytes | None = None, doubt: str | None = None) -> None:
         self.fields = fields
@@ -62,30 +65,15 @@ class Message:
         method = fields.get("method")
         self.method: str | None = method if isinstance(method, str) else None
         self.id = as_id(fields.get("id"))
+        self.is_response = "method" not in fields
+        self.params = object_at(fields, "params")
+        self.meta = object_at(self.params, "_meta")
+        self.result = object_at(fields, "result")
+        self.error = object_at(fields, "error")
 
     @property
     def is_request(self) -> bool:
         return self.method is not None and self.id is not None
-
-    @property
-    def is_response(self) -> bool:
-        return "method" not in self.fields
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return object_at(self.fields, "params")
-
-    @property
-    def meta(self) -> dict[str, Any]:
-        return object_at(self.params, "_meta")
-
-    @property
-    def result(self) -> dict[str, Any]:
-        return object_at(self.fields, "result")
-
-    @property
-    def error(self) -> dict[str, Any]:
-        return object_at(self.fields, "error")
 
     @property
     def stateless(self) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from importlib.util import find_spec
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -54,6 +55,7 @@ class Site:
         return "requests from a page of another origin are refused"
 
 
+@lru_cache(maxsize=64)
 def _origin(url: str) -> Origin | None:
     with suppress(ValueError):
         parts = urlsplit(url)
@@ -70,6 +72,7 @@ def _host_name(name: str) -> str:
     return origin[1]
 
 
+@lru_cache(maxsize=64)
 def _is_address(host: str) -> bool:
     try:
         ip_address(host)
