@@ -1,6 +1,8 @@
 import asyncio
 import subprocess
 import sys
+import time
+from email.utils import formatdate
 
 import pytest
 from standardwebhooks.webhooks import Webhook
@@ -12,6 +14,7 @@ from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.policy import Policy
 from callwall.jobs.periodic import make_checkpoint
+from callwall.notifications.http import retry_after
 from callwall.notifications.sender import deliver_due, send_test
 from callwall.outbound.public import check_public
 from callwall.store import open_store
@@ -61,6 +64,24 @@ def test_slack_gets_a_link_and_the_agents_text_as_text():
     assert all(text["type"] == "plain_text" and 0 < len(text["text"]) <= 3000 for text in texts)
     assert len(told[0]["text"]["text"]) <= 150
     assert "<" not in message["text"] + str(texts) and "&lt;!channel&gt;" in message["text"]
+
+
+@pytest.mark.parametrize(
+    ("status", "minutes", "retried"),
+    [(410, 0, False), (404, 0, True), (404, 11, False), (403, 11, False), (503, 11, True)],
+)
+def test_a_receiver_that_refuses_is_not_asked_for_days(store, status, minutes, retried):
+    with receiving(status) as slack:
+        add_target(store, "slack", slack.url)
+        client_for(store, HOLD_REFUNDS).decide(REFUND)
+        run_sql(store, f"UPDATE outbox SET created_at = created_at - {minutes * 60_000_000}")
+        deliver_all(store)
+    assert len(slack.received) == 1 + retried
+
+
+def test_retry_after_is_read_as_seconds_or_as_a_date():
+    assert 100 < retry_after(formatdate(time.time() + 120, usegmt=True)) <= 120
+    assert [*map(retry_after, ("30", "", "soon", "-5", formatdate(0, usegmt=True)))] == [30, 0, 0, 0, 0]
 
 
 def test_a_paused_target_keeps_what_was_queued(store):

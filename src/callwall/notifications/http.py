@@ -11,12 +11,15 @@ from callwall.outbound.connection import Connection
 TIMEOUT_SECONDS = 10
 # The receiver will never take this very message.
 _HOPELESS = (400, 410, 413, 422)
+# The address or its credential is wrong for good, unless a proxy answers so while the receiver is being deployed.
+_REFUSED = (401, 403, 404, 405)
 
 
 class Failure(NamedTuple):
     error: str  # never holds the URL, which is often a credential
     retry_after: int = 0
     hopeless: bool = False
+    refused: bool = False
 
 
 def retry_after(header: str) -> int:
@@ -41,4 +44,6 @@ def post(url: str, body: bytes, headers: dict[str, str], *, public_only: bool) -
     if 200 <= answer.status < 300:
         return None
     seconds = retry_after(answer.getheader("retry-after", ""))
-    return Failure(f"the receiver answered {answer.status}", seconds, answer.status in _HOPELESS)
+    return Failure(
+        f"the receiver answered {answer.status}", seconds, answer.status in _HOPELESS, answer.status in _REFUSED
+    )

@@ -24,6 +24,7 @@ from callwall.store.tables.jobs import take_lease, waiting_targets
 _CLAIM_SECONDS = 2 * TIMEOUT_SECONDS
 _LONGEST_PAUSE_SECONDS = 600
 _GIVE_UP_AFTER = 3 * DAY
+_GIVE_UP_REFUSED_AFTER = 600 * SECOND
 _ROUND_SECONDS = 1.0
 _DETACHED_SECONDS = 300
 
@@ -79,7 +80,8 @@ def _empty_target(store: Store, target: str) -> None:
                     _clear_errors(tx, target)
                     continue
                 pause = min(max(2 ** min(row.attempts, 10), failure.retry_after), _LONGEST_PAUSE_SECONDS)
-                given_up = failure.hopeless or now() - row.created_at > _GIVE_UP_AFTER
+                patience = _GIVE_UP_REFUSED_AFTER if failure.refused else _GIVE_UP_AFTER
+                given_up = failure.hopeless or now() - row.created_at > patience
                 due_at = None if given_up else now() + pause * SECOND
                 OUTBOX.where(tx, id=row.id).update(due_at=due_at, last_error=failure.error)
 
