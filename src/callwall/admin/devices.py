@@ -34,6 +34,7 @@ class EnrolledDevice(Struct, frozen=True):
     person: str
     machine: str
     agents: list[str]  # those whose calls it has judged under the server's policy
+    hooked: list[str] | None  # those whose hook it last found in order for every project; None until it has said
     version: str | None
     policy: str | None  # the name of the one that it last said it holds
     policy_version: int | None
@@ -42,6 +43,11 @@ class EnrolledDevice(Struct, frozen=True):
     created_at: datetime
     last_seen_at: datetime
     revoked_at: datetime | None
+    departed: bool  # it was revoked at its own wish
+
+    @property
+    def state(self) -> str:
+        return "left" if self.departed else "revoked" if self.revoked_at else "silent" if self.silent else "active"
 
 
 def invite(actor: Actor, person: str, policy_id: str | None = None) -> Invitation:
@@ -93,6 +99,7 @@ def _shown(tx: Transaction, actor: Actor, devices: list[Device]) -> list[Enrolle
             each.person,
             each.machine,
             msgspec.json.decode(each.agents),
+            msgspec.json.decode(each.hooked or "null"),
             each.version or None,
             policies.get(each.held_policy_id),
             each.held_policy_version or None,
@@ -101,6 +108,7 @@ def _shown(tx: Transaction, actor: Actor, devices: list[Device]) -> list[Enrolle
             moment_of(each.created_at),
             moment_of(each.last_seen_at),
             moment_of(each.revoked_at) if each.revoked_at else None,
+            each.departed,
         )
         for each in devices
     ]

@@ -42,18 +42,19 @@ def list_(workspace: str | None, as_json: bool) -> None:
         print_json(listed)
         return
     print_table(
-        ("ID", "PERSON", "MACHINE", "AGENTS", "VERSION", "POLICY", "LAST SEEN", "GAPS", "STATE"),
+        ("ID", "PERSON", "MACHINE", "HOOKS", "AGENTS", "VERSION", "POLICY", "LAST SEEN", "GAPS", "STATE"),
         (
             (
                 each.id,
                 each.person,
                 each.machine,
+                ",".join(each.hooked or ()) or None,
                 ",".join(each.agents) or None,
                 each.version,
                 each.policy and f"{each.policy} v{each.policy_version}",
                 each.last_seen_at.astimezone().strftime("%Y-%m-%d %H:%M"),
                 each.gaps,
-                "revoked" if each.revoked_at else "silent" if each.silent else "active",
+                each.state,
             )
             for each in listed
         ),

@@ -13,6 +13,7 @@ from callwall.enforcement.client.device.enrolment import KeptBundle, read_enrolm
 from callwall.enforcement.client.device.sync import sync
 from callwall.engine.call import moment_of
 from callwall.errors import UserError
+from callwall.hooks.doctor import covered_agents
 from callwall.plurals import counted
 from callwall.store import Store, now
 from callwall.store.home import home_directory
@@ -27,7 +28,7 @@ def command(background: str | None) -> None:
     """
     store = joined_store()
     if background:
-        keep_in_step(store, background)
+        keep_in_step(store, background, covered_agents)
     else:
         sync_and_tell(store)
 
@@ -47,7 +48,7 @@ def reaching_server() -> Iterator[None]:
 
 def sync_and_tell(store: Store) -> None:
     with reaching_server():
-        say(f"Sent {counted(sync(store), 'event')}.")
+        say(f"Sent {counted(sync(store, hooked=covered_agents()), 'event')}.")
     bundle, document = KeptBundle(store, read_enrolment(store.home)).load()
     if bundle.terms.fault or bundle.expires_at <= now():
         raise UserError(

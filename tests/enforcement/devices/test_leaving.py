@@ -22,7 +22,7 @@ def leave(*options):
 
 def test_leaving_sends_the_last_events_and_the_server_knows(company, laptop):
     assert "Sent 1 event" in leave()
-    assert not has_joined() and company.device(laptop).revoked_at
+    assert not has_joined() and company.device(laptop).revoked_at and company.device(laptop).state == "left"
     assert [event.action for event in company.events_of(laptop, alert=True)] == ["device.leave"]
     with pytest.raises(UserError, match="joined no server"):
         leave()

@@ -6,7 +6,7 @@ from callwall.admin import agents, devices
 from callwall.admin.identity import users
 from callwall.enforcement.approvals.review import decide_hold
 from callwall.enforcement.client import Unavailable
-from callwall.enforcement.client.device.sync import request_exception
+from callwall.enforcement.client.device.sync import request_exception, sync
 from callwall.enforcement.devices.registry import report_silence
 from callwall.store import now
 from tests.support.console import Person, Workspace, text_of
@@ -39,6 +39,17 @@ def test_a_device_is_invited_seen_and_revoked_in_the_api_and_the_console(company
 @pytest.fixture
 def console(company):
     return Workspace(company.server, company.store, company.admin).person()
+
+
+def test_an_agent_that_has_lost_its_hook_is_marked(company, console):
+    company.policy()
+    laptop = company.laptop()
+    laptop.decide("read")
+    sync(laptop.store, hooked=["claude-code", "codex"])
+    laptop.sync()  # a report that says nothing of hooks changes nothing
+    assert "claude-code codex (no call yet)" in text_of(console.get("/devices"))
+    sync(laptop.store, hooked=["codex"])
+    assert "codex (no call yet) claude-code not hooked in every project" in text_of(console.get("/devices"))
 
 
 def test_a_reviewer_is_told_that_an_exception_lifts_a_denial_and_its_asker_cannot_approve(company, console):

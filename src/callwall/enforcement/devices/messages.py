@@ -40,6 +40,7 @@ class Report(Struct):
     policy_id: Name = ""
     policy_version: Whole = 0
     upload: Upload | None = None
+    hooked: Annotated[list[Name], Meta(max_length=32)] | None = None  # agents whose hook is in order for every project
 
 
 class Receipt(Struct):

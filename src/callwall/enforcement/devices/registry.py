@@ -29,6 +29,8 @@ class Device(Struct):
     machine: str
     version: str
     agents: str  # a JSON list
+    hooked: str | None  # likewise
+    departed: bool
     held_policy_id: str
     held_policy_version: int
     bundle_sequence: int
@@ -73,6 +75,7 @@ def release(store: Store, key: str) -> Leave:
     with store.write() as tx:
         chain = store.chain(tx, device.workspace)
         if AGENT_KEYS.where(tx, id=device.id, revoked_at=None).update(revoked_at=now()):
+            DEVICES.where(tx, id=device.id).update(departed=1)
             raise_alert(chain, device, "device.leave", "has left", {})
         chain.save()
     return Leave()

@@ -55,6 +55,8 @@ def answer_report(service: DecisionService, key: str, report: Report) -> Receipt
     events = list(_admitted(store, device, upload, at)) if upload else []
     status = {"version": loggable_name(report.version), "held_policy_id": loggable_name(report.policy_id)}
     changes = {**status, "held_policy_version": report.policy_version, "silent": False}
+    if report.hooked is not None:
+        changes["hooked"] = msgspec.json.encode(sorted({*map(loggable_name, report.hooked)})).decode()
     changes = {name: value for name, value in changes.items() if value != getattr(device, name)}
     if not told and (renews or device.last_seen_at < at - _SEEN_WITHIN):
         changes["last_seen_at"] = at

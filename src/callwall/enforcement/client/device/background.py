@@ -7,6 +7,7 @@ another. The file holds the token of the process whose turn it is, and any other
 import os
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from callwall.enforcement.outcome import Unavailable
@@ -53,11 +54,11 @@ def stop(home: str) -> None:
         os.unlink(beat_file(home))
 
 
-def keep_in_step(store: Store, token: str) -> None:
+def keep_in_step(store: Store, token: str, hooked: Callable[[], list[str]] | None = None) -> None:
     """Returns once agents have been idle for a while and all is sent, or when its turn is over."""
     beat, position, active_at = beat_file(store.home), None, time.monotonic()
     while _holds_turn(beat, token):
-        in_step = _attempt(store, True)
+        in_step = _attempt(store, True, hooked)
         with suppress(OSError):
             os.utime(beat)
         with store.read() as tx:
@@ -79,10 +80,10 @@ def _holds_turn(beat: str, token: str) -> bool:
     return False
 
 
-def _attempt(store: Store, ships: bool) -> bool:
+def _attempt(store: Store, ships: bool, hooked: Callable[[], list[str]] | None = None) -> bool:
     from callwall.enforcement.client.device.sync import sync
 
     with suppress(Unavailable, UserError, OSError):  # `callwall sync` tells why
-        sync(store, ships=ships)
+        sync(store, ships=ships, hooked=hooked() if hooked else None)
         return True
     return False

@@ -54,14 +54,14 @@ def forget_server(store: Store) -> None:
     os.unlink(enrolment_file(store.home))
 
 
-def sync(store: Store, *, ships: bool = True) -> int:
+def sync(store: Store, *, ships: bool = True, hooked: list[str] | None = None) -> int:
     """Takes the newest bundle, and sends the events that the server lacks. Returns how many. Raises BundleRefused."""
     enrolment = read_enrolment(store.home)
     kept, upload, sent, idle = KeptBundle(store, enrolment), None, 0, 0
     refused: BundleRefused | None = None
     with closing(enrolment.connect(_TIMEOUT_SECONDS)) as server:
         while idle < _IDLE_ROUNDS:
-            report = Report(_version("callwall"), kept.highest_sequence(), upload=upload)
+            report = Report(_version("callwall"), kept.highest_sequence(), upload=upload, hooked=hooked)
             with suppress(BundleRefused):
                 bundle = kept.read()[0]
                 report.sequence, report.revision, report.expires_at = (
