@@ -11,6 +11,7 @@ import click
 from callwall.cli.reporting import printable
 from callwall.errors import UserError
 from callwall.machine import refuse_on_windows
+from callwall.readers.json_text import write_json
 from callwall.server.options import ServerOptions
 from callwall.server.process import check_tls, listen, run_server
 
@@ -87,7 +88,7 @@ def _prepare_store(options: ServerOptions) -> list[str]:
     """Whatever can be refused is refused here, before any worker starts. Returns what is left for the user to do."""
     from callwall.admin.actor import local_admin
     from callwall.admin.identity import keys, users
-    from callwall.admin.policies import files, policies
+    from callwall.admin.policies import files, policies, upgrades
     from callwall.enforcement.client.policy_files import PolicyFile
     from callwall.server.management.site import Site
     from callwall.store import open_store
@@ -97,6 +98,13 @@ def _prepare_store(options: ServerOptions) -> list[str]:
     with closing(open_store()) as store:
         served = files.serve_file(store, PolicyFile(options.policy).load()).id if options.policy else None
         record_server(store, options.url, served)
+        for sentence in upgrades.upgrade_policies(store):
+            line = (
+                write_json({"level": "info", "message": sentence}).decode()
+                if options.log_format == "json"
+                else sentence
+            )
+            click.echo(printable(line), err=True)
         admin = local_admin(store)
         steps = {
             "callwall user add NAME --role admin   # prints a link that signs you in": users.has_users(store),

@@ -269,6 +269,7 @@ class Document(Struct, frozen=True, kw_only=True):
     rules: tuple[Rule, ...] = ()
     tests: tuple[PolicyTest, ...] = ()
     files: tuple[str, ...] = ()  # absolute paths of the file and of all that it includes
+    extends: tuple[str, ...] = ()  # the templates that those name, whose rules and settings are among the above
 
 
 def merged(descriptions: list[ToolDescription]) -> ToolDescription:

@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import NotFound
@@ -42,12 +42,13 @@ def list_templates(actor: Actor) -> list[Template]:
 def apply_template(
     actor: Actor, template: str, *, name: str | None = None, policy_id: str | None = None, is_default: bool = False
 ) -> SavedPolicy:
-    """Makes a new policy from the template, or adds to `policy_id` those of its rules that are not there yet."""
+    """Makes a new policy that follows the template, or adds to `policy_id` those of its rules that it lacks."""
     actor.require("developer")
     if template not in template_names():
         raise NotFound(f"there is no template `{template}`; there are {', '.join(template_names())}")
     document = parse_document(template_text(template), template)
     if not policy_id:
+        document = structs.replace(document, extends=(template,))
         return create_policy(actor, document, name=name or _free_name(actor, template), is_default=is_default)
 
     def draw_up() -> Revision:

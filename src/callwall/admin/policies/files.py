@@ -160,6 +160,7 @@ def _revision(actor: Actor, summary: PolicySummary | None, document: Document) -
         enabled=base.enabled if base else True,
         is_default=base.is_default if base else False,
         source=storable(document.files[0]),
+        follows=document.extends,
     )
 
 

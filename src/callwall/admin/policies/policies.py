@@ -51,6 +51,7 @@ def create_policy(
         entries=recognised(document.rules),
         enabled=enabled,
         is_default=is_default,
+        follows=document.extends,
     )
     return save_one(actor, "policy.create", lambda: revision)
 
@@ -74,7 +75,7 @@ def update_policy(actor: Actor, policy_id: str, fields: dict[str, Any], version:
         changed += [name for name, value in switches.items() if value != getattr(policy, name)]
         entries = entries_of(policy) if given.get("rules") is None else recognised(document.rules, policy.rules)
         summary = f"Changed {', '.join(changed) or 'the rules'}"
-        return revise(policy, summary, document=document, entries=entries, **switches)
+        return revise(policy, summary, document=document, entries=entries, follows=document.extends or None, **switches)
 
     return save_one(actor, "policy.update", draw_up)
 

@@ -8,6 +8,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -28,6 +29,7 @@ from callwall.admin.policies.saved import (
 from callwall.engine.call import moment_of
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.policy.faults import Fault, PolicyError
+from callwall.policy.load.documents import read_document
 from callwall.policy.model import Document, Rule
 from callwall.policy.source_text import MAX_BYTES, TOO_LARGE
 from callwall.policy.write.documents import document_data, rule_data
@@ -52,6 +54,7 @@ class Revision(Struct, frozen=True, kw_only=True):
     is_default: bool = False
     source: str | None = None
     takes_keys_of: str | None = None  # the id of a policy whose keys pass to this one
+    follows: Sequence[str] | None = None  # the templates that the document has just taken in; None changes nothing
 
 
 class PolicyChanges(Struct, frozen=True):
@@ -138,6 +141,12 @@ def _content(rule: Rule) -> bytes:
 def stored_text(document: Document, rules: Iterable[Rule]) -> str:
     placed = tuple(structs.replace(rule, position=position) for position, rule in enumerate(rules, 1))
     return write_json(document_data(structs.replace(document, rules=placed))).decode()
+
+
+@cache
+def shipped_text(templates: tuple[str, ...]) -> str:
+    """What extending them brings, in this release."""
+    return write_json(document_data(read_document({"extends": list(templates), "rules": []}))).decode()
 
 
 def save_one(actor: Actor, action: str, draw_up: Callable[[], Revision]) -> SavedPolicy:
@@ -240,6 +249,7 @@ def _prepare(revision: Revision, last_id: int) -> _Prepared:
     changed = (
         base is None
         or revision.takes_keys_of is not None
+        or (revision.follows is not None and list(revision.follows) != (base.follows or []))
         or (revision.enabled, revision.is_default, revision.source) != (base.enabled, base.is_default, base.source)
         or any(changed_in == version for _, changed_in, _ in stamps)
         or text != stored_text(base.document, (rule for _, rule in entries_of(base)))
@@ -277,6 +287,9 @@ def _write(tx: Transaction, actor: Actor, prepared: _Prepared) -> dict[str, Any]
         "file": revision.source,
         "updated_at": prepared.at,
     }
+    if revision.follows is not None:
+        live["follows"] = write_json(revision.follows).decode() if revision.follows else None
+        live["followed"] = shipped_text(tuple(revision.follows)) if revision.follows else None
     if revision.base:
         POLICIES.where(tx, id=policy_id).update(**live)
     else:

@@ -33,6 +33,7 @@ class PolicySummary(Struct, frozen=True):
     created_at: datetime
     updated_at: datetime
     updated_by: str
+    follows: list[str] | None  # the templates whose upgrades it takes in
 
 
 class SavedRule(Struct, frozen=True):

@@ -52,7 +52,8 @@ def _read_part(text: str | bytes) -> Document:
 def _imported(policy: SavedPolicy, text: str | bytes, replace: bool) -> Revision:
     if replace:
         named = structs.replace(read_text(text), name=policy.name)
-        return revise(policy, "Replaced by an import", document=named, entries=recognised(named.rules, policy.rules))
+        entries = recognised(named.rules, policy.rules)
+        return revise(policy, "Replaced by an import", document=named, entries=entries, follows=named.extends)
     part = _read_part(text)
     added = recognised(in_zone(rule, part.timezone) for rule in part.rules)
     described = structs.replace(policy.document, tools=(part.tools or {}) | (policy.document.tools or {}) or None)

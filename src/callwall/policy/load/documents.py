@@ -137,6 +137,7 @@ class _Loader:
         self.written = 0  # rules met so far, refused ones included
         self.tools: dict[str, ToolDescription] = {}
         self.extended: dict[str, Settings] = {}
+        self.extends: dict[str, None] = {}  # without those that only a template names
         self.room = MAX_BYTES
         self.files: list[str] = []
         self.included: dict[str, Settings] = {}  # by real path
@@ -169,7 +170,8 @@ class _Loader:
             order = {file: index for index, file in enumerate(dict.fromkeys(fault.file for fault in self.faults))}
             raise PolicyError(sorted(self.faults, key=lambda fault: (order[fault.file], fault.line or 0)))
         rules = sorted(self.rules, key=lambda rule: rule.priority)
-        return Document(**settings, tools=self.tools or None, rules=tuple(rules), files=tuple(self.files))
+        settings |= {"files": tuple(self.files), "extends": tuple(self.extends)}
+        return Document(**settings, tools=self.tools or None, rules=tuple(rules))
 
     def _read_file(self, root: Field) -> dict[str, Any]:
         """Takes in the file's rules, and returns its settings."""
@@ -206,11 +208,12 @@ class _Loader:
 
     def _extend(self, name: str, settings: dict[str, Any], root: Field, first: int) -> dict[str, Any]:
         """A rule of the file's own takes the place of the template's that has its label."""
-        path, end = template_path(name), len(self.rules)
+        path, end, named = template_path(name), len(self.rules), self.extends | {name: None}
         if name not in self.extended:
             with open(path, "rb") as file:
                 self.extended[name] = self._read_file(self.open_text(file.read(), path))
             self.files += [path] * self.may_include
+        self.extends = named
         base, own, shipped = self.extended[name], self.rules[first:end], self.rules[end:]
         in_place = {rule.label: rule for rule in own if rule.label in {each.label for each in shipped} - {None}}
         own = [rule for rule in own if in_place.get(rule.label) is not rule]

@@ -112,7 +112,7 @@ def boundary_data(rule: Rule) -> dict[str, Any] | None:
 
 def document_data(document: Document, spell: Callable[[Rule], dict[str, Any]] = rule_data) -> dict[str, Any]:
     """The whole policy, with included rules written out."""
-    data = _changed_fields(structs.replace(document, rules=(), tests=(), files=(), guards=GuardSettings()))
+    data = _changed_fields(structs.replace(document, rules=(), tests=(), files=(), extends=(), guards=GuardSettings()))
     data["default_verdict"] = document.default_verdict
     if document.allowed_tools is not None:
         by_agent = {agent: list(tools) for agent, tools in document.allowed_tools.items()}
