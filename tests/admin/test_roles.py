@@ -74,6 +74,7 @@ RESTRICTED = {
         dry_runs.chosen_document: (None, Document()),
         dry_runs.dry_run: (Call("x"),),
         keys.add_key: ("x",),
+        keys.usual_owner: (),
         keys.update_key: ("x",),
         keys.revoke_key: ("x",),
         keys.set_key_policy: ("x", None),

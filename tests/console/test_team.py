@@ -4,8 +4,8 @@ import csv
 
 from playwright.sync_api import expect
 
-from callwall.admin.identity import keys
-from tests.support.console import REFUNDS
+from callwall.admin.identity import keys, users
+from tests.support.console import REFUNDS, Person
 
 
 def test_a_key_s_owner_is_offered_no_approval_of_its_calls(workspace, page):
@@ -30,6 +30,25 @@ def test_a_key_s_owner_is_offered_no_approval_of_its_calls(workspace, page):
     with page.expect_navigation():
         page.get_by_role("button", name="Reject").press("Enter")
     assert workspace.server.evaluate(secret, "refund", {"amount": 900}).json()["verdict"] == "deny"
+
+
+def test_a_key_s_owner_and_expiry_are_changed(workspace, page):
+    workspace.policy(REFUNDS)
+    call, owner = workspace.agent(), users.add_user(workspace.admin, "ada", "reviewer")
+    page.goto("/keys")
+    page.get_by_role("link", name="Edit bot").click()
+    page.get_by_label("Owner").fill("ADA")
+    page.get_by_label("Expires").select_option("7")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#done")).to_contain_text("is owned by ada, who cannot approve its calls. It expires on")
+    ada = Person(workspace.url, f"token={users.new_link(workspace.admin, owner.id)}")
+    assert ada.post(f"/approvals/{call('refund', {'amount': 900})['approval_id']}/approve").status_code == 403
+    (key,) = keys.list_keys(workspace.admin)
+    page.get_by_role("link", name="Edit bot").click()
+    page.get_by_label("Owner").fill("")
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator("#done")).to_contain_text("has no owner")
+    assert key.expires_at and keys.get_key(workspace.admin, key.id).expires_at == key.expires_at
 
 
 def test_an_auditor_exports_all_that_the_filters_match(workspace, page):

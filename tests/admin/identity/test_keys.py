@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from msgspec import structs
 
 from callwall.admin import events
 from callwall.admin.errors import Forbidden, Invalid
@@ -59,3 +60,13 @@ def test_events_name_the_owner_who_cannot_shed_the_key_and_takes_it_along(admin)
         keys.update_key(ada, key.id, owner=None)
     users.remove_user(admin, "ada")
     assert AgentKeys(DecisionService(admin.store)).authenticate(secret) is None
+
+
+def test_a_key_is_its_maker_s_unless_they_say_otherwise_or_nobody_else_could_approve(admin):
+    user = users.add_user(admin, "ada", "admin")
+    ada = structs.replace(admin, name="ada", user_id=user.id, proof="password")
+    users.add_user(admin, "reads", "auditor")
+    assert keys.add_key(ada, "alone")[0].owner is None
+    users.add_user(admin, "decides", "reviewer")
+    made = keys.add_key(ada, "own"), keys.add_key(ada, "service", owner=None), keys.add_key(admin, "command line")
+    assert [key.owner for key, _ in made] == ["ada", None, None]

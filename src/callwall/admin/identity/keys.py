@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from callwall.admin.actor import Actor
+from callwall.admin.actor import RIGHTS, Actor
 from callwall.admin.errors import Conflict, Forbidden, Invalid, NotFound
 from callwall.admin.names import checked_name, folded
 from callwall.admin.policies.saved import find_policy
@@ -58,15 +58,25 @@ def with_last_use(actor: Actor, keys: list[AgentKey]) -> list[AgentKey]:
     return [structs.replace(key, last_used_at=last.get(key.id)) for key in keys]
 
 
+def usual_owner(actor: Actor) -> str | None:
+    """Of a new key: the user who makes it, unless nobody else could then approve its calls."""
+    with actor.reading("developer") as tx:
+        users = USERS.where(tx, workspace=actor.workspace).tuples("id", "role")
+    reviewed = any(user_id != actor.user_id and "reviewer" in RIGHTS[role] for user_id, role in users)
+    return actor.name if actor.user_id and reviewed else None
+
+
 def add_key(
     actor: Actor,
     name: str,
     agent: str | None = None,
     policy_id: str | None = None,
     *,
-    owner: str | None = None,
+    owner: str | UnsetType | None = UNSET,
     expires_at: datetime | None = None,
 ) -> tuple[AgentKey, str]:
+    """With no word on the owner, it is the `usual_owner`."""
+    owner = usual_owner(actor) if owner is UNSET else owner
     key_id, secret = new_id("key"), new_token(AGENT_KEY)
     details: dict[str, Any] = {}
     with actor.changing("developer", "key.add", details) as tx:

@@ -16,7 +16,7 @@ class KeyBody(Body):
     name: str
     agent: str | None = None
     firewall_policy_id: str | None = None
-    owner: str | None = None
+    owner: str | UnsetType | None = UNSET
     expires_at: datetime | None = None
 
 
