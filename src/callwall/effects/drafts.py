@@ -13,6 +13,16 @@ from callwall.readers.marks import START, spelled
 
 _DEEPEST = 4
 _MOST_PATHS = 20
+_EFFECTS_OF_KEYS = {
+    **dict.fromkeys(("shell", "powershell", "python", "javascript"), tuple(EFFECT_OPERATORS.keys() - {"recipients"})),
+    **dict.fromkeys(("patch", "deletes", "moves"), ("writes", "deletes", "destroys")),
+    **dict.fromkeys(("writes", "copies"), ("writes", "destroys")),
+    **dict.fromkeys(("reads", "searches", "filters"), ("reads",)),
+    "sql": ("queries",),
+    "connects": ("connects",),
+    "recipients": ("recipients",),
+    "sends": ("links",),
+}
 
 
 def effect_texts(effects: Effects) -> dict[str, list[str]]:
@@ -57,6 +67,18 @@ def draft_description(readings: Iterable[Effects]) -> dict[str, Any]:
 def draft_from_schema(tool: Tool, schema: dict[str, Any] | None) -> dict[str, Any]:
     example = _example(schema, 0)
     return draft_description([Effects(tool, Arguments(example if isinstance(example, dict) else {}), schema)])
+
+
+def possible_effects(tool: Tool, description: dict[str, Any], has_schema: bool) -> set[str]:
+    """The kinds of effect that calls can have, and a risk that all have by its name. `description` may be a guess."""
+    keys = {*description, *(key for *_, case in tool.cases for key, _ in case.fields)}
+    keys |= {tool.traits.language or "", "writes" * tool.traits.edits, tool.traits.verb * tool.traits.files}
+    if not (tool.sources or has_schema):  # its arguments are not known, and its name says what will be looked for
+        traits = tool.traits
+        keys |= {"reads" * (traits.files and not traits.verb), "sql" * traits.database}
+        keys |= {"recipients", "sends"} if traits.sends else set()
+    risks = tool.description.risks or ([tool.traits.risk] if tool.traits.risk and not tool.sources else [])
+    return {*risks, *(kind for key in keys for kind in _EFFECTS_OF_KEYS.get(key, ()))}
 
 
 def _example(schema: Any, depth: int) -> Any:

@@ -257,3 +257,26 @@ def test_a_tool_is_covered_only_by_a_live_rule_that_picks_it_out(admin, policy):
         "mail.send": (False, []),
         "zip": (True, ["plugins"]),
     }
+
+
+def test_a_rule_on_effects_covers_the_tools_that_can_have_them(admin):
+    written = [
+        {"label": "keys", "when": {"effects.reads": {"path_in": ["~/.ssh"]}}, "verdict": "deny"},
+        {"label": "data", "when": {"effects.risks": {"in": ["destroys_data"]}}, "verdict": "deny"},
+        {"label": "ours", "when": {"effects.writes": {"path_in": ["."]}}, "verdict": "allow"},
+    ]
+    policies.create_policy(admin, read_document(written), name="main", is_default=True)
+    _, key = keys.add_key(admin, "bot")
+    expected = {
+        "Bash": ["keys", "data", "ours"],
+        "Read": ["keys"],
+        "Write": ["ours"],
+        "acme.drop_database": ["data"],
+        "acme.save_note_file": [],  # a guess never permits
+        "files.show": ["keys"],
+        "acme.get_weather": [],
+    }
+    for tool in expected:
+        judged(admin.store, key, tool)
+    found = {tool.name: (tool.covered, [rule.name for rule in tool.rules]) for tool in tools.list_tools(admin)}
+    assert found == {name: (bool(labels), labels) for name, labels in expected.items()}
