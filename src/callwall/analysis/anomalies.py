@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from hashlib import blake2b
 from statistics import median
 from typing import Any, Literal, NamedTuple
@@ -21,7 +21,7 @@ from callwall.store import Store, now
 from callwall.store.db.database import StoreError
 from callwall.store.log.events import Event
 from callwall.store.query.search import EventFilter, find_events
-from callwall.store.query.statistics import Bucket, timeline, tool_uses, totals, used_before
+from callwall.store.query.statistics import Level, agent_levels, first_uses, totals
 from callwall.store.tables import NOTIFIED_ANOMALIES, TARGETS
 from callwall.store.tables.jobs import take_lease
 
@@ -32,6 +32,7 @@ _SPIKE_FACTOR = 5
 _FEWEST_BASELINE_PERIODS = 3
 _YOUNG_AGENT = 50  # log entries
 _MOST_NEW_TOOLS = 20
+_FIRST_USES_READ = 5000
 _SECONDS_BETWEEN_ROUNDS = 60
 _MOST_NOTIFICATIONS = 10  # for each workspace, in one round
 
@@ -68,9 +69,7 @@ def find_anomalies(store: Store, workspace: str, at: int) -> list[Anomaly]:
     recent = (event for event in last_entries(store, workspace, _RECENT_ENTRIES) if event.at >= at - DAY)
     found = [*_retry_loops(recent), *_new_tools(store, workspace, at)]
     for scale in _SCALES:
-        found += _spikes(
-            timeline(store, workspace, at - scale.baseline, at + 1, scale.seconds, facet="agent"), scale, at
-        )
+        found += _spikes(agent_levels(store, workspace, at - scale.baseline, at + 1, scale.seconds), scale, at)
     # A spike that shows on both scales has one id, and the finer one tells more.
     unique = {anomaly.id: anomaly for anomaly in found}
     return sorted(unique.values(), key=lambda anomaly: anomaly.at, reverse=True)[:MAX_ANOMALIES]
@@ -98,12 +97,9 @@ def _retry_loops(events: Iterable[Event]) -> Iterator[Anomaly]:
         yield _at_event(_id("retry_loop", *key[:4], event.at // DAY), "retry_loop", message, event, count)
 
 
-def _spikes(buckets: list[Bucket], scale: _Scale, at: int) -> Iterator[Anomaly]:
-    by_agent: defaultdict[str, list[Bucket]] = defaultdict(list)
-    for bucket in sorted(buckets, key=lambda bucket: bucket.at):
-        if bucket.calls or bucket.cost:
-            by_agent[bucket.value].append(bucket)
-    for agent, periods in by_agent.items():
+def _spikes(by_agent: dict[str, list[Level]], scale: _Scale, at: int) -> Iterator[Anomaly]:
+    for agent, all_periods in by_agent.items():
+        periods = [period for period in all_periods if period.calls or period.cost]
         measures: tuple[tuple[Kind, list[float], int], ...] = (
             ("rate_spike", [period.calls for period in periods], scale.fewest_calls),
             ("spend_spike", [period.cost / MICROCENTS for period in periods], scale.fewest_cents),
@@ -133,26 +129,25 @@ def _who(agent: str) -> str:
 def _new_tools(store: Store, workspace: str, at: int) -> Iterator[Anomaly]:
     """To a new agent every tool is new, so its first calls are passed over."""
     since = (at - DAY) // HOUR * HOUR
-    today = tool_uses(store, workspace, since)
-    earlier = used_before(store, workspace, today, since)
-    settled = _agents_before(store, workspace, since)
+    today = first_uses(store, workspace, since, _FIRST_USES_READ)
+    settled = _agents_before(store, workspace, since) if today else set()
     first_entries = partial(find_events, store, workspace, limit=_YOUNG_AGENT, oldest_first=True)
+    youth = cache(lambda agent: {event.seq for event in first_entries(EventFilter(agent=agent, since=since)).items})
     calls: Counter[str] = Counter()
-    for (agent, _), total in today.items():
-        calls[agent] += total.calls
-    fresh = [use for use in today if use not in earlier and (use[0] in settled or calls[use[0]] > _YOUNG_AGENT)]
-    for agent, tool in sorted(fresh, key=lambda use: today[use].calls)[:_MOST_NEW_TOOLS]:
-        uses = first_entries(EventFilter(agent=agent, tool=tool, since=since)).items
+    for use in today:
+        calls[use.agent] += use.calls
+    fresh = [use for use in today if use.agent in settled or calls[use.agent] > _YOUNG_AGENT]
+    for use in sorted(fresh, key=lambda use: use.calls)[:_MOST_NEW_TOOLS]:
+        agent, tool = use.agent, use.tool
+        uses = first_entries(EventFilter(agent=agent, tool=tool, since=use.first_at, until=use.first_at + HOUR)).items
         first = next((event for event in uses if event.agent == agent and event.stage != "inbound"), None)
-        if agent not in settled:
-            youth = first_entries(EventFilter(agent=agent, since=since)).items
-            if first is None or any(event.seq == first.seq for event in youth):
-                continue
+        if agent not in settled and (first is None or first.seq in youth(agent)):
+            continue
         identity, message = _id("new_tool", agent, tool), f"{_who(agent)} used {quoted(tool)} for the first time"
         if first:
             yield _at_event(identity, "new_tool", message, first)
         else:  # the log cannot be searched for an unnamed agent
-            yield Anomaly(identity, "new_tool", moment_of(today[agent, tool].last_at), message, agent or None, tool)
+            yield Anomaly(identity, "new_tool", moment_of(use.last_at), message, agent or None, tool)
 
 
 def _agents_before(store: Store, workspace: str, until: int) -> set[str]:

@@ -12,7 +12,7 @@ from callwall.store.audit.retention import prune_log
 from callwall.store.log.events import Event
 from callwall.store.query.rollups import catch_up
 from callwall.store.query.search import EventFilter, find_events, read_event
-from callwall.store.query.statistics import list_runs, read_runs, rule_hits, timeline, tool_uses, totals, used_before
+from callwall.store.query.statistics import agent_levels, first_uses, list_runs, read_runs, rule_hits, timeline, totals
 from tests.support.enforcing import WORKSPACE, events, run_sql
 
 END = now() // DAY * DAY
@@ -118,12 +118,15 @@ def test_counts_and_spend_match_the_events(store):
     assert hits == Counter(name for event in written for name in (event.rule, *event.fired) if name)
     assert rule_hits(store, WORKSPACE, "other") == {}
     write(store, [Event(END, "decision", agent="ann", tool="offered", stage="inbound", verdict="deny")])
-    uses = {use: total.calls for use, total in tool_uses(store, WORKSPACE).items()}
+    uses = {(use.agent, use.tool): use.calls for use in first_uses(store, WORKSPACE, 0, 1000)}
     assert uses == Counter((event.agent, event.tool) for event in written)
-    for event in sorted(written, key=lambda event: event.at)[::50]:
-        until = event.at // (3600 * SECOND) * 3600 * SECOND
-        earlier = {(each.agent, each.tool) for each in written if each.at < until}
-        assert used_before(store, WORKSPACE, [*uses, ("ann", "unheard of")], until) == earlier
+    for event in sorted(written, key=lambda event: event.at)[:60:5]:
+        since = event.at // (60 * SECOND) * 60 * SECOND
+        earlier = {(each.agent, each.tool) for each in written if each.at < since}
+        assert {(use.agent, use.tool) for use in first_uses(store, WORKSPACE, since, 1000)} == uses.keys() - earlier
+    levels = agent_levels(store, WORKSPACE, 0, END + HOUR, 3600)["ann"]
+    ann = timeline(store, WORKSPACE, 0, END + HOUR, 3600, facet="agent", value="ann")
+    assert [(each.at, each.calls, each.cost) for each in levels] == [(each.at, each.calls, each.cost) for each in ann]
 
 
 def test_runs_sum_their_calls_and_settlements(store):

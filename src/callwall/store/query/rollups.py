@@ -124,6 +124,7 @@ class _Summary:
         self._latest: dict[tuple[int, Row], int] = {}
         self._minutes: _Rollups = defaultdict(lambda: [0, 0, 0])
         self._rollups: _Rollups = defaultdict(lambda: [0, 0, 0])
+        self._uses: dict[str, list[int]] = {}  # calls, the first minute and the last time
         self._blocks: dict[Row, int] = defaultdict(int)
         self._times: dict[int, tuple[int, int]] = {}
         self._runs: dict[tuple[str, str], list[Any]] = {}
@@ -181,7 +182,8 @@ class _Summary:
                         _add_to(self._minutes[facet, minute, value, verdict], calls, 0, self._latest[minute, likeness])
                 continue
             if named["tool"] and named["stage"] not in ("inbound", *CONTENT_STAGES):
-                facets.append(("use", paired(named["agent"], named["tool"])))
+                use = self._uses.setdefault(paired(named["agent"], named["tool"]), [0, minute * _MINUTE, 0])
+                use[:] = use[0] + calls, min(use[1], minute * _MINUTE), max(use[2], self._latest[minute, likeness])
             self._count(minute, verdict, facets, calls, 0, self._latest[minute, likeness])
         recent = (now() - RECENT) // _MINUTE
         for (facet, minute, value, verdict), counts in self._minutes.items():
@@ -220,12 +222,13 @@ class _Summary:
         blocks = [(facet, str(value), *rest, bits) for (facet, value, *rest), bits in self._blocks.items()]
         merge("event_blocks", "facet value span verdict", "blocks", blocks)
         merge("block_times", "block", "first_at last_at", [(block, *times) for block, times in self._times.items()])
+        merge("tool_uses", "value", "calls first_at last_at", [(value, *use) for value, use in self._uses.items()])
         runs = [(*key, *run[:-1], min(run[-1], _MAX_COST)) for key, run in self._runs.items()]
         merge("runs", "run_id key_id", "agent first_at last_at last_seq calls denied held cost", runs)
 
 
 def paired(owner: str, name: str) -> str:
-    """The value of `hit` (a policy's rule) and of `use` (an agent's tool). Either part may hold any character."""
+    """The value of `hit` (a policy's rule) and in `tool_uses` (an agent's tool). Either part may hold any character."""
     return f"{len(owner)} {owner}{name}"
 
 
@@ -250,9 +253,10 @@ def forget_before(tx: Transaction, workspace: str, seq: int, at: int) -> None:
     tx.run("DELETE FROM event_blocks WHERE workspace = ? AND span < ?", (workspace, (seq + 1) // STEP))
     tx.run("DELETE FROM block_times WHERE workspace = ? AND block < ?", (workspace, (seq + 1) // BLOCK))
     tx.run("DELETE FROM tallies WHERE workspace = ? AND last_at <= ?", (workspace, at))
+    tx.run("DELETE FROM tool_uses WHERE workspace = ? AND last_at <= ?", (workspace, at))
 
 
 def forget_minutes(tx: Transaction, workspace: str, at: int) -> None:
     old = at_most((at - RECENT - DAY) // _MINUTE - 1)
-    for facet in {"hit", "use", *COUNTED_FACETS}.difference(FINE_FACETS):
+    for facet in {"hit", *COUNTED_FACETS}.difference(FINE_FACETS):
         Table("tallies").where(tx, workspace=workspace, facet=facet, seconds=60, period=old).delete()

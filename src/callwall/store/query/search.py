@@ -1,6 +1,9 @@
 """Finds events. The summaries say which blocks of the log can hold a match, and only those are read."""
 
+import re
 from collections.abc import Iterator
+from functools import reduce
+from operator import and_
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -184,9 +187,9 @@ def _stretches(
     candidates = _candidate_blocks(tx, workspace, wanted)
     if candidates is None:
         return [(first, last)]
-    candidates.update(range((summarised + 1) // BLOCK, last // BLOCK + 1))
+    candidates |= _blocks((summarised + 1) // BLOCK, last // BLOCK)
     stretches: list[tuple[int, int]] = []
-    for block in sorted(candidates):
+    for block in (one.start() for one in re.finditer("1", f"{candidates:b}"[::-1])):
         low, high = max(first, block * BLOCK), min(last, (block + 1) * BLOCK - 1)
         if stretches and stretches[-1][1] + 1 == low and block % _BLOCKS_PER_QUERY:
             low = stretches.pop()[0]
@@ -195,8 +198,12 @@ def _stretches(
     return stretches if oldest_first else stretches[::-1]
 
 
-def _candidate_blocks(tx: Transaction, workspace: str, wanted: EventFilter) -> set[int] | None:
-    """None if nothing is filtered out."""
+def _blocks(first: int, last: int) -> int:
+    return (1 << last + 1) - (1 << first) if first <= last else 0
+
+
+def _candidate_blocks(tx: Transaction, workspace: str, wanted: EventFilter) -> int | None:
+    """A bit for each block. None if nothing is filtered out."""
     lookups = [
         (facet, " AND value = ?", [value]) for facet in (*_EXACT[:-1], "rule") if (value := getattr(wanted, facet))
     ]
@@ -215,11 +222,11 @@ def _candidate_blocks(tx: Transaction, workspace: str, wanted: EventFilter) -> s
         spans: dict[int, int] = {}
         for span, bits in rows:
             spans[span] = spans.get(span, 0) | bits
-        sets.append({span * SPAN + bit for span, bits in spans.items() for bit in range(SPAN) if bits >> bit & 1})
+        sets.append(sum(bits << span * SPAN for span, bits in spans.items()))
     if wanted.since is not None or wanted.until is not None:
         low, high = tx.all(
             "SELECT min(block), max(block) FROM block_times WHERE workspace = ? AND last_at >= ? AND first_at < ?",
             (workspace, wanted.since or -(2**62), 2**62 if wanted.until is None else wanted.until),
         )[0]
-        sets.append(set() if low is None else set(range(low, high + 1)))
-    return set.intersection(*sets) if sets else None
+        sets.append(0 if low is None else _blocks(low, high))
+    return reduce(and_, sets) if sets else None

@@ -3,22 +3,20 @@
 A range's edges are rounded outward to the minute, or to the hour where minutes are no longer kept.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import takewhile
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from callwall.errors import UserError
-from callwall.ids import HOUR, SECOND, now
-from callwall.store.db.database import placeholders, storable
-from callwall.store.query.rollups import COUNTED_FACETS, FINE_FACETS, GRAINS, RECENT, paired, try_catch_up, unpaired
+from callwall.ids import SECOND, now
+from callwall.store.db.database import storable
+from callwall.store.query.rollups import COUNTED_FACETS, FINE_FACETS, GRAINS, RECENT, try_catch_up, unpaired
 from callwall.store.query.search import SearchPage
 from callwall.store.store import Store
 from callwall.store.tables import Table
 
 FACETS = ("all", *COUNTED_FACETS)
-_MOST_PROBED = 900  # parameters of one query
 _END_OF_TIME = 10**12  # seconds
 
 
@@ -36,6 +34,20 @@ class Bucket(Struct):
     verdicts: dict[str, int] = {}
     calls: int = 0
     cost: int = 0
+
+
+class Level(Struct):
+    at: int
+    calls: int
+    cost: int
+
+
+class ToolUse(Struct):
+    agent: str  # "" if unnamed
+    tool: str
+    calls: int
+    first_at: int  # the start of its minute
+    last_at: int
 
 
 class Run(Struct):
@@ -84,39 +96,34 @@ def totals(
 
 def rule_hits(store: Store, workspace: str, policy_id: str, since: int | None = None) -> dict[str, FacetTotal]:
     """By rule name, with the verdicts that the calls really got. Shadowed rules count too."""
-    return {name: total for (owner, name), total in _pairs(store, workspace, "hit", since) if owner == policy_id}
-
-
-def tool_uses(store: Store, workspace: str, since: int | None = None) -> dict[tuple[str, str], FacetTotal]:
-    """By agent ("" if unnamed) and tool. Offering a tool is no use of it."""
-    return dict(_pairs(store, workspace, "use", since))
-
-
-def _pairs(store: Store, workspace: str, facet: str, since: int | None) -> Iterator[tuple[tuple[str, str], FacetTotal]]:
-    for value, total in _totals(store, workspace, facet, since, None).items():
+    hits = {}
+    for value, total in _totals(store, workspace, "hit", since, None).items():
         owner, total.value = unpaired(value)
-        yield (owner, total.value), total
+        if owner == policy_id:
+            hits[total.value] = total
+    return hits
 
 
-def used_before(store: Store, workspace: str, uses: Iterable[tuple[str, str]], until: int) -> set[tuple[str, str]]:
-    """Those of the pairs of agent and tool that occur before `until`, which is a whole hour.
+def agent_levels(store: Store, workspace: str, since: int, until: int, seconds: int) -> dict[str, list[Level]]:
+    """Each named agent's timeline, without verdicts."""
+    levels: dict[str, list[Level]] = {}
+    grain = max(grain for grain in GRAINS if seconds % grain == 0)
+    rows = _sums(store, workspace, "agent", since, until, [grain], seconds, None, by_verdict=False)
+    for number, agent, _, calls, cost, _ in sorted(rows):
+        levels.setdefault(agent, []).append(Level(number * seconds * SECOND, calls, cost))
+    return levels
 
-    Most are found in the last day or two, so the rest of the past is only probed for the few that are left.
-    """
-    wanted = {paired(*use): use for use in uses}
-    unseen, hour = set(wanted), until // HOUR
-    of_facet = "FROM tallies WHERE workspace = ? AND facet = ? AND seconds = ?"
+
+def first_uses(store: Store, workspace: str, since: int, limit: int) -> list[ToolUse]:
+    """The latest of the tools that an agent had not used before that minute. Offering a tool is no use of it."""
+    try_catch_up(store, workspace)
     with store.read() as tx:
-        days = tx.all(
-            f"SELECT DISTINCT period {of_facet} AND period < ? ORDER BY 1 DESC", (workspace, "all", 86_400, hour // 24)
+        rows = tx.all(
+            "SELECT value, calls, first_at, last_at FROM tool_uses WHERE workspace = ? AND first_at >= ?"
+            " ORDER BY first_at DESC LIMIT ?",
+            (workspace, since, limit),
         )
-        periods = [*((86_400, day) for (day,) in days), *((3600, each) for each in range(hour // 24 * 24, hour))]
-        for period in takewhile(lambda _: unseen, periods):
-            few = list(unseen) if len(unseen) <= _MOST_PROBED else []
-            only = f" AND value IN ({placeholders(len(few))})" if few else ""
-            rows = tx.all(f"SELECT DISTINCT value {of_facet} AND period = ?{only}", (workspace, "use", *period, *few))
-            unseen.difference_update(value for (value,) in rows)
-    return {use for value, use in wanted.items() if value not in unseen}
+    return [ToolUse(*unpaired(value), *counts) for value, *counts in rows]
 
 
 def list_runs(
@@ -142,7 +149,13 @@ def list_runs(
     else:
         order, parameters = "AND last_seq < ? ORDER BY last_seq DESC LIMIT ?", [*parameters, before or 2**62, limit + 1]
     with store.read() as tx:
-        rows = tx.all(f"SELECT {_RUN_COLUMNS} FROM runs WHERE workspace = ? {where} {order}", parameters)
+        # The inner query is answered from an index, so only the runs that are listed are looked up.
+        listed = f"SELECT last_seq FROM runs WHERE workspace = ? {where} {order}"
+        rows = tx.all(
+            f"SELECT {_RUN_COLUMNS} FROM runs WHERE workspace = ? AND last_seq IN ({listed})"
+            f" ORDER BY {'cost DESC, ' * by_cost}last_seq DESC",
+            [workspace, *parameters],
+        )
     runs = [Run(*row) for row in rows[:limit]]
     if len(rows) <= limit:
         return SearchPage(runs)
@@ -190,6 +203,7 @@ def _sums(
     grains: list[int],
     bucket_seconds: int,
     value: str | None,
+    by_verdict: bool = True,
 ) -> list[tuple[Any, ...]]:
     try_catch_up(store, workspace)
     minutes_from = 0 if facet in FINE_FACETS else now() - RECENT
@@ -200,13 +214,13 @@ def _sums(
 
     start, end = rounded(max(since or 0, 0), 1), _END_OF_TIME if until is None else rounded(until, -1)
     only, values = ("", ()) if value is None else (" AND value = ?", (storable(value),))
-    rows = []
+    rows, verdict = [], "verdict" if by_verdict else "min(verdict)"
     with store.read() as tx:
         for grain, low, high in _cover(start, end, grains):
             rows += tx.all(
-                f"SELECT period * {grain} / {bucket_seconds:d}, value, verdict, sum(calls), sum(cost), max(last_at)"
+                f"SELECT period * {grain} / {bucket_seconds:d}, value, {verdict}, sum(calls), sum(cost), max(last_at)"
                 f" FROM tallies WHERE workspace = ? AND facet = ? AND seconds = ? AND period >= ? AND period < ?{only}"
-                " GROUP BY 1, 2, 3",
+                f" GROUP BY 1, 2{', 3' * by_verdict}",
                 (workspace, facet, grain, low // grain, -(-high // grain), *values),
             )
     return rows
