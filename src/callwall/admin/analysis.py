@@ -19,6 +19,7 @@ from callwall.analysis.lint.known_tools import KnownTool
 from callwall.analysis.recent import last_entries, log_length
 from callwall.analysis.replay.shadow import ShadowReport, shadow_entries
 from callwall.analysis.replay.simulation import Simulation, Simulator
+from callwall.analysis.replay.steps import Step, replay_in_steps
 from callwall.policy.model import Document, without_shadow
 from callwall.store import now
 from callwall.store.discovered import list_tools
@@ -57,15 +58,29 @@ def compare(actor: Actor, draft: Document, baseline_id: str | None = None, *, li
 
     Those are the calls that this policy judged or would now judge; if there are none, all calls.
     """
+    *_, last = compare_in_steps(actor, draft, baseline_id, limit)
+    return last.simulation
+
+
+def compare_in_steps(actor: Actor, draft: Document, baseline_id: str | None, limit: int) -> Iterator[Step]:
     actor.require("developer")
     baseline = get_policy(actor, baseline_id) if baseline_id else policy_of_key(actor, None)
-    document = baseline.document if baseline else Document()
-    own = Simulator(draft, document).replay(_calls_under(actor, baseline, limit))
-    return own if own.calls else Simulator(draft, document).replay(last_entries(actor.store, actor.workspace, limit))
+    beside = (baseline.document, (baseline.id, baseline.version)) if baseline else (Document(), ("", -1))
+    for step in replay_in_steps(Simulator(draft, *beside), _calls_under(actor, baseline, limit)):
+        if step.simulation.calls:
+            yield step
+        else:
+            others = replay_in_steps(Simulator(draft, *beside), last_entries(actor.store, actor.workspace, limit))
+            yield from (structs.replace(each, borrowed=True) for each in others)
 
 
 def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowReport:
     """Over the log's last `limit` entries, and a tenth as many older calls for which something in shadow fired."""
+    *_, (report, _) = shadow_report_in_steps(actor, policy_id, limit)
+    return report
+
+
+def shadow_report_in_steps(actor: Actor, policy_id: str, limit: int) -> Iterator[tuple[ShadowReport, Step]]:
     actor.require("developer")
     policy = get_policy(actor, policy_id)
     enforced, older, room = without_shadow(policy.document), list[Event](), _checked(limit) // 10 + 1
@@ -77,11 +92,11 @@ def shadow_report(actor: Actor, policy_id: str, *, limit: int = 5000) -> ShadowR
         page = find_events(actor.store, actor.workspace, shadowed, limit=min(_PAGE, room), before=before)
         older[:0], before, room = page.items[::-1], page.next, room - len(page.items)
     events = chain(older, _calls_under(actor, policy, limit) if in_shadow else ())
-    comparison = Simulator(enforced, policy.document, (policy.id, policy.version)).replay(events)
-    entries = shadow_entries({saved.id: saved.rule for saved in policy.rules}, comparison)
-    return ShadowReport(
-        policy.id, policy.version, policy.shadow_mode, comparison.changed, not before, entries, comparison
-    )
+    rules, identity = {saved.id: saved.rule for saved in policy.rules}, (policy.id, policy.version)
+    for step in replay_in_steps(Simulator(enforced, policy.document, identity), events):
+        found = step.simulation
+        entries = shadow_entries(rules, found)
+        yield ShadowReport(*identity, policy.shadow_mode, found.changed, not before, entries, found), step
 
 
 def enforce(actor: Actor, policy_id: str, rule_id: int | None = None, version: int | None = None) -> SavedPolicy:
@@ -94,9 +109,12 @@ def enforce(actor: Actor, policy_id: str, rule_id: int | None = None, version: i
 
 def try_candidate(actor: Actor, policy_id: str, against: str | None = None, limit: int = 5000) -> Simulation:
     """What would change if this policy took the place of another, which meanwhile stays enforced."""
+    return compare(actor, as_promoted(actor, policy_id), against, limit=limit)
+
+
+def as_promoted(actor: Actor, policy_id: str) -> Document:
     actor.require("developer")
-    candidate = structs.replace(get_policy(actor, policy_id).document, shadow_mode=False)
-    return compare(actor, candidate, against, limit=limit)
+    return structs.replace(get_policy(actor, policy_id).document, shadow_mode=False)
 
 
 def learn_from_log(actor: Actor, *, agent: str | None = None, limit: int = 50_000, shadow: bool = False) -> str:

@@ -49,5 +49,11 @@ _TEMPLATES.filters.update(
 )
 
 
+def compile_shared_templates() -> None:
+    """Or whichever page is asked for first would wait for them."""
+    for name in ("base", "layout", "icons", "parts/forms", "parts/pieces", "parts/event_summary"):
+        _TEMPLATES.get_template(f"{name}.html")
+
+
 def render(template: str, **values: Any) -> bytes:
     return _TEMPLATES.get_template(template).render(values).encode(errors="backslashreplace")

@@ -1,14 +1,16 @@
 """One request to the console: who asks, what they sent, and the ways to answer."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import cached_property
+from itertools import chain
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 from zoneinfo import ZoneInfo
 
 from litestar import MediaType, Request, Response
+from litestar.response import Stream
 from multidict import MultiDict
 
 from callwall.admin import approvals
@@ -29,6 +31,8 @@ THEME_COOKIE = "callwall_theme"
 _ZONE_COOKIE = "callwall_zone"
 DONE_COOKIE = "callwall_done"
 _MOST_FIELDS = 5_000
+_PART_HEADER = "x-console-part"
+_END_OF_STEP = b"<!--step-->"
 
 
 def read_form(body: bytes) -> MultiDict[str]:
@@ -42,7 +46,7 @@ def read_form(body: bytes) -> MultiDict[str]:
 
 def wants_part(request: Request[Any, Any, Any]) -> bool:
     """Whether a script asks for the part of the page that changes."""
-    return "x-console-part" in request.headers
+    return _PART_HEADER in request.headers
 
 
 def theme_of(request: Request[Any, Any, Any]) -> str:
@@ -171,6 +175,14 @@ class PageRequest:
         if done:
             answer.delete_cookie(DONE_COOKIE)
         return answer
+
+    def show_steps(self, template: str, steps: Iterator[dict[str, Any]]) -> Answer:
+        """A part that takes long to work out. A script that asks for it `stepwise` gets each state as it is reached."""
+        first = next(steps)  # a refusal comes by now, while it can still have its status
+        if self.request.headers.get(_PART_HEADER) != "stepwise":
+            return self.show(template, **[first, *steps][-1])
+        parts = (render(template, visit=self, **values) + _END_OF_STEP for values in chain([first], steps))
+        return Stream(parts, media_type=MediaType.HTML, headers={"x-accel-buffering": "no"})  # type: ignore[return-value]
 
     def go(self, path: str, done: str = "", caveats: Sequence[str] = ()) -> Answer:
         """Sends the browser to a page, which will say what was `done`, and what is nonetheless not so."""

@@ -72,7 +72,7 @@ class CallerContext(Struct, frozen=True):
             call.findings = (fault(self.live.fault, cause="configuration"), *call.findings)
         if self.expires_at and self.expired(at):  # a connection can outlast the key that opened it
             call.findings = (fault(f"the key `{self.key_name}` has expired", cause="configuration"), *call.findings)
-        for name in (agent or stated, self.key_name) if configuration.suspended else ():
+        for name in dict.fromkeys((agent or stated, self.key_name)) if configuration.suspended else ():
             if name in configuration.suspended:
                 why = configuration.suspended[name]
                 reason = f"the agent `{name}` is suspended{why and ': '}{why}"

@@ -11,12 +11,16 @@ from callwall.admin.actor import local_admin
 from callwall.admin.identity import keys
 from callwall.admin.in_force import in_force
 from callwall.admin.policies import policies, rules, transfer
+from callwall.analysis.replay import steps
 from callwall.analysis.replay.simulation import Simulator
 from callwall.engine.policy import Policy
 from callwall.policy.load.documents import read_document
 from callwall.store.log.events import Event
+from tests.support.credentials import noise
+from tests.support.enforcing import run_sql
 from tests.support.management import verdict_of
 
+SECRET = "ghp_" + noise(36)
 BOUNDARY = """
 - {name: block, tool_target: a, action: BLOCK}
 - {name: hold, tool_target: "*", action: QUARANTINE}
@@ -130,3 +134,48 @@ def test_a_new_rule_leaves_boundary_rules_in_their_format(admin, call):
     assert transfer.export_policy(admin, policy.id, "boundary").count("BLOCK") == 3
     rules.add_rule(admin, policy.id, {"tool": "a", "verdict": "allow"}, index=4)
     assert call("a") == "deny"
+
+
+def summary(comparison):
+    return [(each.before, each.after) for each in comparison.changes], [(gap.why, gap.guard) for gap in comparison.gaps]
+
+
+def test_a_trial_says_what_a_masked_or_erased_log_does_and_does_not_tell(admin, call):
+    leak = {"tool": "post", "when": {"arguments.text": {"contains": SECRET}}, "verdict": "deny"}
+    off = {"guards": {"dlp": {"enabled": False}}}
+    policies.create_policy(admin, read_document({"rules": [leak], **off}), name="main", is_default=True)
+    assert (call("post", text=SECRET), call("note", text=SECRET), call("note", text="hi")) == ("deny", "audit", "audit")
+
+    def trial(**candidate):
+        return summary(analysis.compare(admin, read_document({"rules": [], **candidate})))
+
+    # The log knows what the policy in force decided, though no longer why.
+    assert trial(**off) == ([("deny", "audit")], [])
+    # A guard that was off would have seen what the log has masked.
+    assert trial() == ([], [("masked", "dlp")])
+    run_sql(admin.store, "UPDATE events SET arguments = '' WHERE tool = 'note'")
+    assert trial(rules=[leak], guards=off["guards"] | {"ssrf": {"allow": ["localhost"]}})[1][0] == ("erased", "ssrf")
+
+
+def test_a_call_that_a_shared_guard_stopped_is_not_newly_stopped(admin, call):
+    guards = {"dlp": {"verdict": "deny"}}
+    policies.create_policy(admin, read_document({"rules": [], "guards": guards}), name="main", is_default=True)
+    assert (call("post", text=SECRET), call("post", text="hi")) == ("deny", "audit")
+    for verdict in ("deny", "allow"):
+        draft = read_document({"rules": [{"tool": "post", "verdict": verdict}], "guards": guards})
+        assert [(each.after, each.calls) for each in analysis.compare(admin, draft).changes] == [(verdict, 1)]
+
+
+def test_the_steps_of_a_comparison_grow_to_the_whole(admin, call, monkeypatch):
+    default(admin)
+    for tool in "abab":
+        call(tool)
+    draft = read_document([{"tool": "a", "verdict": "deny"}])
+    whole = analysis.compare(admin, draft)
+    monkeypatch.setattr(steps, "FIRST_SECONDS", -1)
+    monkeypatch.setattr(steps, "LATER_SECONDS", -1)
+    found = list(analysis.compare_in_steps(admin, draft, None, 1000))
+    assert [(each.simulation.changed, each.finished) for each in found] == [
+        *zip((1, 1, 2, 2, 2), [False] * 4 + [True], strict=True)
+    ]
+    assert found[-1].simulation == whole

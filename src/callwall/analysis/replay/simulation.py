@@ -25,7 +25,7 @@ from callwall.engine.rules import why_skipped
 from callwall.guards.self_protection import ALREADY_JUDGED
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.globs import Globs, ToolNames, tool_names
-from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, STRICTNESS, Document, GuardSettings, Rule
+from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, STRICTNESS, Document, GuardSettings, Rule, without_shadow
 from callwall.policy.value_paths import ValuePath, parse_path
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json
@@ -86,17 +86,23 @@ class Simulation(Struct, frozen=True):
 
 class Simulator:
     def __init__(self, document: Document, baseline: Document | None = None, live: tuple[str, int] = ("", -1)) -> None:
-        """`live` is the id and version of the baseline, if the draft is that policy with nothing in shadow."""
+        """`live` is the id and version of the baseline, if it is saved."""
         self._baseline, self._live = Simulator(baseline) if baseline else None, live
+        self._ends_shadow = baseline is not None and live[1] > 0 and document == without_shadow(baseline) != baseline
         self._shared_guards: set[str] = set()  # whatever one of these found, it finds under both policies
-        if self._baseline and baseline and baseline.shadow_mode == document.shadow_mode:
+        self._other_guards: list[str] = []  # on here, and not set alike there
+        if self._baseline and baseline:
             theirs, own = structs.asdict(baseline.guards), structs.asdict(document.guards)
-            self._shared_guards = self._baseline._shared_guards = {name for name in own if own[name] == theirs[name]}
+            alike = {name for name in own if own[name] == theirs[name]}
+            if baseline.shadow_mode == document.shadow_mode:
+                self._shared_guards = self._baseline._shared_guards = alike
+            self._other_guards = [name for name in sorted(_READING_GUARDS - alike) if own[name].enabled]
         self._policy = Policy(document)
+        self.keeps_history: bool = self._policy.keeps_history or bool(self._baseline and self._baseline.keeps_history)
         # Only then can the rules that cover a tool tell that both policies judge it alike.
         self._differs_only_in_rules = bool(
             self._baseline
-            and not (self._policy.keeps_history or self._baseline._policy.keeps_history)
+            and not self.keeps_history
             and _settings_of(document) == _settings_of(self._baseline._policy.document)
         )
         self._index = ToolIndex(document.rules)
@@ -149,13 +155,29 @@ class Simulator:
         # A reviewer's answer is not the policy's: what the policy said was to hold the call.
         logged = "pending_approval" if event.approval_id or event.cause == "hold_limit" else event.verdict
         decision, gap = self._decide(event, call)
-        was, old_gap = self._baseline._decide(event, call) if self._baseline else ((logged, event.would_verdict), None)
-        gap = gap or old_gap
+        was: Decision | tuple[str, str] = logged, event.would_verdict
+        # Where the baseline itself judged the call, and its history plays no part, the log says what it decided.
+        known = (event.policy_id, event.policy_version) == self._live and not self.keeps_history
+        if self._baseline and not (known and not gap and was == (decision.verdict, decision.would_verdict or "")):
+            replayed, old_gap = self._baseline._decide(event, call)
+            if not (known and old_gap):
+                was, gap = self._with_lost_finding(event, replayed), gap or old_gap
+            decision = self._with_lost_finding(event, decision)
         difference = None if gap else _difference(was, decision, offers=False)
         if difference := difference or self._witnessed(event, logged):
             self._record(event, [(difference, event.tool or event.destination)])
         elif gap:
             self._gaps.count(gap, event.tool, event.event_id)
+
+    def _with_lost_finding(self, event: Event, decision: Decision) -> Decision:
+        """A guard that both policies have would again find what the log has since masked, cut or erased."""
+        lost = event.cause == "guard" and (event.masked or event.cut or not event.arguments)
+        verdict: Any = "pending_approval" if event.approval_id else event.verdict
+        if not (lost and event.guard in self._shared_guards & _READING_GUARDS):
+            return decision
+        if getattr(self._policy.document.guards, event.guard).enabled and _RANKS[verdict] > _RANKS[decision.verdict]:
+            return structs.replace(decision, verdict=verdict, guard=event.guard)
+        return decision
 
     def _judge_alike(self, tool: ToolNames, stage: Any) -> bool:
         """Whether both policies have the same to say of this tool, so that its calls need not be replayed."""
@@ -192,7 +214,8 @@ class Simulator:
     def _witnessed(self, event: Event, logged: str) -> _Difference | None:
         """What was found in shadow at the time, with the whole call and its whole history, which a replay may lack."""
         would = event.would_verdict
-        if (event.policy_id, event.policy_version) != self._live or _RANKS[would or None] <= _RANKS[logged]:
+        own = self._ends_shadow and (event.policy_id, event.policy_version) == self._live
+        if not own or _RANKS[would or None] <= _RANKS[logged]:
             return None
         guard = event.guard if event.shadowed else ""
         names = () if guard else (event.rule,) if event.shadowed else event.fired
@@ -255,6 +278,9 @@ class Simulator:
                 break
         if decision.verdict == "deny":
             return None
+        # A mask hides only what the dlp guard looks for.
+        if unsure := [name for name in self._other_guards if whole_loss != "masked" or name == "dlp"]:
+            return whole_loss, None, unsure[0]
         # In shadow mode, an enforced finding takes the place of the guard that gave `would_verdict`.
         hidden = event.masked and event.would_verdict and event.cause not in _POLICY_CAUSES
         guard = event.guard if event.cause == "guard" else "dlp" if hidden else ""
@@ -281,7 +307,7 @@ class Simulator:
 
 
 def _settings_of(document: Document) -> str:
-    return repr(structs.replace(document, rules=(), name=None, tests=()))
+    return repr(structs.replace(document, rules=(), name=None, tests=(), extends=()))
 
 
 def _decided_by_policy(event: Event) -> bool:

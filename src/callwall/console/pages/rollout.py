@@ -28,6 +28,8 @@ def list_findings(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
     findings = [*overruled_permits(policy.document, policy.document.rules)]
     findings += services.lint_policy(visit.actor, policy.document)
+    guessed = any(finding.kind == "guessed" for finding in findings)  # no fault of a rule, and Tools lists them
+    findings = [finding for finding in findings if finding.kind != "guessed"]
     rule_ids = {saved.rule.position: saved.id for saved in policy.rules}
     return show_tab(
         visit,
@@ -35,6 +37,7 @@ def list_findings(visit: PageRequest, policy_id: str) -> Answer:
         policy,
         findings=findings[:_FINDINGS_SHOWN],
         count=len(findings),
+        guessed=guessed,
         rule_ids=rule_ids,
         idle=sorted({rule_ids.get(finding.position, 0) for finding in findings if finding.kind in IDLE_KINDS}),
         yaml_text=yaml_text,
@@ -94,8 +97,8 @@ def _simulate(visit: PageRequest, baseline_id: str | None, draft: Callable[[], D
         return visit.show("policy/simulation.html", obstacle="shown once the rule is valid.")
     except (PolicyError, Invalid, Conflict) as error:
         return visit.show("policy/simulation.html", obstacle=str(error))
-    simulation = services.compare(visit.actor, document, baseline_id, limit=_CALLS_SIMULATED)
-    return visit.show("policy/simulation.html", obstacle="", simulation=simulation)
+    steps = services.compare_in_steps(visit.actor, document, baseline_id, _entries_asked(visit))
+    return visit.show_steps("policy/simulation.html", ({"obstacle": "", "step": step} for step in steps))
 
 
 def _entries_asked(visit: PageRequest) -> int:
@@ -110,8 +113,11 @@ def show_shadow(visit: PageRequest, policy_id: str) -> Answer:
 @page("/policies/{policy_id:str}/shadow/report", "developer")
 def report_shadow(visit: PageRequest, policy_id: str) -> Answer:
     policy = policies.get_policy(visit.actor, policy_id)
-    report = services.shadow_report(visit.actor, policy.id, limit=_entries_asked(visit))
-    return show_tab(visit, "shadow_report", policy, report=report)
+    steps = services.shadow_report_in_steps(visit.actor, policy.id, _entries_asked(visit))
+    shown = (
+        {"policy": policy, "editable": not policy.source, "report": report, "step": step} for report, step in steps
+    )
+    return visit.show_steps("policy/shadow_report.html", shown)
 
 
 @action("/policies/{policy_id:str}/enforce", "developer", form_on=show_shadow)
@@ -133,8 +139,7 @@ def show_trial(visit: PageRequest, policy_id: str) -> Answer:
     asked = visit.asked("against") or visit.typed("replaces")
     rival = next((each for each in rivals if each.id == asked), rivals[0] if rivals else None)
     if visit.wants_part:
-        trial = services.try_candidate(visit.actor, policy.id, rival.id if rival else None, _entries_asked(visit))
-        return visit.show("policy/simulation.html", obstacle="", simulation=trial)
+        return _simulate(visit, rival.id if rival else None, lambda: services.as_promoted(visit.actor, policy.id))
     return show_tab(visit, "trial", policy, rivals=rivals, rival=rival, keys=governed_keys(visit.actor, rival))
 
 

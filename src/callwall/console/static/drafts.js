@@ -13,7 +13,8 @@ export async function ask(panel, form) {
   panel.ariaBusy = "true";
   try {
     const body = new URLSearchParams(new FormData(form));
-    panel.innerHTML = await fetchPart(panel.dataset.source, { method: "POST", body, signal: request.signal });
+    const draw = (markup) => (panel.innerHTML = markup);
+    draw(await fetchPart(panel.dataset.source, { method: "POST", body, signal: request.signal }, draw));
     panel.dispatchEvent(new Event("answered"));
   } catch (error) {
     if (request.signal.aborted) return;

@@ -5,23 +5,34 @@ const PATIENCE_MS = 10_000;
 
 class SignedOut extends Error {}
 
-// The part's markup. A redirect means that the session has ended.
-export async function fetchPart(url, options = {}) {
-  const response = await fetch(url, { ...options, redirect: "manual", headers: { "X-Console-Part": "1" } }).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("The server does not answer.");
-  });
+const END_OF_STEP = "<!--step-->";
+
+function unanswered(error) {
+  throw error.name === "AbortError" ? error : new Error("The server does not answer.");
+}
+
+// The part's markup. A redirect means that the session has ended. `onStep` gets each state of one that takes long.
+export async function fetchPart(url, options = {}, onStep) {
+  const headers = { "X-Console-Part": onStep ? "stepwise" : "1" };
+  const response = await fetch(url, { ...options, redirect: "manual", headers }).catch(unanswered);
   if (response.type === "opaqueredirect") throw new SignedOut("You are signed out.");
-  const markup = await response.text();
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let [markup, step] = [""];
+  for (let chunk; !(chunk = await reader.read().catch(unanswered)).done; ) {
+    const steps = (markup + chunk.value).split(END_OF_STEP);
+    markup = steps.pop();
+    if (steps.length) onStep((step = steps.at(-1)));
+  }
   // What a proxy in front of the server answers is not for reading.
   const ours = response.headers.get("content-type")?.startsWith("text/plain");
   if (!response.ok) throw new Error(ours ? markup : `The server answers with the status ${response.status}.`);
-  return markup;
+  return step ?? markup;
 }
 
 // A part that takes longer than its page should.
 export async function load(region) {
   try {
-    region.innerHTML = await fetchPart(region.dataset.load);
+    region.innerHTML = await fetchPart(region.dataset.load, {}, (step) => (region.innerHTML = step));
     region.dispatchEvent(new Event("loaded", { bubbles: true }));
   } catch (error) {
     region.textContent = error.message;
@@ -60,9 +71,9 @@ function report(region, error) {
   signIn.search = new URLSearchParams({ next: location.pathname + location.search });
 }
 
-// Until it is time, or the reader is back; after a failure, it is time soon.
-function pause(region) {
-  const wanted = Number(region.dataset.every ?? INTERVAL_MS);
+// Until it is time, or the reader is back; after a failure, it is time soon. What took long is asked for less often.
+function pause(region, took) {
+  const wanted = Math.max(Number(region.dataset.every ?? INTERVAL_MS), 10 * took);
   const listening = new AbortController();
   return new Promise((resume) => {
     setTimeout(resume, failures.has(region) ? INTERVAL_MS : wanted);
@@ -72,12 +83,14 @@ function pause(region) {
 
 // A region that `data-reloads` stands for its whole page, which is loaded again when the region's text changes.
 export async function keepFresh(region) {
-  let drawn;
+  let [took, drawn] = [0];
   for (;;) {
-    await pause(region);
+    await pause(region, took);
     if (document.hidden) continue;
     try {
+      const asked = performance.now();
       const markup = await fetchPart(region.dataset.live, { signal: AbortSignal.timeout(PATIENCE_MS) });
+      took = performance.now() - asked;
       report(region);
       if ("reloads" in region.dataset) {
         // Not while a form is on its way: its answer says more.
