@@ -52,11 +52,11 @@ class Running(NamedTuple):
 
 
 @contextmanager
-def callwall_serving(policy: Data) -> Iterator[Running]:
+def callwall_serving(policy: Data, home: Path | None = None) -> Iterator[Running]:
     with tempfile.TemporaryDirectory() as directory:
-        home, port, command = Path(directory), free_port(), [sys.executable, "-m", "callwall"]
+        home, port, command = home or Path(directory), free_port(), [sys.executable, "-m", "callwall"]
         (home / "policy.json").write_text(json.dumps(policy))
-        env = {"CALLWALL_HOME": directory}
+        env = {"CALLWALL_HOME": str(home)}
         key = subprocess.check_output([*command, "key", "add", "bench"], env=env, stderr=subprocess.DEVNULL, text=True)
         words = ["serve", "--port", str(port), "--policy", home / "policy.json"]
         words += [f"--upstream={name}=http://127.0.0.1:{free_port()}" for name in ("openai", "anthropic", "gemini")]

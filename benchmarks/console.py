@@ -1,86 +1,90 @@
-"""Every page of the console, over HTTP, on a log of a million events from the last 30 days."""
+"""Every page of the console, over HTTP, on a million events. With DETAIL set, each view's times are printed."""
 
 import os
 import re
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import closing
-from random import Random
-from unittest.mock import patch
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
 
 import requests
-from msgspec import structs
 
 from benchmarks.harness import Row, free_port, serving
-from benchmarks.workload import make_calls, make_rules
+from benchmarks.large_log import EVENTS, RULES, caller, large_home, opened, shell_calls
+from benchmarks.workload import Data, make_calls
 from callwall.admin import events
 from callwall.admin.actor import local_admin
 from callwall.admin.identity import keys, users
-from callwall.admin.policies import policies, rules
+from callwall.admin.policies import catalog, policies
 from callwall.admin.registry import servers, skills
 from callwall.console.app import console_routes
 from callwall.console.routing import ROUTES
-from callwall.enforcement.client.keys import AgentKeys
-from callwall.enforcement.service import DecisionService
-from callwall.engine.call import read_call
-from callwall.policy.load.documents import read_document
-from callwall.store import Store, now, open_store
+from callwall.store import Store
 from callwall.store.query.rollups import catch_up
 
-EVENTS = 1_000_000
-RULES = 100
 TARGET_MS = 200
-_MONTH = 30 * 86_400_000_000
-_BATCH = 20_000
-_REPEATS = 5
 _VIEWS = [
     *(f"/?period={period}" for period in ("1h", "7d", "30d")),
     *(f"/events?{query}" for query in ("verdict=deny", "show=alerts", "show=changes", "show=shadowed&period=7d")),
-    *(f"/events?{query}" for query in ("tool=never.called", "rule=r7", "agent=agent3&tool=server1.read&verdict=audit")),
-    *(f"/events?{query}" for query in ("agent=agent3&run_id=run-16", "before=1000", "tool=server1.read&before=500000")),
-    *(f"/runs?{query}" for query in ("order=spend", "agent=agent3", "agent=nobody", "agent=agent3&order=spend")),
-    *(f"/runs?{query}" for query in ("find=run-777", "find=nowhere", "order=spend&since=2001-01-01")),
-    *(f"/events/count?{query}" for query in ("verdict=audit", "rule=r7", "agent=agent3&tool=server1.read&period=7d")),
+    *(f"/events?{query}" for query in ("rule=r7", "agent=agent3&run_id=run-16", "before=1000", "show=calls")),
+    *(f"/events?{query}" for query in ("tool=server1.read&before=500000", "agent=agent3&tool=server1.read")),
+    *(f"/runs?{query}" for query in ("order=spend", "agent=agent3", "agent=agent3&order=spend", "find=run-777")),
+    *(f"/runs?{query}" for query in ("agent=nobody", "find=nowhere", "find=nowhere&order=spend", "since=2999-01-01")),
+    *(f"/events/count?{query}" for query in ("verdict=audit", "rule=r7", "rule=watch", "show=calls&period=7d")),
+    # Nothing matches these, and for all but the first, each part occurs throughout the log.
+    *(
+        f"{path}?{query}"
+        for path in ("/events", "/events/count")
+        for query in ("tool=never.called", "agent=agent4&tool=Bash", "rule=watch&tool=Bash")
+    ),
     "/run?id=endless",
     "/run?id=endless&latest=1",
+    "/tools?find=nowhere",
+    "/tools?policy={coding}&uncovered=1",
 ]
-_DRAFT = {"verdict": "deny", "enabled": "on", "stage": "call", "tool": "server1.*", "index": "0", "call": "{}"}
+# Drafts are compared with these policies, and each candidate is tried in the place of the other.
+_COMPARISONS = [
+    ("GET", "/policies/{coding}/trial?against={policy_id}"),
+    ("GET", "/policies/{candidate}/trial?against={coding}"),
+    ("GET", "/policies/{policy_id}/shadow/report"),
+    ("GET", "/policies/{policy_id}/revert/simulation"),
+    ("POST", "/policies/{policy_id}/draft/simulation"),
+    ("POST", "/policies/{coding}/draft/simulation"),
+    ("POST", "/policies/{coding}/import/simulation"),
+    ("POST", "/policies/learned/simulation"),
+]
+_DRAFT = {"verdict": "deny", "enabled": "on", "stage": "call", "tool": "*", "index": "0", "call": "{}"}
+_DRAFT["text"] = "rules: [{when: {effects.risks: {in: [publishes]}}, verdict: deny}]"
 
 
-def _fill(store: Store) -> dict[str, object]:
-    """2,000 calls go through the real enforcer, and their events are repeated under other times, agents and runs."""
-    admin, chance = local_admin(store), Random(1)
-    written = [{"label": "watch", "tool": "*.send", "verdict": "deny", "shadow": True}, *make_rules(RULES - 2)]
-    for rule in written[1::7]:
-        rule["alert"] = rule["verdict"] == "deny"
-    policy = policies.create_policy(admin, read_document(written), name="main", is_default=True)
-    rules.add_rule(admin, policy.id, {"tool": "refund", "verdict": "pending_approval"})
-    key, start = keys.add_key(admin, "agent", "agent0")[1], now() - _MONTH
-    gate = AgentKeys(DecisionService(store, clock=lambda: start)).authenticate(key)
-    calls = make_calls(RULES)
-    for call in calls:
-        gate.decide(read_call(call | {"cost_cents": chance.random()}))
-    samples = events.find_events(admin, limit=len(calls)).items
-    for first in range(0, EVENTS, _BATCH):
-        with store.write() as tx:
-            chain = store.chain(tx, admin.workspace)
-            for number in range(first, first + _BATCH):
-                run = number // 8
-                run_id = "endless" if run % 20 == 0 else f"run-{run}"
-                at = start + number * (_MONTH // EVENTS)
-                chain.append(structs.replace(chance.choice(samples), at=at, agent=f"agent{run % 20}", run_id=run_id))
-            chain.save()
-    catch_up(store, admin.workspace)
-    gate = AgentKeys(DecisionService(store)).authenticate(key)
+class Timing(NamedTuple):
+    """Milliseconds."""
+
+    answered: float  # until there is something to read
+    cpu: float  # the server's, until then
+    complete: float  # a long comparison goes on after its first answer
+
+
+def _furnish(store: Store) -> dict[str, object]:
+    """The newest entries are live calls, mixed as the rest are."""
+    admin, business, shell = local_admin(store), caller(store, "main"), caller(store, "coding")
+    for call, command in zip(make_calls(RULES, 300), shell_calls(1), strict=False):
+        business(call), shell(command)
+    holds = [business({"tool": "refund", "arguments": {"amount": amount}}) for amount in range(40)]
     for number in range(20):
-        gate.decide(read_call({"tool": f"new.tool{number}"}))
-    holds = [gate.decide(read_call({"tool": "refund", "arguments": {"amount": amount}})) for amount in range(40)]
+        business({"tool": f"new.tool{number}"})
+    catch_up(store, admin.workspace)
+    main = policies.get_policy(admin, "main")
     return {
-        "policy_id": policy.id,
-        "rule_id": policy.rules[0].id,
-        "hold_id": holds[0].approval_id,
+        "policy_id": main.id,
+        "coding": policies.get_policy(admin, "coding").id,
+        "candidate": catalog.apply_template(admin, "devops").id,
+        "rule_id": main.rules[0].id,
+        "hold_id": holds[0],
+        "key_id": keys.list_keys(admin)[0].id,
         "event_id": events.find_events(admin, limit=1, before=EVENTS // 2).items[0].event_id,
         "server_id": servers.add_server(admin, {"name": "s", "endpoint": f"http://127.0.0.1:{free_port()}/mcp"}).id,
         "skill_id": skills.add_skill(admin, {"name": "pdf", "tools": ["pdf.*"]}).id,
@@ -88,52 +92,75 @@ def _fill(store: Store) -> dict[str, object]:
     }
 
 
-def _requests(ids: dict[str, object]) -> list[tuple[str, str]]:
+def _pages() -> Iterator[tuple[str, str]]:
+    """Every route that shows something. An export is a download, and takes as long as it is large."""
     console_routes()
-    routes = [(method, path) for route in ROUTES for method in route.http_methods for path in route.paths]
-    timed = [
-        (method, re.sub(r"{(\w+):\w+}", lambda name: str(ids[name[1]]), path))
-        for method, path in routes
-        if (method == "GET" or "/draft/" in path or path == "/tools/paths") and path not in ("/run", "/sign-in/link")
-    ]
-    return timed + [("GET", path) for path in _VIEWS]
+    for method, path in ((method, path) for route in ROUTES for method in route.http_methods for path in route.paths):
+        shows = method == "GET" or "/draft/" in path or path == "/tools/paths"
+        if shows and not path.endswith(("/run", "/sign-in/link", "/events/export", "/simulation", "/shadow/report")):
+            yield method, re.sub(r"{(\w+):\w+}", r"{\1}", path)
+    yield from (("GET", path) for path in _VIEWS)
 
 
-def time_pages(url: str, ids: dict[str, object]) -> dict[str, list[float]]:
-    """Milliseconds for each request. The first of each also compiles its templates."""
-    times: dict[str, list[float]] = {}
-    with requests.Session() as session:
-        session.trust_env = False
-        session.headers["Authorization"] = f"Bearer {ids['token']}"
-        for method, path in _requests(ids) * _REPEATS:
-            began = time.perf_counter()
-            session.request(method, url + path, data=_DRAFT if method == "POST" else None).raise_for_status()
-            name = re.sub(r"/[a-z]+_[0-9a-f_]{12,}", "/ID", path)
-            times.setdefault(name, []).append((time.perf_counter() - began) * 1000)
-    return times
+def _time(session: requests.Session, method: str, url: str, pid: int, headers: Data) -> Timing:
+    clock = ~pid << 3 | 2  # Linux's clock of that process's CPU time
+    began, used = time.perf_counter(), time.clock_gettime(clock)
+    data = _DRAFT if method == "POST" else None
+    with session.request(method, url, data=data, headers=headers, stream=True) as response:
+        response.raise_for_status()
+        chunks = response.iter_content(None)
+        next(chunks, None)
+        answered, cpu = time.perf_counter() - began, time.clock_gettime(clock) - used
+        list(chunks)
+    return Timing(answered * 1000, cpu * 1000, (time.perf_counter() - began) * 1000)
+
+
+def _row(name: str, times: dict[str, Timing]) -> Row:
+    path, slowest = max(times.items(), key=lambda each: each[1].answered)
+    figure = f"{slowest.answered:.0f} ms; most CPU {max(each.cpu for each in times.values()):.0f} ms"
+    return Row(f"console, a million events: {name}, `{path}`", figure, f"{TARGET_MS} ms", slowest.answered <= TARGET_MS)
 
 
 def measure() -> list[Row]:
-    port = free_port()
-    with tempfile.TemporaryDirectory() as home, patch.dict(os.environ, CALLWALL_HOME=home):
-        os.environ.pop("CALLWALL_DATABASE_URL", None)
-        with closing(open_store()) as store:
-            ids = _fill(store)
-        upstreams = [f"--upstream={name}=http://127.0.0.1:{free_port()}" for name in ("openai", "anthropic", "gemini")]
-        command = [sys.executable, "-m", "callwall", "serve", "--port", str(port), *upstreams]
-        with serving(command, port, {"CALLWALL_HOME": home}):
-            requests.get(f"http://127.0.0.1:{port}/readyz", timeout=120)
-            times = time_pages(f"http://127.0.0.1:{port}", ids)
-    medians = {name: statistics.median(each) for name, each in times.items()}
-    slowest, slowest_first = max(medians, key=medians.__getitem__), max(times, key=lambda name: times[name][0])
-    figures = {
-        f"median of {len(times)} views": statistics.median(medians.values()),
-        "overview": medians["/"],
-        "events": medians["/events"],
-        f"slowest view, `{slowest}`": medians[slowest],
-        f"slowest first visit, `{slowest_first}`": times[slowest_first][0],
-    }
+    port, times = free_port(), defaultdict[str, dict[str, Timing]](dict)
+    upstreams = [f"--upstream={name}=http://127.0.0.1:{free_port()}" for name in ("openai", "anthropic", "gemini")]
+    command, url = (
+        [sys.executable, "-m", "callwall", "serve", "--port", str(port), *upstreams],
+        f"http://127.0.0.1:{port}",
+    )
+    with large_home() as home, opened(home) as store, requests.Session() as session:
+        ids = _furnish(store)
+        session.trust_env = False
+        session.headers["Authorization"] = f"Bearer {ids['token']}"
+        with serving(command, port, {"CALLWALL_HOME": str(home)}) as server:
+            session.get(f"{url}/readyz", timeout=120).raise_for_status()
+
+            def visit(group: str, views: list[tuple[str, str]], headers: Data) -> None:
+                for method, path in views:
+                    times[group][path] = timing = _time(session, method, url + path.format(**ids), server.pid, headers)
+                    if os.environ.get("DETAIL"):
+                        print(*(f"{ms:6.0f}" for ms in timing), group, path, file=sys.stderr)
+
+            visit("first", list(_pages()), {})
+            visit("again", list(_pages()), {})
+            visit("mixed", _COMPARISONS, {"X-Console-Part": "stepwise"})
+            shell = caller(store, "coding")
+            for call in islice((call for call in shell_calls(2) if "result" not in call), 1000):
+                shell(call)
+            catch_up(store, local_admin(store).workspace)
+            visit("shell", _COMPARISONS, {"X-Console-Part": "stepwise"})
+    median = statistics.median(each.answered for each in times["again"].values())
+    longest = max(each.complete for group in ("mixed", "shell") for each in times[group].values())
     return [
-        Row(f"console on a million events: {name}", f"{ms:.0f} ms", f"{TARGET_MS} ms", ms <= TARGET_MS)
-        for name, ms in figures.items()
+        Row(
+            f"console, a million events: median of {len(times['again'])} views",
+            f"{median:.0f} ms",
+            f"{TARGET_MS} ms",
+            median <= TARGET_MS,
+        ),
+        _row("slowest first visit after a start", times["first"]),
+        _row("slowest later visit", times["again"]),
+        _row("slowest first answer of a comparison, mixed calls", times["mixed"]),
+        _row("slowest first answer of a comparison, shell commands", times["shell"]),
+        Row("console, a million events: longest comparison of 1,000 calls, to its end", f"{longest:.0f} ms", "", True),
     ]

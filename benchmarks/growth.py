@@ -1,4 +1,7 @@
-"""Memory over a million calls, and how time grows when arguments, runs and the log are ten times as large."""
+"""How time grows when arguments, runs and the log are ten times as large, and the server's memory as calls come.
+
+CALLS=1000000 follows the memory over a million calls, which takes minutes.
+"""
 
 import os
 import subprocess
@@ -11,12 +14,16 @@ from pathlib import Path
 from benchmarks.api import callwall_serving, load
 from benchmarks.guards import result_of
 from benchmarks.harness import Row, resident_mb
+from benchmarks.large_log import EVENTS, build, large_home, opened
 from benchmarks.workload import make_rules
 from callwall import Firewall, Policy
+from callwall.analysis import recent
 from callwall.enforcement.evaluation import Evaluation
+from callwall.ids import DEFAULT_WORKSPACE
 
 # Timing noise, and caches that the larger input no longer fits.
 LINEAR = 12
+CALLS = int(os.environ.get("CALLS", 250_000))
 HISTORY_RULES = [
     {"verdict": "cap_cost", "cap_cost_cents": 10**8},
     {"verdict": "deny", "total": {"path": "arguments.amount", "over": 10**12, "window_seconds": 3600}},
@@ -85,25 +92,36 @@ def run_length_row() -> Row:
     )
 
 
-def verify_seconds(home: Path) -> float:
-    command = [sys.executable, "-m", "callwall", "audit", "verify"]
-    return seconds(lambda: subprocess.run(command, env={"CALLWALL_HOME": str(home)}, check=True, capture_output=True))
+def log_length(home: Path) -> int:
+    with opened(home) as store:
+        return recent.log_length(store, DEFAULT_WORKSPACE)
+
+
+def verify_seconds(home: Path, events: int) -> float:
+    """Scaled to that many events, which the log has within a few percent."""
+    command, env = [sys.executable, "-m", "callwall", "audit", "verify"], {"CALLWALL_HOME": str(home)}
+    return (
+        seconds(lambda: subprocess.run(command, env=env, check=True, capture_output=True)) * events / log_length(home)
+    )
 
 
 def server_rows() -> list[Row]:
     call = {"tool": "tool-SERIAL", "run_id": "run-SERIAL", "cost_cents": 1, "arguments": {"note": "note SERIAL"}}
-    with callwall_serving({"rules": make_rules(100) + HISTORY_RULES[:1]}) as server:
-        calls, memory, verifying = 0, [], []
-        for goal in (100_000, 1_000_000):
-            for _ in range(200):
-                if calls < goal:
-                    calls += load(server.url, [call], server.key, seconds=3)[1]
-            if server.decisions_logged() < goal:
+    with tempfile.TemporaryDirectory() as small, large_home() as home:
+        build(Path(small), EVENTS // 10)
+        verifying = verify_seconds(Path(small), EVENTS // 10), verify_seconds(home, EVENTS)
+        with callwall_serving({"rules": make_rules(100) + HISTORY_RULES[:1]}, home) as server:
+            calls, memory, before = 0, [], log_length(home)
+            for goal in (CALLS // 10, CALLS):
+                while calls < goal:
+                    calls += (answered := load(server.url, [call], server.key, seconds=3)[1])
+                    if not answered:
+                        raise AssertionError("the server does not answer")
+                memory.append(resident_mb(server.pid))
+            if log_length(home) < before + CALLS:
                 raise AssertionError("the calls were not logged")
-            memory.append(resident_mb(server.pid))
-            verifying.append(verify_seconds(server.home) * goal / calls)
     early, late = memory
-    name = "server memory, 100,000 to 1,000,000 calls with new tools and runs"
+    name = f"server memory on a million events, {CALLS // 10:,} to {CALLS:,} more calls with new tools and runs"
     return [
         Row(name, f"{early:.0f} to {late:.0f} MB", "flat, under 150 MB", late < min(150, early * 1.15)),
         growth_row("log: `audit verify`, 100,000 to 1,000,000 events", *verifying),
