@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.keys import AgentKeys
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
@@ -110,6 +111,8 @@ async def test_the_event_of_a_passed_result_outlasts_a_store_that_is_down(gate, 
         patch.setattr(store, "write", down)
         await gate.decide_result(result())
         await until(lambda: attempts)
+        with pytest.raises(Unavailable, match="down"):
+            await gate.decide_result(result())
     if ending == "retry":
         await until(lambda: len(events(store)) == 2)
     elif ending == "drain":

@@ -9,7 +9,7 @@ from callwall.enforcement.approvals.holds import Hold
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.client import Client, in_thread, pauses
 from callwall.enforcement.commit.batch import Job, Stale
-from callwall.enforcement.commit.threads import MAX_BATCH, refusal_for
+from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.dry_run import DryRun
 from callwall.enforcement.operations import DecideCall, PassedResult
 from callwall.enforcement.outcome import HoldState, Outcome, Unavailable, UnknownHold
@@ -113,7 +113,7 @@ class LocalClient(Client):
     async def decide_result(self, call: Call) -> Decision:
         caller = self._caller or await in_thread(self.refresh)
         service = self.service
-        if not service.store.database.embedded or len(service.committer.riders) >= MAX_BATCH:
+        if not service.committer.takes_riders:
             return await super().decide_result(call)
         job = await self._prepare(DecideCall, caller, call, is_large(call))
         known = caller.configuration

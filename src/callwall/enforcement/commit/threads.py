@@ -28,6 +28,12 @@ class Committer:
         self._waiting: list[list[Any]] = []  # each a job and its result
         self._turn = Lock()
         self.riders: deque[Job] = deque()  # nobody waits for these: they go first in the next commit
+        self._riders_failed = False
+
+    @property
+    def takes_riders(self) -> bool:
+        """Only where the next commit is likely to be soon, and to succeed."""
+        return self.store.database.embedded and not self._riders_failed and len(self.riders) < MAX_BATCH
 
     def commit(self, jobs: Sequence[Job], timeout: float = LOCK_TIMEOUT_SECONDS) -> list[Any]:
         """Each job's result, or the exception that stands for it. A result is given only once it is durable."""
@@ -40,6 +46,7 @@ class Committer:
         results = self._commit([*riders, *jobs], timeout) if riders or jobs else []
         failed = [rider for rider, result in zip(riders, results, strict=False) if isinstance(result, StoreError)]
         self.riders.extendleft(reversed(failed))
+        self._riders_failed = bool(failed)
         return results[len(riders) :]
 
     def _commit(self, jobs: Sequence[Job], timeout: float) -> list[Any]:
