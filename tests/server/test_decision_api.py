@@ -210,4 +210,7 @@ def test_metrics_add_up_all_workers(server, key):
 
     at_once(12, lambda: server.evaluate(key, "wipe", stage="response"))
     wait_until(lambda: denials() == 12)
+    assert (
+        'callwall_request_duration_seconds_bucket{le="+Inf",route="evaluate"}' in server.request("GET", "/metrics").text
+    )
     assert EVALUATE in server.request("GET", "/openapi.json").json()["paths"]

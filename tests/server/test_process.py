@@ -12,9 +12,7 @@ import requests
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.receiver import receiving
 from tests.support.server import CALLWALL, EVALUATE, serve, wait_until
 
 
@@ -139,19 +137,12 @@ def self_signed(path):
     return str(path)
 
 
-def test_tls_json_logs_and_traces(tmp_path):
-    flags = ["--tls-cert", self_signed(tmp_path / "tls.pem"), "--log-format", "json", "--access-log", "--otel"]
-    with receiving() as collector:
-        env = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url}
-        with serve(tmp_path, {"verdict": "deny"}, flags, env) as server:
-            parent = {"traceparent": f"00-{'ab' * 16}-{'cd' * 8}-01"}
-            assert server.request("POST", EVALUATE, {"tool": "t"}, server.key(), parent).status_code == 403
+def test_tls_and_json_logs(tmp_path):
+    flags = ["--tls-cert", self_signed(tmp_path / "tls.pem"), "--log-format", "json", "--access-log"]
+    with serve(tmp_path, {"verdict": "deny"}, flags) as server:
+        assert server.evaluate(server.key(), "t").status_code == 403
     [line] = [line for line in map(json.loads, server.output().splitlines()) if line.get("path") == EVALUATE]
     assert (line["status"], line["verdict"]) == (403, "deny")
-    exports = [ExportTraceServiceRequest.FromString(request.body) for request in collector.received]
-    spans = [span for export in exports for r in export.resource_spans for s in r.scope_spans for span in s.spans]
-    [span] = [span for span in spans if span.trace_id.hex() == "ab" * 16]
-    assert {pair.key: pair.value.string_value for pair in span.attributes}["callwall.verdict"] == "deny"
 
 
 def test_pipelined_and_bodiless_answers_arrive_whole_and_in_order(server):

@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable, MutableMapping
+from functools import partial
 from typing import Any
 
 from callwall.enforcement.client import Unavailable
@@ -60,8 +61,9 @@ class App:
             return self._node.lifespan(scope, receive, send)
         route, handler = self._exact.get(scope["path"]) or self._route(scope["path"])
         scope["callwall.draining"], scope["callwall.in_flight"] = self._node.draining, self._in_flight
-        serving = self._serve(route, handler, scope, receive, send)
-        return self._node.tracing.trace(scope, route, serving) if self._node.tracing else serving
+        if tracing := self._node.tracing:
+            return tracing.trace(route, scope, receive, send, partial(self._serve, route, handler, scope))
+        return self._serve(route, handler, scope, receive, send)
 
     def _route(self, path: str) -> tuple[str, Handler]:
         if path.startswith(RELAYED):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from callwall.analysis.anomalies import watch_anomalies
 from callwall.egress.proxy import EgressProxy
-from callwall.enforcement.client.keys import AgentKeys
+from callwall.enforcement.client.keys import AgentKeys, KeyClient
 from callwall.enforcement.service import DecisionService
 from callwall.jobs.server import leave_checkpoints
 from callwall.mcp.gateway.app import Gateway
@@ -39,18 +39,18 @@ class Node:
         self.site = Site(options.url, options.allowed_hosts)
         self.metrics = Metrics()
         self.service.on_commit = self.metrics.count_events
-        self.keys = AgentKeys(self.service)
+        self.tracing: Tracing | None = None
+        if options.otel:
+            from callwall.server import tracing
+
+            self.tracing = tracing.Tracing()
+        self.keys = AgentKeys(self.service, self.tracing.client if self.tracing else KeyClient)
         self.relay = Relay(self.keys, options.upstreams, options.share_keys_with)
         self.in_flight = InFlight(options.in_flight_mb * 2**20)
         self.gateway = Gateway(self.keys, self.in_flight)
         self.management = cast("Handler", build_app(self.service, self.site, pages))
         self.draining = asyncio.Event()
         self._ping: asyncio.Future[None] | None = None
-        self.tracing: Tracing | None = None
-        if options.otel:
-            from callwall.server import tracing
-
-            self.tracing = tracing.Tracing()
 
     async def lifespan(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()

@@ -182,8 +182,8 @@ class KeyClient(LocalClient):
 
 
 class AgentKeys:
-    def __init__(self, service: DecisionService) -> None:
-        self.service = service
+    def __init__(self, service: DecisionService, new_client: Callable[..., KeyClient] = KeyClient) -> None:
+        self.service, self._new_client = service, new_client
         self.books = Bookkeeper(service.store)
         self._clients: dict[str, KeyClient] = {}
 
@@ -193,7 +193,7 @@ class AgentKeys:
             self._clients.pop(token, None)
             client = None
         if client is None and token.startswith(AGENT_KEY):
-            client = KeyClient(self.service, token, self.books)
+            client = self._new_client(self.service, token, self.books)
             try:
                 client.refresh()
             except KeyRevoked:
