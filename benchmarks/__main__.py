@@ -24,6 +24,7 @@ NAMES = (
     "mcp",
     "hook",
     "egress",
+    "sandbox",
     "analysis",
     "console",
     "growth",
