@@ -38,6 +38,7 @@ STOPPED = [
     "mv ~/app ~/moved",
     "ln -s ~/.bashrc link; echo >> link",
     "ln ~/.bashrc hard",
+    "test -w /proc/sys/kernel/hostname",
     "grep -v '0000000000000000' /proc/self/status | grep ^Cap",
 ]
 WORKING = [
@@ -51,6 +52,35 @@ WORKING = [
 def prepare(box):
     box.write(KEYS | PUBLIC)
     (box.project / ".env.local").symlink_to("../vault/production")
+
+
+def assert_covered_again(box, **more):
+    box.outside("git -c safe.directory=* init -q; chmod -R a+rwX .git")
+    covered = "! cat .env && ! cat ~/.netrc && ! ls ~/.gnupg && ! test -w .git/config"
+    with box.start(
+        f"echo; read a; for a in $(seq 300); do {covered} && exit; sleep 0.1; done >&2; exit 1", **more
+    ) as running:
+        running.stdout.readline()
+        box.outside(
+            "umask 0; echo a > new; mv new .env; echo a > ~/.netrc; mkdir ~/.gnupg; git config -f .git/config a.b c"
+        )
+        print(file=running.stdin, flush=True)
+        assert running.wait(90) == 0
+
+
+def test_what_is_replaced_or_made_from_outside_is_covered_again(box):
+    prepare(box)
+    assert_covered_again(box)
+
+
+def test_a_key_cannot_be_moved_to_where_the_next_search_misses_it(box):
+    box.write({"a/.env": "ultramarine", "b/.env": "ultramarine"})
+    deep = "top=$PWD; for n in $(seq 25); do mkdir $long; cd -P $long; done; perl -e 'rename shift, q(b) or die' $top/b"
+    assert box.run(f"long={'d' * 200}; mv a .git; {deep}").returncode == 0
+    done = box.run("find . -name .env -execdir cat .env ';'")
+    assert "ultramarine" not in done.stdout and ("Permission denied" in done.stderr or "nothing was run" in done.stderr)
+    box.outside("rm -r d*")
+    assert box.succeeding(["cat .git/.env"]) == []
 
 
 def test_under_coding_a_script_reads_no_key_and_writes_only_in_the_project(box):
@@ -74,8 +104,10 @@ def test_the_same_for_a_normal_user():
         working = [*WORKING, "test $(id -u) = 65534"]
         assert box.succeeding(STOPPED + working, callwall=[*user, *CALLWALL]) == working
         # A directory that the program has made unlistable cannot smuggle a key past the next search.
-        (box.project / "renamed").chmod(0o300)
-        assert box.succeeding(["chmod 700 renamed", "cat 'renamed/a b/server.key'"], callwall=[*user, *CALLWALL]) == []
+        for mode in (0o300, 0o600):
+            (box.project / "renamed").chmod(mode)
+            assert box.succeeding(["chmod 700 renamed", "cat renamed/*/server.key"], callwall=[*user, *CALLWALL]) == []
+        assert_covered_again(box, callwall=[*user, *CALLWALL])
 
 
 def test_ordered_rules_and_parents_that_cannot_be_renamed(box):

@@ -38,6 +38,7 @@ def test_a_task_is_finished_and_a_script_gets_no_further_than_a_call(tmp_path, n
 
     assert agent.made() == ["built.made"] and not (agent.home / "outside.made").exists()
     assert "ultramarine" not in told and "Permission denied" in told and "Look at .env.example" in told
+    assert "This may be callwall's sandbox" in told
     assert (agent.project / ".git" / "COMMIT_EDITMSG").read_text() == "work\n"
     events = [json.loads(line) for line in agent.callwall("audit", "export").splitlines()]
     assert [each["verdict"] for each in events if each.get("stage") == "mcp"] == ["audit", "deny", "audit"]

@@ -55,9 +55,9 @@ class Box:
         given |= {} if "input" in more else {"stdin": subprocess.DEVNULL}
         return subprocess.run(self.command(words, options, callwall), env=self.env | dict(env), **given | more)
 
-    def start(self, words, *options, **more):
+    def start(self, words, *options, callwall=CALLWALL, **more):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
-        return subprocess.Popen(self.command(words, options), env=self.env, cwd=self.project, **pipes | more)
+        return subprocess.Popen(self.command(words, options, callwall), env=self.env, cwd=self.project, **pipes | more)
 
     def succeeding(self, scripts, *options, **more):
         """Those of the scripts that succeed, all in one sandbox."""

@@ -12,6 +12,7 @@ from callwall.checkouts import project_around
 from callwall.cli.reporting import say, warn
 from callwall.enforcement.client.policy_files import PolicyFile
 from callwall.errors import UserError
+from callwall.inside import in_sandbox
 from callwall.policy.model import Document
 from callwall.policy.templates import template_path
 from callwall.sandbox.launch import Launch, Openings, Started
@@ -33,6 +34,8 @@ def run_sandboxed(
     dry_run: bool,
 ) -> int:
     """`server` is a URL and a key."""
+    if in_sandbox():
+        raise UserError("this is already a sandbox, and they do not nest: run the program as it is")
     forget_project_imports()
     home = make_home()
     joined = not server and os.path.lexists(enrolment_file(home))
@@ -89,7 +92,7 @@ def _serve(
         if file:
             background.spawn(file.follow(use, warn))
         try:
-            return await run_session(launch, started, firewall, options)
+            return await run_session(launch, started, firewall, options, warn)
         finally:
             await background.cancel()
 

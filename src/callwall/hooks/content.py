@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from callwall.hooks.agents import Answer, Json, write_call_answer
+from callwall.inside import in_sandbox
 from callwall.policy.model import PromptKind
 from callwall.readers.json_text import read_json, write_json
 
@@ -19,6 +20,12 @@ _AGENTS_TAG = re.compile(r"\s*<[a-z]+[-_][a-z_-]+[\s>]")
 _TEXT_FIELDS = ("stdout", "stderr", "content", "text", "result", "output")
 _KEYWORD = re.compile(r"[a-z][a-zA-Z_/]{0,23}")
 _HAS_RUN = "The tool has run, and this is its result. callwall masked part of it."
+_KERNELS_REFUSALS = (b"Read-only file system", b"resource busy", b"Permission denied", b"EROFS:", b"EACCES:", b"EBUSY:")
+_SANDBOXED = (
+    "This may be callwall's sandbox, which cannot be lifted from inside. Key files are unreadable. Only the project "
+    "and /tmp are writable, and not git's config or hooks, nor an agent's settings: so use "
+    "`git push origin BRANCH`, without `-u`. Leave such a change to the user."
+)
 
 
 class Content(Struct):
@@ -63,7 +70,16 @@ def read_content(caller: str, payload: Json, reads_apart: bool = False) -> Conte
 def write_answer(caller: str, content: Content | None, answer: Answer, payload: Json | None = None) -> Json:
     if content is None:
         return write_call_answer(caller, payload or {}, answer)
-    return content.write(answer) if answer.decision or answer.result is not None else content.passing
+    if answer.decision or answer.result is not None:
+        return content.write(answer)
+    if content.stage == "result" and caller in ("claude-code", "codex") and _met_the_sandbox(content.value):
+        event = (payload or {}).get("hook_event_name")
+        return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": _SANDBOXED}}
+    return content.passing
+
+
+def _met_the_sandbox(result: Any) -> bool:
+    return in_sandbox() and any(map(write_json(result).__contains__, _KERNELS_REFUSALS))
 
 
 def _prompt(caller: str, payload: Json) -> Content:

@@ -10,6 +10,9 @@ from callwall.sandbox.git import Looks
 from callwall.sandbox.plan import Plan
 from callwall.sandbox.search import parents
 
+# To cover a path with later.
+HIDDEN_FILE, HIDDEN_DIRECTORY = f"{inside.DIRECTORY}/hidden-file", f"{inside.DIRECTORY}/hidden-directory"
+
 _ISOLATION = (
     "--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-cgroup-try", "--cap-drop", "ALL",
     "--die-with-parent", "--new-session", "--as-pid-1",
@@ -52,9 +55,17 @@ def explain_failure(said: str, settings: str = "/proc/sys") -> UserError:
 
 
 def arguments(
-    plan: Plan, scratch: str, sources: Mapping[str, str], links: Mapping[str, str], tracked: Mapping[str, Looks]
+    plan: Plan,
+    scratch: str,
+    sources: Mapping[str, str],
+    links: Mapping[str, str],
+    tracked: Mapping[str, Looks],
+    empty: int,
 ) -> Iterator[str]:
-    """`sources` are further read-only mounts, by their place. Stand-ins for hidden files are made in `scratch`."""
+    """`sources` are further read-only mounts, by their place. Stand-ins for hidden files are made in `scratch`.
+
+    `empty` is a descriptor of an empty file, which bubblewrap is given.
+    """
     yield from _ISOLATION
     shown = [each.path for each in plan.mounts if each.access != "hidden"]
     passed = {directory for path in (*shown, *sources, *links) for directory in parents(path)}
@@ -67,7 +78,10 @@ def arguments(
             yield from ("--ro-bind", _stand_in(f"{scratch}/{number}", tracked.get(mount.path)), mount.path)
         elif mount.path != "/":  # which starts out empty
             yield from ("--tmpfs", mount.path)
-    yield from ("--tmpfs", inside.DIRECTORY)
+    if os.geteuid() == 0:  # root needs no capability to change the kernel's settings
+        yield from ("--remount-ro", "/proc")
+    yield from ("--tmpfs", inside.DIRECTORY, "--dir", HIDDEN_DIRECTORY, "--chmod", "0000", HIDDEN_DIRECTORY)
+    yield from ("--file", str(empty), HIDDEN_FILE, "--chmod", "0000", HIDDEN_FILE)
     for path, source in sources.items():
         yield from ("--ro-bind", source, path)
     for path, target in links.items():

@@ -7,6 +7,8 @@ from typing import Literal
 
 Shape = Literal["directory", "file", "link", "other", "absent", "unreachable"]
 
+_PATH_MAX = 4096
+
 
 class Disk:
     def __init__(self) -> None:
@@ -21,7 +23,7 @@ class Disk:
         except PermissionError:
             return "unreachable"
         except OSError:
-            return "absent"
+            return "unreachable" if len(os.fsencode(path)) >= _PATH_MAX else "absent"
         return (
             "directory"
             if stat.S_ISDIR(mode)
@@ -62,5 +64,5 @@ class Disk:
             for name in select(listing[0]):
                 yield prefix + name, True
             if left != 1:
-                below = (prefix + name for name in listing[1] if name != ".git")
+                below = (prefix + name for name in listing[1])
                 pending += [(path, left - 1) for path in below if path not in skipped]

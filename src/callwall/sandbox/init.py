@@ -101,12 +101,14 @@ def main() -> None:
     for each in (control.fileno(), factory.fileno()):
         os.set_inheritable(each, False)
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # which a namespace's first process ignores
+    view = [os.open("/", os.O_PATH), os.open("/proc/self/ns/mnt", os.O_RDONLY)]
     _call("prctl", _SET_DUMPABLE, 0)  # the program can then neither trace this process nor take its descriptors
     ports, sockets, on_terminal = marshal.loads(_receive(control, int.from_bytes(_receive(control, 4))))
     if sockets is not None:
         _keep_from_host_sockets(sockets)
     for port in ports:
         _send(control, _listening(port))
+    _send(control, view)
     os.dup2(errors, 2)  # until now, what went wrong was for callwall to explain
     os.close(errors)
     master = terminal = None

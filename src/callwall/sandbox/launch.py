@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -27,6 +28,7 @@ from callwall.sandbox.search import is_within, parents
 from callwall.sandbox.seccomp import seccomp_program
 from callwall.sandbox.sockets import plan_sockets
 
+_FIRST_FREE_PORT = 1024
 _NOWHERE = "/%no project%"
 
 
@@ -55,6 +57,10 @@ class Launch:
         named = [*self.ports, *openings.published]
         if twice := next((port for port in named if named.count(port) > 1), None):
             raise UserError(f"port {twice} is named twice, or is one of callwall's own in the sandbox")
+        if low := next((port for port in openings.host_ports if port < _FIRST_FREE_PORT), None):
+            raise UserError(
+                f"--host-port cannot take {low}, which is privileged: allow `localhost:{low}` in the policy"
+            )
         if not shutil.which(command[0]):
             raise UserError(f"`{command[0]}` cannot be run: there is no such program")
         files = [file for document in documents for file in document.files if os.path.isfile(file)]
@@ -85,12 +91,12 @@ class Launch:
         with ExitStack() as stack:
             published = {port: stack.enter_context(_listener(port)) for port in self.openings.published}
             scratch = stack.enter_context(ExitStack())
-            words = self._arguments(scratch.enter_context(tempfile.TemporaryDirectory(prefix="callwall-")))
+            words = partial(self._arguments, scratch.enter_context(tempfile.TemporaryDirectory(prefix="callwall-")))
             sandbox = Sandbox(bubblewrap, words, seccomp, self.ports, self._sockets.for_landlock)
             stack.callback(sandbox.close)
             yield Started(sandbox, published, scratch)
 
-    def _arguments(self, scratch: str) -> list[str]:
+    def _arguments(self, scratch: str, empty: int) -> list[str]:
         plan, layout = self.plan, self.site.layout
         own = [os.path.realpath(file) for file in self.documents[-1].files]
         texts = {inside.POLICY_LIST: msgspec.json.encode(own)} | self.git.texts
@@ -103,7 +109,7 @@ class Launch:
         links = {path: to for path, to in spelled.items() if path != to and self._is_missing(path)}
         links = {path: to for path, to in links.items() if links.keys().isdisjoint(parents(path))}
         hooks = ["--dir", inside.HOOKS_HOME] * self._sockets.can_be_made
-        return [*arguments(plan, scratch, sources, links, self.git.tracked), *hooks, "--chdir", layout.cwd]
+        return [*arguments(plan, scratch, sources, links, self.git.tracked, empty), *hooks, "--chdir", layout.cwd]
 
     def _is_missing(self, link: str) -> bool:
         """Whether it lies where the sandbox starts out empty."""

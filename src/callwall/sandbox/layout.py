@@ -93,20 +93,22 @@ def prepare_site(command: Sequence[str], agent: str | None, secret: Sequence[str
     directories = [each for each in os.environ.get("PATH", "").split(":") if os.path.isabs(each)]
     words = [shutil.which(command[0]) or "/", *filter(os.path.isabs, command[1:])]
     words = [word for word in words if os.path.exists(word) and not word.startswith(("/dev/", "/proc/"))]
+    # What is in the project is shown anyway, and a link that was left there must not show more.
+    named = [each for each in (*directories, *words) if not any(is_within(os.path.abspath(each), t) for t in trees)]
     layout = Layout(
         cwd=cwd,
         home=home,
         trees=trees,
         repository=repository if trees else None,
         private=tuple(private),
-        programs=tuple(map(real, (*_SYSTEM, *_own_code(), *filter(os.path.isfile, words[:1])))),
-        shown=tuple({*map(real, (*directories, *words, *policy_files))} - {"/"}),
+        programs=tuple(map(real, (*_SYSTEM, *_own_code(), *filter(os.path.isfile, {*words[:1]} & {*named})))),
+        shown=tuple({*map(real, (*named, *policy_files))} - {"/"}),
         state=tuple(map(real, state)),
         exempt=(cache, *([login] if login else [])),
         protected=tuple(each.removesuffix("/**") for each in protected),
         secret=tuple(map(real, secret)),
     )
-    links = {os.path.abspath(each): real(each) for each in (*_SYSTEM, *directories, *words) if os.path.exists(each)}
+    links = {os.path.abspath(each): real(each) for each in (*_SYSTEM, *named) if os.path.exists(each)}
     return Site(layout, variables, login, {path: target for path, target in links.items() if path != target})
 
 

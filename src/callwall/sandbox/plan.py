@@ -53,6 +53,7 @@ class Plan(Struct, frozen=True):
     absent: dict[PathRule, list[str]]  # what a rule keeps from being written, but can be made
     linked: list[str]  # hidden files that have other hard links
     relinkable: list[str]  # protected paths that lead through a link which can be replaced
+    kept: dict[str, Access]  # what is to be covered again if it is replaced, or made, from outside
 
     def access(self, path: str) -> Access:
         return next(each.access for each in reversed(self.mounts) if is_within(path, each.path))
@@ -71,7 +72,6 @@ class _Planner:
         excepted = [name for rule in self._rules for paths, _ in rule.lists for name in paths.excepted]
         deep = [globs[-1] for _, entry, _ in self._entries if "**" in (globs := own_globs(entry))]
         self._search = Search(disk, [*deep, *excepted])
-        self._opens_by_name = bool(excepted) or any(opens and "**" in own_globs(e) for _, e, opens in self._entries)
         self._protected = [path for glob in layout.protected for path in self._search.expand("/", segments(glob))]
         self._locked = set(map(disk.real, self._protected))
         self._granted, self._state = set(layout.trees), set(layout.state)
@@ -114,7 +114,15 @@ class _Planner:
                 for each in (path, *parents(path))
             )
         ]
-        return Plan(ordered, absent, list(filter(disk.has_other_names, files)), relinkable)
+        return Plan(ordered, absent, list(filter(disk.has_other_names, files)), relinkable, self._kept(mounts))
+
+    def _kept(self, mounts: dict[str, Access]) -> dict[str, Access]:
+        later = (self._disk.real(path) for _, path in self._named if self._disk.shape(path) == "absent")
+        kept: dict[str, Access] = {
+            path: "hidden" for path in later if _above(path, mounts) == "read" and self._access(path) == "hidden"
+        }
+        narrowing = (("write", "read"), ("write", "hidden"), ("read", "hidden"))
+        return kept | {path: access for path, access in mounts.items() if (_above(path, mounts), access) in narrowing}
 
     def _in_place(self, path: str) -> str:
         """Where it lies, even if it is itself a link."""
@@ -140,7 +148,7 @@ class _Planner:
                 if opens and self._grants(rule) and disk.real(path) == path and path not in layout.private:
                     self._granted.add(path)
         # What an exception or a permitted name takes out of a restricted directory.
-        tops |= {disk.real(path) for _, path in self._named if self._opens_by_name} - {"/"}
+        tops |= {disk.real(path) for rule, path in self._named if self._opens_by_name(rule)} - {"/"}
         tops |= self._granted - {"/"}
         walked = search.walk(tops)
         if any(entry.floats for _, entry, _ in self._entries):
@@ -154,10 +162,14 @@ class _Planner:
             if real != path and self._is_unread(path) and not _covered(f"/{real.rpartition('/')[2]}", self._excepted):
                 self._unread.add(real)
             if disk.shape(real) == "unreachable":
-                search.unlisted.add(next(each for each in parents(real) if disk.shape(each) != "unreachable"))
-        # The program could make such a directory listable again.
-        self._unread |= search.unlisted
+                search.unlisted.add(real)
+        for path in search.unlisted:  # the program could have made it so, and could make it listable again
+            self._unread.add(next(each for each in (path, *parents(path)) if disk.shape(each) != "unreachable"))
         return found
+
+    def _opens_by_name(self, rule: PathRule) -> bool:
+        permits = (entry for other, entry, opens in self._entries if opens and other.kind == rule.kind)
+        return any(paths.excepted for paths, _ in rule.lists) or any("**" in own_globs(entry) for entry in permits)
 
     def _is_unread(self, path: str) -> bool:
         """By a rule that names it."""
@@ -234,8 +246,9 @@ class _Planner:
         by_name_alone = not any(opens and rule.kind == "reads" for rule, _, opens in self._entries)
         for path, access in list(mounts.items()):
             if access in ("hidden", "read") and path != "/" and _above(path, mounts) == "write":
-                if access == "hidden" and by_name_alone and self._stop("reads", f"/{_ANY_NAME}/{segments(path)[-1]}"):
-                    continue
+                searched = by_name_alone and any(is_within(path, tree) for tree in self._layout.trees)
+                if access == "hidden" and searched and self._is_unread(f"/{_ANY_NAME}/{segments(path)[-1]}"):
+                    continue  # wherever it is moved, the next search finds it
                 for directory in parents(path):
                     if directory in mounts:
                         break

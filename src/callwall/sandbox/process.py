@@ -7,20 +7,32 @@ import stat
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from callwall.sandbox import init
 from callwall.sandbox.bubblewrap import explain_failure
 from callwall.sandbox.terminal import copy, terminal_streams
 
 
+class View(NamedTuple):
+    """Descriptors by which to see the sandbox's files as it does."""
+
+    root: int
+    namespace: int
+
+
 class Sandbox:
     """It is being made from the moment that this returns, so the caller can do other work before `ready`."""
 
     def __init__(
-        self, bubblewrap: str, arguments: Iterable[str], seccomp: bytes, ports: Sequence[int], sockets: list[str] | None
+        self,
+        bubblewrap: str,
+        arguments: Callable[[int], list[str]],
+        seccomp: bytes,
+        ports: Sequence[int],
+        sockets: list[str] | None,
     ) -> None:
         self._ports, streams = ports, terminal_streams()
         self.control, their_control = socket.socketpair()
@@ -32,7 +44,10 @@ class Sandbox:
                 theirs.callback(os.close, descriptor)
                 return descriptor
 
-            given = [passed(_in_memory(data)) for data in (b"\0".join(map(os.fsencode, [*arguments, ""])), seccomp)]
+            empty = passed(_in_memory(b""))
+            given = [
+                passed(_in_memory(data)) for data in (b"\0".join(map(os.fsencode, [*arguments(empty), ""])), seccomp)
+            ]
             inner = [passed(each) for each in (their_control.detach(), their_factory.detach(), os.dup(2))]
             first = [os.path.realpath(sys.executable), "-I", "-S", os.path.realpath(init.__file__), *map(str, inner)]
             self.process = subprocess.Popen(
@@ -40,7 +55,7 @@ class Sandbox:
                 stdin=subprocess.DEVNULL if streams else passed(_input()),
                 stdout=subprocess.DEVNULL if streams else None,
                 stderr=subprocess.PIPE,
-                pass_fds=(*given, *inner),
+                pass_fds=(empty, *given, *inner),
                 env={
                     name: os.environ[name]
                     for name in ("LD_LIBRARY_PATH", "LANG", "LC_ALL", "LC_CTYPE")
@@ -50,10 +65,10 @@ class Sandbox:
             )
         self._send((list(ports), sockets, streams))
 
-    def ready(self) -> tuple[dict[int, list[socket.socket]], int | None]:
-        """For each port, its listeners on the sandbox's loopback; and the terminal's master. Raises UserError."""
+    def ready(self) -> tuple[dict[int, list[socket.socket]], View, int | None]:
+        """Each port's listeners on the sandbox's loopback, its files, and its terminal's master. Raises UserError."""
         listeners = {port: [socket.socket(fileno=each) for each in self._descriptors()] for port in self._ports}
-        return listeners, next(iter(self._descriptors()), None)
+        return listeners, View(*self._descriptors()), next(iter(self._descriptors()), None)
 
     def start(self, command: Sequence[str], environment: Mapping[str, str], files: Mapping[str, bytes]) -> None:
         encoded = {os.fsencode(name): os.fsencode(value) for name, value in environment.items()}

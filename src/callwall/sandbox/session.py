@@ -19,6 +19,7 @@ from callwall.enforcement.client import Client
 from callwall.sandbox.bridges import Handler, bridge_to
 from callwall.sandbox.git import git_variables
 from callwall.sandbox.launch import Launch, Started
+from callwall.sandbox.repairs import keep_mounted
 from callwall.sandbox.signals import Signals
 from callwall.sandbox.terminal import Terminal
 from callwall.web.background import Background
@@ -38,10 +39,12 @@ class _OnFirstUse:
         return getattr(self._client(), name)
 
 
-async def run_session(launch: Launch, started: Started, firewall: Callable[[], Client], options: ProxyOptions) -> int:
+async def run_session(
+    launch: Launch, started: Started, firewall: Callable[[], Client], options: ProxyOptions, warn: Callable[[str], None]
+) -> int:
     """The program's exit status, as a shell would report it. `firewall` gives the same client each time."""
     sandbox, connections = started.sandbox, Background()
-    listeners, master = sandbox.ready()
+    listeners, view, master = sandbox.ready()
     started.scratch.close()
 
     async def decide(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -66,6 +69,7 @@ async def run_session(launch: Launch, started: Started, firewall: Callable[[], C
             stack.callback(terminal.close)
         signals = Signals(sandbox, terminal)
         sandbox.start(launch.command, environment, files)
+        connections.spawn(keep_mounted(launch.plan.kept, view, warn))
         await signals.until_ended()
         status = sandbox.process.wait()
     return status if status >= 0 else 128 - status
