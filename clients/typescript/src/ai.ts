@@ -9,8 +9,10 @@ import {
   type ToolExecutionOptions,
   type ToolSet,
 } from "ai";
+import { Blocked } from "./errors.ts";
 import type { CallFields, Holds, PromptOptions, Run } from "./firewall.ts";
 import { asMessages, Conversation, resultsIn } from "./messages.ts";
+import { isProviderRun, known } from "./provider-tools.ts";
 import { isStream } from "./values.ts";
 import { MASKED_NOTICE } from "./wire.ts";
 
@@ -52,19 +54,28 @@ export function guard<Tools extends ToolSet, Runtime extends Context = Context>(
     if (unseen || unseenLater) await conversation.distrust(how);
   }
 
-  async function execute(name: string, tool: Tool, input: unknown, execution: Execution): Promise<unknown> {
+  async function execute(key: string, tool: Tool, input: unknown, execution: Execution): Promise<unknown> {
     const { toolCallId, messages, abortSignal: signal } = execution;
     // The SDK runs calls that its user has approved before the first step. Otherwise that step was not ours.
     const resumes = messages.at(-1)?.role === "tool";
     opened ??= open(messages, { signal, canRewrite: resumes });
     await opened;
-    const schema = (await asSchema(tool.inputSchema).jsonSchema) as Record<string, unknown>;
+    const { name = key, payload, failed } = known(tool) ?? {};
+    const whole = input as Record<string, unknown>;
+    const schema = payload ? undefined : ((await asSchema(tool.inputSchema).jsonSchema) as Record<string, unknown>);
     const { wait, onHold } = options;
-    const fields = { schema, call_id: toolCallId, ...options.fields?.(name, input) };
+    const fields = { schema, call_id: toolCallId, ...options.fields?.(key, input) };
     conversation.judgedCalls.add(toolCallId);
-    const permit = await run.enforce(name, input, { ...fields, wait, onHold, signal });
-    if (permit.decision.masked) masked.add(toolCallId);
-    return permit.execute((forwarded) => tool.execute?.(forwarded, execution));
+    try {
+      const permit = await run.enforce(name, payload ? whole[payload] : input, { ...fields, wait, onHold, signal });
+      if (permit.decision.masked) masked.add(toolCallId);
+      return await permit.execute((given) =>
+        tool.execute?.(payload ? { ...whole, [payload]: given } : given, execution),
+      );
+    } catch (error) {
+      if (failed && error instanceof Blocked) return failed(error.message);
+      throw error;
+    }
   }
 
   function guarded(name: string, tool: Tool): Tool {
@@ -73,7 +84,8 @@ export function guard<Tools extends ToolSet, Runtime extends Context = Context>(
     const streams = Object.prototype.toString.call(tool.execute) === "[object AsyncGeneratorFunction]";
     changes.execute = streams
       ? async function* (input: unknown, execution: Execution) {
-          yield* (await execute(name, tool, input, execution)) as AsyncIterable<unknown>;
+          const output = await execute(name, tool, input, execution);
+          yield* isStream(output) ? output : [output];
         }
       : async (input: unknown, execution: Execution) => lastOf(await execute(name, tool, input, execution));
     // A provider's own tool has an output of a fixed shape, with no room for the notice.
@@ -120,10 +132,6 @@ export function guard<Tools extends ToolSet, Runtime extends Context = Context>(
       };
     },
   };
-}
-
-function isProviderRun(tool: Tool): boolean {
-  return tool.type === "provider" && tool.isProviderExecuted;
 }
 
 async function lastOf(output: unknown): Promise<unknown> {

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { text } from "node:stream/consumers";
 import { describe, test } from "node:test";
+import { createOpenAI } from "@ai-sdk/openai";
 import {
   createSummaryMessage,
   experimental_toolCaller,
@@ -15,7 +17,7 @@ import {
 import { z } from "zod";
 import { type GuardOptions, guard } from "../src/ai.ts";
 import { Blocked } from "../src/index.ts";
-import { connect, reviewer, SECRET, scripted, type Use } from "./support.ts";
+import { connect, listen, reviewer, SECRET, scripted, type Use } from "./support.ts";
 
 const firewall = connect();
 const stopWhen = stepCountIs(9);
@@ -221,6 +223,37 @@ test("a tool that cannot be stopped must be named", async () => {
   assert.throws(() => guard(firewall.run(), { tools: { search: openai.tools.webSearch() } }), /the provider runs it/);
   const guarded = guard(firewall.run(), { tools: { ask }, unguarded: ["ask"] });
   assert.equal((await generateText({ model, prompt: "Go", ...guarded })).toolCalls[0]?.toolName, "ask");
+});
+
+test("a provider's own tools are judged as in the relay, and a denial is an answer that the provider takes", async () => {
+  const calls = [
+    { type: "shell_call", action: { commands: ["git push -f"] } },
+    { type: "local_shell_call", action: { type: "exec", command: ["git", "push", "-f"] } },
+    { type: "apply_patch_call", operation: { type: "delete_file", path: "LICENSE" } },
+    { type: "shell_call", action: { commands: ["git status"] } },
+  ].map((call, at) => ({ ...call, id: `i${at}`, call_id: `c${at}`, status: "completed" }));
+  const inputs: { type?: string }[][] = [];
+  const provider = await listen(async (request, response) => {
+    const output = inputs.push(JSON.parse(await text(request)).input) === 1 ? calls : [];
+    response.setHeader("content-type", "application/json").end(JSON.stringify({ id: "r", created_at: 1, output }));
+  });
+  const openai = createOpenAI({ baseURL: provider.url, apiKey: "none" });
+  const ran: unknown[] = [];
+  const execute = (input: unknown) => ({ output: [], count: ran.push(input) }) as never;
+  const tools = {
+    box: openai.tools.shell({ execute }),
+    old_box: openai.tools.localShell({ execute }),
+    apply_patch: openai.tools.applyPatch({ execute }),
+  };
+  await generateText({ model: openai("gpt-5"), prompt: "Go", stopWhen, ...guard(firewall.run(), { tools }) });
+  assert.deepEqual(ran, [{ action: { commands: ["git status"] } }]);
+  const answers = inputs[1]?.filter(({ type }) => type?.endsWith("_output")) ?? [];
+  assert.deepEqual(
+    answers.map((answer) => [answer.type, JSON.stringify(answer).includes("firewall deny")]),
+    calls.map(({ type }, at) => [`${type}_output`, at < 3]),
+  );
+  const hosted = openai.tools.shell({ execute, environment: { type: "containerAuto" } });
+  assert.throws(() => guard(firewall.run(), { tools: { hosted } }), /the provider runs it/);
 });
 
 test("a tool that calls other tools is judged too", async () => {

@@ -24,6 +24,15 @@ test("an allowed call gets its values in their own types, and its caller the ver
   }
 });
 
+test("odd but real text and keys pass", async () => {
+  const [run, cut] = [firewall.run(), "cut in the middle: 😀".slice(0, -1)];
+  assert.equal(await run.prompt(cut), cut);
+  const input = JSON.parse('{"__proto__": {"admin": true}, "text": "jo@customer.example"}');
+  const { arguments: given } = await run.enforce("note", input);
+  assert.deepEqual([given.admin, Object.keys(given)], [undefined, ["__proto__", "text"]]);
+  assert.match(await run.call("read", {}, () => `${SECRET} ${cut}`), /^\[REDACTED\] cut/);
+});
+
 test("a denied call does not run, and the error does not print its arguments", async () => {
   const error = await thrown(firewall.run().call("drop_table", { name: "customers" }, never));
   assert.ok(error instanceof Blocked);

@@ -18,6 +18,8 @@ export const scratch = realpathSync(mkdtempSync(join(tmpdir(), "callwall-ts-")))
 const rules = [
   { label: "never", tool: ["drop_table", "code"], verdict: "deny" },
   { tool: "refund", when: { "arguments.amount": { gt: 500 } }, verdict: "pending_approval" },
+  { when: { "effects.commands": { runs: ["git push -f"] } }, verdict: "deny" },
+  { tool: "apply_patch", when: { "arguments.path": { eq: "LICENSE" } }, verdict: "deny" },
   { tool: "note", verdict: "sanitize", sanitize: { presets: ["email"] } },
   { tool: "save", when: { "arguments.path": { path_in: [join(scratch, "vault")] } }, verdict: "deny" },
   { tool: "tag", when: { "arguments.tags[*]": { eq: "bad" } }, verdict: "deny" },
