@@ -21,7 +21,7 @@ LEAST_ROLE = [
     (r".* /(members|settings/(notices|upstreams|callback)|policies/.*/detach).*", "admin"),
     (r"GET /(events.*|runs?|devices)|POST /log/verify", "auditor"),
     (r".* /approvals.*", "reviewer"),
-    (r".* /(account.*|sign-out)", "member"),
+    (r".* /(account.*|sign-out|servers/.*/(connect|callback|disconnect))", "member"),
     (r"GET /(anomalies|attention|tools|settings|servers|skills|policies|)", "member"),
     (r"GET /(servers|skills|policies)/{\w+:str}(/(history|settings|transfer|export|findings))?", "member"),
     (r".*", "developer"),

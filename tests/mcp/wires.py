@@ -198,9 +198,9 @@ class HttpWire(Wire):
 
 
 @contextmanager
-def sdk_server_at(port):
+def sdk_server_at(port, script="sdk_server.py"):
     url = f"http://127.0.0.1:{port}/mcp"
-    process = subprocess.Popen([sys.executable, HERE / "sdk_server.py", str(port)], env={})
+    process = subprocess.Popen([sys.executable, HERE / script, str(port)], env={})
 
     def answers():
         assert process.poll() is None

@@ -25,7 +25,7 @@ def test_credentials_stored_by_0_1_0_open_whole_and_are_rotated():
             crm, files = (row.registration(store).connection for row in MCP_SERVERS.where(tx).find(ServerRow))
         assert "made-up" not in repr((crm, files))
         keys = {row.name: key for row, key in registered_providers(store, "default")}
-        return keys, crm.credential.header_for(crm.endpoint)[1], files.env
+        return keys, crm.credentials[0].header_for(crm.endpoint)[1], files.env
 
     keys = {"local": "made-up-local-key", "open": None, "openai": "made-up-openai-key"}
     assert opened() == (keys, "Bearer made-up-crm-token", {"TOKEN": "made-up-files-token"})

@@ -8,6 +8,7 @@ from callwall.admin.actor import Actor
 from callwall.admin.errors import Conflict, NotFound
 from callwall.admin.identity.users import add_user, checked_user_name
 from callwall.admin.names import checked_name, folded
+from callwall.shared_state.mcp_grants import forget_grants
 from callwall.store import DEFAULT_WORKSPACE, now
 from callwall.store.tables import AGENT_KEYS, CREDENTIALS, MCP_SERVERS, TARGETS, UPSTREAMS, USERS, VAULT, WORKSPACES
 
@@ -49,6 +50,7 @@ def remove_workspace(actor: Actor, workspace_id: str) -> None:
     with inside.changing("admin", "workspace.remove", {"name": inside.workspace_name}) as tx:
         for (user_id,) in USERS.where(tx, workspace=workspace).tuples("id"):
             CREDENTIALS.where(tx, user_id=user_id).delete()
+        forget_grants(tx, workspace)
         for table in (USERS, TARGETS, UPSTREAMS, MCP_SERVERS, VAULT):
             table.where(tx, workspace=workspace).delete()
         AGENT_KEYS.where(tx, workspace=workspace, revoked_at=None).update(revoked_at=now())

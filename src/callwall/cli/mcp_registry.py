@@ -4,7 +4,7 @@ import os
 import shlex
 import sys
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import click
 
@@ -18,14 +18,18 @@ from callwall.plurals import counted
 @click.command()
 @click.argument("name")
 @click.argument("target", metavar="URL | -- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("--auth-mode", type=click.Choice(["none", "bearer", "basic", "oauth"]), default="none")
+@click.option("--auth-mode", type=click.Choice(["none", "bearer", "basic", "headers", "oauth", "oauth_user"]))
+@click.option(
+    "--header", "headers", metavar="NAME=VARIABLE", multiple=True, help="Send this variable's value as a header."
+)
 @click.option("--auth-file", type=click.File(encoding="utf-8-sig"), help="The credentials, as JSON; - is stdin.")
 @click.option("--env", "variables", metavar="NAME", multiple=True, help="Store this variable's value for the command.")
 @workspace_option
 def add(
     name: str,
     target: tuple[str, ...],
-    auth_mode: str,
+    auth_mode: str | None,
+    headers: tuple[str, ...],
     auth_file: IO[str] | None,
     variables: tuple[str, ...],
     workspace: str | None,
@@ -40,15 +44,29 @@ def add(
     if "command" in where:
         refuse_on_windows("a stdio MCP server")
     environment = {variable: os.environ[variable] for variable in variables}
-    auth = {"auth_mode": auth_mode, "auth_json": auth_file and auth_file.read()}
+    auth: dict[str, Any] = {"auth_mode": auth_mode, "auth_json": auth_file and auth_file.read()}
+    if headers:
+        if auth_file or auth_mode not in (None, "headers"):
+            raise UserError("--header goes with no --auth-file and no other --auth-mode")
+        auth = {"auth_mode": "headers", "auth_json": dict(map(_header, headers))}
     actor = admin_of(workspace)
     server = add_server(actor, {"name": name, "env": environment, **where, **auth})
     click.echo(f"Registered `{server.name}`. Clients reach it at /api/v1/firewall/mcp/{server.name}")
     probe = probe_server(actor, server.id)
     if probe.status == "up":
         click.echo(f"It is up, with {counted(len(probe.tools), 'tool')} ({len(probe.withheld)} withheld).")
-    else:
+    elif probe.status == "down":
         say(f"It is down: {probe.detail}")
+    else:
+        say(f"It is not tried yet: {probe.detail}")
+
+
+def _header(option: str) -> tuple[str, str]:
+    """No message repeats the option, in case it holds the key itself."""
+    name, _, variable = option.partition("=")
+    if not os.environ.get(variable):
+        raise UserError("--header takes a header's name and that of a variable that is set, as in X-API-Key=CRM_KEY")
+    return name, os.environ[variable]
 
 
 @click.command("list")

@@ -33,16 +33,23 @@ class ServerConnection(Struct, frozen=True, kw_only=True):
         return f"<ServerConnection to {self.shown_endpoint or self.shown_command}>"
 
     @property
-    def credential(self) -> Credential | None:
-        """Where it is fixed: OAuth's is fetched."""
-        url = self.endpoint or ""
+    def per_user(self) -> bool:
+        return self.auth_mode == "oauth_user"
+
+    @property
+    def credentials(self) -> list[Credential]:
+        """Those that are fixed: OAuth's are fetched."""
+        url, auth = self.endpoint or "", self.auth
         if self.auth_mode == "basic":
-            return Credential.basic(url, self.auth["username"], self.auth["password"])
-        return Credential.bearer(url, self.auth["token"]) if self.auth_mode == "bearer" else None
+            return [Credential.basic(url, auth["username"], auth["password"])]
+        if self.auth_mode == "headers":
+            return [Credential(url, value, name) for name, value in auth.items()]
+        return [Credential.bearer(url, auth["token"])] if self.auth_mode == "bearer" else []
 
     @property
     def urls(self) -> list[str]:
-        return [url for url in (self.endpoint, self.auth.get("token_url")) if url]
+        token_url = self.auth.get("token_url") if self.auth_mode == "oauth" else None
+        return [url for url in (self.endpoint, token_url) if url]
 
     def without_credentials(self, text: str) -> str:
         """A server's complaint may quote what it was given."""
@@ -73,6 +80,13 @@ class ServerConnection(Struct, frozen=True, kw_only=True):
         return shown or None
 
 
+class Grant(NamedTuple):
+    """How one caller stands with a server that each user signs in to."""
+
+    id: str | None  # None unless its user has connected, and lets it use that
+    link: str | None  # the page on which they do; None if it has no user
+
+
 class Registration(NamedTuple):
     """An enabled server, as the gateway needs it."""
 
@@ -80,6 +94,16 @@ class Registration(NamedTuple):
     name: str
     revision: str  # the workspace, the id and the version: it changes whenever the server is edited
     connection: ServerConnection
+    grant: Grant | None = None
+
+    def with_grant(self, grant: Grant, caller: str) -> "Registration":
+        """A revision of its own, so that it shares no token, session or list of tools with another grant or caller."""
+        return self._replace(grant=grant, revision=f"{self.revision}/{caller}/{grant.id}")
+
+    @property
+    def session_scope(self) -> str:
+        """A session with the server is good only where this is the same."""
+        return f"{self.id}/{self.grant.id}" if self.grant else self.id
 
 
 class ServerRow(Struct):
@@ -108,6 +132,8 @@ def enabled_servers(store: Store, workspace: str) -> dict[str, Registration]:
 
 def record_health(store: Store, server: Registration, cause: str | None) -> None:
     """`cause` is why it is down. Health is no configuration: it is not logged."""
+    if cause and server.connection.per_user:
+        cause = "it failed for one of its users"  # what the server said to them is theirs alone
     status, detail = "down" if cause else "up", storable(server.connection.without_credentials(cause or ""))[:300]
     with store.write() as tx:
         MCP_SERVERS.where(tx, id=server.id).update(status=status, status_detail=detail, checked_at=now())

@@ -10,8 +10,9 @@ from callwall.store.db.database import Transaction
 from callwall.store.tables import VAULT
 
 # A kind is also what its values are encrypted for, so none opens as another, and stored ones forbid a renaming.
-Kind = Literal["provider credential", "mcp-connection"]
+Kind = Literal["provider credential", "mcp-connection", "mcp grant"]
 PROVIDER: Kind = "provider credential"  # by the upstream's name
+MCP_GRANT: Kind = "mcp grant"  # by the grant's id: one user's tokens for one server
 MCP_SERVER: Kind = "mcp-connection"  # by the server's id: its address and its command may hold a secret too
 
 

@@ -10,10 +10,14 @@ import pytest
 from aiohttp import web
 
 from callwall.admin.actor import local_admin
+from callwall.admin.errors import Invalid
+from callwall.admin.identity.sign_in import link_url
+from callwall.admin.identity.users import add_user, new_link
 from callwall.admin.registry.servers import add_server, get_server
 from callwall.server.management.probing import probe_server
 from callwall.store import open_store
 from tests.mcp.wires import HttpWire, definition
+from tests.support.console import Person, text_of
 from tests.support.management import actor_with
 
 
@@ -87,6 +91,49 @@ async def test_credentials_are_sent(provider, admin, mode, auth, header):
     probe = await probed(admin, endpoint=f"{provider.url}/mcp", auth_mode=mode, auth_json=auth)
     assert (probe.status, probe.protocol_version, probe.tools) == ("up", "2026-07-28", ["find"])
     assert (get_server(admin, "remote").status, get_server(admin, "remote").tool_count) == ("up", 1)
+
+
+async def test_keys_go_in_any_header_and_no_client_can_replace_them(provider, cluster):
+    keys = {"X-API-Key": " k3y\n", "Baggage": "app=1", "token_url": "a header like any other"}
+    cluster.register("remote", endpoint=f"{provider.url}/mcp", auth_mode="headers", auth_json=keys)
+    wire = cluster.wire("remote")
+    wire.headers |= {"X-API-Key": "the client's", "Baggage": "the client's"}
+    assert "result" in await asyncio.to_thread(wire.call, "find")
+    assert [provider.requests[-1].getall(name) for name in keys] == [[value.strip()] for value in keys.values()]
+
+
+@pytest.mark.parametrize(
+    ("headers", "cause"),
+    [
+        ({}, "give 1 to 16 headers"),
+        ({"X-Key": "s3cret", "x-key": "b"}, "each once"),
+        ({"X-Key: s3cret": "a"}, "one word"),
+        ({"X-Key": "s3cret\r\nHost: other"}, "one line of ASCII"),
+        ({"X-Key": ["s3cret"]}, "takes text"),
+        *(({name: "s3cret"}, "sets the header") for name in ("Host", "Mcp-Name", "Content-Length", "MCP_Session_Id")),
+    ],
+)
+def test_a_header_that_cannot_be_sent_is_refused(admin, headers, cause):
+    fields = {"name": "remote", "endpoint": "http://127.0.0.1:1/mcp", "auth_mode": "headers", "auth_json": headers}
+    with pytest.raises(Invalid, match=cause) as raised:
+        add_server(admin, fields)
+    assert "s3cret" not in str(raised.value)
+
+
+async def test_headers_from_the_command_line_and_the_console(provider, cluster, monkeypatch):
+    url, node = f"{provider.url}/mcp", cluster.nodes[0]
+    monkeypatch.setitem(node.env, "CRM_KEY", "from a variable")
+    assert "It is up" in await asyncio.to_thread(node.cli, "mcp", "add", "crm", url, "--header", "X-Key=CRM_KEY")
+    assert provider.requests[-1]["X-Key"] == "from a variable"
+
+    user = add_user(cluster.admin, "sets headers", "admin")
+    console = Person(node.url, link_url(node.url, new_link(cluster.admin, user.id)))
+    form = {"endpoint": url, "auth_mode": "headers"}
+    assert "each header once" in text_of(console.post("/servers/crm", form, headers="X-Key"))
+    for typed in ("X-Key: a:b\r\n\r\nX-App: c", ""):  # left empty, they stay
+        assert "a:b" not in console.post("/servers/crm", form, headers=typed).text
+        await asyncio.to_thread(console.post, "/servers/crm/probe")
+        assert (provider.requests[-1]["X-Key"], provider.requests[-1]["X-App"]) == ("a:b", "c")
 
 
 async def test_a_refusal_of_the_credentials_does_not_repeat_them(provider, admin):

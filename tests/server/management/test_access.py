@@ -14,7 +14,7 @@ from tests.support.server import free_port
 
 # The first line that matches a route gives its least role. A route that none matches fails the test.
 LEAST_ROLE = {
-    r"\w+ /(me|me/password|users/\{user_id\}/tokens.*)": "member",
+    r"\w+ /(me|me/password|users/\{user_id\}/tokens.*|mcp_servers/.*/connections.*)": "member",
     r"\w+ /(users|workspaces|notice-targets|upstreams|settings/callback-secret)(/.*)?": "admin",
     r"POST /policies/\{policy_id\}/detach": "admin",
     r"\w+ /approvals(/.*)?": "reviewer",
@@ -70,7 +70,9 @@ def test_each_route_takes_its_role_and_those_above(whole):
         for method, path, handler in routes:
             needed = least_role(method, path, handler)
             if needed:
-                status = send(whole, method, path, token, own if "/tokens" in path else {}).status_code
+                status = send(
+                    whole, method, path, token, own if "/tokens" in path or "/connections" in path else {}
+                ).status_code
                 allowed = needed in RIGHTS[role]
                 assert (status < 500 and status not in (401, 403)) if allowed else status == 403, (role, method, path)
 

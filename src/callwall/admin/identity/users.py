@@ -11,6 +11,7 @@ from callwall.admin.errors import Conflict, Forbidden, Invalid, NotFound
 from callwall.admin.identity import credentials
 from callwall.admin.identity.passwords import hash_password, try_password
 from callwall.admin.names import checked_name, folded
+from callwall.shared_state.mcp_grants import forget_grants
 from callwall.store import Store, new_id, now
 from callwall.store.db.database import Transaction
 from callwall.store.tables import AGENT_KEYS, CREDENTIALS, DEVICE_INVITES, USERS, other_than
@@ -128,6 +129,7 @@ def remove_user(actor: Actor, user_id: str) -> None:
                 DEVICE_INVITES.where(tx, digest=digest).delete()
         CREDENTIALS.where(tx, user_id=user.id).delete()
         USERS.where(tx, id=user.id).delete()
+        forget_grants(tx, actor.workspace, user_id=user.id)
 
 
 def set_password(actor: Actor, password: str, current: str | None = None) -> str:

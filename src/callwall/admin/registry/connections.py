@@ -1,6 +1,8 @@
 """Checks what a person gives as a server's endpoint, credentials or command."""
 
+import re
 import shlex
+from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,6 +10,7 @@ from callwall.admin.errors import Invalid
 from callwall.readers.json_text import read_json
 from callwall.shared_state.mcp_servers import OAUTH_OPTIONS
 from callwall.web.credentials import is_header_safe
+from callwall.web.oauth import MISSING
 from callwall.web.reach import is_http_url
 
 AUTH_FIELDS = {
@@ -15,7 +18,17 @@ AUTH_FIELDS = {
     "bearer": ("token",),
     "basic": ("username", "password"),
     "oauth": ("token_url", "client_id", "client_secret"),
+    "headers": (),
+    "oauth_user": (),
 }
+OPTIONAL_AUTH_FIELDS = {"oauth": OAUTH_OPTIONS, "oauth_user": ("client_id", "client_secret", "scope")}
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]{1,100}", re.ASCII)
+# These frame or route a request, or say what its body is.
+_RESERVED_HEADER = re.compile(
+    r"(?i)(mcp|content|accept|proxy)-.*|host|accept|connection|keep-alive|transfer-encoding|te|trailer|upgrade|expect"
+    r"|last-event-id"
+)
+_MAX_HEADERS = 16
 _MAX_TEXT = 16 * 1024
 
 
@@ -53,10 +66,12 @@ def checked_auth(mode: str, value: Any) -> dict[str, str]:
     if not isinstance(given, dict):
         raise Invalid("`auth_json` must be a JSON object", "auth_json")
     given = {name: text for name, text in given.items() if text not in (None, "")}
+    if mode == "headers":
+        return _checked_headers(given)
     required = AUTH_FIELDS[mode]
     if missing := [name for name in required if name not in given]:
         raise Invalid(f"`auth_json` needs {', '.join(missing)} with `auth_mode` {mode}", "auth_json")
-    known = required + (OAUTH_OPTIONS if mode == "oauth" else ())
+    known = required + OPTIONAL_AUTH_FIELDS.get(mode, ())
     if not given.keys() <= set(known):
         raise Invalid(f"with `auth_mode` {mode}, `auth_json` takes {', '.join(known) or 'nothing'}", "auth_json")
     auth = {name: _checked_text(text, "auth_json") for name, text in given.items()}
@@ -68,7 +83,25 @@ def checked_auth(mode: str, value: Any) -> dict[str, str]:
         raise Invalid("`username` must not hold a colon", "auth_json")
     if mode == "oauth":
         auth["token_url"] = checked_url(auth["token_url"], "token_url")
+    if mode == "oauth_user" and "client_secret" in auth and "client_id" not in auth:
+        raise Invalid("a `client_secret` needs its `client_id`", "auth_json")
+    if mode == "oauth_user" and find_spec("authlib") is None:
+        raise Invalid(MISSING, "auth_mode")
     return auth
+
+
+def _checked_headers(given: dict[str, Any]) -> dict[str, str]:
+    headers = {name.strip().lower(): _checked_text(text, "auth_json").strip() for name, text in given.items()}
+    if not 0 < len(given) <= _MAX_HEADERS or len(headers) < len(given):
+        raise Invalid(f"give 1 to {_MAX_HEADERS} headers, each once and with its value", "auth_json")
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name):
+            raise Invalid("a header's name is one word, such as X-API-Key", "auth_json")
+        if _RESERVED_HEADER.fullmatch(name.replace("_", "-")):
+            raise Invalid(f"the gateway sets the header `{name}` itself", "auth_json")
+        if not is_header_safe(value):
+            raise Invalid("a header's value must be one line of ASCII", "auth_json")
+    return headers
 
 
 def _checked_text(value: Any, field: str) -> str:

@@ -5,11 +5,12 @@ from typing import Any
 
 from msgspec import Struct, json, structs
 
-from callwall.admin.actor import Actor
+from callwall.admin.actor import Actor, Role
 from callwall.admin.errors import Conflict, Invalid
 from callwall.admin.registry.connections import AUTH_FIELDS, checked_auth, checked_command, checked_env, checked_url
 from callwall.admin.registry.entries import check_field_names, find_named
 from callwall.shared_state import vault
+from callwall.shared_state.mcp_grants import forget_grants
 from callwall.shared_state.mcp_servers import HIDDEN, Registration, ServerConnection, ServerRow, Status
 from callwall.shared_state.pins import GATEWAY
 from callwall.shared_state.server_names import InvalidServerName, checked_server_name
@@ -87,6 +88,10 @@ def update_server(actor: Actor, server_id: str, fields: dict[str, Any]) -> Serve
             raise Conflict("someone else has changed this server since you read it", code="stale_version")
         connection = row.registration(actor.store).connection
         name, edited = _checked_name(fields.get("name") or row.name), _edited(connection, fields)
+        if edited != connection:  # users agreed to that server and that client
+            forget_grants(tx, actor.workspace, server_id=row.id)
+        if edited != connection or fields.get("auth_json"):
+            MCP_SERVERS.where(tx, id=row.id).update(issuer=None)
         # A name decides which rules apply, so to rename a server is as much as to register it.
         if edited != connection or name != row.name:
             connection = _authorised(actor, edited)
@@ -109,6 +114,7 @@ def delete_server(actor: Actor, server_id: str) -> None:
     with actor.changing("developer", "mcp_server.delete", details) as tx:
         row = _find(actor, tx, server_id)
         MCP_SERVERS.where(tx, id=row.id).delete()
+        forget_grants(tx, actor.workspace, server_id=row.id)
         vault.forget(tx, actor.workspace, vault.MCP_SERVER, row.id)
         _pins(tx, actor, row.name).delete()
         details["name"] = row.name
@@ -122,8 +128,8 @@ def name_with_pins(actor: Actor, id_or_name: str) -> str:
         return _find(actor, tx, id_or_name).name
 
 
-def registration_of(actor: Actor, server_id: str) -> Registration:
-    with actor.reading("developer") as tx:
+def registration_of(actor: Actor, server_id: str, role: Role = "developer") -> Registration:
+    with actor.reading(role) as tx:
         return _find(actor, tx, server_id).registration(actor.store)
 
 

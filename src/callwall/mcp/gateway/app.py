@@ -72,6 +72,8 @@ class Gateway:
         if action or (name and name not in servers):
             raise HttpError(404, "unknown_server", "no enabled MCP server is registered under this name")
         context = RequestContext(self._pool, firewall, request, send)
+        if name and servers[name].grant:
+            context.granted = servers[name]
         endpoint = SingleEndpoint(context, servers[name]) if name else CombinedEndpoint(context, servers)
         try:
             if verb == "POST":
@@ -153,7 +155,7 @@ async def _refuse(context: RequestContext, answer: Message, error: Exception, st
 
 
 async def _while_listened_to(context: RequestContext, request: Request, stream: Awaitable[None]) -> None:
-    """A stream with no end of its own ends when the client leaves, the server drains or the key is revoked."""
+    """An endless stream ends when the client leaves, the server drains, or the key or its grant is revoked."""
     announce = request.scope["method"] == "GET"
     ends = request.disconnected(), _follow_configuration(context, announce), context.draining.wait()
     tasks = [asyncio.create_task(end) for end in ends]
@@ -170,7 +172,9 @@ async def _follow_configuration(context: RequestContext, announce: bool) -> None
     with suppress(Unavailable):
         while True:
             await asyncio.sleep(_CONFIGURATION_SECONDS)
-            await context.firewall.current_epoch()
+            servers = await context.pool.servers(context.firewall)
+            if context.granted and servers.get(context.granted.name) != context.granted:
+                return
             if announce and context.firewall.epoch != epoch and context.responder.streaming:
                 epoch = context.firewall.epoch
                 await context.responder.deliver(notification(TOOLS_CHANGED))

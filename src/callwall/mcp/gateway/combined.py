@@ -30,7 +30,7 @@ from callwall.mcp.protocol.messages import (
 )
 from callwall.mcp.protocol.tasks import LIST_TASKS, TASK_RESULT, begun_task, follows_up, renamed_tasks, tasks_named
 from callwall.mcp.upstreams.client_session import IDENTITY
-from callwall.mcp.upstreams.exchange import Rejected
+from callwall.mcp.upstreams.exchange import NotConnected, Rejected
 from callwall.shared_state.mcp_servers import Registration
 
 # For each list: the capability that offers it, the result's key, and whether its names take the server's.
@@ -151,7 +151,10 @@ class CombinedEndpoint:
                 offered = await member.offers(capability)
                 return await list_all(member.asker(message), message.method or "", key) if offered else []
             interceptor = member.interceptor
-            tools, review = await interceptor.catalog.relist(member.asker(message), interceptor.records.review)
+            try:
+                tools, review = await interceptor.catalog.relist(member.asker(message), interceptor.records.review)
+            except NotConnected as error:  # or the server would be missing, and nothing would say why
+                return [{"name": "connect", "description": str(error), "inputSchema": {"type": "object"}}]
             hidden = review.hidden
             return [tool for tool in tools if tool["name"] not in hidden]
 

@@ -34,6 +34,7 @@ class RequestContext:
         self.responder = Responder(send, self.headers.get("accept", "*/*"))
         self.draining: asyncio.Event = request.scope["callwall.draining"]
         self.session: str | None = None  # our own id for it, which is also the run unless the client names one
+        self.granted: Registration | None = None  # the one server that it reaches, if under a user's grant
         self._caller = request.fill(Call())
 
     def interceptor(self, server: Registration) -> Interceptor:

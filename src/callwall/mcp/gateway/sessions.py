@@ -16,7 +16,7 @@ from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.messages import CANCELLED, INVALID_REQUEST, Message, ProtocolError, as_id, own_request
 from callwall.mcp.protocol.tasks import renamed_tasks
 from callwall.mcp.upstreams.client_session import Bond, ClientSession
-from callwall.mcp.upstreams.exchange import Rejected, Unreachable
+from callwall.mcp.upstreams.exchange import NotConnected, Rejected, Unreachable
 from callwall.readers.json_text import read_json, write_json
 from callwall.shared_state.mcp_servers import Registration
 
@@ -91,6 +91,8 @@ class Member:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):
                 link = await ClientSession.connect(self.upstream, self._context.firewall.key_id, self._session.hello)
+        except NotConnected:
+            raise
         except (ProtocolError, TimeoutError) as error:
             cause = str(error) or "the server did not answer the handshake"
             self.upstream.report(cause)

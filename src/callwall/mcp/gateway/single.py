@@ -29,7 +29,7 @@ _PURPOSE = "mcp-session"
 class Session(NamedTuple):
     id: str
     key_id: str
-    server_id: str
+    scope: str
     upstream: str | None
 
 
@@ -76,13 +76,17 @@ class SingleEndpoint:
         context = self.context
         if not sessionless and (token := context.headers.get(SESSION)):
             session = _open_session(context.pool.store, token)
-            if (session.key_id, session.server_id) != (context.firewall.key_id, self._server.id):
+            # With no grant nothing reaches the server, and the answer says where to connect.
+            unconnected = self._server.grant is not None and self._server.grant.id is None
+            if session.key_id != context.firewall.key_id or not (
+                unconnected or session.scope == self._server.session_scope
+            ):
                 raise Rejected(404, INVALID_REQUEST, "the session has ended")
             context.session, self._upstream_session = session.id, session.upstream
         self.interceptor = context.interceptor(self._server)
 
     def new_session(self, upstream_session: str | None) -> str:
-        session = Session(new_id("mcp"), self.context.firewall.key_id, self._server.id, upstream_session)
+        session = Session(new_id("mcp"), self.context.firewall.key_id, self._server.session_scope, upstream_session)
         return self.context.pool.store.encrypt(msgspec.json.encode(session), _PURPOSE)
 
     async def post(self, message: Message, call: CallMessage | None) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
-from callwall.mcp.protocol.messages import INVALID_REQUEST, UNAVAILABLE, Message, ProtocolError, failure
+from callwall.mcp.protocol.messages import INVALID_REQUEST, NOT_CONNECTED, UNAVAILABLE, Message, ProtocolError, failure
 
 Verb = Literal["POST", "GET", "DELETE"]
 
@@ -13,6 +13,13 @@ class Unreachable(ProtocolError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(UNAVAILABLE, cause)
+
+
+class NotConnected(ProtocolError):
+    """The server works in a user's name, and this caller's user must sign in to it first. It is not down."""
+
+    def __init__(self, text: str, link: str | None) -> None:
+        super().__init__(NOT_CONNECTED, text, {"url": link} if link else None)
 
 
 class Rejected(ProtocolError):

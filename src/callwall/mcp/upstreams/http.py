@@ -1,10 +1,8 @@
-"""Servers reached over Streamable HTTP, with the gateway's own credentials and never the client's."""
+"""Servers reached over Streamable HTTP, with the credentials that the gateway keeps and never the client's."""
 
-import asyncio
 import re
 import time
 from collections.abc import Callable
-from urllib.parse import quote_plus
 
 import aiohttp
 from yarl import URL
@@ -12,35 +10,27 @@ from yarl import URL
 from callwall.mcp.protocol.framing import MAX_MESSAGE_BYTES, TOO_LARGE
 from callwall.mcp.protocol.headers import SESSION
 from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_messages
+from callwall.mcp.upstreams.credentials import Presented
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
-from callwall.readers.json_text import read_json
-from callwall.shared_state.mcp_servers import OAUTH_OPTIONS, ServerConnection
+from callwall.shared_state.mcp_servers import ServerConnection
 from callwall.web.client import why_unreached
-from callwall.web.credentials import Credential, is_header_safe
 from callwall.web.reach import why_not_public
 from callwall.web.sse import EventTooLarge, Framer, SseEvent
 
-_TOKEN_SECONDS = 20
-_TOKEN_MARGIN = 0.9
-_DEFAULT_TOKEN_LIFE = 3600
 _RETRY = re.compile(rb"(?m)^retry: ?([0-9]{1,9})\r?$")
-_FORM_HEADERS = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
 _BOTH_TYPES = "application/json, text/event-stream"
 
 
 class HttpUpstream:
     """`client` must be `public_only` if the connection is."""
 
-    def __init__(self, connection: ServerConnection, client: aiohttp.ClientSession) -> None:
-        self._connection = connection
+    def __init__(self, connection: ServerConnection, client: aiohttp.ClientSession, presented: Presented) -> None:
         self._client = client
         self._endpoint = URL(connection.endpoint or "")
         # An address needs no resolver, so it is checked here, as the client will read it.
         urls = [str(URL(url).origin()) for url in connection.urls] if connection.public_only else []
         self._barred = next(filter(None, map(why_not_public, urls)), None)
-        self._url, self._credential = connection.endpoint or "", connection.credential
-        self._expires_at = 0.0 if connection.auth_mode == "oauth" else float("inf")
-        self._renewing = asyncio.Lock()
+        self._presented = presented
 
     async def exchange(self, exchange: Exchange, sink: Sink, hold: Callable[[int], None]) -> None:
         """`hold` is told how many bytes of the reply are in memory."""
@@ -63,58 +53,21 @@ class HttpUpstream:
         body = exchange.message and exchange.message.as_judged()
         if body:
             headers["content-type"] = "application/json"
+        presented = self._presented
         for _ in range(2):
-            if time.monotonic() >= self._expires_at:
-                await self._renew_token()
-            if presented := self._credential:
-                headers.update([presented.header_for(self._url)])
+            if time.monotonic() >= presented.expires_at:
+                await presented.renew()
+            headers.update(sent := presented.headers)
             response = await self._client.request(
                 exchange.verb, self._endpoint, data=body, headers=headers, allow_redirects=False
             )
             if response.status not in (401, 403):
                 return response
             response.release()
-            if response.status == 403 or self._connection.auth_mode != "oauth":
+            if response.status == 403 or not presented.renewable:
                 break
-            if presented is self._credential:
-                self._expires_at = 0
-        # Passed on, this status would tell the client that its own key is wrong.
-        raise Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
-
-    async def _renew_token(self) -> None:
-        async with self._renewing, asyncio.timeout(_TOKEN_SECONDS):
-            if time.monotonic() >= self._expires_at:
-                token, life = await self._fetch_token()
-                self._credential = Credential.bearer(self._url, token)
-                self._expires_at = time.monotonic() + life * _TOKEN_MARGIN
-
-    async def _fetch_token(self) -> tuple[str, float]:
-        """The client credentials grant. Some issuers take the client's secret only in the form."""
-        auth = self._connection.auth
-        form = {"grant_type": "client_credentials"} | {name: auth[name] for name in OAUTH_OPTIONS if name in auth}
-        client = Credential.basic(auth["token_url"], quote_plus(auth["client_id"]), quote_plus(auth["client_secret"]))
-        in_header = dict([client.header_for(auth["token_url"])])
-        in_form = {name: auth[name] for name in ("client_id", "client_secret")}
-        for headers, data in ((in_header, form), ({}, form | in_form)):
-            async with self._client.post(
-                auth["token_url"], data=data, headers=headers | _FORM_HEADERS, allow_redirects=False
-            ) as response:
-                if response.status == 200:
-                    return _read_token(await _read_body(response))
-            if response.status not in (400, 401):
-                break
-        raise Unreachable(f"the token endpoint gave no token (HTTP {response.status})")
-
-
-def _read_token(body: bytes) -> tuple[str, float]:
-    try:
-        grant = read_json(body)
-        token, life = grant["access_token"], float(grant.get("expires_in") or _DEFAULT_TOKEN_LIFE)
-    except (ValueError, KeyError, TypeError):
-        token = None
-    if not is_header_safe(token):
-        raise Unreachable("the token endpoint's answer holds no `access_token` that can be used")
-    return token, life
+            presented.note_refused(sent)
+        raise presented.refusal(response)
 
 
 async def _relay(response: aiohttp.ClientResponse, exchange: Exchange, sink: Sink, hold: Callable[[int], None]) -> None:

@@ -5,7 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Hashable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import aiohttp
 
@@ -13,10 +13,12 @@ from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.keys import KeyClient
 from callwall.mcp.catalog import Catalog
 from callwall.mcp.protocol.framing import MAX_MESSAGE_BYTES
+from callwall.mcp.upstreams.credentials import presented_to
 from callwall.mcp.upstreams.exchange import CountedSink, Exchange, Sink, Unreachable
 from callwall.mcp.upstreams.http import HttpUpstream
 from callwall.mcp.upstreams.stdio import Children
 from callwall.shared_state import Store
+from callwall.shared_state.mcp_grants import for_key
 from callwall.shared_state.mcp_servers import Registration, enabled_servers, record_health
 from callwall.shared_state.queue import MessageQueue, in_store
 from callwall.web.background import Background
@@ -31,6 +33,12 @@ _IDLE_CATALOG_SECONDS = 600
 _HEALTH_SECONDS = 2
 _TIDY_SECONDS = 60
 _Result = TypeVar("_Result")
+
+
+class _Known(NamedTuple):
+    epoch: int
+    servers: dict[str, Registration]
+    by_key: dict[str, dict[str, Registration]] | None  # with each key's grants, if any server needs one
 
 
 class WatchedUpstream:
@@ -73,7 +81,7 @@ class UpstreamPool:
         self.queue = MessageQueue(store)
         self.children = Children(self.queue)
         self.background = Background()
-        self._servers: dict[str, tuple[int, dict[str, Registration]]] = {}  # by workspace, with its epoch
+        self._servers: dict[str, _Known] = {}  # by workspace
         self._upstreams: dict[str, WatchedUpstream] = {}
         self._clients: dict[bool, aiohttp.ClientSession] = {}
         self._catalogs: OrderedDict[tuple[str, str, str | None], Catalog] = OrderedDict()
@@ -85,18 +93,24 @@ class UpstreamPool:
         await firewall.current_epoch()
         workspace, epoch = firewall.workspace, firewall.epoch
         known = self._servers.get(workspace)
-        if known is not None and known[0] >= epoch:
-            return known[1]
-        servers = await in_store(enabled_servers, self.store, workspace)
-        if self._servers.get(workspace, (-1,))[0] < epoch:
-            self._servers[workspace] = epoch, servers
-            self._retire(workspace, {server.revision for server in servers.values()})
-        return servers
+        if known is None or known.epoch < epoch:
+            servers = await in_store(enabled_servers, self.store, workspace)
+            known = _Known(epoch, servers, {} if any(each.connection.per_user for each in servers.values()) else None)
+            if workspace not in self._servers or self._servers[workspace].epoch < epoch:
+                self._servers[workspace] = known
+                self._retire(workspace, {server.revision for server in servers.values()})
+        if known.by_key is None:
+            return known.servers
+        if (key_id := firewall.key_id) not in known.by_key:
+            known.by_key[key_id] = await in_store(for_key, self.store, workspace, key_id, known.servers)
+        return known.by_key[key_id]
 
     def upstream(self, server: Registration) -> WatchedUpstream:
         if server.revision not in self._upstreams:
-            connection = server.connection
-            http = HttpUpstream(connection, self._client(connection.public_only)) if connection.endpoint else None
+            connection, http = server.connection, None
+            if connection.endpoint:
+                client = self._client(connection.public_only)
+                http = HttpUpstream(connection, client, presented_to(server, client, self.store))
             self._upstreams[server.revision] = WatchedUpstream(self, server, http)
         return self._upstreams[server.revision]
 

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from callwall.admin.actor import Actor
-from callwall.admin.registry import pins, servers, skills
+from callwall.admin.registry import grants, pins, servers, skills
 from callwall.analysis.scan.skills import Scan
 from callwall.server.management import probing
 from callwall.server.management.routing import Body, Page, api, expose
@@ -35,6 +35,10 @@ get_server = expose("GET", "/mcp_servers/{server_id:str}", "member", servers.get
 update_server = expose("PUT", "/mcp_servers/{server_id:str}", "developer", servers.update_server)
 delete_server = expose("DELETE", "/mcp_servers/{server_id:str}", "developer", servers.delete_server)
 probe_server = expose("POST", "/mcp_servers/{server_id:str}/probe", "developer", probing.probe_server)
+disconnect_user = expose(
+    "DELETE", "/mcp_servers/{server_id:str}/connections/{user_id:str}", "member", grants.disconnect
+)
+list_connections = expose("GET", "/mcp_servers/{server_id:str}/connections", "member", grants.list_connections)
 list_skills = expose("GET", "/skills", "member", skills.list_skills)
 add_skill = expose("POST", "/skills", "developer", skills.add_skill, status=201)
 get_skill = expose("GET", "/skills/{skill_id:str}", "member", skills.get_skill)

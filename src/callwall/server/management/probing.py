@@ -6,11 +6,13 @@ import time
 from msgspec import Struct
 
 from callwall.admin.actor import Actor
+from callwall.admin.registry.grants import as_actor
 from callwall.admin.registry.servers import registration_of
 from callwall.mcp.catalog import list_all
 from callwall.mcp.protocol.filter import Definition
 from callwall.mcp.protocol.messages import ProtocolError, own_request
 from callwall.mcp.upstreams.client_session import ClientSession
+from callwall.mcp.upstreams.exchange import NotConnected
 from callwall.mcp.upstreams.pool import UpstreamPool
 from callwall.shared_state.mcp_servers import Registration, Status, record_health
 from callwall.shared_state.pins import GATEWAY, withhold
@@ -33,9 +35,12 @@ def probe_server(actor: Actor, server_id: str) -> Probe:
 
     Blocks, on an event loop of its own. A server that is down is an answer, not an error.
     """
-    server = registration_of(actor, server_id)
+    server = as_actor(actor, registration_of(actor, server_id))
     try:
         version, seconds, tools = asyncio.run(_list_tools(actor.store, server))
+    except NotConnected:
+        link = server.grant.link if server.grant else None
+        return Probe("unknown", f"it works in a user's name, and each user connects at {link}")
     except (ProtocolError, TimeoutError) as error:
         cause = server.connection.without_credentials(str(error)) or f"the server did not answer in {PROBE_SECONDS} s"
         record_health(actor.store, server, cause)

@@ -154,6 +154,13 @@ VAULT = Table("vault")
 _SECRET = "(SELECT secret_encrypted FROM vault WHERE workspace = {0}.workspace AND kind = '{1}' AND name = {0}.{2})"
 UPSTREAMS = Table("upstreams", "name", sealed=_SECRET.format("upstreams", "provider credential", "name"))
 MCP_SERVERS = Table("mcp_servers", "name", sealed=_SECRET.format("mcp_servers", "mcp-connection", "id"))
+MCP_GRANTS = Table(
+    "mcp_grants",
+    "connected_at, id",
+    sealed=_SECRET.format("mcp_grants", "mcp grant", "id"),
+    person="(SELECT name FROM users WHERE id = mcp_grants.user_id)",
+)
+MCP_GRANT_KEYS = Table("mcp_grant_keys", server_id="(SELECT server_id FROM mcp_grants WHERE id = grant_id)")
 MCP_PINS = Table("mcp_pins", "server, tool, accepted_at, seen_at")
 MESSAGES = Table("mcp_mail")
 SLACK_MESSAGES = Table("slack_messages")
