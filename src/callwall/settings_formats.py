@@ -163,12 +163,24 @@ def _read_toml(text: str) -> Any:
 def _write_toml(text: str, settings: Settings) -> str:
     import tomlkit
 
+    def splice(array: Any, old: list[Any], new: list[Any]) -> None:
+        """In place, and from the end, so that the comments between its items stay."""
+        before, after = ([json.dumps(item, sort_keys=True, default=str) for item in each] for each in (old, new))
+        for kind, first, last, new_first, new_last in reversed(SequenceMatcher(None, before, after).get_opcodes()):
+            if kind != "equal":
+                for at in reversed(range(first, last)):
+                    del array[at]
+                for at, item in enumerate(new[new_first:new_last], first):
+                    array.insert(at, item)
+
     def update(table: Any, old: Settings, new: Settings) -> None:
         for key in old.keys() - new.keys():
             del table[key]
         for key, value in new.items():
             if isinstance(value, dict) and isinstance(old.get(key), dict):
                 update(table[key], old[key], value)
+            elif isinstance(value, list) and isinstance(old.get(key), list):
+                splice(table[key], old[key], value)
             elif key not in old or not _same(old[key], value):
                 table[key] = value
 

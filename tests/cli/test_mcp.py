@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
 from callwall.cli.group import callwall
+from callwall.settings_files import SettingsEdit
 from tests.mcp.wires import POLICY, PipeWire, Scripted, text_of
 
 APPLICATIONS = "Library/Application Support" if sys.platform == "darwin" else ".config"
@@ -119,3 +121,69 @@ def test_scan_answers_with_its_status(home):
     assert mcp("scan", home) == "Proposed mode: allow\n"
     (home / "SKILL.md").write_text("Sort the notes.\n```sh\nmake\n```", encoding="utf-16")
     assert mcp("scan", home, status=1) == "medium   it runs `make` (line 3)\nProposed mode: quarantine\n"
+
+
+COMMENTED = {
+    "mcp.json": """{ // top
+  "servers": {
+    "files": { /* block */
+      "command": "npx", // after
+      "args": [
+        // before
+        "-y", // between
+        "https://a.example//files", // last
+      ],
+    },
+    "bare": {"command": "server",},
+  },
+}
+""",
+    "config.toml": """model = "m" # top
+[mcp_servers."my files"] # block
+command = 'npx' # after
+args = [
+  # before
+  "-y", # between
+  'C:\\files', # last
+]
+[mcp_servers."my files".env]
+A = "1"
+[mcp_servers]
+bare = { command = "server" }
+""",
+}
+
+
+@pytest.mark.parametrize("name", COMMENTED)
+def test_every_comment_outlasts_install_and_uninstall(home, name):
+    path, words = home / name, ("top", "block", "after", "before", "between", "last")
+    path.write_text(COMMENTED[name])
+    original = SettingsEdit.open(path).settings
+    mcp("install", "--file", path)
+    assert path.read_text().count('"callwall"') == 2 and all(word in path.read_text() for word in words)
+    path.with_name(f"{name}.callwall-backup").unlink()
+    mcp("uninstall", "--file", path)
+    assert SettingsEdit.open(path).settings == original and all(word in path.read_text() for word in words)
+
+
+def test_on_windows_install_refuses_and_uninstall_mends(home, monkeypatch):
+    path = home / "Roaming/Claude/claude_desktop_config.json"
+    original = write(path, {"mcpServers": SERVERS})
+    mcp("install", "--file", path)
+    wrapped = path.read_bytes()
+    monkeypatch.setenv("APPDATA", str(home / "Roaming"))
+    for module in ("callwall.machine", "callwall.mcp.install"):
+        monkeypatch.setattr(f"{module}.sys", SimpleNamespace(platform="win32"))
+    assert "needs Linux or macOS" in mcp("install", "claude-desktop", status=2)
+    assert path.read_bytes() == wrapped
+    mcp("uninstall", "claude-desktop")
+    assert path.read_bytes() == original
+
+
+def test_what_is_for_windows_is_left_alone_elsewhere(home):
+    programs = ("cmd", "C:\\Program Files\\nodejs\\node", "d:/tools/server", "NPX.CMD", "uvx.exe", "%APPDATA%\\npm\\x")
+    original = write(path := home / "mcp.json", {"mcpServers": {name: {"command": name} for name in programs}})
+    assert mcp("install", "--file", path).count("is for Windows") == len(programs)
+    assert path.read_bytes() == original
+    write(path := home / "AppData/Roaming/Claude/claude_desktop_config.json", {"mcpServers": SERVERS})
+    assert "belongs to a Windows program" in mcp("install", "--file", path, status=2)

@@ -11,7 +11,16 @@ import click
 from callwall.cli.mcp_registry import echo_diff
 from callwall.cli.reporting import say, stacked
 from callwall.errors import UserError
-from callwall.mcp.install import CLIENTS, ConfigEdit, configuration_files, server_names, unwrap_servers, wrap_servers
+from callwall.machine import refuse_on_windows
+from callwall.mcp.install import (
+    CLIENTS,
+    ConfigEdit,
+    check_not_for_windows,
+    configuration_files,
+    server_names,
+    unwrap_servers,
+    wrap_servers,
+)
 from callwall.settings_files import BACKUP_SUFFIX, SettingsEdit
 
 _client_options = stacked(
@@ -40,6 +49,9 @@ def install(
     from callwall.enforcement.client.choice import has_joined
     from callwall.policy.load.documents import load_document
 
+    refuse_on_windows("the stdio proxy, which `mcp install` puts in front of each server,")
+    if file:
+        check_not_for_windows(file)
     if policy and server:
         raise click.UsageError("give either --policy or --server")
     if server:

@@ -1,6 +1,7 @@
 """MCP clients' configuration files: where they are, and how their servers are put behind the proxy and back."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from callwall.shared_state.server_names import policy_name
 CLIENTS = ("claude-desktop", "claude-code", "codex", "copilot", "cursor", "gemini", "opencode", "vscode")
 # `-P`: a `callwall` directory in the project that the client has open must not stand in for the package.
 _LAUNCH = ["-P", "-m", "callwall", "mcp"]
+_WINDOWS_PROGRAM = re.compile(r"(?i)[a-z]:[\\/]|\\\\|%\w+%|(cmd|wsl|powershell|[^/]*\.(exe|cmd|bat))\Z")
 
 
 class ConfigEdit(NamedTuple):
@@ -27,6 +29,8 @@ def configuration_files(client: str, project: Path) -> list[Path]:
     home = Path.home()
     if sys.platform == "darwin":
         applications = home / "Library" / "Application Support"
+    elif sys.platform == "win32":
+        applications = Path(os.environ.get("APPDATA") or home / "AppData" / "Roaming")
     else:
         applications = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
     codex, copilot, gemini, opencode = (
@@ -45,6 +49,12 @@ def configuration_files(client: str, project: Path) -> list[Path]:
     }[client]
 
 
+def check_not_for_windows(path: Path) -> None:
+    """WSL sees the settings of Windows programs, which could not start a command of this system's."""
+    if {"appdata", "roaming"} <= {part.lower() for part in path.resolve().parts}:
+        raise UserError(f"{path} belongs to a Windows program, and the stdio proxy needs Linux or macOS")
+
+
 def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequence[str] = ()) -> ConfigEdit:
     """A server that is wrapped already gets the new options."""
     change = ConfigEdit([], {})
@@ -57,6 +67,8 @@ def wrap_servers(settings: dict[str, Any], options: Sequence[str], only: Sequenc
                 if remote
                 else "its `command` and `args` are not text"
             )
+        elif _WINDOWS_PROGRAM.match(command[0]):  # seen from WSL, or in a project that a team shares
+            change.skipped[name] = "its `command` is for Windows, where the proxy does not run"
         elif " " in command[0] and shutil.which(command[0].partition(" ")[0]) and not os.path.exists(command[0]):
             change.skipped[name] = "its `command` holds arguments; move them to `args`"
         elif _runs_the_proxy(command):
