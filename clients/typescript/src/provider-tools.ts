@@ -26,11 +26,14 @@ const KNOWN: Record<string, Known> = {
   "anthropic.bash": { name: "bash" },
   "anthropic.computer": { name: "computer" },
   "anthropic.memory": { name: "memory" },
+  "anthropic.computer_toolset": { name: "computer" },
+  "anthropic.text_editor_20241022": { name: "str_replace_editor" },
+  "anthropic.text_editor_20250124": { name: "str_replace_editor" },
   "anthropic.text_editor": { name: "str_replace_based_edit_tool" },
 };
 
 export function known(tool: Tool): Known | undefined {
-  return tool.type === "provider" ? KNOWN[tool.id.replace(/_\d{8}$/, "")] : undefined;
+  return tool.type === "provider" ? (KNOWN[tool.id] ?? KNOWN[tool.id.replace(/_\d{8}$/, "")]) : undefined;
 }
 
 /** OpenAI's shell does not say so itself when it is given one of the provider's containers. */
