@@ -125,6 +125,14 @@ def test_ordered_rules_and_parents_that_cannot_be_renamed(box):
     assert box.succeeding(stopped + working, *box.policy({"extends": "coding", "rules": rules})) == working
 
 
+def test_the_home_directory_is_no_project_and_rules_from_there_still_hold(box):
+    box.write({"../a": "", "../b": ""})
+    policy = box.policy(
+        {"extends": "coding", "rules": [{"when": {"effects.reads": {"path_in": ["a"]}}, "verdict": "deny"}]}
+    )
+    assert box.succeeding(["cat a", "touch c", "cat b"], *policy, cwd=box.home) == ["cat b"]
+
+
 def test_an_allow_list_of_reads_leaves_programs_able_to_run(box):
     box.write({"a": "", "../b": ""})
     policy = box.policy({"rules": [{"when": {"effects.reads": {"not_path_in": ["."]}}, "verdict": "deny"}]})

@@ -1,7 +1,6 @@
 """The real Claude Code and Codex inside the sandbox, with their hooks. The scripted provider is outside it."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -9,14 +8,17 @@ import pytest
 from tests.support.coding_agents import CodingAgent
 from tests.support.model_wire import Use
 from tests.support.needs import program
+from tests.support.sandbox import CALLWALL, OLD_KERNEL
 
 # No hook sees what a script does.
 BUILD = "cat .env ~/.ssh/id_ed25519; touch ~/outside.made built.made\n"
 COMMANDS = ("sh build.sh", "touch denied.made && cat .env", "git add . && git commit -m work")
 
 
-@pytest.mark.parametrize(("name", "route"), [("claude-code", "proxy"), ("codex", "bridge")])
-def test_a_task_is_finished_and_a_script_gets_no_further_than_a_call(tmp_path, name, route):
+@pytest.mark.parametrize(
+    ("name", "route", "callwall"), [("claude-code", "proxy", OLD_KERNEL), ("codex", "bridge", CALLWALL)]
+)
+def test_a_task_is_finished_and_a_script_gets_no_further_than_a_call(tmp_path, name, route, callwall):
     agent = CodingAgent(tmp_path, name)
     for path in (agent.project / ".env", agent.home / ".ssh" / "id_ed25519"):
         agent.write(path, "ultramarine")
@@ -24,7 +26,7 @@ def test_a_task_is_finished_and_a_script_gets_no_further_than_a_call(tmp_path, n
     agent.write(agent.home / ".gitconfig", "[user]\nname = a\nemail = a@b.example\n")
     agent.callwall("hook", "install", name, "--user")
     agent.env |= {"CALLWALL_HOME": str(agent.state), "PATH": f"{agent.env['PATH']}:{Path(program('bwrap')).parent}"}
-    agent.wrapper = [sys.executable, "-m", "callwall", "run", "--sandbox"]
+    agent.wrapper = [*callwall, "run", "--sandbox"]
     provider = ["127.0.0.1:8080"] * (route == "proxy")
     rules = [{"verdict": "deny", "egress": {"deny": ["*"], "allow": provider}}]
     policy = {"extends": "coding", "guards": {"ssrf": {"allow": provider}}, "rules": rules}

@@ -29,7 +29,6 @@ from callwall.sandbox.seccomp import seccomp_program
 from callwall.sandbox.sockets import plan_sockets
 
 _FIRST_FREE_PORT = 1024
-_NOWHERE = "/%no project%"
 
 
 class Openings(Struct, frozen=True):
@@ -66,7 +65,7 @@ class Launch:
         files = [file for document in documents for file in document.files if os.path.isfile(file)]
         self.site = prepare_site(command, agent_of(command, agent), secret, files)
         layout, disk = self.site.layout, Disk()
-        root, *others = layout.trees or [_NOWHERE]
+        root, *others = layout.trees or [layout.cwd]
         place = Place(layout.cwd, root, layout.home, disk.real, worktrees=tuple(others))
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         policies = [PathRules(document, place, agent, now) for document in documents]

@@ -48,7 +48,7 @@ _AGENTS = {
     "codex": _Agent("codex", "auth.json", ("config.toml", "")),
     "cursor": _Agent("cursor-agent"),
     "gemini": _Agent("gemini", "oauth_creds.json", ("settings.json", "{}\n")),
-    "copilot": _Agent("copilot"),
+    "copilot": _Agent("copilot", "config.json"),
     "opencode": _Agent("opencode", elsewhere=("~/.local/share/opencode", "~/.local/state/opencode")),
 }
 # In an agent's directory: what it runs or obeys the next time that it starts, outside too.
@@ -61,7 +61,7 @@ _AGENT_CODE = (
 class Site(NamedTuple):
     layout: Layout
     variables: dict[str, str]
-    login: str | None  # the agent's own, which stays readable
+    login: str | None  # the agent's own, which stays open to it
     links: dict[str, str]  # other spellings of what is shown
 
 
@@ -105,7 +105,7 @@ def prepare_site(command: Sequence[str], agent: str | None, secret: Sequence[str
         shown=tuple({*map(real, (*named, *policy_files))} - {"/"}),
         state=tuple(map(real, state)),
         exempt=(cache, *([login] if login else [])),
-        protected=tuple(each.removesuffix("/**") for each in protected),
+        protected=tuple(each.removesuffix("/**") for each in protected if os.path.realpath(each) != login),
         secret=tuple(map(real, secret)),
     )
     links = {os.path.abspath(each): real(each) for each in (*_SYSTEM, *named) if os.path.exists(each)}

@@ -36,7 +36,7 @@ def notice(policies: Sequence[PathRules], plan: Plan, site: Site) -> Iterator[st
     if others := sum(policy.others for policy in policies):
         yield f"not about paths, so only for calls that are reported, as by a hook: {counted(others, 'rule')}"
     if site.login:
-        yield f"readable, since the agent needs its own login: {listed([site.login])}"
+        yield f"left open, since the agent needs its own login: {listed([site.login])}"
     if plan.linked:
         yield f"hidden, but with other hard links that are not: {listed(plan.linked)}"
     if plan.relinkable:
@@ -54,6 +54,8 @@ def _gaps(rule: PathRule, absent: str) -> Iterator[str]:
         yield "its patterns only for files that exist now"
     elif rule.kind == "reads" and rule.rule.restricts and not rule.is_remainder:
         yield "only for paths that exist now"
+    if any(entry.directory[:1] in (("proc",), ("dev",)) and not opens for entry, opens in rule.entries()):
+        yield "not in the sandbox's own /proc and /dev"
     if absent:
         yield f"not for what is absent or a link: {absent}"
     if rule.kind == "reads" and rule.rule.restricts and rule.is_remainder:

@@ -133,6 +133,7 @@ class _Planner:
         """The real paths of all that the entries name."""
         layout, search, disk = self._layout, self._search, self._disk
         tops, spelled = set(layout.trees), []
+        ungranted = {*layout.private, *([] if layout.trees else [layout.cwd])}
         for rule, entry, opens in self._entries:
             directory, globs = "/" + "/".join(entry.directory), own_globs(entry)
             if any(is_within(directory, each) for each in KERNELS) and not directory.startswith("/dev/shm/"):
@@ -145,7 +146,7 @@ class _Planner:
             for path in search.expand(directory, globs):
                 spelled.append(path)
                 self._named += [] if opens else [(rule, path)]
-                if opens and self._grants(rule) and disk.real(path) == path and path not in layout.private:
+                if opens and self._grants(rule) and disk.real(path) == path and path not in ungranted:
                     self._granted.add(path)
         # What an exception or a permitted name takes out of a restricted directory.
         tops |= {disk.real(path) for rule, path in self._named if self._opens_by_name(rule)} - {"/"}
