@@ -13,7 +13,7 @@ import requests
 from callwall import Policy
 from callwall.egress import forwarding, reviews
 from callwall.egress import proxy as proxy_module
-from callwall.egress.proxy import connect_to_any
+from callwall.egress.origins import connect_to_any
 from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.engine.call import Call
 from tests.support.egress import PASSWORD, Network, origin, proxy_for

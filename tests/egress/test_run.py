@@ -44,7 +44,7 @@ async def test_a_programs_connections_are_judged(tmp_path, policy_file, remote):
             command = callwall_run(*judge, "--run-id", "r1", "--", sys.executable, "-c", FETCH, *urls)
             done = await asyncio.to_thread(finished, command, NO_PROXY="*", CALLWALL_KEY=server.key() if server else "")
     assert (done.stdout, done.returncode) == ("200 403\n", 7)
-    assert f"callwall: the connection to `127.0.0.1:{denied}` is denied" in done.stderr
+    assert f"callwall: the GET request to `127.0.0.1:{denied}` is denied" in done.stderr
     assert [(event.verdict, event.run_id) for event in logged()] == (
         [] if remote else [("audit", "r1"), ("deny", "r1")]
     )

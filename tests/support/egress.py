@@ -2,13 +2,19 @@
 
 import asyncio
 import socket
+import ssl
+import subprocess
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
+from callwall.egress.channels import Channel
+from callwall.egress.origins import Origins
 from callwall.egress.proxy import EgressProxy
+from callwall.egress.sessions import Caller, Outfit
 from callwall.enforcement.client import Unavailable
 from callwall.enforcement.client.local import LocalClient
+from tests.support.needs import program
 
 PASSWORD = "made-up-key"
 # Documentation ranges: they count as public, and lead nowhere.
@@ -37,6 +43,29 @@ class Network:
         return await asyncio.open_connection("127.0.0.1", self.origin_port)
 
 
+class Fed(Channel):
+    """Gives these bytes, so many at a time."""
+
+    def __init__(self, data, step):
+        super().__init__(None)
+        self._pieces = iter([data[at : at + step] for at in range(0, len(data), step)])
+
+    async def _receive(self):
+        return next(self._pieces, b"")
+
+
+def server_tls(directory, *names):
+    """A company's CA in a file, and a server's context with a certificate from it. openssl makes both."""
+    new = [program("openssl"), *["req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]]
+    ca = "-subj /CN=company -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign"
+    leaf = "-subj /CN=server -keyout own.pem -out own.pem -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE"
+    for options in (ca, f"{leaf} -addext subjectAltName={','.join(names)}"):
+        subprocess.run([*new, *options.split()], cwd=directory, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(directory / "own.pem")
+    return str(directory / "ca.pem"), context
+
+
 async def _answer(request):
     if request.path == "/socket":
         connection = web.WebSocketResponse()
@@ -50,10 +79,10 @@ async def _answer(request):
 
 
 @asynccontextmanager
-async def origin(tls=None):
+async def origin(tls=None, answer=_answer):
     """Gives its port. It answers with what it was sent."""
     app = web.Application(client_max_size=2**26)
-    app.router.add_route("*", "/{path:.*}", _answer)
+    app.router.add_route("*", "/{path:.*}", answer)
     runner = web.AppRunner(app, shutdown_timeout=1)
     await runner.setup()
     listener = socket.create_server(("127.0.0.1", 0))
@@ -65,15 +94,19 @@ async def origin(tls=None):
 
 
 @asynccontextmanager
-async def proxy_for(client, network):
+async def proxy_for(client, network, outfit=Outfit(), proxies=None):  # noqa: B008
+    async def own():
+        return outfit
+
     async def authenticate(password):
-        return client if password == PASSWORD else None
+        return Caller(client, own) if password == PASSWORD else None
 
     listener = socket.create_server(("127.0.0.1", 0))
     if isinstance(client, LocalClient):
         with suppress(Unavailable):
             client.service.resolve = network.resolve
-    proxy = EgressProxy(authenticate, network.connect)
+    proxy = EgressProxy(authenticate, Origins(network.connect, proxies), warn=(warnings := []).append)
+    proxy.warnings = warnings
     await proxy.start(listener)
     proxy.url = f"http://agent:{PASSWORD}@127.0.0.1:{proxy.port}"
     try:

@@ -58,6 +58,8 @@ export interface Call {
   context?: Record<string, unknown>;
   schema?: Record<string, unknown>;
   destination?: string;
+  /** Of an HTTP request, whose `destination` is its URL. */
+  method?: string;
   run_id?: string;
   conversation?: string;
   text?: string;

@@ -38,6 +38,7 @@ SECTIONS = {
         "approvals": "List held calls, and approve or reject them.",
         "audit": "Verify, export, checkpoint and prune the log.",
         "key": "Add, list and revoke agent keys.",
+        "credential": "Keep credentials that agents use through the proxy.",
         "user": "Add users, and make their tokens and sign-in links.",
         "apply": "Put a directory's policies in force, all at once or none.",
         "export": "Write each saved policy to a file in a directory.",

@@ -22,6 +22,13 @@ _PORT = click.IntRange(1, 65535)
 @click.option("--agent", help="The agent's name, for rules and the log.")
 @click.option("--run-id", help="The run that the connections belong to.")
 @click.option(
+    "--credential",
+    "credentials",
+    multiple=True,
+    metavar="NAME=HOST",
+    help="Give the program a placeholder in this variable, and HOST alone the real value; repeatable.",
+)
+@click.option(
     "--sandbox", is_flag=True, help="Have the kernel hold the policy's path rules, and allow no other network."
 )
 @click.option(
@@ -46,17 +53,23 @@ def command(
     socket: tuple[str, ...],
     unix_sockets: bool,
     dry_run: bool,
+    credentials: tuple[str, ...],
     program: tuple[str, ...],
 ) -> None:
     """Run a program behind a private egress proxy, or in a sandbox.
 
     Exits with the program's status. Without --sandbox, a program that ignores proxy variables is not stopped.
     """
+    taken = []
+    if credentials:  # before any other process is started
+        from callwall.egress.variables import take_credentials
+
+        taken = take_credentials(credentials, program)
 
     def options() -> "ProxyOptions":
         from callwall.egress.program import ProxyOptions
 
-        return ProxyOptions(run_id=run_id, agent=agent, on_refusal=_report)
+        return ProxyOptions(run_id=run_id, agent=agent, on_refusal=_report, warn=warn, credentials=taken)
 
     if sandbox:
         if sys.platform != "linux":

@@ -67,7 +67,9 @@ def run_sandboxed(
 
         if server:
             firewall()  # refuses a bad URL, or a missing key
-        return _serve(launch, started, firewall, options(), None if server else file)
+        ruled = [host for each in documents for rule in each.rules if rule.request for host in rule.request.host]
+        given = replace(options(), ruled_hosts=None if server else ruled)
+        return _serve(launch, started, firewall, given, None if server else file)
 
 
 def _serve(

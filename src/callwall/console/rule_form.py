@@ -28,7 +28,9 @@ _TEXTS = (
 _NUMBERS = ("priority", "cap_cost_cents", "sequence.window_seconds", "total.over", "total.window_seconds")
 _LISTS = {
     **dict.fromkeys(("tool", "skill", "agent_scope", "unless_after.tool", "unless_after.same"), ","),
-    **dict.fromkeys(("egress.deny", "egress.allow", "approvers"), ","),
+    **dict.fromkeys(
+        ("egress.deny", "egress.allow", "request.host", "request.method", "request.path", "approvers"), ","
+    ),
     "sanitize.custom": "\n",
 }
 _TICKED_LISTS = ("sanitize.presets", "hours.days")

@@ -2,86 +2,133 @@
 
 import asyncio
 import time
-from asyncio import StreamReader, StreamWriter
-from collections.abc import Coroutine
-from typing import Any
+from collections.abc import AsyncIterator, Coroutine
+from typing import TYPE_CHECKING, Any
 
-from callwall.egress.messages import ProxyRequest, Refusal, closing_head, response_status
-from callwall.readers.hosts import Destination
+from callwall.egress.channels import Channel, stop
+from callwall.egress.messages import (
+    CHUNKED,
+    LAST_CHUNK,
+    UNTIL_CLOSED,
+    ProxyRequest,
+    Refusal,
+    Response,
+    bad_gateway,
+    chunk,
+    framing,
+    read_body,
+    read_response,
+    write_head,
+)
 
-Stream = tuple[StreamReader, StreamWriter]
+if TYPE_CHECKING:
+    from callwall.egress.replies import ReplyScrubber
 
-BUFFER = 256 * 1024
 IDLE_SECONDS = 900
+ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
 
 class Forwarder:
-    def __init__(self, client: Stream, origin: Stream) -> None:
-        self._from_client, self._to_client = client
-        self._from_origin, self._to_origin = origin
-        self._active_at = time.monotonic()
-        self._answered = False
-        self._switched = False
+    """For one tunnel, or one request with its response."""
+
+    def __init__(self, client: Channel, origin: Channel, scrubber: "ReplyScrubber | None" = None) -> None:
+        self._client, self._origin, self._scrubber = client, origin, scrubber
+        self._answered = self._sent = self._switched = False
+        self.client_reusable = self.origin_reusable = False
 
     async def tunnel(self) -> None:
-        self._answered = self._switched = True
-        self._to_client.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-        await self._run(self._copy(self._from_client, self._to_origin), self._copy(self._from_origin, self._to_client))
+        self._answered = True
+        await self._client.write(ESTABLISHED)
+        await self._both_ways(read_body(self._origin, UNTIL_CLOSED))
 
-    async def exchange(self, request: ProxyRequest, destination: Destination) -> None:
-        self._to_origin.write(request.head_for(destination))
-        await self._run(self._send_body(request), self._send_response(request))
+    async def exchange(self, request: ProxyRequest, head: bytes, body: AsyncIterator[bytes]) -> None:
+        await self._run(self._send_request(request, head, body), self._send_response(request), until_both=False)
+        if self._switched:
+            frames = self._scrubber.frames(self._origin) if self._scrubber else read_body(self._origin, UNTIL_CLOSED)
+            await self._both_ways(frames)
 
-    async def _run(self, upward: Coroutine[Any, Any, None], downward: Coroutine[Any, Any, None]) -> None:
-        """Until both directions end, or the response does, or one fails, or nothing moves for too long."""
+    async def _both_ways(self, downward: AsyncIterator[bytes]) -> None:
+        upward = read_body(self._client, UNTIL_CLOSED)
+        await self._run(_copy(upward, self._origin), _copy(downward, self._client), until_both=True)
+
+    async def _run(
+        self, upward: Coroutine[Any, Any, None], downward: Coroutine[Any, Any, None], *, until_both: bool
+    ) -> None:
+        """Until the response ends, or both directions do, or one fails, or nothing moves for too long."""
         sending, receiving = asyncio.create_task(upward), asyncio.create_task(downward)
         pending = {sending, receiving}
+        self._client.active_at = time.monotonic()
         try:
-            while pending and (idle_left := self._active_at + IDLE_SECONDS - time.monotonic()) > 0:
+            while pending and (until_both or receiving in pending):
+                idle_left = max(self._client.active_at, self._origin.active_at) + IDLE_SECONDS - time.monotonic()
+                if idle_left <= 0:
+                    raise TimeoutError
                 done, pending = await asyncio.wait(pending, timeout=idle_left, return_when=asyncio.FIRST_COMPLETED)
                 for task in done:
                     task.result()
-                if receiving.done() and not self._switched:
-                    break
         except Refusal:
-            if not self._answered:
-                raise
+            if self._answered:
+                raise ConnectionAbortedError from None  # so that half an answer does not pass for a whole one
+            raise
         finally:
-            for task in (sending, receiving):
-                if not task.cancel() and not task.cancelled():
-                    task.exception()  # else asyncio would log a second failure as unseen
+            receiving.cancel()
+            await stop(sending)
+            await stop(receiving)
 
-    async def _copy(self, reader: StreamReader, writer: StreamWriter) -> None:
-        while data := await reader.read(BUFFER):
-            await self._pass(data, writer)
-        if not writer.is_closing():
-            writer.write_eof()
+    async def _send_request(self, request: ProxyRequest, head: bytes, body: AsyncIterator[bytes]) -> None:
+        if not await self._offer(head):
+            return
+        async for piece in body:
+            if not await self._offer(chunk(piece) if request.length == CHUNKED else piece):
+                return
+        self._sent = request.length != CHUNKED or await self._offer(LAST_CHUNK)
+        if not await self._client.peek():
+            self._sent = False
+            self._origin.end()
 
-    async def _pass(self, data: bytes, writer: StreamWriter) -> None:
-        if writer.is_closing():
-            raise ConnectionResetError
-        self._active_at = time.monotonic()
-        writer.write(data)
-        await writer.drain()
-
-    async def _send_body(self, request: ProxyRequest) -> None:
-        while data := await self._from_client.read(BUFFER):
-            if self._switched or not request.complete:
-                try:
-                    await self._pass(data if self._switched else request.body_from(data), self._to_origin)
-                except ConnectionError:
-                    return  # an origin may answer, and close, before it has read the whole body
-        if not self._to_origin.is_closing():
-            self._to_origin.write_eof()
+    async def _offer(self, data: bytes) -> bool:
+        """An origin may answer, and close, before it has read the whole body."""
+        try:
+            await self._origin.write(data)
+        except OSError:
+            return False
+        return True
 
     async def _send_response(self, request: ProxyRequest) -> None:
-        while not self._answered:
-            try:
-                head = await self._from_origin.readuntil(b"\r\n\r\n")
-            except (asyncio.IncompleteReadError, asyncio.LimitOverrunError, ConnectionError):
-                raise Refusal(502, "bad_gateway", "the destination closed the connection without an answer") from None
-            status = response_status(head)
-            self._switched = status == 101 and request.is_websocket
-            self._answered = status >= 200 or self._switched
-            await self._pass(closing_head(head) if status >= 200 else head, self._to_client)
-        await self._copy(self._from_origin, self._to_client)
+        while (response := await read_response(self._origin, request.method)).status < 200:
+            if response.status == 101:
+                await self._switch(request, response)
+                return
+            await self._client.write(self._head(response.line, response.passed_on()))
+        headers, length = response.passed_on(), response.length
+        body = read_body(self._origin, length if response.has_body else 0)
+        if self._scrubber:
+            headers, length, body = await self._scrubber.reply(response, body)
+        if length < 0:
+            length = CHUNKED if response.has_body and request.version == b"1.1" else UNTIL_CLOSED
+        goes_on = request.keeps_alive and self._sent
+        headers += framing(length) + ([] if goes_on else [(b"Connection", b"close")])
+        self._answered = True
+        await self._client.write(self._head(b"HTTP/1.1" + response.line[8:], headers))
+        async for piece in body:
+            await self._client.write(chunk(piece) if length == CHUNKED else piece)
+        if length == CHUNKED:
+            await self._client.write(LAST_CHUNK)
+        self.client_reusable = goes_on
+        self.origin_reusable = goes_on and request.shares_origin and response.keeps_alive
+
+    async def _switch(self, request: ProxyRequest, response: Response) -> None:
+        if not request.is_websocket or (self._scrubber and response.header(b"sec-websocket-extensions")):
+            raise bad_gateway("the destination switched to a protocol that was not asked for")
+        self._answered = self._switched = True
+        await self._client.write(self._head(response.line, response.headers))
+
+    def _head(self, line: bytes, headers: list[tuple[bytes, bytes]]) -> bytes:
+        head = write_head(line, headers)
+        return self._scrubber.whole(head) if self._scrubber else head
+
+
+async def _copy(pieces: AsyncIterator[bytes], channel: Channel) -> None:
+    async for piece in pieces:
+        await channel.write(piece)
+    channel.end()

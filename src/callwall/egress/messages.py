@@ -1,89 +1,113 @@
-"""HTTP/1.1 as a forward proxy needs it, without I/O: one request in, and the bytes to pass on."""
+"""HTTP/1.1 as a proxy needs it. Every message is written anew, so the next hop cannot see other bounds than we did."""
 
 import base64
 import re
+from collections.abc import AsyncIterator, Iterable
 
 import httptools
 
+from callwall.egress.channels import Channel, TooLong
 from callwall.readers.hosts import Destination
 from callwall.readers.json_text import write_json
 
-MAX_HEAD = 64 * 1024
+Headers = list[tuple[bytes, bytes]]
 
-_HOP_BY_HOP = frozenset({b"connection", b"keep-alive", b"te", b"upgrade", b"host"})
+MAX_HEAD = 64 * 1024
+CHUNKED, UNTIL_CLOSED = -1, -2  # a body's length
+LAST_CHUNK = b"0\r\n\r\n"
+
+_HOP_BY_HOP = frozenset(
+    b"connection keep-alive proxy-connection te trailer upgrade host content-length transfer-encoding".split()
+)
 _FOR_THE_PROXY = (b"proxy-", b"x-callwall-")
 _ABSOLUTE_URL = re.compile(rb"(?i)(?:http|ws)://[^/?#\\]+([/?][^#]*)?(?:#.*)?").fullmatch
 _HOST_AND_PORT = re.compile(rb"[^/?#@\\]+:\d+").fullmatch
-_CONNECTION_HEADER = re.compile(rb"(?im)^(?:connection|keep-alive|proxy-connection):[^\n]*\n")
+_STATUS = re.compile(rb"HTTP/1\.[01] ([1-9]\d\d)\b[^\r\n]*").fullmatch
+_FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:([^\r\n]*)").fullmatch
+_CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})[ \t]*(?:;[^\r\n]*)?\r\n").fullmatch
 
 
 class Refusal(Exception):
     """The proxy's own answer, after which it closes the connection."""
 
-    def __init__(self, status: int, code: str, message: str, event_id: str | None = None) -> None:
+    def __init__(self, status: int, code: str, message: str, **details: str | None) -> None:
         super().__init__(message)
-        self.status, self.code, self.event_id = status, code, event_id
+        self.status, self.code, self._details = status, code, details
 
-    def response(self) -> bytes:
-        details = {"event_id": self.event_id} if self.event_id else None
+    def response(self, method: bytes = b"") -> bytes:
+        details = {name: value for name, value in self._details.items() if value} or None
         body = write_json({"error": {"code": self.code, "message": str(self), "details": details}})
         challenge = 'Proxy-Authenticate: Basic realm="callwall"\r\n' if self.status == 407 else ""
         # Of a refused CONNECT, most clients show only the status line, so that carries the code.
         head = f"HTTP/1.1 {self.status} {self.code}\r\n{challenge}Content-Type: application/json\r\n"
-        return f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
+        return f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body * (method != b"HEAD")
 
 
-class ProxyRequest:
-    """The first request of a connection. Whatever follows it was not judged, and is never passed on."""
+class Message:
+    headers: Headers
 
-    def __init__(self, head: bytes) -> None:
-        self.target = b""
-        self.headers: list[tuple[bytes, bytes]] = []
-        self.complete = False
-        self._in_body = False
-        self._body: list[bytes] = []
-        self._parser = httptools.HttpRequestParser(self)
-        self._feed(head)
-        if not self._in_body:
-            raise Refusal(400, "bad_request", "this is not an HTTP request")
-        self.method = self._parser.get_method()
+    def header(self, wanted: bytes) -> bytes:
+        return next(iter(self.all(wanted)), b"")
+
+    def all(self, wanted: bytes) -> list[bytes]:
+        return [value.strip() for name, value in self.headers if name.lower() == wanted]
+
+    def words(self, wanted: bytes) -> list[bytes]:
+        """Of a header that is a list."""
+        return [word for part in b",".join(self.all(wanted)).lower().split(b",") if (word := part.strip())]
+
+    def passed_on(self) -> Headers:
+        return without(self.headers, _HOP_BY_HOP.union(self.words(b"connection")))
+
+
+class ProxyRequest(Message):
+    """A request's head. One that came `inside` a tunnel names only a path."""
+
+    def __init__(self, head: bytes, *, inside: bool = False) -> None:
+        self.target, self.headers, self._whole = b"", [], False
+        parser = httptools.HttpRequestParser(self)
+        try:
+            parser.feed_data(head)
+        except httptools.HttpParserUpgrade:
+            pass
+        except httptools.HttpParserError as error:
+            raise bad_request(f"this is not valid HTTP: {error}") from None
+        self.method, self.version = parser.get_method(), parser.get_http_version().encode()
+        if not self._whole or self.version not in (b"1.0", b"1.1"):
+            raise bad_request("this is not an HTTP/1.1 request")
         self.is_tunnel = self.method == b"CONNECT"
-        self.is_websocket = self.header(b"upgrade").lower() == b"websocket"
-        self._chunked = bool(self.header(b"transfer-encoding"))
-        if self._parser.should_upgrade() and (self._chunked or self.header(b"content-length").strip(b"0")):
-            raise Refusal(400, "bad_request", "a request that asks for another protocol cannot have a body")
-        if not (_HOST_AND_PORT if self.is_tunnel else _ABSOLUTE_URL)(self.target):
-            raise Refusal(400, "bad_request", "this is a proxy: send `CONNECT host:port`, or a whole `http://` URL")
+        self.is_websocket = self.method == b"GET" and self.header(b"upgrade").lower() == b"websocket"
+        self.keeps_alive = inside and self.version == b"1.1" and b"close" not in self.words(b"connection")
+        codings, length = self.words(b"transfer-encoding"), self.header(b"content-length").lstrip(b"0")
+        if self.all(b"transfer-encoding") and (codings != [b"chunked"] or self.version == b"1.0"):
+            raise bad_request("the only transfer coding is HTTP/1.1's `chunked`")
+        self.length = CHUNKED if codings else int(length or b"0")
+        if self.length and (self.is_tunnel or self.is_websocket):
+            raise bad_request("a request that asks for another protocol cannot have a body")
+        self.path = self._path(inside)
+
+    def _path(self, inside: bool) -> bytes:
+        if inside:
+            if self.is_tunnel or not self.target.startswith(b"/") or b"#" in self.target:
+                raise bad_request("a request in a tunnel names only a path and a query")
+            return self.target
+        if not (url := (_HOST_AND_PORT if self.is_tunnel else _ABSOLUTE_URL)(self.target)):
+            raise bad_request("this is a proxy: send `CONNECT host:port`, or a whole `http://` URL")
+        return b"" if self.is_tunnel else b"/" + (url[1] or b"").removeprefix(b"/")
 
     def on_url(self, piece: bytes) -> None:
-        if not self._in_body:
+        if not self._whole:
             self.target += piece
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._in_body:
+        if not self._whole:
             self.headers.append((name, value))
 
     def on_headers_complete(self) -> None:
-        self._in_body = True
+        self._whole = True
 
-    def on_body(self, piece: bytes) -> None:
-        if not self.complete:
-            self._body.append(piece)
-
-    def on_message_complete(self) -> None:
-        self.complete = True
-
-    def _feed(self, data: bytes) -> None:
-        try:
-            self._parser.feed_data(data)
-        except httptools.HttpParserUpgrade:
-            self.complete = True
-        except httptools.HttpParserError as error:
-            if not self.complete:
-                raise Refusal(400, "bad_request", f"this is not valid HTTP: {error}") from None
-
-    def header(self, wanted: bytes) -> bytes:
-        return next((value.strip() for name, value in self.headers if name.lower() == wanted), b"")
+    def passed_on(self) -> Headers:
+        return [(name, value) for name, value in super().passed_on() if not name.lower().startswith(_FOR_THE_PROXY)]
 
     def password(self) -> str:
         """Of `Proxy-Authorization`. In `http://KEY@proxy` it stands where the user name would."""
@@ -96,40 +120,116 @@ class ProxyRequest:
         except ValueError:
             return ""
 
-    def head_for(self, destination: Destination) -> bytes:
+    @property
+    def shares_origin(self) -> bool:
+        """A server that ignores the body of a GET would read it as the next request."""
+        return self.keeps_alive and (not self.length or self.method in (b"POST", b"PUT", b"PATCH"))
+
+    def head_for(self, host: bytes, target: bytes, headers: Headers) -> bytes:
         """The request as the origin takes it. `Host` is the host that was judged, whatever the client wrote."""
-        url = _ABSOLUTE_URL(self.target)
-        assert url
-        path = b"/" + (url[1] or b"").removeprefix(b"/")
-        named = {name.strip() for name in self.header(b"connection").lower().split(b",")}
-        dropped = _HOP_BY_HOP | (named - {b"content-length", b"transfer-encoding"})
-        lines = [
-            b"%b %b HTTP/%b" % (self.method, path, self._parser.get_http_version().encode()),
-            b"Host: " + str(destination).removesuffix(":80").encode(),
-        ]
-        for name, value in self.headers:
-            if name.lower() not in dropped and not name.lower().startswith(_FOR_THE_PROXY):
-                lines.append(b"%b: %b" % (name, value))
-        lines += [b"Connection: Upgrade", b"Upgrade: websocket"] if self.is_websocket else [b"Connection: close"]
-        return b"\r\n".join([*lines, b"", b""])
-
-    def body_from(self, data: bytes) -> bytes:
-        """The part of `data` that belongs to this request's body, framed anew."""
-        self._feed(data)
-        body = b"".join(self._body)
-        self._body.clear()
-        if not self._chunked:
-            return body
-        return (b"%x\r\n%b\r\n" % (len(body), body) if body else b"") + (b"0\r\n\r\n" if self.complete else b"")
+        own = framing(self.length) if self.length or self.all(b"content-length") else []
+        if self.is_websocket:
+            own += [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
+        elif not self.shares_origin:
+            own.append((b"Connection", b"close"))
+        return write_head(b"%b %b HTTP/%b" % (self.method, target, self.version), [(b"Host", host), *headers, *own])
 
 
-def response_status(head: bytes) -> int:
-    status = re.match(rb"HTTP/1\.[01] (\d{3})\b", head)
-    if not status:
-        raise Refusal(502, "bad_gateway", "the destination did not answer in HTTP")
-    return int(status[1])
+class Response(Message):
+    def __init__(self, head: bytes, method: bytes) -> None:
+        self.line, *lines = re.sub(rb"\r?\n[ \t]+", b" ", head).splitlines()[:-1]
+        status, fields = _STATUS(self.line), list(map(_FIELD, lines))
+        if not status or not all(fields):
+            raise bad_gateway("the destination did not answer in HTTP")
+        self.status, self.headers = int(status[1]), [(field[1], field[2].strip()) for field in fields if field]
+        self.has_body = method != b"HEAD" and self.status >= 200 and self.status not in (204, 304)
+        codings, lengths = self.words(b"transfer-encoding"), set(self.words(b"content-length"))
+        if codings not in ([], [b"chunked"]) or len(lengths) > 1 or not all(map(_is_length, lengths)):
+            raise bad_gateway("the length of the destination's answer cannot be read")
+        self.length = CHUNKED if codings else int(*lengths) if lengths else UNTIL_CLOSED
+        ends_itself = not self.has_body or self.length != UNTIL_CLOSED
+        self.keeps_alive = ends_itself and self.line[7] == ord("1") and b"close" not in self.words(b"connection")
 
 
-def closing_head(head: bytes) -> bytes:
-    """A response's head, telling the client not to use the connection again."""
-    return _CONNECTION_HEADER.sub(b"", head[:-2]) + b"Connection: close\r\n\r\n"
+def _is_length(text: bytes) -> bool:
+    return text.isdigit() and len(text) < 20
+
+
+def bad_request(why: str) -> Refusal:
+    return Refusal(400, "bad_request", why)
+
+
+def bad_gateway(why: str) -> Refusal:
+    return Refusal(502, "bad_gateway", why)
+
+
+def authority_of(destination: Destination, tls: bool) -> str:
+    return str(destination).removesuffix(":443" if tls else ":80")
+
+
+def without(headers: Headers, names: Iterable[bytes]) -> Headers:
+    """Many servers read `_` in a name as `-`."""
+    dropped = frozenset(names)
+    return [(name, value) for name, value in headers if name.lower().replace(b"_", b"-") not in dropped]
+
+
+def framing(length: int) -> Headers:
+    if length == UNTIL_CLOSED:
+        return []
+    return [(b"Transfer-Encoding", b"chunked") if length == CHUNKED else (b"Content-Length", b"%d" % length)]
+
+
+def write_head(line: bytes, headers: Headers) -> bytes:
+    return b"\r\n".join([line, *(b"%b: %b" % header for header in headers), b"", b""])
+
+
+def chunk(data: bytes) -> bytes:
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+async def read_request(client: Channel, *, inside: bool = False) -> ProxyRequest:
+    if not (first := await client.peek()):
+        raise ConnectionResetError
+    if not (first.isupper() or (inside and first == b"\r")):
+        hint = (
+            "only HTTP can pass to this host"
+            if inside
+            else "this proxy speaks plain HTTP: its URL starts with `http://`"
+        )
+        raise bad_request(hint)
+    try:
+        return ProxyRequest(await client.read_until(b"\r\n\r\n", MAX_HEAD), inside=inside)
+    except TooLong:
+        raise Refusal(431, "headers_too_large", "the request's headers are over the limit of 64 KB") from None
+
+
+async def read_response(origin: Channel, method: bytes) -> Response:
+    try:
+        return Response(await origin.read_until(b"\r\n\r\n", 4 * MAX_HEAD), method)
+    except OSError:
+        raise bad_gateway("the destination closed the connection without an answer") from None
+
+
+async def read_body(channel: Channel, length: int) -> AsyncIterator[bytes]:
+    """No piece is empty. Chunks' extensions and trailers are dropped. Raises ConnectionError if it is cut short."""
+    if length == UNTIL_CLOSED:
+        while data := await channel.read():
+            yield data
+        return
+    left = max(length, 0)
+    while left or (length == CHUNKED and (left := await _chunk_size(channel))):
+        if not (data := await channel.read(left)):
+            raise ConnectionResetError
+        left -= len(data)
+        yield data
+        if length == CHUNKED and not left and await channel.read_exactly(2) != b"\r\n":
+            raise bad_request("a chunk is longer than it says")
+
+
+async def _chunk_size(channel: Channel) -> int:
+    if not (line := _CHUNK_SIZE(await channel.read_until(b"\r\n", MAX_HEAD))):
+        raise bad_request("a chunk's size cannot be read")
+    size, room = int(line[1], 16), MAX_HEAD
+    while not size and (trailer := await channel.read_until(b"\r\n", room)) != b"\r\n":
+        room -= len(trailer)
+    return size

@@ -7,15 +7,20 @@ import signal
 import socket
 import subprocess
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from callwall.egress.messages import Refusal
-from callwall.egress.proxy import Connector, EgressProxy, connect_to_any
-from callwall.enforcement.client import Client
+from callwall.egress.origins import Connector, Origins, connect_to_any
+from callwall.egress.placeholders import Placeholders
+from callwall.egress.proxy import EgressProxy
+from callwall.egress.sessions import Caller, Outfit
+from callwall.enforcement.client import Client, Unavailable
 from callwall.errors import UserError
+from callwall.outbound.proxies import Proxies
+from callwall.web.credentials import Credential
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy")
 # These would send some connections another way.
@@ -33,6 +38,9 @@ class ProxyOptions(Struct, frozen=True, kw_only=True):
     agent: str | None = None
     on_refusal: Callable[[Refusal], None] | None = None
     connect: Connector = connect_to_any
+    warn: Callable[[str], None] | None = None
+    ruled_hosts: Sequence[str] | None = None  # those of the rules on requests, if the client need not be asked
+    credentials: Sequence[tuple[str, Credential]] = ()  # from `take_credentials`
 
 
 class Surroundings(Struct, frozen=True):
@@ -45,19 +53,44 @@ async def private_proxy(
     listener: socket.socket, firewall: Client, options: ProxyOptions, port: int | None = None
 ) -> AsyncIterator[Surroundings]:
     """Serves on `listener`. `port` is where the program finds it on 127.0.0.1, if not the listener's own."""
-    password = secrets.token_hex(16)
+    password, authority = secrets.token_hex(16), None
+    hosts = [str(credential.destination) for _, credential in options.credentials]
+    if options.ruled_hosts is not None:
+        hosts += options.ruled_hosts
+    else:
+        with suppress(Unavailable):  # each connection is then refused, and says why
+            hosts += [host for rule in await firewall.request_rules() for host in rule.request.host]
+    async with AsyncExitStack() as stack:
+        bundles: dict[str, Path] = {}
+        if hosts:
+            from tempfile import TemporaryDirectory
 
-    async def authenticate(given: str) -> Client | None:
-        return firewall if secrets.compare_digest(given.encode(), password.encode()) else None
+            from callwall.egress.authority import Authority
+            from callwall.egress.bundles import write_bundles
 
-    proxy = EgressProxy(
-        authenticate, options.connect, run_id=options.run_id, agent=options.agent, on_refusal=options.on_refusal
-    )
-    await proxy.start(listener)
-    try:
-        yield Surroundings(proxy_environment(os.environ, f"http://callwall:{password}@127.0.0.1:{port or proxy.port}"))
-    finally:
-        await proxy.close()
+            authority, directory = Authority(hosts), stack.enter_context(TemporaryDirectory(prefix="callwall-"))
+            bundles = write_bundles(authority.certificate, Path(directory), os.environ)
+        outfit = Outfit(authority, Placeholders(options.credentials))
+
+        async def own_outfit() -> Outfit:
+            return outfit
+
+        async def authenticate(given: str) -> Caller | None:
+            return Caller(firewall, own_outfit) if secrets.compare_digest(given.encode(), password.encode()) else None
+
+        proxy = EgressProxy(
+            authenticate,
+            Origins(options.connect, Proxies()),
+            run_id=options.run_id,
+            agent=options.agent,
+            on_refusal=options.on_refusal,
+            warn=options.warn,
+        )
+        await proxy.start(listener)
+        stack.push_async_callback(proxy.close)
+        environment = proxy_environment(os.environ, f"http://callwall:{password}@127.0.0.1:{port or proxy.port}")
+        environment |= {variable: str(path) for variable, path in bundles.items()}
+        yield Surroundings(environment, tuple(dict.fromkeys(bundles.values())))
 
 
 async def run_behind_proxy(command: Sequence[str], firewall: Client, options: ProxyOptions) -> int:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from callwall.enforcement.client import Client, KeyRevoked, Unavailable
 from callwall.engine.call import Call
@@ -13,9 +14,14 @@ from callwall.engine.call import Call
 POLL_SECONDS = 2.0
 
 
+class Watched(Struct):
+    call: Call
+    held: bool = False  # it has been put to a reviewer, so only a denial ends it
+
+
 class _Open(Struct):
     epoch: int  # no later than that under which any of them was judged
-    connections: dict[asyncio.Task[Any], Call] = {}
+    connections: dict[asyncio.Task[Any], Watched] = {}
 
 
 class OpenConnections:
@@ -23,16 +29,16 @@ class OpenConnections:
         self._by_client: dict[Client, _Open] = {}
 
     @asynccontextmanager
-    async def watching(self, firewall: Client, call: Call) -> AsyncIterator[None]:
+    async def watching(self, firewall: Client, call: Call) -> AsyncIterator[Watched]:
         """Enter before the call is judged. The present task is cancelled once the call is not allowed any more."""
         if firewall not in self._by_client:
             epoch = await firewall.current_epoch()
             self._by_client.setdefault(firewall, _Open(epoch))
         task, connections = asyncio.current_task(), self._by_client[firewall].connections
         assert task
-        connections[task] = call
+        connections[task] = Watched(call)
         try:
-            yield
+            yield connections[task]
         finally:
             del connections[task]
 
@@ -48,10 +54,13 @@ class OpenConnections:
 async def _review(firewall: Client, opened: _Open) -> None:
     try:
         epoch = await firewall.current_epoch()
-        for task, call in list(opened.connections.items()) if epoch != opened.epoch else ():
-            if task in opened.connections:
+        for task, watched in list(opened.connections.items()) if epoch != opened.epoch else ():
+            if opened.connections.get(task) is watched:
+                # Asking opens no hold, and uses no approval.
+                call = replace(watched.call, can_ask=True) if watched.call.method else watched.call
                 decision = (await firewall.decide_async(call)).decision
-                if not decision.goes_ahead and decision.cause != "unresolved":
+                passes = decision.goes_ahead or decision.cause == "unresolved" or (decision.held and watched.held)
+                if not passes and opened.connections.get(task) is watched:
                     task.cancel()
         opened.epoch = epoch
     except KeyRevoked:

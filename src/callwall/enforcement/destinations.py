@@ -22,22 +22,23 @@ _UNRESOLVED = Finding(
 )
 
 Resolver = Callable[[str], Sequence[str]]
+_Foresight = Callable[[Call], Decision]
 
 
 def system_resolver(name: str) -> list[str]:
     return [str(answer[4][0]) for answer in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)]
 
 
-def resolved(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver | None) -> Call:
-    """The call with its addresses, or with a finding that it has none."""
+def resolved(call: Call, foresee: _Foresight | None, resolve: Resolver | None) -> Call:
+    """The call with its addresses, or with a finding that it has none. Once it is approved, there is no `foresee`."""
     destination = read_destination(call.destination or "")
     if call.addresses or destination is None:
         return call
     if destination.address is not None:
         return replace(call, addresses=(destination.host,))
-    # A look-up carries data out by itself, so a name that is denied is never resolved.
-    if not (by_name := foresee(call)).goes_ahead:
-        return call.with_finding(fault(by_name.reason, cause="earlier_denial"))
+    # A look-up carries data out by itself, so a name that is denied is never resolved, nor yet one that is held.
+    if foresee and not (by_name := foresee(call)).goes_ahead:
+        return call if by_name.held else call.with_finding(fault(by_name.reason, cause="earlier_denial"))
     try:
         addresses = tuple(dict.fromkeys((resolve or system_resolver)(destination.host)))[:MAX_ADDRESSES]
     except (OSError, UnicodeError):
@@ -45,7 +46,7 @@ def resolved(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver 
     return replace(call, addresses=addresses) if addresses else call.with_finding(_UNRESOLVED)
 
 
-async def resolved_async(call: Call, foresee: Callable[[Call], Decision], resolve: Resolver | None) -> Call:
+async def resolved_async(call: Call, foresee: _Foresight | None, resolve: Resolver | None) -> Call:
     import asyncio
 
     if (destination := read_destination(call.destination or "")) is None or destination.address is not None:

@@ -17,7 +17,7 @@ from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
 from callwall.engine.inputs import inputs_of
-from callwall.guards.finding import fault
+from callwall.guards.finding import CREDENTIAL_GUARD, fault
 from callwall.ids import SECOND
 from callwall.notifications.outbox import Notification, Topic
 from callwall.readers.arguments import MAX_BYTES, Arguments, RefusedArguments
@@ -32,6 +32,10 @@ _NOTHING = Logged("", False, False)
 _NOTIFIED_ARGUMENTS = 1500
 _SHORT, _MOST_KEPT = 512, 256
 _kept: dict[bytes, Logged] = {}
+
+
+class AddressesNeeded(Exception):
+    """A held request is approved, so its name may now be resolved. Nothing is logged or used yet."""
 
 
 class DecideCall:
@@ -69,6 +73,8 @@ class DecideCall:
     def apply(self, batch: Batch) -> Any:
         if batch.chain.epoch != self.caller.configuration.epoch:
             return Stale()
+        if self.evaluation.call.method and self._lacks_addresses(batch):
+            return AddressesNeeded()
         return self.conclude(batch)
 
     def conclude(self, batch: Batch) -> Outcome:
@@ -77,6 +83,14 @@ class DecideCall:
             return self._log(batch, evaluation.decision)
         evaluation.conclude(batch.history, Entry(batch.chain.seq + 1, batch.at), lambda: self.review(batch))
         return self.record(batch)
+
+    def _lacks_addresses(self, batch: Batch) -> bool:
+        evaluation = self.evaluation
+        if evaluation.call.addresses or evaluation.call.stage != "egress" or not evaluation.needs_ledger:
+            return False
+        evaluation.weigh(batch.history)
+        review = self.review(batch) if evaluation.decision.held else None
+        return review is not None and review.state == "approved"
 
     def record(self, batch: Batch) -> Outcome:
         """Logs the decision as it was concluded, and uses or opens its hold."""
@@ -145,7 +159,7 @@ class DecideCall:
         holds.open_hold(batch.chain, self.binding(), event, whole, expires_at, decision.approvers)
         if self.evaluation.questioning:
             self.evaluation.questioning.await_review(batch.history.provenance, decision, event.approval_id, batch.at)
-        title = f"A call to {event.tool or 'a model'} needs approval"
+        title = f"A call to {event.callee or 'a model'} needs approval"
         path = f"/approvals/{event.approval_id}"
         batch.notify(notification_of("hold", title, event, path, rfc3339(expires_at), decision.approvers))
         return outcome
@@ -160,6 +174,8 @@ class DecideCall:
             if rule.notify:
                 title = f"The rule {rule.name} fired on {event.tool or event.destination or 'a request'}"
                 batch.notify(notification_of("rule", title, event, f"/events/{event.event_id}"))
+        if event.alert and (alert := credential_alert(event)):
+            batch.notify(alert)
         outcome = Outcome(decision, event.event_id, event.seal, event.approval_id or None)
         if decision.verdict == "pending_approval":
             outcome.wait_seconds = self.caller.live.policy.document.hold_wait_seconds
@@ -236,6 +252,9 @@ class DecideCall:
         if call.destination:
             event.destination = loggable_text(call.destination)
             event.addresses = tuple(map(loggable_name, call.addresses[:64]))
+            if strays := [loggable_text(each.reason) for each in call.findings if each.guard == CREDENTIAL_GUARD]:
+                event.alert = 1
+                event.details = {"findings": [{"guard": CREDENTIAL_GUARD, "reason": reason} for reason in strays]}
         return event
 
 
@@ -337,6 +356,13 @@ def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
     if findings := evaluation.assessment.findings:
         details["findings"] = [{"guard": finding.guard, "reason": finding.reason} for finding in findings]
     return details
+
+
+def credential_alert(event: Event) -> Notification | None:
+    if event.stage != "egress" or not event.details:
+        return None
+    title = "A credential's placeholder was sent where it does not belong"
+    return notification_of("credential", title, event, f"/events/{event.event_id}")
 
 
 def notification_of(

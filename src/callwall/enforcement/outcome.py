@@ -1,11 +1,13 @@
 """What enforcement answers, and the ways in which it gives no answer."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from callwall.engine.decision import Decision
 from callwall.errors import UserError
+from callwall.policy.model import Requests, Rule
 
 HoldState = Literal["pending", "approved", "rejected", "expired", "used"]
 
@@ -27,6 +29,17 @@ class Outcome(Struct, gc=False):
             if (value := getattr(self, name)) not in (None, ()):
                 fields[name] = value
         return fields
+
+
+class RequestRule(Struct, frozen=True):
+    """What a proxy must know of a rule on requests: which they are, and whether a reviewer may be shown one."""
+
+    request: Requests
+    holds: bool
+
+    @classmethod
+    def all_of(cls, rules: Iterable[Rule]) -> "tuple[RequestRule, ...]":
+        return tuple(cls(r.request, "pending_approval" in (r.verdict, r.on_doubt)) for r in rules if r.request)
 
 
 class Unavailable(Exception):

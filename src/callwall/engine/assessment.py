@@ -158,6 +158,8 @@ class Assessment(Struct, gc=False):
                 own, why = self._adjusted(rule, why)
             if certain is None and rule.rule.on_doubt and why is not _DEFERRED:
                 own = rule.rule.on_doubt
+            if own == "pending_approval" and rule.rule.request and not self.call.method:
+                own = "deny"  # a reviewer would approve requests that nobody sees
             if rule.rule.shadow:
                 if not shadow_settled:
                     would, shadow_settled = max(would or own, own, key=STRICTNESS.__getitem__), bool(certain)

@@ -70,6 +70,7 @@ class Call(Struct, gc=False):
     can_rename: bool = True  # whether it can also change an argument's name
     can_ask: bool = False  # the agent asks its own user, so a held call opens no hold
     findings: tuple[Finding, ...] = ()
+    method: str = ""  # of a request, whose `destination` is its URL. Several that it may mean are joined by `|`
     answers: Any = None  # in a replay: what the run's provenance said, as the log has it
 
     @property
@@ -243,6 +244,7 @@ _OPTIONAL_FIELDS: dict[str, tuple[str, Callable[[str, Any], Any], Any]] = {
     "context": ("context", _object, dict[str, Any]),
     "schema": ("schema", _object, dict[str, Any]),
     "destination": ("destination", _text, str),
+    "method": ("method", _name, Name),
     "addresses": ("addresses", _addresses, list[str]),
     "run_id": ("run_id", _optional_name, Name),
     "conversation": ("conversation", _optional_name, Name),

@@ -14,7 +14,7 @@ from callwall.policy.model import Verdict
 from callwall.readers.place import KnownLinks, Links, Place
 
 _USUAL = Call()
-_FIELDS = ("provider_run", "can_rewrite", "can_rename", "can_ask", "run_made_up", "aliases")
+_FIELDS = ("provider_run", "can_rewrite", "can_rename", "can_ask", "run_made_up", "aliases", "method")
 _values = attrgetter(*_FIELDS)
 _USUAL_VALUES = _values(_USUAL)
 

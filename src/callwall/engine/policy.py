@@ -52,6 +52,7 @@ class Policy:
         self.reads_hours = any(rule.reads_clock for rule in rules)
         self.reads_context = any(condition.path.startswith("context") for condition in conditions)
         self.reads_paths = any(each.op in ("path_in", "touches", "writes") or each.on_effects for each in conditions)
+        self.request_rules = tuple(rule for rule in rules if rule.request)
         self.caps_spend = bool(caps)
         self.enforces_caps = not document.shadow_mode and not all(rule.shadow for rule in caps)
         self._spend_scopes = {"run", *(rule.per for rule in caps)}
@@ -75,8 +76,8 @@ class Policy:
     ) -> Decision:
         """Judges one call as the first of its run: no log, no hold.
 
-        `fields` are agent, server, skill, call_id, context, schema, destination, addresses, run_id, cost_cents and at;
-        and `text` for a prompt, or `result`.
+        `fields` are agent, server, skill, call_id, context, schema, destination, method, addresses, run_id, cost_cents
+        and at; and `text` for a prompt, or `result`.
         """
         if not fields and type(tool) is str and (stage == "mcp" or stage in STAGES):
             call = Call(tool, {} if arguments is None else arguments, stage)

@@ -42,7 +42,7 @@ def why_skipped(rule: Rule, occasion: Occasion) -> str | None:
     if rule.sequence and stage == "inbound":
         return "offering a tool is no step of a sequence"
     if (rule.verdict == "cap_cost" and stage in ("response", "egress")) or (
-        rule.verdict in ("pending_approval", "sanitize") and stage == "egress"
+        rule.verdict in ("pending_approval", "sanitize") and stage == "egress" and not rule.request
     ):
         return f"`{rule.verdict}` does nothing at stage `{stage}`"
     return None
@@ -119,6 +119,10 @@ def _checks(rule: Rule, timezone: str | None, tools: Tools) -> list[Check]:
         checks += [] if rule.fires_on_doubt else [compile_coverage(on_effects, tools)]
     if rule.egress:
         checks.append(_egress(rule.egress, rule.verdict == "allow"))
+    if rule.request:
+        from callwall.engine.matchers.requests import compile_request
+
+        checks.append(compile_request(rule.request, fires_on_doubt=rule.fires_on_doubt))
     return checks
 
 

@@ -31,6 +31,7 @@ Cause = Literal[
     "exception",  # a reviewer let a denied call run once
     "error",
 ]
+CREDENTIAL_GUARD = "credential"  # the proxy saw a placeholder on its way to another host, which is always an alert
 
 
 class Finding(Struct, frozen=True, gc=False):

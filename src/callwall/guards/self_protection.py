@@ -34,6 +34,7 @@ _DOUBT = (
 )
 _HARMLESS_SUBCOMMANDS = frozenset(("check", "test", "lint", "replay", "learn", "schema", "init", "doctor"))
 _ADMINISTERING_SUBCOMMANDS = frozenset(("approvals", "key", "user", "apply", "store", "hook", "audit", "serve")) | {
+    "credential",
     "device",
     "join",
     "leave",

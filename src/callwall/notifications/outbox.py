@@ -13,7 +13,7 @@ from callwall.store.log.redaction import loggable_text
 from callwall.store.tables import NOT_NULL, OUTBOX, TARGETS
 from callwall.store.tables.jobs import waiting_targets
 
-Topic = Literal["hold", "rule", "policy", "mcp", "anomaly", "device", "checkpoint"]
+Topic = Literal["hold", "rule", "policy", "mcp", "anomaly", "device", "credential", "checkpoint"]
 TOPICS: tuple[Topic, ...] = get_args(Topic)
 _USUAL = set(TOPICS) - {"checkpoint"}  # for a target that names none
 MAX_RULE_BACKLOG = 1000
@@ -37,7 +37,7 @@ def queue_notification(tx: Transaction, workspace: str, notification: Notificati
     targets = TARGETS.where(tx, workspace=workspace, enabled=True).tuples("id", "topics")
     wanting = [target for target, topics in targets if notification.topic in (msgspec.json.decode(topics) or _USUAL)]
     # A rule can fire on every call. Its notifications must neither delay a hold's nor fill the disk.
-    rank = int(notification.topic == "rule")
+    rank = int(notification.topic in ("rule", "credential"))
     if rank:
         backlogs = {target: OUTBOX.where(tx, target_id=target, rank=1, due_at=NOT_NULL).total() for target in wanting}
         wanting = [target for target in wanting if backlogs[target] < MAX_RULE_BACKLOG]

@@ -46,6 +46,10 @@ PATH_KEYS = (
     *LANGUAGE_KEYS, "sql", "cwd", "reads", "writes", "deletes", "lists", "searches", "filters", "connects",
     "recipients", "sends", "ignores",
 )  # fmt: skip
+METHODS = (
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "TRACE", "QUERY", "PURGE", "SEARCH", "REPORT", "COPY",
+    "MOVE", "LOCK", "UNLOCK", "MKCOL", "MERGE", "PROPFIND", "PROPPATCH", "WEBSOCKET",
+)  # fmt: skip
 WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
@@ -78,6 +82,14 @@ class Condition(Struct, frozen=True):
 class Egress(Struct, frozen=True):
     deny: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()
+
+
+class Requests(Struct, frozen=True):
+    """HTTP requests to some hosts. Without methods or paths, any will do."""
+
+    host: tuple[str, ...]
+    method: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
 
 
 class Sanitizer(Struct, frozen=True):
@@ -142,6 +154,7 @@ class Rule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     clauses: tuple[Clause, ...] = ()
     conditions: tuple[Condition, ...] = ()
     egress: Egress | None = None
+    request: Requests | None = None
     sanitize: Sanitizer | None = None
     hours: Hours | None = None
     cap_cost_cents: int | None = None

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from callwall.egress.forwarding import BUFFER, Stream
+from callwall.egress.channels import BUFFER, Stream
 from callwall.sandbox.process import Sandbox
 
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))

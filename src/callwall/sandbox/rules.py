@@ -53,7 +53,7 @@ class PathRules:
         for rule in document.rules:
             if not rule.enabled or rule.stage not in _CALL_STAGES or (rule.expires and rule.expires <= now):
                 continue
-            if rule.egress or not _concerns(rule, agent):
+            if rule.egress or rule.request or not _concerns(rule, agent):
                 continue
             left = [each for each in rule.conditions if not _is_known(each)]
             shadow = rule.shadow or document.shadow_mode

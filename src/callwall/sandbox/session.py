@@ -12,9 +12,9 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from callwall import inside
-from callwall.egress.forwarding import BUFFER, Stream
+from callwall.egress.channels import BUFFER, Stream
+from callwall.egress.origins import connect_to_any
 from callwall.egress.program import ProxyOptions, Surroundings, private_proxy
-from callwall.egress.proxy import connect_to_any
 from callwall.enforcement.client import Client
 from callwall.sandbox.bridges import Handler, bridge_to
 from callwall.sandbox.git import git_variables

@@ -48,6 +48,7 @@ class App:
             f"{AGENT_API}/evaluate": ("evaluate", _only("POST", api.evaluate)),
             f"{AGENT_API}/evaluate_plan": ("evaluate_plan", _only("POST", api.evaluate_plan)),
             f"{AGENT_API}/epoch": ("epoch", _only("GET", api.epoch)),
+            f"{AGENT_API}/request_rules": ("request_rules", _only("GET", api.request_rules)),
             **{path: ("device", _only("POST", respond)) for path, respond in device_routes(node.service).items()},
             "/healthz": ("health", _only("GET", self._alive)),
             "/readyz": ("health", _only("GET", self._ready)),

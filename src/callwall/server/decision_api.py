@@ -35,6 +35,11 @@ class DecisionApi:
         firewall = await agent_client(self._keys, request.bearer_token())
         await send_json(send, 200, {"epoch": await firewall.current_epoch()})
 
+    async def request_rules(self, request: Request, send: Send) -> None:
+        firewall = await agent_client(self._keys, request.bearer_token())
+        await firewall.current_epoch()
+        await send_json(send, 200, {"rules": msgspec.to_builtins(await firewall.request_rules())})
+
     async def evaluate(self, request: Request, send: Send) -> None:
         firewall = await agent_client(self._keys, request.bearer_token())
         body = await request.body()

@@ -11,7 +11,7 @@ from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING, Any, cast
 
 from callwall.analysis.anomalies import watch_anomalies
-from callwall.egress.proxy import EgressProxy
+from callwall.egress.keys import serve_keys
 from callwall.enforcement.client.keys import AgentKeys, KeyClient
 from callwall.enforcement.service import DecisionService
 from callwall.jobs.server import leave_checkpoints
@@ -96,8 +96,7 @@ class Node:
         await self.gateway.start()
         stack.push_async_callback(self.gateway.close)
         if self._egress_listener:
-            proxy = EgressProxy(self.keys.authenticate_async)
-            await proxy.start(self._egress_listener)
+            proxy = await serve_keys(self.keys, self._egress_listener)
             stack.push_async_callback(proxy.close)
         background = Background()
         stack.push_async_callback(background.cancel)

@@ -10,10 +10,12 @@ from callwall.store.db.database import Transaction
 from callwall.store.tables import VAULT
 
 # A kind is also what its values are encrypted for, so none opens as another, and stored ones forbid a renaming.
-Kind = Literal["provider credential", "mcp-connection", "mcp grant"]
+Kind = Literal["provider credential", "mcp-connection", "mcp grant", "proxy credential", "proxy ca"]
 PROVIDER: Kind = "provider credential"  # by the upstream's name
 MCP_GRANT: Kind = "mcp grant"  # by the grant's id: one user's tokens for one server
 MCP_SERVER: Kind = "mcp-connection"  # by the server's id: its address and its command may hold a secret too
+PROXY: Kind = "proxy credential"  # by its variable's name
+PROXY_CA: Kind = "proxy ca"
 
 
 def keep(store: Store, tx: Transaction, workspace: str, kind: Kind, name: str, secret: str | bytes) -> None:

@@ -3,12 +3,16 @@
 No `repr`, `str` or error holds the value: only `value` and `header_for` give it.
 """
 
+import os
+import re
 from base64 import b64encode
 from functools import lru_cache
 from typing import Any, Self
 
+from callwall.errors import UserError
 from callwall.readers.hosts import Destination, read_destination
 
+MIN_LENGTH, MAX_LENGTH = 8, 8192  # behind a placeholder: a shorter one would be found in ordinary text
 _destination = lru_cache(1024)(read_destination)
 
 
@@ -54,6 +58,24 @@ class Credential:
 
     def __repr__(self) -> str:
         return f"<Credential for {self.destination}>"
+
+
+def new_placeholder(value: str) -> str:
+    """Letters, digits and `_`, which no escaping changes. In base64 it ends at the same offset as the value."""
+    return f"placeholder_{os.urandom(16).hex()}"[: 39 + len(value) % 3]
+
+
+def behind_placeholder(name: str, place: str, value: str, placeholder: str) -> Credential:
+    """`place` is `[FIELD@]HOST[:PORT]`, by default on port 443."""
+    field, _, host = place.rpartition("@")
+    if not re.fullmatch(r"(?a)[A-Za-z_]\w{0,63}", name):
+        raise UserError("a credential's name is that of its variable, such as GITHUB_TOKEN")
+    credential = Credential(f"https://{host}", value, field, placeholder=placeholder)
+    if not credential.destination or re.search(r"[/\\?#*,\s]", host) or not re.fullmatch(r"(?a)[\w.$-]*", field):
+        raise UserError(f"`{name}` needs one exact host, such as api.github.com, localhost:8080 or appid@example.com")
+    if not (is_header_safe(value) and MIN_LENGTH <= len(value) <= MAX_LENGTH):
+        raise UserError(f"the value of `{name}` must be one line of {MIN_LENGTH} to {MAX_LENGTH:,} ASCII characters")
+    return credential
 
 
 def is_header_safe(text: Any) -> bool:

@@ -195,6 +195,8 @@ def _minutes(hours: Hours) -> int:
 
 
 def _destinations_implied(rule: Rule, wider: Rule) -> Implied:
+    if wider.request or (wider.egress and rule.request):
+        return _requests_implied(rule, wider)
     if wider.egress is None or rule.egress is None:
         return Implied.ALWAYS if wider.egress is None else Implied.NO
     (named, _), (taken, excepted) = _sides(rule, rule.egress), _sides(wider, wider.egress)
@@ -202,6 +204,25 @@ def _destinations_implied(rule: Rule, wider: Rule) -> Implied:
     if same_side and (wider.egress == rule.egress or (not excepted and {*named} <= {*taken})):
         return Implied.ALWAYS
     return Implied.ORDINARILY if covers("host_in", taken, named) and apart("host_in", excepted, named) else Implied.NO
+
+
+def _requests_implied(rule: Rule, wider: Rule) -> Implied:
+    if not (own := rule.request):
+        return Implied.NO
+    if wider.egress:
+        taken, excepted = _sides(wider, wider.egress)
+        within = covers("host_in", taken, own.host) and apart("host_in", excepted, own.host)
+    else:
+        assert wider.request
+        methods, paths = wider.request.method, wider.request.path
+        within = covers("host_in", wider.request.host, own.host)
+        within &= not methods or (bool(own.method) and {*own.method} <= {*methods})
+        within &= all(_path_covered(path, paths) for path in own.path or ("/**",)) or not paths
+    return Implied.ORDINARILY if within else Implied.NO
+
+
+def _path_covered(path: str, globs: tuple[str, ...]) -> bool:
+    return any(glob == path or (glob.endswith("/**") and f"{path}/".startswith(glob[:-2])) for glob in globs)
 
 
 def _sides(rule: Rule, egress: Egress) -> tuple[tuple[str, ...], tuple[str, ...]]:

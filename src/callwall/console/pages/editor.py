@@ -44,7 +44,7 @@ _CHOICES = {
         **dict.fromkeys(("call", "all", "mcp"), tuple(_VERDICT_MEANINGS)),
         "inbound": (*_ALWAYS, "pending_approval", "cap_cost"),
         "response": (*_ALWAYS, "sanitize"),
-        "egress": _ALWAYS,
+        "egress": (*_ALWAYS, "pending_approval"),
         **dict.fromkeys(("prompt", "result"), (*_ALWAYS, "sanitize")),
     },
     "OPERATORS": OPERATORS,

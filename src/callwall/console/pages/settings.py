@@ -16,6 +16,7 @@ TOPICS = {
     "rule": "A rule that asks for notifications fires",
     "mcp": "An MCP tool is withheld",
     "device": "A device falls silent or leaves, or its log has a gap",
+    "credential": "A credential's placeholder is sent to another host",
     "anomaly": "An anomaly is found",
     "policy": "Another policy becomes the default",
     "checkpoint": "The log is checkpointed",

@@ -97,7 +97,7 @@ def open_hold(
         expires_at=expires_at,
         approvers=None if approvers is None else json.encode(approvers).decode(),
         exception=int(exception),
-        **{name: getattr(event, name) for name in SUBJECT},
+        **{name: getattr(event, name) for name in SUBJECT} | {"tool": event.callee},
     )
 
 

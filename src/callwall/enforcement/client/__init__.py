@@ -11,6 +11,7 @@ from callwall.enforcement.outcome import (
     LinksNeeded,
     Outcome,
     Overloaded,
+    RequestRule,
     Unavailable,
     UnknownHold,
 )
@@ -18,7 +19,8 @@ from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 
 __all__ = [
-    "Client", "HoldState", "KeyRevoked", "LinksNeeded", "Outcome", "Overloaded", "Unavailable", "UnknownHold", "Wait",
+    "Client", "HoldState", "KeyRevoked", "LinksNeeded", "Outcome", "Overloaded", "RequestRule", "Unavailable",
+    "UnknownHold", "Wait",
 ]  # fmt: skip
 
 _TICK_SECONDS = 1.0
@@ -70,6 +72,10 @@ class Client(ABC):
     @abstractmethod
     async def current_epoch(self) -> int:
         """A number that rises with each change of the workspace's configuration."""
+
+    @abstractmethod
+    async def request_rules(self) -> tuple[RequestRule, ...]:
+        """They may be a moment old. A connection that is wrongly left unopened is then in doubt."""
 
     @abstractmethod
     def close(self) -> None:

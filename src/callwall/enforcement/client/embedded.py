@@ -6,7 +6,7 @@ from functools import cached_property
 
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.client.local import LocalClient
-from callwall.enforcement.outcome import Unavailable
+from callwall.enforcement.outcome import RequestRule, Unavailable
 from callwall.enforcement.service import DecisionService
 from callwall.engine.policy import Policy
 from callwall.machine import LocalInstallation
@@ -33,6 +33,9 @@ class EmbeddedClient(LocalClient):
 
     async def current_epoch(self) -> int:
         return await super().current_epoch() + self._replacements
+
+    async def request_rules(self) -> tuple[RequestRule, ...]:
+        return RequestRule.all_of(self._policy.request_rules)  # a run can start before its store is opened
 
     @cached_property
     def service(self) -> DecisionService:  # type: ignore[override]

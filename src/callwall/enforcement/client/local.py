@@ -11,8 +11,8 @@ from callwall.enforcement.client import Client, in_thread, pauses
 from callwall.enforcement.commit.batch import Job, Stale
 from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.dry_run import DryRun
-from callwall.enforcement.operations import DecideCall, PassedResult
-from callwall.enforcement.outcome import HoldState, Outcome, Unavailable, UnknownHold
+from callwall.enforcement.operations import AddressesNeeded, DecideCall, PassedResult
+from callwall.enforcement.outcome import HoldState, Outcome, RequestRule, Unavailable, UnknownHold
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
@@ -75,6 +75,11 @@ class LocalClient(Client):
             caller = await in_thread(self.refresh, caller)
         return caller.configuration.epoch
 
+    async def request_rules(self) -> tuple[RequestRule, ...]:
+        if not self._caller:
+            await self.current_epoch()
+        return RequestRule.all_of(self.policy.request_rules)
+
     def never_allows(self, call: Call) -> bool:
         """Whether every call of that tool would be denied, so that it need not be listed."""
         return self.policy.never_allows(self.caller.admit(call, 0))
@@ -93,9 +98,12 @@ class LocalClient(Client):
             result = service.committer.submit(prepare(service.store, caller, call, service.clock()))
             if not isinstance(result, Exception):
                 return result
-            if not isinstance(result, Stale):
+            if isinstance(result, AddressesNeeded):
+                call = resolved(call, None, service.resolve)
+            elif isinstance(result, Stale):
+                caller = self.refresh(caller)
+            else:
                 raise refusal_for(result)
-            caller = self.refresh(caller)
         raise Unavailable(_CONFIG_CHURN)
 
     async def decide_async(self, call: Call) -> Outcome:
@@ -141,9 +149,14 @@ class LocalClient(Client):
             result = await service.loop_commits().commit(job)
             if not isinstance(result, Exception):
                 return result
-            if not isinstance(result, Stale):
+            if isinstance(result, AddressesNeeded):
+                from callwall.enforcement.destinations import resolved_async
+
+                subject = await resolved_async(subject, None, service.resolve)
+            elif isinstance(result, Stale):
+                caller = await in_thread(self.refresh, caller)
+            else:
                 raise refusal_for(result)
-            caller = await in_thread(self.refresh, caller)
         raise Unavailable(_CONFIG_CHURN)
 
     def plan(self, calls: Sequence[Call], trace: bool = True) -> list[Decision]:

@@ -12,7 +12,7 @@ import msgspec
 
 from callwall.effects.reading import Effects
 from callwall.effects.tools import SHIPPED
-from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable, in_thread
+from callwall.enforcement.client import Client, HoldState, Outcome, RequestRule, Unavailable, in_thread
 from callwall.enforcement.client.wire import (
     LINKS_NEEDED,
     STATUS_OF,
@@ -36,6 +36,7 @@ from callwall.readers.json_text import read_json, write_json
 _MAX_ROUNDS = 16  # of questions about links: each answer may bring the search to a further rule
 _LONGEST_POLL_SECONDS = 30
 _IDLE_SECONDS = 30
+_RULES_SECONDS = 2
 _Shape = TypeVar("_Shape")
 
 
@@ -58,6 +59,8 @@ class RemoteClient(Client):
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         self._installation = LocalInstallation(key_file=key_file)
         self._idle: list[tuple[int, float, http.client.HTTPConnection]] = []
+        self._rules: tuple[RequestRule, ...] = ()
+        self._rules_until = 0.0
 
     def decide(self, call: Call) -> Outcome:
         body, extras = self._fields(call)
@@ -111,6 +114,14 @@ class RemoteClient(Client):
 
     async def current_epoch(self) -> int:
         return int(self._read(*await in_thread(self.request, "GET", "/epoch"), int, "epoch"))
+
+    async def request_rules(self) -> tuple[RequestRule, ...]:
+        if time.monotonic() >= self._rules_until:
+            status, payload = await in_thread(self.request, "GET", "/request_rules")
+            # A server without the route has no such rules.
+            self._rules = () if status == 404 else self._read(status, payload, tuple[RequestRule, ...], "rules")
+            self._rules_until = time.monotonic() + _RULES_SECONDS
+        return self._rules
 
     def wait(self, approval_id: str, seconds: float) -> HoldState:
         deadline = time.monotonic() + seconds

@@ -16,7 +16,7 @@ from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.devices.bundles import Bundle, Terms, sign
 from callwall.enforcement.devices.messages import Receipt, Report
 from callwall.enforcement.devices.registry import Device, find_device, raise_alert
-from callwall.enforcement.operations import notification_of
+from callwall.enforcement.operations import credential_alert, notification_of
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import MAX_COST_CENTS, MICROCENTS, STAGES
 from callwall.ids import DAY, DEFAULT_WORKSPACE, HOUR, SECOND
@@ -171,6 +171,8 @@ def _append(
             agents.add(event.agent)
         if event.stage in CALL_STAGES:
             discoveries.note(event.tool, event.skill, None)
+        if event.alert and (alert := credential_alert(event)):
+            queue_notification(chain.tx, device.workspace, alert)
         for rule in (name for name in (event.rule, *event.fired) if name in notifying):
             title = f"The rule {rule} fired on {event.tool or event.destination or 'a request'}"
             queue_notification(

@@ -18,7 +18,7 @@ from callwall.policy.load.shapes import (
     refined,
     whole_number,
 )
-from callwall.policy.model import Egress, Hours, Sanitizer, Sequence, Step, Total, UnlessAfter
+from callwall.policy.model import Egress, Hours, Requests, Sanitizer, Sequence, Step, Total, UnlessAfter
 
 SCOPES = ("run", "agent", "key")
 MAX_WINDOW_SECONDS = 10 * 366 * 86400
@@ -87,6 +87,12 @@ EGRESS = object_or_json(
         deny=_optional_list(values.HOST, "Destinations that a deny or audit rule fires on."),
         allow=_optional_list(values.HOST, "Destinations that an allow rule fires on."),
     )
+)
+REQUEST = _built(
+    Requests,
+    host=Key(list_of(values.HOST, or_one=True), "The hosts whose requests are judged.", required=True),
+    method=Key(list_of(values.METHOD, or_one=True), "Methods, such as GET; by default, any.", may_be_blank=False),
+    path=Key(list_of(values.URL_PATH, or_one=True), "Paths, with * and **; by default, any.", may_be_blank=False),
 )
 SANITIZE = object_or_json(
     refined(

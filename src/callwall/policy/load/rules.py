@@ -65,6 +65,7 @@ RULE_KEYS = {
     "skill": _SKILL,
     "skill_name_glob": _SKILL,
     "when": Key(conditions.WHEN, "Conditions on effects, arguments and context, as {path: {operator: value}}."),
+    "request": Key(matchers.REQUEST, "HTTP requests, by host, method and path.", may_be_blank=False),
     **_STRUCTURED,
     **{f"{name}_json": key for name, key in _STRUCTURED.items()},
     "cap_cost_cents": Key(whole_number(0, 10**12), "The most that a run may spend, in US cents."),
@@ -82,6 +83,7 @@ _HINTS = {
     "tool_target": "use `tool`; `tool_target` belongs to a rule with an `action`",
     "condition": "use `when`; `condition` belongs to a rule with an `action`",
     "conditions": "use `when`",
+    **dict.fromkeys(("host", "method", "path"), "put it under `request:`"),
     "agent": "use `agent_scope`",
     "agents": "use `agent_scope`",
     "action": "use `verdict`",
@@ -97,6 +99,7 @@ _ATTRIBUTES = {
     "when": "conditions",
 }
 _ROOTS = ("arguments", "context", "effects", "run.", "result.")
+_AT_ANY_STAGE = ("egress", "request", "sequence", "cap_cost_cents")  # with these, `tool` implies no stage
 _HISTORY = ("sequence", "total", "unless_after")
 
 
@@ -109,9 +112,9 @@ def read_own_rule(given: Field, position: int) -> Rule:
         raise Refused
     _settle_scope(parts, fields)
     _check_verdict(parts, fields, given)
-    if "stage" not in parts and "tool" in found.fields and not {"egress", "sequence", "cap_cost_cents"} & parts.keys():
+    if "stage" not in parts and "tool" in found.fields and parts.keys().isdisjoint(_AT_ANY_STAGE):
         parts["stage"] = "call"
-    if "egress" in parts and parts.get("stage", "all") == "all":
+    if parts.keys() & {"egress", "request"} and parts.get("stage", "all") == "all":
         parts["stage"] = "egress"
     rule = Rule(**parts, position=position, file=given.source.file, line=given.line)
     _check_stage(rule, fields)
@@ -174,7 +177,11 @@ def _check_verdict(parts: dict[str, Any], fields: dict[str, Field], whole: Field
         fields["on_doubt"].report(f"an `{verdict}` rule never matches through doubt", "remove this key")
     if parts.get("reviewer") and "pending_approval" not in (verdict, parts.get("on_doubt")):
         fields["reviewer"].report(f"a `{verdict}` rule holds no call", "use `verdict: pending_approval`, or remove it")
-    if "egress" in parts:
+    if "request" in parts and "egress" in parts:
+        fields["request"].report("`request` and `egress` cannot both be written", "`request` has its own `host`")
+    elif "request" in parts and verdict in ("sanitize", "cap_cost"):
+        fields["request"].report(f"`{verdict}` cannot apply to a request", "use deny, pending_approval, audit or allow")
+    elif "egress" in parts:
         side = "allow" if verdict == "allow" else "deny"
         if verdict not in ("allow", "audit", "deny"):
             fields["egress"].report(f"`{verdict}` cannot apply on egress", "use deny, audit or allow")
@@ -202,13 +209,19 @@ def _check_content(rule: Rule, fields: dict[str, Field]) -> None:
 
 
 def _check_stage(rule: Rule, fields: dict[str, Field]) -> None:
-    stage = fields.get("stage") or fields.get("egress")
+    stage = fields.get("stage") or fields.get("egress") or fields.get("request")
     if stage is None:
         return
     if rule.egress and rule.stage != "egress":
         stage.report(f"an egress list never applies on `{rule.stage}`", "use `stage: egress`, or remove the stage")
-    elif not rule.egress and rule.verdict in ("cap_cost", "pending_approval") and rule.stage in ("response", "egress"):
+    elif rule.request and rule.stage != "egress":
+        stage.report(f"`request` never applies on `{rule.stage}`", "use `stage: egress`, or remove the stage")
+    elif (
+        not (rule.egress or rule.request)
+        and rule.verdict in ("cap_cost", "pending_approval")
+        and rule.stage in ("response", "egress")
+    ):
         stage.report(f"`{rule.verdict}` cannot be pinned to `{rule.stage}`", "use `stage: call`")
     elif rule.stage in ("inbound", "egress") and rule.reads_arguments:
-        hint = "put the test of arguments in a rule of its own" if rule.egress else "use `stage: call`"
+        hint = "put the test of arguments in a rule of its own" if rule.egress or rule.request else "use `stage: call`"
         stage.report(f"there are no arguments on `{rule.stage}`, so the rule would never match", hint)

@@ -153,6 +153,7 @@ _CALL_KEYS = {
     "context": Key(_OBJECT, "Metadata from the application."),
     "schema": Key(_OBJECT, "The tool's JSON Schema."),
     "destination": Key(TEXT, "On egress: a URL, host or IP."),
+    "method": Key(TEXT, "On egress: the method of a request, whose destination is its URL."),
     "addresses": Key(refined(list_of(TEXT), lambda texts, given: list(texts)), "On egress: what it resolved to."),
     "run_id": Key(TEXT, "The agent run."),
     "cost_cents": Key(number_between(0, 10**9), "What the call adds to the run's spend."),

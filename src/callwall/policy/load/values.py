@@ -11,7 +11,7 @@ from typing import Any, get_args
 
 from callwall.policy.faults import did_you_mean, quoted
 from callwall.policy.load.shapes import TEXT, Field, Shape, checked, choice, list_of, refined
-from callwall.policy.model import WEEKDAYS, Severity
+from callwall.policy.model import METHODS, WEEKDAYS, Severity
 from callwall.policy.value_paths import parse_path
 from callwall.readers.sql import DIALECTS, KINDS, dialect_named
 
@@ -125,6 +125,8 @@ MASK_PATTERN = checked(
     "bound the repeat, as in .{0,200}, or write the alternatives as separate patterns",
 )
 HOST = _entry("hosts:HostList", "entry", "write a CIDR, an IP, a host, *.example.com or *, with an optional :port")
+URL_PATH = _entry("http_requests:PathGlobs", "path", "a path looks like /repos/*/issues or /admin/**")
+METHOD = choice("method", lambda: METHODS)
 RANGE = _entry("hosts:HostList", "CIDR", "a range looks like 10.0.0.0/8", ranges_only=True)
 DIRECTORY = _entry("paths:PathList", "path entry")
 COMMAND = _entry("shell.facts.patterns:CommandPatterns", "command pattern", "a pattern looks like: git push -f|--force")

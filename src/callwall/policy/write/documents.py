@@ -18,8 +18,8 @@ _GATEWAY_STRUCTURES = ("args_match", "egress", "sanitize", "sequence")
 
 def rule_data(rule: Rule) -> dict[str, Any]:
     """Our own spelling, with nothing that is at its default."""
-    implied_stage = "egress" if rule.egress else "all"
-    if rule.tools and not (rule.egress or rule.sequence or rule.verdict == "cap_cost"):
+    implied_stage = "egress" if rule.egress or rule.request else "all"
+    if rule.tools and not (rule.egress or rule.request or rule.sequence or rule.verdict == "cap_cost"):
         implied_stage = "call"
     data = {
         "id": rule.id,
@@ -33,6 +33,7 @@ def rule_data(rule: Rule) -> dict[str, Any]:
         "args_match": {"clauses": [structs.asdict(clause) for clause in rule.clauses]} if rule.clauses else None,
         "when": when_data(rule.conditions) or None,
         "egress": rule.egress and _changed_fields(rule.egress),
+        "request": rule.request and _changed_fields(rule.request),
         "inside_hours" if rule.hours and rule.hours.inside else "outside_hours": rule.hours and _hours(rule.hours),
         **_history(rule),
         "verdict": rule.verdict,

@@ -69,15 +69,19 @@ def describe_rule(rule: Rule) -> str:
     if rule.sanitize:
         words.append(f"{_listed([*rule.sanitize.presets, *map(_literal, rule.sanitize.custom)], 'and')} in")
     on_effects = any(condition.on_effects for condition in rule.conditions)
-    words.append(
-        _SUBJECTS["call" if on_effects and rule.stage == "all" else rule.stage].format(_names(rule.tools) or "any tool")
-    )
+    subject = _SUBJECTS["call" if on_effects and rule.stage == "all" else rule.stage]
+    if rule.request:
+        subject = f"{_listed(list(rule.request.method), 'or') or 'all'} requests" + " made by {}" * bool(rule.tools)
+    words.append(subject.format(_names(rule.tools) or "any tool"))
     if skills := _names(rule.skills):
         words.append(f"of the skill {skills}")
     if agents := _names(rule.agents):
         words.append(f"by {agents}")
     if rule.egress:
         words.append(_destinations(rule.egress, rule.verdict))
+    if rule.request:
+        words.append(f"to {_names(rule.request.host) or 'any host'}")
+        words += [f"for {_names(rule.request.path)}"] if rule.request.path else []
     if rule.hours:
         words.append(_hours(rule.hours))
     tests = [*map(describe_condition, rule.clauses), *map(describe_condition, rule.conditions), *_history(rule)]

@@ -16,7 +16,7 @@ _NO_MATCH: Rank = (-1, 0, False)
 _LONGEST_NAME = 253
 
 
-def _split_port(entry: str) -> tuple[str, int | None]:
+def split_port(entry: str) -> tuple[str, int | None]:
     place, colon, port = entry.rpartition(":")
     if not colon or (":" in place and "]" not in place and "/" not in place) or "]" in port:
         return entry, None
@@ -42,7 +42,7 @@ class HostList:
     def _add(self, entry: str) -> None:
         if "://" in entry:
             raise ValueError(f"`{entry}` is a URL: write only its host, with `:port` if that matters")
-        place, port = _split_port(entry)
+        place, port = split_port(entry)
         start, slash, prefix = place.replace("[", "").replace("]", "").partition("/")
         address = read_address(start)
         if address is not None:
@@ -90,6 +90,10 @@ class HostList:
             if names_port or None in ports:
                 best = max(best, (kind, length, names_port))
         return best
+
+    @property
+    def has_ranges(self) -> bool:
+        return bool(self._ranges)
 
     def covers(self, destination: Destination, address: int | None = None) -> bool:
         return self.rank(destination, address) != _NO_MATCH

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from callwall.enforcement.client import HoldState as State
+from callwall.enforcement.client import RequestRule
 from callwall.enforcement.client.wire import LINKS_NEEDED, Extras, WireDecision
 from callwall.engine.call import PUBLIC_TYPES, SERVERS_OWN
 from callwall.engine.decision import Decision, TraceStep
@@ -34,6 +35,7 @@ _RECORDS: dict[str, list[Any]] = {
     "Error": [("error", _Problem)],
     "LinksNeeded": [("error", _Problem), ("paths", list[str])],
     "Epoch": [("epoch", int)],
+    "RequestRules": [("rules", list[RequestRule])],
 }
 _TYPES = [WireDecision, *(msgspec.defstruct(*record) for record in _RECORDS.items())]
 AGENT_SCHEMAS = msgspec.json.schema_components(_TYPES, ref_template="#/components/schemas/{name}")[1]
@@ -84,6 +86,8 @@ AGENT_PATHS[f"{AGENT_API}/evaluate"]["post"]["responses"][str(LINKS_NEEDED)] = {
     "content": json_content("LinksNeeded"),
 }
 _route(f"get {AGENT_API}/epoch", "epoch", "Count the changes of configuration.", {"200": "The number."}, out="Epoch")
+_RULES = "List the requests that a proxy must see."
+_route(f"get {AGENT_API}/request_rules", "request_rules", _RULES, {"200": "The matchers."}, out="RequestRules")
 _PLAN = {"200": "The strictest verdict, and each decision."}
 _route(f"post {AGENT_API}/evaluate_plan", "evaluate_plan", "Dry-run calls.", _PLAN, _CALLER, "Plan", "PlanOutcome")
 _HOLD, _STATE = f"{AGENT_API}/approvals/{{id}}", {"200": "The hold's state."}

@@ -69,6 +69,16 @@ class Event(Struct, omit_defaults=True, gc=False):
     def erased(self) -> bool:
         return bool(self.digest) and not self.arguments
 
+    @property
+    def method(self) -> str:
+        """Of an HTTP request."""
+        return str(read_json(self.inputs).get("method", "")) if self.destination and self.inputs else ""
+
+    @property
+    def callee(self) -> str:
+        """The tool, or a request's method and URL without the query."""
+        return self.tool or f"{self.method} {self.destination.partition('?')[0]}".strip()[:120]
+
     def as_json(self) -> dict[str, Any]:
         fields = {name: None if value == "" else value for name, value in structs.asdict(self).items()}
         del fields["cost"], fields["digest"]

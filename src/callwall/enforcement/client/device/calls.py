@@ -12,7 +12,7 @@ from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.commit.batch import Batch, Stale
 from callwall.enforcement.dry_run import MemoryLedger
 from callwall.enforcement.evaluation import Evaluation, Review
-from callwall.enforcement.operations import DecideCall
+from callwall.enforcement.operations import AddressesNeeded, DecideCall
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
@@ -70,6 +70,8 @@ class DeviceCall(DecideCall):
             if project.decision != first:
                 self.evaluation, self._shown, self._binding = self._evaluate(self._admitted), self, None
         evaluation = self.evaluation
+        if evaluation.call.method and self._lacks_addresses(batch):
+            return AddressesNeeded()
         if evaluation.needs_ledger:
             evaluation.conclude(batch.history, entry, lambda: self.review(batch))
         if self._needs_reviewer() and not evaluation.review:
@@ -150,7 +152,7 @@ class DeviceCall(DecideCall):
         decision = self.evaluation.decision
         event, call = self.event(decision), self.evaluation.call
         arguments = decision.arguments if purpose == "hold" else _as_sent(self.evaluation)
-        subject = {name: getattr(event, name) for name in _SUBJECT}
+        subject: dict[str, Any] = {name: getattr(event, name) for name in _SUBJECT} | {"tool": event.callee}
         fired = decision.fired + (self._project.decision.fired if self._project else ())
         approvers = replace(decision, fired=fired).approvers
         return HoldRequest(purpose, binding, arguments=arguments, context=call.context, approvers=approvers, **subject)

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from callwall.enforcement.caller import CallerContext, Configuration, LivePolicy, SkillMode
-from callwall.enforcement.client import Client, HoldState, Outcome, Unavailable, UnknownHold, in_thread
+from callwall.enforcement.client import Client, HoldState, Outcome, RequestRule, Unavailable, UnknownHold, in_thread
 from callwall.enforcement.client.device.background import keep_current
 from callwall.enforcement.client.device.calls import DeviceCall
 from callwall.enforcement.client.device.enrolment import KeptBundle, read_enrolment
 from callwall.enforcement.client.embedded import EmbeddedClient
+from callwall.enforcement.client.local import LocalClient
 from callwall.enforcement.client.policy_cache import compiled, load_cached
 from callwall.enforcement.devices.bundles import Terms
 from callwall.engine.call import Call
@@ -99,6 +100,10 @@ class DeviceClient(EmbeddedClient):
         """What is listed to an agent must be as current as what is decided."""
         await in_thread(keep_current, self.store)
         return await super().current_epoch()
+
+    async def request_rules(self) -> tuple[RequestRule, ...]:
+        own = self._project.request_rules if self._project else ()
+        return await LocalClient.request_rules(self) + RequestRule.all_of(own)
 
     def _project_at(self, call: Call) -> Policy | None:
         is_here = call.place and not isinstance(call.place.resolve_links, KnownLinks)
