@@ -62,7 +62,7 @@ class Effects:
         self.doubts: dict[str, Doubt] = {}  # for each kind of effect, why some may be missing
         self.formats: dict[str, str] = {}  # what the schema said, where a guess rests on it
         self.arguments = arguments
-        self._place, self._powershell = place, powershell
+        self.place, self._powershell = place, powershell
         if arguments.value is None:
             keys = {key for key, _ in self.tool.fields} or _OPENED.keys() | {"recipients"}
             self._doubt(f"the arguments of `{tool.name}` cannot be read", "write them out as a plain object", *keys)
@@ -153,7 +153,7 @@ class Effects:
             part = program.activity
             whole.commands += part.commands if program.sure else [each for each in part.commands if each.program]
             whole.uses += part.uses if program.sure or not part.doubts else []
-            whole.risks += [each for each in part.risks if (program.sure or each.certain) and each.holds(self._place)]
+            whole.risks += [each for each in part.risks if (program.sure or each.certain) and each.holds(self.place)]
             whole.connects += part.connects
             whole.queries += part.queries
             whole.calls += part.calls
@@ -162,7 +162,7 @@ class Effects:
         removed = (
             use for use in whole.uses if (use.kind == "delete" or use.loss == "empty") and use.reach == "present"
         )
-        if any(is_project(use, self._place) for use in removed):
+        if any(is_project(use, self.place) for use in removed):
             whole.risks.append(Risk("discards_work", "removing the whole project, or its repository"))
         return whole
 
@@ -230,7 +230,7 @@ class Effects:
             for name in value:
                 if name == step or (len(name) < 256 and _fold(name) == _fold(step)):
                     yield from self._select(value[name], steps[1:], key, (*at, name))
-        elif not isinstance(step, str) and isinstance(value, list | tuple):
+        elif not isinstance(step, str) and isinstance(value, (list, tuple)):
             for index, item in enumerate(value):
                 if step in (None, index):
                     yield from self._select(item, steps[1:], key, (*at, index))
@@ -281,7 +281,7 @@ class Effects:
 
     def _sources(self, given: Value) -> Iterator[tuple[str, Source]]:
         value, language = given.value, given.key
-        if isinstance(value, list | tuple) and all(isinstance(word, str | int | float) for word in value):
+        if isinstance(value, (list, tuple)) and all(isinstance(word, str | int | float) for word in value):
             words = tuple(map(str, value))
             # A list of words is an argv. If they have spaces, the tool may take it for a list of scripts.
             several = language != "shell" or given.steps[-1:] == ("commands",)
@@ -326,7 +326,7 @@ class Effects:
 
 
 def _items(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         for item in value:
             yield from _items(item)
     else:

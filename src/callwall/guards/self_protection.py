@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Final
 
@@ -43,7 +44,6 @@ _ADMINISTERING_SUBCOMMANDS = frozenset(("approvals", "key", "user", "apply", "st
 }
 _MENTIONING_PROGRAMS = frozenset(("echo", "printf", "grep", "rg", "git", "man", "ls", "cat"))
 _MOST_EDITS = 20  # each takes a look into the protected files
-_NO_QUOTES = str.maketrans("", "", "'\"\\")
 # All but quotes by which the shell reader joins pieces into one word, or decodes one.
 _assembles = re.compile(r"[$`{(]|printf|echo\s+-|xargs|parallel|powershell|pwsh|cmd").search
 _is_plain = re.compile(r"/[\w ./@+-]{0,1000}[\w@+-]").fullmatch
@@ -110,7 +110,7 @@ def inspect_call(effects: CallEffects, place: Place, installation: Installation 
 def _facts(effects: CallEffects, place: Place, installation: Installation) -> Facts:
     for program in effects.programs:
         source = str(program.source)
-        text = source.lower().translate(_NO_QUOTES)
+        text = source.lower().replace("'", "").replace('"', "").replace("\\", "")
         # If a script spells out no name of what is protected, `rm "$file"` is the policy's business.
         hinted = any(map(text.__contains__, installation.names(place)))
         if not (hinted or installation.seen or program.is_read or _may_assemble(program.language, source, text)):
@@ -166,10 +166,15 @@ def _may_change_settings(use: Use, place: Place, installation: Installation) -> 
     return installation.may_be_settings(path, place) or installation.may_be_settings(real, place)
 
 
+@lru_cache(maxsize=16)
+def _listed(entries: tuple[str, ...], *, files: bool = False) -> PathList:
+    return PathList(entries, files=files)
+
+
 def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Facts:
     if not uses:
         return
-    yield _TOUCHES_STATE, Effects(uses, place).touch_facts(PathList(installation.state), strict=False)
+    yield _TOUCHES_STATE, Effects(uses, place).touch_facts(_listed(installation.state), strict=False)
     # A command that sweeps the whole project, such as `git checkout .`, endangers only what it would change.
     groups: dict[Reach | None, list[Use]] = {}
     edits: dict[tuple[str, ...], list[Use]] = {}
@@ -183,7 +188,7 @@ def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Fa
     for reach, writes in groups.items():
         files = installation.settings(place)
         files = files if reach is None else installation.changed_by(reach, files, place.root or "")
-        yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(PathList(files, files=True), strict=False)
+        yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(_listed(tuple(files), files=True), strict=False)
     # So does a substitution over many files, such as `xargs sed -i`.
     for words, writes in edits.items():
         edited = Effects(writes, place)

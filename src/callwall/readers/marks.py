@@ -3,6 +3,8 @@
 They are lone surrogates, which `unmarked` removes from all input, so a script cannot forge one.
 """
 
+import re
+
 HOME = "\ud800"  # the home directory
 START = "\ud801"  # the directory in which the script starts
 UNKNOWN = "\ud802"  # any text, within one word
@@ -25,20 +27,26 @@ INSTALLED = "\ud81f"  # some directory of installed packages, such as `$(go env 
 
 # A path that starts with one is not taken for relative.
 ANCHORS = ("/", HOME, START, ROOT, INSTALLED, TEMPORARY, UNKNOWN, SPLIT)
-GLOBS = str.maketrans({"*": STAR, "?": ONE, "[": BRACKET})
+
+
+def translation(changes: "dict[str, str] | dict[str, str | None]") -> dict[int, int | str | None]:
+    """A table for `str.translate`, which is twice as quick if it also lists the characters that stay."""
+    return {code: code for code in range(128)} | str.maketrans(changes)
+
+
+GLOBS = translation({"*": STAR, "?": ONE, "[": BRACKET})
 _WILDCARDS = frozenset((NAME, DEEP, STAR, ONE, BRACKET, ANY))
 _AS_TYPED = {STAR: "*", ONE: "?", BRACKET: "[", ANY: "*"}
-_UNGLOBBED = str.maketrans(_AS_TYPED)
-_SPELLED = str.maketrans(
+_UNGLOBBED = translation(_AS_TYPED)
+_SPELLED = translation(
     {**_AS_TYPED, HOME: "~", START: ".", ROOT: ".", DEEP: "**"}
     | dict.fromkeys(ORIGINS, "")
     | dict.fromkeys((UNKNOWN, SPLIT, NAME, TEMPORARY, INSTALLED), "$_")
 )
-_SURROGATES = dict.fromkeys(range(0xD800, 0xE000), "\ufffd")
 
 
 def unmarked(text: str) -> str:
-    return text if text.isascii() else text.translate(_SURROGATES)
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def is_unknown(word: str) -> bool:
@@ -46,7 +54,7 @@ def is_unknown(word: str) -> bool:
 
 
 def origins(text: str) -> str:
-    return "" if text.isascii() else "".join(mark for mark in ORIGINS if mark in text)
+    return "" if text.isascii() else "".join(filter(text.__contains__, ORIGINS))
 
 
 def has_wildcard(word: str) -> bool:

@@ -1,6 +1,7 @@
 """One entry of a path list, as segments, and whether it covers a path that may hold the shell's wildcards."""
 
 import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -8,32 +9,68 @@ from callwall.readers.marks import ANY, BRACKET, DEEP, NAME, ONE, STAR, has_wild
 from callwall.readers.wildcards import could_match
 
 Segments = tuple[str, ...]
+_RUNS = STAR + ANY + NAME + DEEP
+_split_at_runs = re.compile(f"[{_RUNS}]").split
 
 
 class Entries:
     """Entries, shelved so that a path is compared with few of them."""
 
-    __slots__ = ("_anchored", "_floating", "_names", "all")
+    __slots__ = ("_anchored", "_depths", "_ends", "_floating", "_names", "_starts", "all")
 
     def __init__(self) -> None:
         self.all: list[PathEntry] = []
         self._names: set[str] = set()  # of the entries that are `**/name`
         self._floating: list[PathEntry] = []
-        self._anchored: dict[Segments, list[PathEntry]] = {}  # by their first segment
+        self._anchored: dict[Segments, list[PathEntry]] = {}  # by their directory
+        self._depths: set[int] = set()  # of those directories
+        # A name that fits a glob of a floating entry has one of these.
+        self._starts: tuple[str, ...] = ()
+        self._ends: tuple[str, ...] = ()
 
     def add(self, entry: "PathEntry") -> None:
         self.all.append(entry)
         if not entry.floats:
-            self._anchored.setdefault(entry.directory[:1], []).append(entry)
-        elif len(entry.globs) == 2 and not is_glob(entry.globs[1]):
+            self._anchored.setdefault(entry.directory, []).append(entry)
+            self._depths.add(len(entry.directory))
+            return
+        for start, end in map(_literal_ends, [glob for glob in entry.globs if glob != "**"] or ["**"]):
+            if end:
+                self._ends += (end,)
+            else:
+                self._starts += (start,)
+        if len(entry.globs) == 2 and not is_glob(entry.globs[1]):
             self._names.add(entry.globs[1])
         else:
             self._floating.append(entry)
 
     def cover(self, path: Segments, *, anchored: bool = True) -> bool:
         """A path that is not anchored is only the end of one, so only what floats can cover it for certain."""
-        candidates = [*self._anchored.get(path[:1], ()), *self._anchored.get((), ())] if anchored else []
-        return not self._names.isdisjoint(path) or any(entry.covers(path) for entry in candidates + self._floating)
+        if not self._names.isdisjoint(path):
+            return True
+        for depth in self._depths if anchored else ():
+            for entry in self._anchored.get(path[:depth], ()):
+                if entry.covers(path):
+                    return True
+        if not self._floating or (path and not any(map(self._may_fit, path))):
+            return False
+        return any(entry.covers(path) for entry in self._floating)
+
+    def may_cover(self, path: Segments, *, is_file: bool, as_spelled: bool) -> bool:
+        """With `as_spelled`, an entry that floats counts only if the path spells part of one of its names."""
+        exact = next((at for at, segment in enumerate(path) if has_wildcard(segment)), len(path))
+        telling = [each for each in path if each.strip(_RUNS) and (has_wildcard(each) or self._may_fit(each))]
+        for entry in self.all:
+            if entry.floats:
+                worth_a_look = not as_spelled or (telling and entry.is_hinted(telling))
+            else:
+                worth_a_look = entry.directory[:exact] == path[: min(exact, len(entry.directory))]
+            if worth_a_look and entry.may_cover(path, is_file=is_file):
+                return True
+        return False
+
+    def _may_fit(self, segment: str) -> bool:
+        return segment.endswith(self._ends) or segment.startswith(self._starts)
 
 
 class PathEntry:
@@ -73,16 +110,16 @@ class PathEntry:
         end = depth + len(self.globs)
         reached = self._past_stars({0}, depth)
         for segment in path:
-            if end in reached and not is_file:
-                return True
+            if not reached or (end in reached and not is_file):
+                return bool(reached)
             if segment != DEEP:
                 reached = {self._step(at, segment) for at in reached if at < end} - {-1}
-            elif reached and not self.floats:
+            elif not self.floats:
                 reached = set(range(min(reached), end + 1))
             reached = self._past_stars(reached, depth)
         return end in reached
 
-    def is_hinted(self, path: Segments) -> bool:
+    def is_hinted(self, path: Iterable[str]) -> bool:
         """Whether the path spells part of a name of this entry: `*.k*` does for `*.key`, and `README*` does not."""
         return any(_hints(glob, segment) for segment in path for glob in self.globs if glob != "**")
 
@@ -142,19 +179,26 @@ def _hints(glob: str, segment: str) -> bool:
         return _is(glob, segment)
     if ONE in segment or BRACKET in segment:
         return _could_be(_starred(glob), segment)
-    ending = re.search(r"(?<=[^*])\*?(\.(?:json|ya?ml|toml|xml|txt))$", glob)
-    if ending and segment.endswith(ending[1]):  # so many files end so that it hints at nothing
-        glob, segment = glob.removesuffix(ending[1]), segment.removesuffix(ending[1])
+    if (ending := _common_ending(glob)) and segment.endswith(ending):
+        glob, segment = glob.removesuffix(ending), segment.removesuffix(ending)
         if not segment.strip(STAR + ANY + NAME):
             return False
-    pieces, (start, end) = re.split(f"[{STAR}{ANY}{NAME}{DEEP}]", segment), _literal_ends(glob)
+    pieces, (start, end) = _split_at_runs(segment), _literal_ends(glob)
     # `pr*` is no more a hint at `pr*.pem` than `*` is at `*.pem`.
     at_an_end = (pieces[0] and start and end in ("", glob)) or (pieces[-1] and end)
-    tails = (piece[max(piece.rfind("."), 0) :] for piece in pieces)
-    within = any(len(tail) > 2 - (tail[:1] == ".") and tail in glob for tail in tails)
+    tails = [piece[max(piece.rfind("."), 0) :] for piece in pieces if piece]
+    within = [tail for tail in tails if tail in glob and len(tail) > 2 - (tail[0] == ".")]
     return bool(at_an_end or within) and _could_be(_starred(glob), segment)
 
 
+@lru_cache(maxsize=1024)
+def _common_ending(glob: str) -> str:
+    """So many files end so that it hints at nothing."""
+    ending = re.search(r"(?<=[^*])\*?(\.(?:json|ya?ml|toml|xml|txt))$", glob)
+    return ending[1] if ending else ""
+
+
+@lru_cache(maxsize=1024)
 def _starred(glob: str) -> str:
     return re.sub(r"\?|\[.+?\]", "*", glob)
 

@@ -148,7 +148,7 @@ class PlacedList:
         if self._resolve and path[0] == "/":
             real = self._real(path, follows_link)
             spellings = [real] if self._strict or real == path else [path, real]
-        facts = [_any(self._fact(spelling) for spelling in spellings)]
+        facts = [_any(map(self._fact, spellings))]
         if swept and not facts[0]:
             inside = _any(self._fact(f"{spelling}/{DEEP}", swept=True) for spelling in spellings)
             facts += [inside] if inside is not False else []
@@ -167,7 +167,7 @@ class PlacedList:
     def _possible_fact(self, segments: Segments, anchored: bool, swept: bool) -> bool | None:
         if not anchored or self._unplaced:
             return None
-        if not all(map(is_exact, segments)) and self._may_lie_in(self._certain, segments):
+        if not is_exact("".join(segments)) and self._may_lie_in(self._certain, segments):
             return True if swept and not (self._as_spelled and has_wildcard("".join(segments[:-1]))) else None
         if segments[:1] == (HOME,):
             guesses = [(*(name.replace("*", NAME) for name in home), *segments[1:]) for home in _HOMES]
@@ -175,16 +175,12 @@ class PlacedList:
             fixed = [entry for entry in self._certain.all if not entry.floats]
             may = any(entry.may_cover(guess, is_file=self._files) for entry in fixed for guess in guesses)
             return None if may else False
-        return None if self._may_lie_in(self._doubtful, segments) else False
+        return None if self._doubtful.all and self._may_lie_in(self._doubtful, segments) else False
 
     def _may_lie_in(self, entries: Entries, path: Segments) -> bool:
-        if all(map(is_exact, path)):
+        if is_exact("".join(path)):
             return entries.cover(path)
-        return any(
-            entry.may_cover(path, is_file=self._files)
-            for entry in entries.all
-            if not (self._as_spelled and entry.floats) or entry.is_hinted(path)
-        )
+        return entries.may_cover(path, is_file=self._files, as_spelled=self._as_spelled)
 
     def _directory(self, text: str | None) -> str | None:
         directory = self._absolute(marked_path(text)) if text and len(text) <= MAX_PATH else UNKNOWN

@@ -26,6 +26,10 @@ def could_match(glob: str, word: str) -> bool:
     """Whether some text fits both. In `glob`, only `*` is special."""
     if len(word) > MAX_WORD:
         return True
+    # Most words already differ from the glob in their first or last character.
+    for at in (0, -1) if glob and word and BRACKET not in word else ():
+        if glob[at] != "*" and word[at] not in _RUNS and word[at] not in (glob[at], ONE):
+            return False
     tokens = _tokens(word)
     # reached[j]: the glob so far and the first j tokens can spell the same text.
     reached = [True]

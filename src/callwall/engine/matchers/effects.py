@@ -59,7 +59,7 @@ def compile_effect(condition: Condition, tools: Tools, *, fires_on_doubt: bool) 
     read = _READERS[condition.op](condition, fires_on_doubt == negated)
 
     def restricting(call: Call, arguments: Arguments) -> Fact:
-        effects = effects_of(tools, call, arguments)
+        effects: Effects = arguments.effects or effects_of(tools, call, arguments)
         holds: Fact = False
         if found := effects.of(kind):
             for fact, _ in read(found, call, arguments):
@@ -129,7 +129,7 @@ def _paths(condition: Condition, strict: bool) -> _Facts:
     paths = PathList(condition.value, as_spelled=(destroys or condition.path == "effects.reads") and not strict)
 
     def facts(uses: list[Use], call: Call, arguments: Arguments) -> Iterator[tuple[Fact, Use]]:
-        place = start_of(call)
+        place = arguments.effects.place
         placed = inside = paths.at(place, strict=strict)
         if place.cwd is None and place.root is None:
             inside = paths.at(replace(place, cwd=_NOWHERE, root=_NOWHERE, resolve_links=None), strict=strict)

@@ -73,7 +73,7 @@ def key_of(value: Any) -> str | None:
 
 def _email_key(address: str) -> str:
     """Not `lower`, which would make the Kelvin sign a `k`."""
-    return f"email:{address.translate(_LOWER_ASCII)}"
+    return f"email:{address.lower() if address.isascii() else address.translate(_LOWER_ASCII)}"
 
 
 def _undialled(text: str) -> str:

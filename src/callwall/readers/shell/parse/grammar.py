@@ -1,5 +1,7 @@
 """Parses a script: tree-sitter-bash reads its outline, and the tree becomes the reader's own nodes."""
 
+from functools import lru_cache
+
 import tree_sitter
 
 from callwall.readers.grammars import grammar
@@ -10,6 +12,7 @@ from callwall.readers.shell.parse.syntax import Node
 from callwall.readers.work import Unreadable, WorkBudget
 
 _BASH = grammar("bash")
+_SHORT_OUTLINE = 80
 
 
 def parse(source: str, budget: WorkBudget) -> Node:
@@ -22,10 +25,17 @@ def parse(source: str, budget: WorkBudget) -> Node:
 def _read_commands(scanner: Scanner, nested: bool) -> Node:
     outline = Outline(scanner, nested)
     text = " ".join(outline.tokens).encode() + b"\n"
-    root = tree_sitter.Parser(_BASH).parse(text).root_node
+    root = _short_tree(text) if len(text) <= _SHORT_OUTLINE else _tree(text)
     if root.has_error:
         raise Unreadable
     return _Tree(outline, text, scanner.budget).whole(root)
+
+
+def _tree(outline: bytes) -> tree_sitter.Node:
+    return tree_sitter.Parser(_BASH).parse(outline).root_node
+
+
+_short_tree = lru_cache(maxsize=256)(_tree)  # an outline has none of a script's words, so a few serve most scripts
 
 
 class _Tree:

@@ -24,6 +24,7 @@ from callwall.readers.shell.parse.syntax import (
 from callwall.readers.work import Unreadable, WorkBudget
 
 _ACTIVE = {**GLOBS, **str.maketrans({"{": BRACE_OPEN, ",": BRACE_COMMA, "}": BRACE_CLOSE, "~": TILDE})}
+_IS_ACTIVE = re.compile(r"[*?\[{,}~]").search
 _BARE = re.compile(r"""[^ \t\n;&|()<>\\'"$`]+""").match
 _TEXT = re.compile(r"""[^\\'"$`()}\]]+""").match
 _QUOTED_TEXT = re.compile(r'[^\\"$`]+').match
@@ -70,7 +71,7 @@ class Scanner:
             if bare := _BARE(source, self.at):
                 self.at = bare.end()
                 text = bare[0].removesuffix("\r") if source.startswith("\n", self.at) else bare[0]
-                parts.append(text.translate(_ACTIVE))
+                parts.append(text.translate(_ACTIVE) if _IS_ACTIVE(text) else text)
             char = source[self.at : self.at + 1]
             if not char or char in " \t\n;&|)":
                 break

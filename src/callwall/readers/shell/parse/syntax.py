@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from callwall.readers.marks import unglobbed
+from callwall.readers.marks import translation, unglobbed
 
 # Marks that live only in a word's template, or while it is expanded.
 QUOTE = "\ud810"  # something here was quoted, so the word is no keyword and stays even if empty
@@ -10,7 +10,7 @@ TILDE = "\ud811"
 BRACE_OPEN, BRACE_COMMA, BRACE_CLOSE = "\ud812", "\ud813", "\ud814"
 BREAK = "\ud815"  # between two words, or two elements of an array
 FIRST_HOLE, LAST_HOLE = 0xD820, 0xDFFF
-SETTLED = str.maketrans({QUOTE: None, TILDE: "~", BRACE_OPEN: "{", BRACE_COMMA: ",", BRACE_CLOSE: "}"})
+SETTLED = translation({QUOTE: None, TILDE: "~", BRACE_OPEN: "{", BRACE_COMMA: ",", BRACE_CLOSE: "}"})
 
 
 def literal(template: str) -> str:
