@@ -36,8 +36,8 @@ def links_in(text: str) -> list[str]:
         others, links = " ".join(pieces[::2]), pieces[1::2]
     for host, port, rest in lazy_pattern(_BARE_LINK).findall(others) if "." in others else ():
         ending = host.rpartition(".")[2]
-        known = re.fullmatch(_TOP_LEVEL, ending) and not re.fullmatch(_FILE_ENDINGS, ending)
-        is_address = re.fullmatch(r"(?:\d{1,3}\.){3}\d{1,3}", host) and (port or rest)
+        known = lazy_pattern(_TOP_LEVEL).fullmatch(ending) and not lazy_pattern(_FILE_ENDINGS).fullmatch(ending)
+        is_address = (port or rest) and re.fullmatch(r"(?:\d{1,3}\.){3}\d{1,3}", host)
         if known or is_address or (ending.isalpha() and (rest[1:] or host.lower().startswith("www."))):
             links.append(f"https://{host}{port}{rest}")
     return list(dict.fromkeys([link.rstrip(".,;:!?*") for link in links]))

@@ -4,7 +4,7 @@ A key starts with its kind: `email:`, `account:`, `number:`, `url:`, `host:` or 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
 from typing import Any
 from urllib.parse import unquote
@@ -13,7 +13,7 @@ from callwall.effects.addresses import links_in
 from callwall.engine.matchers.values import exact, is_number
 from callwall.readers.hosts import read_destination
 from callwall.readers.regex import utf8
-from callwall.readers.scanning import byte_pattern
+from callwall.readers.scanning import byte_pattern, shared_sieve
 
 ADDRESS_KINDS = ("email:", "account:", "number:", "url:")
 BUCKETS = ("s3://", "gs://")
@@ -37,7 +37,15 @@ _DIALLED = re.compile(r"(?i)^(?:tel|sms|whatsapp|fax):(?=[+(\d])|(?<=\d) ?\(0\)"
 _INTERNATIONAL = re.compile(r"([17]|2[07]|3[0-469]|4[013-9]|5[1-8]|6[0-6]|8[1246]|9[0-58]|\d{3})(\d{7,})")
 _NORTH_AMERICAN = re.compile(r"(?:\([2-9]\d\d\) ?|[2-9]\d\d[ .-])[2-9]\d\d[ .-]\d{4}")
 _UNSPACED_SCRIPT = re.compile("[\u0e00-\u0e7f\u2e80-\ud7af\uff00-\uff1f]+")  # an address follows a word with no gap
-# RE2: the stretches of a text in which `address_keys` could find an address or a URL, and an account or a number.
+_has_digit = re.compile("[0-9]").search
+# RE2: what a text must have to hold an address or a URL; an account or a number; and an id.
+_SIGNS = (
+    r"\S\.\S|://|%",
+    r"\d(?:[ ().-]*\d){5}|0x\w{8}|[A-Za-z]{2}\d\d(?:\w{8}| \w{4} \w{4})",
+    r"[A-Za-z][_-]*\d|\d[_-]*[A-Za-z]",
+)
+_DOTTED, _DIGITS, _MIXED = range(3)
+# The stretches of a text in which `address_keys` could find an address or a URL, and an account or a number.
 # A pattern that opens with fixed text is twenty times as quick, so each sign of a link has its own.
 _LINK_SIGNS = (r"@\S+\.\S*", r"%40\S+\.\S*", r"://\S*", r"www\.\S*")
 _AT_SIGN = r"(?:@|%40)\S+\."
@@ -140,8 +148,19 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
     """The addresses, URLs, accounts and long numbers that stand whole in prose. `loose` adds those inside others."""
     if not text.isascii() and (spaced := _UNSPACED_SCRIPT.sub(" ", text)) != text:
         yield from address_keys(spaced, loose=loose, bare_links=False)
-    spelled = "://" in text or ("." in text and (bare_links or loose or "@" in text or "www." in text))
-    words = text.split() if spelled else ()
+    signs = shared_sieve(_SIGNS)(utf8(text)) or ()
+    spelled = _DOTTED in signs and (bare_links or loose or "://" in text or "@" in text or "www." in text)
+    words = dict.fromkeys(text.split() if spelled or _MIXED in signs else ())
+    if spelled:
+        yield from _spelled_keys(words, loose, bare_links)
+    if _DIGITS in signs:
+        yield from _number_keys(text)
+    if _MIXED in signs:
+        found = _ID_IN_PROSE.findall(" ".join(filter(_has_digit, words)))
+        yield from (key for word in dict.fromkeys(found) if is_id(word) and (key := key_of(word)))
+
+
+def _spelled_keys(words: Iterable[str], loose: bool, bare_links: bool) -> Iterator[str]:
     tokens = dict.fromkeys([token for token in words if ("." in token or "://" in token) and len(token) <= MAX_LENGTH])
     if loose:
         tokens.update(dict.fromkeys(unquote(token) for token in list(tokens) if "%" in token))
@@ -158,6 +177,9 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
                         yield _email_key(setting[1])
         if (bare_links and "." in token[:-1]) or "://" in token or "www." in token:
             yield from map(url_key, links_in(token))
+
+
+def _number_keys(text: str) -> Iterator[str]:
     near = (_IN_PROSE.findall(text, stretch.start() - 2, stretch.end() + 48) for stretch in _STRETCH.finditer(text))
     for found in dict.fromkeys(chain.from_iterable(near)):
         several = found.split()
@@ -171,7 +193,6 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
         for part in parts:
             if key := _digits_key(_undialled(part)):
                 yield from spellings(part, key)
-    yield from (key for word in dict.fromkeys(_ID_IN_PROSE.findall(text)) if is_id(word) and (key := key_of(word)))
 
 
 def _ibans(groups: list[str]) -> Iterator[str]:
