@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any, Literal
 
@@ -49,8 +49,7 @@ HINTS = (
 )
 
 
-@lru_cache(maxsize=4096)
-def _role(name: str, shell_tool: bool) -> Role:
+def _role(shell_tool: bool, name: str) -> Role:
     words = name_words(name) or ("",)
     last, last_two = words[-1].removesuffix("s"), "".join(words[-2:]).removesuffix("s")
     if last in _COMMAND_WORDS or last_two in _COMMAND_WORDS or (shell_tool and words[-1] in _SHELL_INPUT_WORDS):
@@ -62,31 +61,35 @@ def _role(name: str, shell_tool: bool) -> Role:
     return "link" if last in _LINK_WORDS else "text"
 
 
+_ROLES = [lru_cache(maxsize=4096)(partial(_role, shell_tool)) for shell_tool in (False, True)]
+
+
 def destinations_in(arguments: Arguments, shell_tool: bool) -> list[tuple[str, Role]]:
     """Each with the role of the argument that it stands in."""
     found: list[tuple[str, Role]] = []
     value = arguments.value
     pending: list[tuple[str, Any]] = [("", value)] if value is not None else [*_salvaged(arguments.texts)]
+    role_of = _ROLES[shell_tool]
     for name, item in pending:
         if isinstance(item, str):
-            role = _role(name[-64:], shell_tool)
-            if role == "text" and ":" not in item:
-                continue
+            role = role_of(name[-64:])
             if role == "command":
                 found += _fetched(item, arguments)
-            if role in ("host", "url") or ":" in item:
+            if ":" in item or role == "host" or role == "url":
                 for text in _written_in(item.strip(BLANKS), role):
                     found.append((text, role))
-        elif type(item) is int:
-            if (role := _role(name[-64:], shell_tool)) in ("host", "url") and 0 < item < 1 << 32:
+        elif (kind := type(item)) is int:
+            if (role := role_of(name[-64:])) in ("host", "url") and 0 < item < 1 << 32:
                 found.append((str(item), role))
+        elif kind is float or kind is bool:
+            continue
         elif isinstance(item, dict):
             pending += item.items()
-            if isinstance(item.get("args"), list) and isinstance(program := item.get("command"), str):
+            if "args" in item and isinstance(item["args"], list) and isinstance(program := item.get("command"), str):
                 pending.append(("command", [program, *item["args"]]))
         elif isinstance(item, (list, tuple)):
             pending += zip(repeat(name), item)
-            if _role(name[-64:], shell_tool) == "command" and all(isinstance(word, str) for word in item):
+            if role_of(name[-64:]) == "command" and all(isinstance(word, str) for word in item):
                 found += _fetched(tuple(item), arguments)
     return found
 
