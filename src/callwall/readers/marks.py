@@ -4,6 +4,7 @@ They are lone surrogates, which `unmarked` removes from all input, so a script c
 """
 
 import re
+from collections.abc import Mapping
 
 HOME = "\ud800"  # the home directory
 START = "\ud801"  # the directory in which the script starts
@@ -29,9 +30,10 @@ INSTALLED = "\ud81f"  # some directory of installed packages, such as `$(go env 
 ANCHORS = ("/", HOME, START, ROOT, INSTALLED, TEMPORARY, UNKNOWN, SPLIT)
 
 
-def translation(changes: "dict[str, str] | dict[str, str | None]") -> dict[int, int | str | None]:
+def translation(changes: Mapping[str, str | None]) -> dict[int, int | str | None]:
     """A table for `str.translate`, which is twice as quick if it also lists the characters that stay."""
-    return {code: code for code in range(128)} | str.maketrans(changes)
+    same: dict[int, int | str | None] = {code: code for code in range(128)}
+    return same | {ord(character): new for character, new in changes.items()}
 
 
 GLOBS = translation({"*": STAR, "?": ONE, "[": BRACKET})

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from callwall.readers.code import path_functions
 from callwall.readers.code.invocation import Invocation, spread
+from callwall.readers.code.run import Run
 from callwall.readers.code.values import (
     ABSENT,
     DOWNLOAD,
@@ -28,13 +28,10 @@ from callwall.readers.code.values import (
 )
 from callwall.readers.marks import NAME, UNKNOWN, is_exact, is_unknown, unmarked
 
-if TYPE_CHECKING:
-    from callwall.readers.code.evaluator import Evaluator
-
 Function = Callable[[Invocation], Value]
 
 
-def attribute(run: "Evaluator", owner: Value, key: Value, indexed: bool) -> Value:
+def attribute(run: Run, owner: Value, key: Value, indexed: bool) -> Value:
     """`owner.key`, or with `indexed` also `owner[key]`."""
     known = isinstance(key, int) or (isinstance(key, str) and is_exact(key))
     if owner is DOWNLOAD:
@@ -71,7 +68,7 @@ def attribute(run: "Evaluator", owner: Value, key: Value, indexed: bool) -> Valu
     return Ref(f"function.{key}" if run.can_call(owner) else f"{kind}.{key}", (owner,))
 
 
-def operated(run: "Evaluator", operator: str, left: Value, right: Value) -> Value:
+def operated(run: Run, operator: str, left: Value, right: Value) -> Value:
     if operator in ("or", "||", "??"):
         kept = [each for each in options(left) if each is not None and (each or operator == "??")]
         settled = len(kept) == len(options(left)) and all(isinstance(each, str) and is_exact(each) for each in kept)
@@ -81,7 +78,7 @@ def operated(run: "Evaluator", operator: str, left: Value, right: Value) -> Valu
     return either(_operated(run, operator, *pair) for pair in combinations([options(left), options(right)]))
 
 
-def _operated(run: "Evaluator", operator: str, left: Value, right: Value) -> Value:
+def _operated(run: Run, operator: str, left: Value, right: Value) -> Value:
     if type(left) is int and type(right) is int and operator in ("+", "-", "*") and abs(left) + abs(right) < 2**53:
         return left + right if operator == "+" else left - right if operator == "-" else left * right
     numbers = [isinstance(each, int | float) or each == NAME for each in (left, right)]
@@ -99,7 +96,7 @@ def _operated(run: "Evaluator", operator: str, left: Value, right: Value) -> Val
     return NAME if all(numbers) or (any(numbers) and operator != "*") else UNKNOWN
 
 
-def merged(run: "Evaluator", target: dict[Value, Value], *others: Value) -> Value:
+def merged(run: Run, target: dict[Value, Value], *others: Value) -> Value:
     for other in others:
         members = other if isinstance(other, dict) else {} if other is None else {UNKNOWN: UNKNOWN}
         run.budget.spend(len(members))
@@ -111,7 +108,7 @@ def merged(run: "Evaluator", target: dict[Value, Value], *others: Value) -> Valu
     return target
 
 
-def _percent(run: "Evaluator", template: str, values: Value) -> Value:
+def _percent(run: Run, template: str, values: Value) -> Value:
     pieces = re.split(r"%(?:\((\w+)\))?[-+ #\d.]{0,9}([a-zA-Z%])", template)
     filled, at = [pieces[0]], 0
     for key, kind, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):

@@ -5,7 +5,7 @@ and its value is unknown. Both sides of a branch count, and so does a function t
 """
 
 import re
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -17,7 +17,8 @@ from callwall.readers.code import library
 from callwall.readers.code.computing import attribute, operated
 from callwall.readers.code.invocation import Invocation
 from callwall.readers.code.parsing import parse, source_of, syntax_error
-from callwall.readers.code.state import Frame, State
+from callwall.readers.code.run import Run
+from callwall.readers.code.state import Frame
 from callwall.readers.code.values import (
     DOWNLOAD,
     Many,
@@ -48,13 +49,12 @@ class Function(Struct, eq=False):
     running: "list[Sequence[Value]]" = []  # the arguments of each call that is under way
 
 
-class Evaluator(State, ABC):
-    title: str
+class Evaluator(Run):
     self_name: str | None  # how a method names its object; None if that is its first parameter
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        self.tools_called: set[tuple[str, str]] = set()
+        self.tools_called = set()
         self.static: set[int] = set()  # the methods that are not given their object
         self.settings: dict[str, Value] = {}  # what the program assigned to a library's names, as to `os.environ`
         self._returned: list[Value] = []

@@ -1,18 +1,14 @@
 """One call of a library's function, as the tables' entries are given it."""
 
-from typing import TYPE_CHECKING
-
 from msgspec import Struct
 
+from callwall.readers.code.run import Run
 from callwall.readers.code.values import Many, Value, element, single, text
 from callwall.readers.marks import UNKNOWN
 
-if TYPE_CHECKING:
-    from callwall.readers.code.evaluator import Evaluator
-
 
 class Invocation(Struct):
-    run: "Evaluator"
+    run: Run
     name: str
     given: list[Value]  # a method's receiver comes first
     keywords: dict[str, Value]

@@ -5,11 +5,11 @@ that can be seen, and its result is unknown.
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from callwall.readers.code import actions, computing, path_functions
 from callwall.readers.code.actions import Action, path_action, transfer
 from callwall.readers.code.invocation import Invocation, spread
+from callwall.readers.code.run import Run
 from callwall.readers.code.values import (
     DOWNLOAD,
     Many,
@@ -26,9 +26,6 @@ from callwall.readers.code.values import (
     variants,
 )
 from callwall.readers.marks import HOME, NAME, SPLIT, TEMPORARY, UNKNOWN, is_unknown
-
-if TYPE_CHECKING:
-    from callwall.readers.code.evaluator import Evaluator
 
 _VERBS = "{get,post,put,patch,delete,head,options,request,stream}"
 _SHOWING = ("print", "pprint", "console", "text", "isinstance", "type", "repr", "dir", "hasattr", "help", "inspect")
@@ -48,7 +45,7 @@ _OTHER_NAMES = spread({
     "builtins __builtins__ global window self": "globalThis",
     "process.mainModule.require module.require process.getBuiltinModule": "require",
 })  # fmt: skip
-CONSTANTS: dict[str, Callable[["Evaluator"], Value]] = spread({
+CONSTANTS: dict[str, Callable[[Run], Value]] = spread({
     "environ.{HOME,USERPROFILE}": lambda run: HOME,
     "environ.{TMPDIR,TEMP,TMP}": lambda run: TEMPORARY,
     "environ.PWD __dirname import.meta.dirname": lambda run: either(run.base.directories),
@@ -207,7 +204,7 @@ def _is_credential(value: Value) -> bool:
     return any(name == "environ" or (name.startswith("environ.") and is_secret_variable(name[8:])) for name in names)
 
 
-def _leaves(values: list[Value], run: "Evaluator") -> list[Value]:
+def _leaves(values: list[Value], run: Run) -> list[Value]:
     """The values, and all that they hold. An object's own methods are not called by handing it on."""
     found, seen = [], set[int]()
     while values:

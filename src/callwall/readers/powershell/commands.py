@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -22,11 +21,9 @@ from callwall.readers.code.values import (
 from callwall.readers.marks import DEEP, HOME, NAME, TEMPORARY, UNKNOWN, joined_path
 from callwall.readers.powershell import dotnet
 from callwall.readers.powershell.cmdlets import Cmdlet
+from callwall.readers.powershell.run import Run
 from callwall.readers.powershell.windows import run_native, use_path, windows_path
 from callwall.readers.work import WorkBudget
-
-if TYPE_CHECKING:
-    from callwall.readers.powershell.reader import Reader
 
 _KINDS: dict[str, list[UseKind]] = {"read": ["read"], "load": ["load"], "write": ["write"]}
 _KINDS |= {"move": ["read", "delete"], "pack": ["read"]}
@@ -35,7 +32,7 @@ _SESSION_DRIVE = re.compile(r"(?i)(?:env|variable|function|alias):")
 
 
 class Bound(Struct):
-    run: "Reader"
+    run: Run
     cmdlet: Cmdlet
     given: dict[str, Value]
     piped: list[Value] | None

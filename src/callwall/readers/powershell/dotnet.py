@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from callwall.readers.activity import Loss, UseKind
 from callwall.readers.code.invocation import spread
@@ -24,11 +23,9 @@ from callwall.readers.code.values import (
     text,
 )
 from callwall.readers.marks import DEEP, HOME, NAME, TEMPORARY, UNKNOWN, is_exact, is_unknown, unmarked
+from callwall.readers.powershell.run import Run
 from callwall.readers.powershell.windows import ENVIRONMENT, use_path, windows_path
 from callwall.readers.shell.programs.windows_shells import decoded
-
-if TYPE_CHECKING:
-    from callwall.readers.powershell.reader import Reader
 
 PROCESSES = Ref("processes")  # all of them, or those of a name that many share
 CREDENTIALS = Ref("credentials")  # the environment, or a secret in it
@@ -103,7 +100,7 @@ def member(owner: Value, key: Value, *, of_items: bool = True) -> Value:
     return _PATH_MEMBERS[key](owner) if isinstance(owner, str) and known and key in _PATH_MEMBERS else UNKNOWN
 
 
-def method(run: "Reader", owner: Value, name: str, given: list[Value], *, or_member: bool = False) -> Value:
+def method(run: Run, owner: Value, name: str, given: list[Value], *, or_member: bool = False) -> Value:
     if or_member and name not in ("delete", "kill"):
         return member(owner, name)
     if name in ("foreach", "where"):
@@ -115,7 +112,7 @@ def method(run: "Reader", owner: Value, name: str, given: list[Value], *, or_mem
     return either(_method(run, each, name, list(form)) for each, *form in combinations([owners, *map(options, given)]))
 
 
-def _method(run: "Reader", owner: Value, name: str, given: list[Value]) -> Value:
+def _method(run: Run, owner: Value, name: str, given: list[Value]) -> Value:
     if run.is_block(owner) and name.startswith("invoke"):
         return run.enter(owner, given, None)
     if owner is DOWNLOAD:
@@ -170,7 +167,7 @@ def _split(value: str, sign: str) -> Value:
     return value.split(sign) if sign and len(value) < 10_000 and not is_unknown(value + sign) else [Many(UNKNOWN)]
 
 
-def operated(run: "Reader", operator: str, left: Value, right: Value) -> Value:
+def operated(run: Run, operator: str, left: Value, right: Value) -> Value:
     listed = right if isinstance(right, list) else [right]
     if operator == "+" and len(options(left)) > 1 and any(isinstance(each, list) for each in options(left)):
         left = [Many(single(item)) for each in options(left) for item in items(each)]

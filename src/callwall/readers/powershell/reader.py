@@ -6,7 +6,7 @@ from functools import partial, reduce
 
 from callwall.readers.activity import program_name, shown
 from callwall.readers.code.path_functions import base_name, globbed
-from callwall.readers.code.state import Frame, State
+from callwall.readers.code.state import Frame
 from callwall.readers.code.values import (
     DOWNLOAD,
     Many,
@@ -30,6 +30,7 @@ from callwall.readers.powershell.binding import BARE, Argument, as_words, bound_
 from callwall.readers.powershell.cmdlets import ALSO_PROGRAMS, CMDLETS, Cmdlet, risk_of
 from callwall.readers.powershell.commands import Bound, flattened, perform
 from callwall.readers.powershell.parser import parse
+from callwall.readers.powershell.run import Run
 from callwall.readers.powershell.windows import ENVIRONMENT, record, run_native, use_path, windows_path
 from callwall.readers.powershell.words import MALFORMED, Node
 
@@ -49,12 +50,9 @@ def read_powershell(source: str, scope: Scope) -> None:
         reader.enter(reader.waiting.popitem()[1], [Many(UNKNOWN)], [Many(UNKNOWN)])
 
 
-class Reader(State):
+class Reader(Run):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
-        self.files: set[str] = set()  # paths that go down a pipeline as files, not as text
-        self.downloads: set[str] = set()  # the names of files that were fetched
-        self.pushed: list[tuple[str, ...]] = []
         self.waiting: dict[int, Node] = {}
         self._entered: dict[int, Node] = {}
         self._running: set[int] = set()
