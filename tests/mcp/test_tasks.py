@@ -1,13 +1,16 @@
 """Tasks through the gateway, on a server that shows every task to whoever asks, as it must behind one credential."""
 
 import json
+from threading import Event
 
 import pytest
+import requests
 
 from callwall.admin.identity.keys import add_key
 from callwall.store.audit.retention import erase_arguments
 from tests.mcp.wires import AWS_KEY, ENVELOPE, HELLO, definition, message, npm_command, text_of
 from tests.support.loopback import QuietHandler, serving
+from tests.support.server import wait_until
 
 RELATED = "io.modelcontextprotocol/related-task"
 CAPABILITY = {"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}
@@ -33,6 +36,7 @@ class TaskServer(QuietHandler):
             server.tasks.append(task := {"taskId": f"t.{len(server.tasks)}", "status": "working"})
             result = task | {"resultType": "task"} if server.stateless else {"task": task}
         elif method == "tasks/result":
+            server.finished.wait(30)
             result = SECRET | {"_meta": {RELATED: {"taskId": task["taskId"]}}}
         elif method == "subscriptions/listen":
             stamp = {"status": "completed", "result": SECRET, "_meta": {"io.modelcontextprotocol/subscriptionId": 1}}
@@ -53,6 +57,8 @@ class TaskServer(QuietHandler):
 def server(cluster, scripted):
     with serving(TaskServer) as running:
         running.received, running.tasks, running.stateless, running.name = [], [], False, scripted.name
+        running.finished = Event()
+        running.finished.set()
         cluster.register(running.name, endpoint=running.url)
         yield running
 
@@ -132,6 +138,14 @@ def test_the_gateway_waits_for_a_client_that_knows_no_tasks(cluster, server):
     assert text_of(older.call(f"{server.name}.report")) == "[REDACTED]"
     assert text_of(newer.response(stateless(newer, "tools/call", name=f"{server.name}.report"))) == "[REDACTED]"
     assert len(cluster.decisions(server.name)) == len(server.tasks) == 2
+
+    server.finished.clear()
+    call = message("tools/call", {"name": f"{server.name}.report"}, 9)
+    with pytest.raises(requests.Timeout):
+        requests.post(cluster.url(), json=call, headers=older.headers, timeout=2)
+    wait_until(lambda: server.received[-1]["method"] == "tasks/cancel")
+    assert server.received[-1]["params"] == {"taskId": "t.2"}
+    server.finished.set()
 
 
 def test_the_reference_servers_task(cluster):

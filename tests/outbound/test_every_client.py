@@ -153,6 +153,15 @@ def test_a_directory_of_cas(company, monkeypatch, tmp_path):
     assert relay_and_gateway(URL) is None
 
 
+@pytest.mark.parametrize("client", [relay_and_gateway, notifications])
+def test_a_proxy_that_never_answers_is_given_up(client, monkeypatch):
+    monkeypatch.setattr("callwall.web.client.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("callwall.notifications.http.TIMEOUT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("HTTPS_PROXY", f"127.0.0.1:{silent.getsockname()[1]}")
+        assert "gave no connection in time" in client(URL)
+
+
 def test_a_tunnel_is_used_again(company):
     assert relay_and_gateway(URL, times=3) is None
     assert (len(company.proxy.asked), len(company.site.requests)) == (1, 3)

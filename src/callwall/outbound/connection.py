@@ -66,7 +66,10 @@ class Connection(http.client.HTTPConnection):
             asking.sock = self.sock
             asking.request("CONNECT", authority, headers={"Host": authority} | proxy.headers)
             with http.client.HTTPResponse(self.sock, method="CONNECT") as answer:
-                answer.begin()
+                try:
+                    answer.begin()
+                except TimeoutError:
+                    raise proxy.silence() from None
             if answer.status != 200:
                 raise proxy.refusal(answer.status)
 

@@ -38,6 +38,9 @@ class Proxy(NamedTuple):
         hint = f"; {'check' if self.authorization else 'it wants'} a user and password there" if status == 407 else ""
         return NoRoute(f"the proxy in {self.variable} refused the connection (HTTP {status}){hint}")
 
+    def silence(self) -> NoRoute:
+        return NoRoute(f"the proxy in {self.variable} gave no connection in time")
+
     def absence(self, error: BaseException) -> NoRoute:
         return NoRoute(f"the proxy in {self.variable} cannot be reached ({type(error).__name__})")
 

@@ -26,10 +26,12 @@ def proxy_session(*, public_only: bool = False) -> aiohttp.ClientSession:
     """
     proxies = Proxies()
     resolver = _PublicResolver(proxies.hosts) if public_only else None
+    # `sock_connect` does not cover the wait for a proxy's tunnel.
+    tunnel = 2 * CONNECT_SECONDS if proxies else None
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, resolver=resolver, ssl=tls_context()),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
+        timeout=aiohttp.ClientTimeout(connect=tunnel, sock_connect=CONNECT_SECONDS, sock_read=SILENCE_SECONDS),
         skip_auto_headers=("User-Agent", "Accept", "Accept-Encoding", "Content-Type"),
         middlewares=(_through(proxies, public_only),) if proxies else (),
     )
@@ -84,6 +86,8 @@ def _through(proxies: Proxies, public_only: bool) -> aiohttp.ClientMiddlewareTyp
             response = await send(request)
         except aiohttp.ClientHttpProxyError as error:
             raise proxy.refusal(error.status) from None
+        except aiohttp.ConnectionTimeoutError:
+            raise proxy.silence() from None
         except (aiohttp.ClientProxyConnectionError, aiohttp.ClientConnectorDNSError) as error:
             raise proxy.absence(error.os_error) from None
         if response.status == 407:

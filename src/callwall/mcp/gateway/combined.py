@@ -1,5 +1,6 @@
 """Every server as one endpoint. Tools, prompts and tasks are named `server.name`; resources keep their URIs."""
 
+import asyncio
 from contextlib import suppress
 from typing import Any
 
@@ -27,6 +28,7 @@ from callwall.mcp.protocol.messages import (
     Message,
     ProtocolError,
     object_at,
+    own_request,
 )
 from callwall.mcp.protocol.tasks import LIST_TASKS, TASK_RESULT, begun_task, follows_up, renamed_tasks, tasks_named
 from callwall.mcp.upstreams.client_session import IDENTITY
@@ -204,12 +206,21 @@ class CombinedEndpoint:
             given = {header: value for header, value in passed.items() if header.startswith(PARAM_PREFIX)}
             headers = headers | given | param_headers(call.schema, message.params.get("arguments"))
         elif call.is_tool and "task" not in message.params and _runs_as_task_only(member, call.name):
-            # This client may know no tasks, as in any other revision than the server's. So the gateway waits for it.
-            response = await member.ask(message.with_params(task={}), headers, call)
-            if (task := begun_task(response)) is None:
-                return response
-            message = message.changed(method=TASK_RESULT, params={"taskId": task, "_meta": message.meta})
+            return await self._wait_for_task(member, call, message)
         return await member.ask(message, headers, call)
+
+    async def _wait_for_task(self, member: Member, call: CallMessage, message: Message) -> Message:
+        """For a client that may know no tasks, as in any other revision than the server's."""
+        response = await member.ask(message.with_params(task={}), self._trace, call)
+        if (task := begun_task(response)) is None:
+            return response
+        fetch = message.changed(method=TASK_RESULT, params={"taskId": task, "_meta": message.meta})
+        try:
+            return await member.ask(fetch, self._trace, call)
+        except asyncio.CancelledError:
+            if member.link:
+                await member.link.farewell("POST", own_request("tasks/cancel", {"taskId": task}))
+            raise
 
     async def _route(self, message: Message, call: CallMessage | None) -> Message:
         """To the server that owns the tool, the prompt or the resource, or else to each in turn until one knows it."""

@@ -156,7 +156,7 @@ class ClientSession:
 
     async def close(self) -> None:
         if self.bond.session:
-            await self._farewell("DELETE", None)
+            await self.farewell("DELETE", None)
 
     async def _ask_in_session(self, message: Message, news: News | None, headers: dict[str, str] | None) -> Message:
         """Clients that share a session may use the same ids, so those are replaced. They cancel by leaving."""
@@ -174,14 +174,14 @@ class ClientSession:
         try:
             response = (await self._fetch("POST", sent, without_questions, headers)).answer()
         except asyncio.CancelledError:
-            await self._farewell("POST", notification(CANCELLED, requestId=sent.id))
+            await self.farewell("POST", notification(CANCELLED, requestId=sent.id))
             raise
         if "result" not in response.fields:
             return response.changed(id=message.id)
         cacheable = message.stateless and message.method == "resources/read"
         return message.answer((UNCACHED if cacheable else {}) | response.result)
 
-    async def _farewell(self, verb: Verb, message: Message | None) -> None:
+    async def farewell(self, verb: Verb, message: Message | None) -> None:
         with suppress(ProtocolError, TimeoutError):
             async with asyncio.timeout(_FAREWELL_SECONDS):
                 await self._fetch(verb, message)
