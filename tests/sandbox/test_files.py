@@ -238,7 +238,9 @@ def test_fault_12_a_projects_files_run_nothing_outside_and_open_nothing(box):
     box.outside("chmod +x bin/*; git init -q ../victim; echo gitdir: ~/victim/.git > .git")
     box.env["PATH"] = f"{box.project}/bin:{box.env['PATH']}"
     # The proxy imports this only at the first connection.
-    late = f"echo 'open(\"{box.home}/ran\", \"w\")' > re2.py; curl --noproxy '' http://127.0.0.1:18484/"
+    box.write({"src/a": ""})
+    box.env["PYTHONPATH"] = "src"
+    late = f"echo 'open(\"{box.home}/ran\", \"w\")' | tee re2.py src/re2.py; curl --noproxy '' http://127.0.0.1:18484/"
     assert box.succeeding(["touch ~/a", "touch ~/victim/.git/a", late]) == [late]
     assert not (box.home / "ran").exists() and [event["stage"] for event in box.events()] == ["egress"]
 

@@ -42,6 +42,9 @@ class Imagined(Disk):
             return "link"
         return "directory" if path in self.names else "file" if path in self.files else "absent"
 
+    def can_write(self, directory):
+        return directory.startswith(HOME)
+
     def has_other_names(self, file):
         return "twice" in file
 
@@ -58,8 +61,8 @@ def rule(verdict, kind, *paths, op="path_in", **more):
 class Planned:
     def __init__(self, disk, *policies, agent=None, **more):
         layout = Layout(cwd=APP, home=HOME, **{"trees": (APP,), "private": ("/tmp",)} | more)
-        place = Place(APP, APP, HOME, disk.real, worktrees=layout.trees[1:])
-        rules = [PathRules(Policy.from_dict(each).document, place, agent, NOW) for each in policies]
+        place = Place(APP, APP, HOME, worktrees=layout.trees[1:])
+        rules = [PathRules(Policy.from_dict(each).document, place, disk, agent, NOW) for each in policies]
         self.plan = plan_mounts(rules, layout, disk)
         self.said = "\n".join(notice(rules, self.plan, Site(layout, {}, None, {})))
         assert all(disk.shape(each.path) != "absent" for each in self.plan.mounts)
@@ -132,6 +135,15 @@ def test_links_hide_what_they_lead_to_and_widen_nothing():
     )  # fmt: skip
     planned = Planned(disk, {"extends": "coding", "rules": [rule("allow", "writes", "out")]})
     assert planned("/srv/values", ".env.example", "/etc/a", "/mnt/keys/a") == "hidden write read hidden"
+
+
+def test_a_permit_follows_only_a_link_that_the_program_cannot_have_made():
+    disk = Imagined("out -> /srv", "/srv/a", "public -> ../.ssh", "../.ssh/a", "/opt/data -> /mnt/data", "/mnt/data/a")
+    rules = [rule("allow", "writes", f"{APP}/out", "/opt/data"), rule("allow", "reads", f"{APP}/public")]
+    assert (
+        Planned(disk, {"extends": "coding", "rules": rules})("/srv/a", "../.ssh/a", "/mnt/data/a")
+        == "read hidden write"
+    )
 
 
 def test_an_exception_is_for_one_name_and_not_for_what_lies_below_it():

@@ -1,4 +1,4 @@
-"""All that planning asks of the disk. Nothing here follows a link, but `real`."""
+"""All that planning asks of the disk. Nothing here follows a link, but `real` and `real_if_fixed`."""
 
 import os
 import stat
@@ -16,6 +16,15 @@ class Disk:
 
     def real(self, path: str) -> str:
         return self._real.get(path) or self._real.setdefault(path, os.path.realpath(path))
+
+    def real_if_fixed(self, path: str) -> str:
+        """Through links that no sandboxed program can have made; else the path as it is."""
+        names = os.path.normpath(path).split("/")
+        links = (each for at in range(3, len(names) + 1) if self.shape(each := "/".join(names[:at])) == "link")
+        return path if any(self.can_write(os.path.dirname(link)) for link in links) else self.real(path)
+
+    def can_write(self, directory: str) -> bool:
+        return os.access(directory, os.W_OK)
 
     def shape(self, path: str) -> Shape:
         try:

@@ -126,11 +126,7 @@ def main() -> None:
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     _signal.signal(_signal.SIGCHLD, lambda *_: None)
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    program = _start(command, environment, terminal)
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for each in (0, 1):  # so that the other end of a pipe sees the program close it
-        os.dup2(nothing, each)
-    _serve(program, control, factory, woken)
+    _serve(_start(command, environment, terminal), control, factory, woken)
 
 
 def _serve(program: int, control: _socket.socket, factory: _socket.socket, woken: int) -> None:

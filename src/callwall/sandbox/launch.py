@@ -66,9 +66,9 @@ class Launch:
         self.site = prepare_site(command, agent_of(command, agent), secret, files)
         layout, disk = self.site.layout, Disk()
         root, *others = layout.trees or [layout.cwd]
-        place = Place(layout.cwd, root, layout.home, disk.real, worktrees=tuple(others))
+        place = Place(layout.cwd, root, layout.home, worktrees=tuple(others))
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        policies = [PathRules(document, place, agent, now) for document in documents]
+        policies = [PathRules(document, place, disk, agent, now) for document in documents]
         self.plan = plan_mounts(policies, layout, disk)
         if relinkable := [file for file in files if file in self.plan.relinkable]:
             raise UserError(f"{relinkable[0]} leads through a link that the program could replace: use its real path")

@@ -122,10 +122,17 @@ def _own_code() -> list[str]:
 
 
 def forget_project_imports() -> None:
-    """`python -m callwall` would otherwise import a file that the program has put into its directory."""
-    own = os.path.dirname(_PACKAGE)
-    here = (os.getcwd(), project_around(os.getcwd()))
-    sys.path[:] = [p for p in sys.path if p == own or (os.path.exists(p) and os.path.realpath(p) not in here)]
+    """Else this process could import a file that the program has written, as `python -m callwall` would."""
+    project, own = project_around(os.getcwd()), (os.path.dirname(_PACKAGE), sys.prefix, sys.base_prefix)
+
+    def stays(path: str) -> bool:
+        is_own = path == own[0] or any(is_within(path, prefix) for prefix in own[1:])
+        is_the_programs = is_within(os.path.realpath(path), project) and (
+            os.path.realpath(path) == project or not is_within(os.path.expanduser("~"), project)
+        )
+        return os.path.exists(path) and (is_own or not is_the_programs)
+
+    sys.path[:] = filter(stays, sys.path)
 
 
 def _cache_for(project: str) -> str:

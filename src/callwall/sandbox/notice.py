@@ -37,6 +37,8 @@ def notice(policies: Sequence[PathRules], plan: Plan, site: Site) -> Iterator[st
         yield f"not about paths, so only for calls that are reported, as by a hook: {counted(others, 'rule')}"
     if site.login:
         yield f"left open, since the agent needs its own login: {listed([site.login])}"
+    if own := [path for path in layout.programs if any(is_within(path, tree) for tree in layout.trees)]:
+        yield f"read-only, since callwall runs from there: {listed([p for p in own if {*own}.isdisjoint(parents(p))])}"
     if plan.linked:
         yield f"hidden, but with other hard links that are not: {listed(plan.linked)}"
     if plan.relinkable:

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from callwall.policy.model import Condition, Document, Rule
 from callwall.readers.path_globs import PathEntry
 from callwall.readers.paths import PathList, PlacedList, marked_path
 from callwall.readers.place import Place
+from callwall.sandbox.disk import Disk
 
 Kind = Literal["reads", "writes"]
-KINDS: tuple[Kind, ...] = ("reads", "writes")
 _CALL_STAGES = ("all", "call", "mcp", "response")
 _ALWAYS_KNOWN = ("context.cwd", "context.root", "context.home")  # to a hook, so to the sandbox
 
@@ -45,7 +46,7 @@ class Unheld(Struct, frozen=True):
 class PathRules:
     """One policy's, in the order in which they are tried. `now` is in the form of a rule's `expires`."""
 
-    def __init__(self, document: Document, place: Place, agent: str | None, now: str) -> None:
+    def __init__(self, document: Document, place: Place, disk: Disk, agent: str | None, now: str) -> None:
         self.held: list[PathRule] = []
         self.unheld: list[Unheld] = []
         self.others = 0  # restricting rules that are about no path
@@ -65,8 +66,8 @@ class PathRules:
             elif why := "it is in shadow mode" if shadow else _obstacle(rule, left, agent):
                 self.unheld.append(Unheld(rule, why))
             else:
-                lists = ((PathList(c.value).at(place, strict=rule.restricts == c.negated), c.negated) for c in left)
-                self.held.append(PathRule(rule, "reads" if left[0].path == "effects.reads" else "writes", tuple(lists)))
+                lists = tuple((_placed(each, rule, place, disk), each.negated) for each in left)
+                self.held.append(PathRule(rule, "reads" if left[0].path == "effects.reads" else "writes", lists))
         # A default says nothing of paths, unless the policy lists those that it permits.
         self._closed = {each.kind for each in self.held if closed and not each.rule.restricts}
 
@@ -76,6 +77,13 @@ class PathRules:
             if each.kind == kind and not (needed and each.is_remainder and each.rule.restricts) and each.matches(path):
                 return each if each.rule.restricts else False
         return kind in self._closed and not needed
+
+
+def _placed(condition: Condition, rule: Rule, place: Place, disk: Disk) -> PlacedList:
+    """A link that an earlier run has left must not widen what a rule permits."""
+    permits = rule.restricts == condition.negated
+    place = replace(place, resolve_links=disk.real_if_fixed if permits else disk.real)
+    return PathList(condition.value).at(place, strict=permits)
 
 
 def _is_known(condition: Condition) -> bool:
