@@ -1,5 +1,6 @@
 """The ways in and out. Every server and socket is the test's own, on loopback."""
 
+import asyncio
 import socket
 import sys
 import threading
@@ -8,8 +9,10 @@ from contextlib import ExitStack
 from http.server import ThreadingHTTPServer
 
 import pytest
+from aiohttp import web
 
 from callwall.sandbox import init
+from tests.support.egress import origin, server_tls
 from tests.support.loopback import QuietHandler
 from tests.support.sandbox import CALLWALL, OLD_KERNEL
 from tests.support.server import free_port
@@ -74,6 +77,28 @@ def test_fault_7_ports_are_bridged_both_ways_and_a_server_inside_is_reached_insi
         assert [running.stdout.readline() for _ in range(2)] == ["hello\n", "inside\n"]
         fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
         assert fetch(f"http://127.0.0.1:{port}/page").read() == b"inside\n"
+
+
+async def test_a_credential_reaches_its_server_and_is_nowhere_inside(box):
+    value, seen = "ultramarine-0123456789abcdefghij", []
+
+    async def echo(request):
+        seen.append(request.headers["Authorization"])
+        return web.Response(text=f"answer: {seen[-1]}\n")
+
+    roots, tls = server_tls(box.directory, "DNS:localhost")
+    async with origin(tls, echo) as port:
+        script = (
+            f'curl -sS -H "Authorization: Bearer $TOKEN" https://localhost:{port}/ | tee answer; env;'
+            "cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; find ~ /run /dev/shm -type f -exec cat {} +; echo end"
+        )
+        env = {"TOKEN": value, "COPY": f"--token={value}", "SSL_CERT_FILE": roots}
+        done = await asyncio.to_thread(
+            box.run, script, "--credential", f"TOKEN=localhost:{port}", env=env, errors="replace"
+        )
+    assert seen == [f"Bearer {value}"], done.stderr
+    assert done.stdout.startswith("answer: Bearer ") and "BEGIN CERTIFICATE" in done.stdout
+    assert value not in done.stdout + done.stderr + str(box.events()) and "PRIVATE KEY" not in done.stdout
 
 
 @pytest.mark.parametrize("kernel", ["new", "old", "old, with sockets"])

@@ -82,6 +82,7 @@ def test_the_first_rule_that_matches_decides():
     assert Planned(disk, [permit, deny])("a/b/c", "a/d") == "write hidden"
     assert Planned(disk, [deny, permit])("a/b/c", "a/d") == "hidden hidden"
     assert Planned(disk, [deny, permit | {"priority": -1}])("a/b/c", "a/d") == "write hidden"
+    assert Planned(disk, [{"verdict": "deny", "agent_scope": "other"}, permit, deny])("a/b/c") == "hidden"
     assert Planned(disk, [{"verdict": "allow"}, deny])("a/d") == "write"
 
 

@@ -19,8 +19,9 @@ class Disk:
 
     def real_if_fixed(self, path: str) -> str:
         """Through links that no sandboxed program can have made; else the path as it is."""
-        names = os.path.normpath(path).split("/")
-        links = (each for at in range(3, len(names) + 1) if self.shape(each := "/".join(names[:at])) == "link")
+        names = ["", *filter(None, path.split("/"))]
+        below_top = ("/".join(names[:at]) for at in range(3, len(names) + 1))
+        links = (each for each in below_top if self.shape(each) == "link")
         return path if any(self.can_write(os.path.dirname(link)) for link in links) else self.real(path)
 
     def can_write(self, directory: str) -> bool:

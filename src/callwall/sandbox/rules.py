@@ -50,18 +50,20 @@ class PathRules:
         self.held: list[PathRule] = []
         self.unheld: list[Unheld] = []
         self.others = 0  # restricting rules that are about no path
-        closed = document.default_verdict == "deny"
+        closed, permits = document.default_verdict == "deny", True
         for rule in document.rules:
             if not rule.enabled or rule.stage not in _CALL_STAGES or (rule.expires and rule.expires <= now):
                 continue
-            if rule.egress or rule.request or not _concerns(rule, agent):
+            if rule.egress or rule.request or not _concerns(rule, agent) or not (permits or rule.restricts):
                 continue
             left = [each for each in rule.conditions if not _is_known(each)]
             shadow = rule.shadow or document.shadow_mode
             if not any(each.op in ("path_in", "touches", "writes") for each in left):
                 if not (left or shadow or _is_narrowed(rule, agent) or rule.verdict == "sanitize"):
-                    closed = rule.restricts
-                    break  # it matches every call
+                    # It matches every call. After a restriction, which may be another agent's, later ones still count.
+                    closed, permits = rule.restricts, False
+                    if not closed:
+                        break
                 self.others += rule.restricts
             elif why := "it is in shadow mode" if shadow else _obstacle(rule, left, agent):
                 self.unheld.append(Unheld(rule, why))

@@ -55,7 +55,7 @@ async def run_session(
     served: list[tuple[socket.socket, Handler]] = [(each, decide) for each in listeners[inside.CHANNEL_PORT]]
     served += [(each, bridge_to(port, None)) for port in launch.openings.host_ports for each in listeners[port]]
     served += [(each, bridge_to(port, sandbox)) for port, each in started.published.items()]
-    named = _named_loopback(launch)
+    named = _named_loopback(launch, options)
     options = replace(options, connect=partial(_connect, {*launch.openings.host_ports, *(port for _, port in named)}))
     async with AsyncExitStack() as stack:
         stack.push_async_callback(connections.cancel)
@@ -88,12 +88,13 @@ def _accept(
     connections.spawn(serve())
 
 
-def _named_loopback(launch: Launch) -> set[tuple[str, int]]:
-    """The host's loopback services that the policy names with their port."""
+def _named_loopback(launch: Launch, options: ProxyOptions) -> set[tuple[str, int]]:
+    """The host's loopback services that the policy or a credential names with their port."""
     document = launch.documents[0]
     entries = [
         *document.guards.ssrf.allow,
         *(each for rule in document.rules if rule.egress for each in rule.egress.allow),
+        *(str(credential.destination) for _, credential in options.credentials),
     ]
     parts = (entry.lower().rpartition(":") for entry in entries)
     hosts = ((host.strip("[]"), port) for host, _, port in parts if ":" not in host or host[0] == "[")
