@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 COPY pyproject.toml README.md constraints.txt /project/
 COPY src /project/src
 RUN python -m venv /opt/callwall \
-    && /opt/callwall/bin/pip install --no-cache-dir --constraint /project/constraints.txt '/project[postgres,oidc,slack,otel]'
+    && /opt/callwall/bin/pip install --no-cache-dir --constraint /project/constraints.txt '/project[postgres,oidc,aws,azure,google,slack,otel]'
 
 FROM python:3.13-slim AS base
 COPY --from=build /opt/callwall /opt/callwall

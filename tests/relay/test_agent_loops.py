@@ -249,6 +249,24 @@ def test_a_history_that_the_provider_keeps_stays_valid(agent, provider, stream, 
     assert "no shell" in provider.received[1].json["input"][0]["output"]
 
 
+@both_ways
+@pytest.mark.parametrize("withheld", [SHELL, REFUND], ids=["denied", "held"])
+def test_an_anthropic_thread_stays_valid(agent, provider, stream, withheld):
+    provider.script([SEARCH, withheld], ["Next."], ["Last."])
+    conversation = agent(NO_SHELL, BIG_REFUNDS).converse("anthropic", stream=stream, thread={"type": "create"})
+    if withheld is SHELL:
+        assert conversation.turn().calls == [SEARCH]
+    else:
+        held(conversation)
+        conversation.calls = []
+    for number, expected in enumerate(("Next.", "Last."), 1):
+        conversation.history, conversation.tools = [], ()
+        conversation.options = {"thread": {"type": "continue", "previous_message_id": f"msg_{number}"}}
+        conversation.answer("ok") if conversation.calls else conversation.say("Go on.")
+        assert conversation.turn().text == expected
+    assert "[callwall]" in provider.received[1].json["messages"][0]["content"][0]["content"]
+
+
 @pytest.mark.parametrize("approved", [False, True])
 def test_a_conversation_goes_on_after_a_hold(agent, provider, approved):
     bot = agent(BIG_REFUNDS)

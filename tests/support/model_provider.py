@@ -37,6 +37,8 @@ class Received(NamedTuple):
     @property
     def api(self):
         endings = {"completions": "chat", "responses": "responses", "messages": "anthropic"}
+        if "/publishers/anthropic/" in self.path or "anthropic.claude" in self.path:
+            return "anthropic"
         return endings.get(self.path.partition("?")[0].rpartition("/")[2], "gemini")
 
 
@@ -74,7 +76,7 @@ class Provider:
             self._stored[f"msg_{number}"] = [*body["messages"], json.loads(stored)]
         if api == "responses":
             self._stored[f"resp_{number}"] = self._stored[body.get("conversation")] = json.loads(stored)["output"]
-        if body.get("stream") or "streamGenerate" in request.path:
+        if body.get("stream") or "streamGenerate" in request.path or request.path.endswith("-stream"):
             silent = api == "chat" and not body.get("stream_options")
             answer = Raw(events(api, *turn, tokens=None if silent else self.tokens, turn=number))
         else:
@@ -164,13 +166,13 @@ class _Handler(QuietHandler):
 
 
 @contextmanager
-def scripted_provider():
+def scripted_provider(kind=Provider):
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler, bind_and_activate=False)
     server.request_queue_size = 128
     server.block_on_close = False
     server.server_bind()
     server.server_activate()
-    server.provider = Provider(f"http://127.0.0.1:{server.server_port}")
+    server.provider = kind(f"http://127.0.0.1:{server.server_port}")
     threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
     try:
         yield server.provider

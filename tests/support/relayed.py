@@ -3,13 +3,17 @@
 import json
 
 from callwall.relay.apis.anthropic import Anthropic
+from callwall.relay.apis.bedrock import Converse, InvokedChat, InvokedClaude, InvokedNova
 from callwall.relay.apis.chat import Chat
 from callwall.relay.apis.gemini import Gemini
+from callwall.relay.apis.ollama import Ollama
 from callwall.relay.apis.responses import Responses
-from callwall.relay.reply import open_reply
+from callwall.relay.streams.forms import open_reply
 from tests.support.model_wire import Use
 
 DIALECTS = {"chat": Chat(), "responses": Responses(), "anthropic": Anthropic(), "gemini": Gemini()}
+CLOUDS = {"converse": Converse(), "nova": InvokedNova(), "claude": InvokedClaude(), "oss": InvokedChat()}
+CLOUDS["ollama"] = Ollama()
 NOTICE = "That call was blocked."
 
 
@@ -45,7 +49,7 @@ def mask(change):
 
 class Relayed:
     def __init__(self, api, start, rule):
-        self.reply = open_reply(DIALECTS[api], start)
+        self.reply = open_reply((DIALECTS | CLOUDS)[api], start, lines=api == "ollama" and b"\n" in start)
         self.rule = rule
         self.judged = []
         self.sent = b""

@@ -279,6 +279,7 @@ class Document(Struct, frozen=True, kw_only=True):
     on_inbound_deny: Literal["block", "strip"] = "block"
     on_response_deny: Literal["stop", "continue"] = "stop"
     hold_wait_seconds: float | None = None
+    priced_as: dict[str, str] | None = None  # a glob of deployments or model ids -> a listed model, or `free`
     rules: tuple[Rule, ...] = ()
     tests: tuple[PolicyTest, ...] = ()
     files: tuple[str, ...] = ()  # absolute paths of the file and of all that it includes

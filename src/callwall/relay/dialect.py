@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -17,6 +17,8 @@ _HELD = "[callwall] The firewall held this call for a reviewer, and it did not r
 UNLIMITED_USES = 2  # an allowance, for a hosted tool whose uses the API cannot limit
 # The list that holds a tool's entry, or the object that has it as a key. None: the tool cannot be taken out.
 Home = list[Any] | Json | None
+# Bedrock's binary streams. named: each frame is an event of its type. chunks: each holds an event of the model's own.
+Frames = Literal["named", "chunks"]
 
 
 class Offered(Struct, gc=False):
@@ -138,12 +140,7 @@ class Reader(ABC, Generic[AnyCall]):
 
     def unanswered(self, held: Sequence[AnyCall] = ()) -> tuple[str, list[Json]]:
         """The reply's id and a result for each withheld call, where the provider keeps the turn and expects them."""
-        withheld = {call: call.notice for call in self.calls if call.notice} | dict.fromkeys(held, _HELD)
-        return self.turn, [self.error_for(call, text) for call, text in withheld.items() if self.turn]
-
-    def error_for(self, call: AnyCall, text: str) -> Json:
-        """What a client would send back had it declined the call itself."""
-        raise NotImplementedError
+        return "", []
 
     def add(self, call: AnyCall) -> AnyCall:
         if len(self.calls) >= MAX_CALLS:
@@ -161,6 +158,18 @@ class Reader(ABC, Generic[AnyCall]):
             self.usage_final |= final
 
 
+class KeptReader(Reader[AnyCall]):
+    """Of an API whose provider can keep the history, in which a withheld call then waits for its result."""
+
+    @abstractmethod
+    def error_for(self, call: AnyCall, text: str) -> Json:
+        """What a client would send back had it declined the call itself."""
+
+    def unanswered(self, held: Sequence[AnyCall] = ()) -> tuple[str, list[Json]]:
+        withheld = {call: call.notice for call in self.calls if call.notice} | dict.fromkeys(held, _HELD)
+        return self.turn, [self.error_for(call, text) for call, text in withheld.items() if self.turn]
+
+
 class Dialect(ABC):
     """One model API."""
 
@@ -171,6 +180,8 @@ class Dialect(ABC):
     keep_alive: ClassVar[bytes] = KEEP_ALIVE
     named_events: ClassVar[bool] = False
     array_streams: ClassVar[bool] = False
+    frames: ClassVar[Frames | None] = None
+    status_of_unreadable: ClassVar[int] = 502  # of a reply that cannot be inspected
     caches_on_request: ClassVar[bool] = False  # only a request that asks for it is billed for writing to the cache
     rereads: ClassVar[bool] = False  # each use of a hosted tool bills the whole input again
     one_use_limit: ClassVar[bool] = False  # one limit covers the uses of all hosted tools
@@ -222,6 +233,10 @@ class Dialect(ABC):
     def parses_text(self, request: Json) -> bool:
         """Whether the client has asked for JSON, and so would fail on a remark."""
         return any(_asks_for_json(request, *path) for path in self.json_formats)
+
+    def streams_lines(self, request: Json) -> bool:
+        """Whether the client will read a JSON object from each line, which a reply's first bytes cannot tell."""
+        return False
 
     def ask_for_usage(self, request: Json) -> bool:
         """Whether the request had to be changed for its reply to state usage."""

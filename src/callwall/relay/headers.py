@@ -1,11 +1,13 @@
 """Which headers cross the relay. The agent key never goes to a provider, and the provider's never comes back."""
 
+import re
 from urllib.parse import unquote
 
 from aiohttp import ClientResponse
 
 from callwall.ids import AGENT_KEY, USER_TOKEN
 from callwall.relay.fields import Uninspectable
+from callwall.relay.identities import Identity, missing_extra
 from callwall.relay.providers import Provider
 from callwall.relay.routes import Route
 from callwall.shared_state.providers import BUILT_IN
@@ -17,6 +19,7 @@ _OF_ONE_CONNECTION = frozenset(
     b" upgrade http2-settings content-length".split()
 )
 _KEY_HEADERS = (b"authorization", b"x-api-key", b"x-goog-api-key", b"api-key")
+_ACCESS_KEY = re.compile(r"\S+ +Credential=([^/]*)/")
 _KEY_PARAMETERS = ("key", "access_token")
 # The overrides would make a provider run another route than the one that was judged.
 _NOT_SENT = _OF_ONE_CONNECTION | frozenset(
@@ -26,6 +29,8 @@ _NOT_SENT = _OF_ONE_CONNECTION | frozenset(
 _NOT_RETURNED = _OF_ONE_CONNECTION | frozenset(
     b"content-encoding set-cookie location alt-svc strict-transport-security date server etag".split()
 )
+_TOKENS = ("eyJ", "ya29.")  # how Microsoft Entra's and Google's access tokens begin
+_BEARERS = ("openai", "bedrock", "ollama")
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"session_id", b"session-id", b"x-session-id", b"conversation_id")
 _PLAIN_CHARSETS = ("", "utf-8", "utf8", "us-ascii", "iso-8859-1")
 # A reply shares the console's origin, so a browser must not run it.
@@ -36,7 +41,7 @@ def agent_key(request: Request) -> str | None:
     """From the firewall's own header, or from wherever an SDK puts a provider's key."""
     if given := request.header(b"x-callwall-key"):
         return given.strip()
-    keys = [value.rpartition(" ")[2] for name in _KEY_HEADERS if (value := request.header(name))]
+    keys = [_key_in(value) for name in _KEY_HEADERS if (value := request.header(name))]
     if request.scope["query_string"] and (in_query := request.query("key")):
         keys.append(in_query)
     return next((key for key in keys if key.startswith(AGENT_KEY)), keys[0] if keys else None)
@@ -46,20 +51,28 @@ def session_id(request: Request) -> str | None:
     return next((request.header(name) for name in _SESSION_HEADERS if request.headers.get(name)), None)
 
 
+def _key_in(value: str) -> str:
+    """AWS's SDKs sign, and name their access key. The signature is for the relay's address, and proves nothing more."""
+    signed = _ACCESS_KEY.match(value) if value.startswith("AWS4-") else None
+    return signed[1] if signed else value.rpartition(" ")[2]
+
+
 def _is_ours(value: str) -> bool:
     return value.rpartition(" ")[2].startswith((AGENT_KEY, USER_TOKEN))
 
 
-def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[tuple[str, str]], str]:
-    """The headers and the query for the provider."""
+def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[tuple[str, str]], str, Identity | None]:
+    """The headers and the query for the provider, and the identity whose headers are yet to be added."""
+    if route.family == "bedrock" and (missing := missing_extra("aws")):
+        raise HttpError(501, "missing_extra", f"Bedrock {missing}")
     own_keys_pass = b"x-callwall-key" in request.headers
     has_own_key = False
     headers = [("accept-encoding", "identity")]
     for name, raw in request.scope["headers"]:
-        if name in _NOT_SENT or name.startswith((b"x-callwall-", b"x-forwarded-")):
+        if name in _NOT_SENT or name.startswith((b"x-callwall-", b"x-forwarded-", b"x-amz-")):
             continue
         value = raw.decode(errors="replace")
-        if _is_ours(value) or (name in _KEY_HEADERS and not (own_keys_pass and value)):
+        if _is_ours(value) or (name in _KEY_HEADERS and (not own_keys_pass or value[:5] in ("", "AWS4-"))):
             continue
         has_own_key |= name in _KEY_HEADERS
         headers.append((name.decode(), value))
@@ -70,6 +83,8 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
             continue
         has_own_key |= name in _KEY_PARAMETERS
         parameters.append(parameter)
+    if provider.identity and not has_own_key:
+        return headers, "&".join(parameters), provider.identity
     if provider.credential and not has_own_key:
         headers.append(_presented(route, provider.credential).header_for(provider.base))
     elif not has_own_key and provider.key_withheld:
@@ -84,11 +99,18 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
             " one in the console, or keep your own key and send the agent key as X-Callwall-Key."
         )
         raise HttpError(401, "no_provider_key", message)
-    return headers, "&".join(parameters)
+    return headers, "&".join(parameters), None
 
 
 def _presented(route: Route, credential: Credential) -> Credential:
-    if route.family == "openai" or route.path.endswith("/chat/completions"):
+    is_token = credential.value.startswith(_TOKENS)
+    if route.mount == "azure" and not is_token:
+        return credential.in_header("api-key")
+    if (
+        (is_token and route.mount)
+        or route.family in _BEARERS
+        or route.path.endswith(("/chat/completions", "awPredict"))
+    ):
         return credential.in_header("authorization", "Bearer")
     return credential.in_header("x-api-key" if route.family == "anthropic" else "x-goog-api-key")
 

@@ -13,6 +13,7 @@ from yarl import URL
 from callwall.enforcement.client.keys import KeyClient
 from callwall.errors import UserError
 from callwall.ids import DEFAULT_WORKSPACE
+from callwall.relay.identities import IDENTITIES, Identity, identity_of, missing_extra
 from callwall.shared_state.providers import (
     BUILT_IN,
     NAME,
@@ -23,11 +24,13 @@ from callwall.shared_state.providers import (
 )
 from callwall.web.asgi import HttpError
 from callwall.web.client import proxy_session
+from callwall.web.cloud_keys import read_cloud_key
 from callwall.web.credentials import Credential
 from callwall.web.reach import why_not_public
 
 _MAX_HABITS = 4096
 _VERSION_AT_END = re.compile(r"/v1(beta|alpha)?$")
+_MOUNT = re.compile(r"/(openai(?!/chat/)|anthropic|api)(?=/)")
 
 
 class Provider(Struct, frozen=True):
@@ -36,10 +39,13 @@ class Provider(Struct, frozen=True):
     credential: Credential | None
     public_only: bool = False
     key_withheld: bool = False  # the server has a key, which this workspace may not spend
+    identity: Identity | None = None  # in place of a fixed credential
 
     def url(self, path: str, query: str) -> URL:
         # People paste a provider's base URL with its version, which the request's path has too.
         base = _VERSION_AT_END.sub("", self.base) if path.startswith("/v1") else self.base
+        if mount := _MOUNT.match(path):
+            base = base.removesuffix("/v1").removesuffix(mount[0])
         return URL(f"{base}{path}?{query}" if query else base + path, encoded=True)
 
 
@@ -66,7 +72,7 @@ class Providers:
                 raise UserError(f"the upstream's name `{name}` must be 1 to 64 letters, digits, `-` and `_`")
             if fault := url_fault(url):
                 raise UserError(f"the upstream `{name}` {fault}")
-        self._own = {name: _provider(name, url, _from_environment(name)) for name, url in (BUILT_IN | given).items()}
+        self._own = {name: _own_provider(name, url) for name, url in (BUILT_IN | given).items()}
         self._may_spend = {DEFAULT_WORKSPACE, *share_keys_with}
         self._workspaces: dict[str, tuple[int, dict[str, Provider]]] = {}
         self._sessions: dict[bool, aiohttp.ClientSession] = {}
@@ -87,7 +93,9 @@ class Providers:
 
     def _merged(self, registered: list[tuple[ProviderRow, str | None]], may_spend: bool) -> dict[str, Provider]:
         found = {
-            name: own if may_spend or not own.credential else replace(own, credential=None, key_withheld=True)
+            name: own
+            if may_spend or not (own.credential or own.identity)
+            else replace(own, credential=None, identity=None, key_withheld=True)
             for name, own in self._own.items()
         }
         for row, credential in registered:
@@ -114,13 +122,30 @@ class Providers:
 
 def _provider(name: str, url: str, key: str | None, public_only: bool = False) -> Provider:
     base = _base(url)
+    if key and (cloud_key := read_cloud_key(key)):
+        return Provider(name, base, None, public_only, identity=identity_of(base, cloud_key))
     return Provider(name, base, Credential(base, key) if key else None, public_only)
+
+
+def _own_provider(name: str, url: str) -> Provider:
+    """With the key, or the machine's own identity in a cloud, that the environment names for it."""
+    prefix = name.upper().replace("-", "_")
+    variables = [f"{prefix}_API_KEY", *(["GOOGLE_API_KEY"] if name == "gemini" else [])]
+    key = next((key for variable in variables if (key := os.environ.get(variable, "").strip())), None)
+    try:
+        provider = _provider(name, url, key)
+    except ValueError as fault:
+        raise UserError(f"{prefix}_API_KEY {fault}") from None
+    if cloud := os.environ.get(f"{prefix}_IDENTITY", "").strip().lower():
+        if cloud not in IDENTITIES:
+            raise UserError(f"{prefix}_IDENTITY must be aws, azure or google")
+        if key:
+            raise UserError(f"{prefix}_IDENTITY and {prefix}_API_KEY are both set; the upstream `{name}` takes one")
+        provider = replace(provider, identity=IDENTITIES[cloud](provider.base, None))
+    if provider.identity and (missing := missing_extra(provider.identity.cloud)):
+        raise UserError(f"the credential of the upstream `{name}` {missing}")
+    return provider
 
 
 def _base(url: str) -> str:
     return str(URL(url)).rstrip("/")
-
-
-def _from_environment(name: str) -> str | None:
-    names = [f"{name.upper().replace('-', '_')}_API_KEY", *(["GOOGLE_API_KEY"] if name == "gemini" else [])]
-    return next((key for variable in names if (key := os.environ.get(variable, "").strip())), None)

@@ -7,13 +7,12 @@ Every event is parsed: nothing is let by on its looks.
 
 from abc import ABC, abstractmethod
 from collections import deque
-from typing import Any
+from typing import Any, Protocol
 
 from callwall.readers.json_text import write_json
 from callwall.relay.continuation import Continuation, Round
 from callwall.relay.dialect import Dialect, Problem, Reader, Role, ToolCall
 from callwall.relay.fields import Json, Uninspectable, parse_object
-from callwall.relay.json_array import ArrayFramer
 from callwall.web.sse import EventTooLarge, Framer, SseEvent, write_event
 
 MAX_HELD_BYTES = 64 * 1024 * 1024
@@ -22,6 +21,14 @@ _TOO_LARGE = "the part of it that must be read as a whole is over the limit of 6
 
 class CutOff(Exception):
     """The stream ended inside a call."""
+
+
+class Framing(Protocol):
+    """Cuts a stream into events, which do not depend on where it was split and whose bytes add up to it."""
+
+    def feed(self, chunk: bytes) -> list[SseEvent]: ...
+
+    def close(self) -> list[SseEvent]: ...
 
 
 class Reply(ABC):
@@ -107,12 +114,15 @@ class WholeReply(Reply):
 
 
 class StreamedReply(Reply):
+    """Server-sent events. The other forms of stream are in `streams`."""
+
     streamed = True
+    framing: type[Framing] = Framer
 
     def __init__(self, dialect: Dialect, *, hide_usage: bool = False) -> None:
         """`hide_usage`: the relay asked for a last event of usage, which the client does not expect."""
         super().__init__(dialect)
-        self._framer: Framer | ArrayFramer = Framer()
+        self._framer = self.framing()
         self._hide_usage, self.keep_alive = hide_usage, dialect.keep_alive
         self._unread: deque[SseEvent] = deque()
         # Only bytes are kept, and parsed again if they must change: a long call has many thousands of events.
@@ -130,7 +140,7 @@ class StreamedReply(Reply):
         self._begun = begun
 
     def as_round(self, body: bytes) -> Round[Any]:
-        framer, reader = type(self._framer)(), self.dialect.reader()
+        framer, reader = self.framing(), self.dialect.reader()
         events = [event for event in framer.feed(body) + (framer.close() if self._closed else []) if event.data]
         read = [(parse_object(one.data or b""), one.name) for one in events if not _is_done(one)]
         sent = next(number for number, one in enumerate(read) if reader.read(*one) and reader.calls)
@@ -255,20 +265,6 @@ class StreamedReply(Reply):
         return self._as_last(event) + (self._named(closing, event) if closing else b"")
 
 
-class ArrayReply(StreamedReply):
-    """A stream that is one JSON array."""
-
-    def __init__(self, dialect: Dialect) -> None:
-        super().__init__(dialect)
-        self._framer, self.keep_alive = ArrayFramer(), b"\n"
-
-    def _in_place_of(self, event: SseEvent, payloads: list[Json]) -> bytes:
-        return b"".join((b",\r\n" if self._begun else b"[") + write_json(payload) for payload in payloads)
-
-    def _as_last(self, event: SseEvent) -> bytes:
-        return self._in_place_of(event, [parse_object(event.data or b"")]) + b"]"
-
-
 def _is_done(event: SseEvent) -> bool:
     return event.data is not None and event.data.rstrip() == b"[DONE]"
 
@@ -280,13 +276,3 @@ def _without_stray_lines(event: SseEvent) -> SseEvent:
     if parse_object(event.stray).keys() != {"error"}:
         raise Uninspectable("it has JSON outside its events")
     return SseEvent(event.raw, event.stray)
-
-
-def open_reply(dialect: Dialect, start: bytes, *, hide_usage: bool = False) -> Reply:
-    """`start` is the body up to a byte that is not white space. Clients ignore the content type, and so must this."""
-    first = start.lstrip()[:1]
-    if first == b"{":
-        return WholeReply(dialect)
-    if first == b"[" and dialect.array_streams:
-        return ArrayReply(dialect)
-    return StreamedReply(dialect, hide_usage=hide_usage)

@@ -31,10 +31,6 @@ from callwall.web.asgi import HttpError, Request
 
 READ_ON_SECONDS = 25
 _ERROR_BYTES = 8192
-_REFUSED = (
-    "The firewall does not relay this route or upgrade, because it could not inspect the tool calls in it."
-    " It relays Chat Completions, Responses, Messages and generateContent, over HTTP."
-)
 
 
 class RelayedRequest:
@@ -66,7 +62,7 @@ class RelayedRequest:
 
     async def read_request(self) -> None:
         if self._route.kind == "refused":
-            raise HttpError(403, UNINSPECTABLE, _REFUSED)
+            raise HttpError(403, UNINSPECTABLE, self._route.why_refused)
         self._body = await self._request.body()
         self._writer.request_bytes, self._conversation.body = len(self._body), self._body
         is_read = self._route.kind != "harmless" or self._route.bills
@@ -138,7 +134,9 @@ class RelayedRequest:
             told = {"route": f"{self._request.scope['method']} {self._request.scope['path']}"}
             if barred := await self._firewall.stop_if_barred(replace(self._caller, arguments=told)):
                 raise blocked(barred.decision.reason)
-            if self._route.kind == "retrieve" and self._route.stored_id:
+            if self._route.kind == "list":
+                self._take_run(self._route.stored_id)
+            elif self._route.kind == "retrieve" and self._route.stored_id:
                 await self._conversation.follow(self._route.stored_id, adopt_run=True)
                 await self._firewall.decide_recalled(self._conversation.read({}, ()))
         await self._ask(judge, bill, body)
@@ -182,9 +180,11 @@ class RelayedRequest:
         return False
 
     async def _send(self, provider: Provider, bill: Bill, body: bytes) -> ClientResponse:
-        headers, query = outbound(self._request, self._route, provider)
-        self.dispatched = bill.running = True
+        headers, query, identity = outbound(self._request, self._route, provider)
         method, url = self._request.scope["method"], provider.url(self._route.path, query)
+        if identity:
+            headers += await identity.headers(method, url, body)
+        self.dispatched = bill.running = True
         session = self._providers.session(provider)
         try:
             response = await session.request(method, url, data=body or None, headers=headers, allow_redirects=False)
@@ -204,7 +204,7 @@ class RelayedRequest:
         """The body to send, or None if a held reply has answered. The parsed request is not kept: it is large."""
         request, dialect, conversation = await parse_request(self._body), self._dialect, self._conversation
         self._take_run(self._route.stored_id or dialect.session(request))
-        judge = self._judge_of(request)
+        judge, self._writer.in_lines = self._judge_of(request), dialect.streams_lines(request)
         if self._firewall.policy.document.on_response_deny == "continue":
             _, answers = dialect.output_limit(request)
             self._continues = answers == 1 and not request.get("background")

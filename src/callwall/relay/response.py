@@ -19,8 +19,9 @@ from callwall.relay.dialect import Dialect
 from callwall.relay.errors import held
 from callwall.relay.fields import Json, Uninspectable
 from callwall.relay.judging import Judge
-from callwall.relay.reply import Reply, StreamedReply, open_reply
+from callwall.relay.reply import Reply, StreamedReply
 from callwall.relay.spend.bill import Bill
+from callwall.relay.streams.forms import open_reply
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 
@@ -66,7 +67,7 @@ class RelayedResponse:
     async def run(self, source: Source, exhausted: Callable[[], bool]) -> None:
         """`exhausted` says that `source` has no more, which spares a last, empty write."""
         chunk = await _start_of(source)
-        reply = self.reply = open_reply(self._dialect, chunk, hide_usage=self._hide_usage)
+        reply = self.reply = open_reply(self._dialect, chunk, hide_usage=self._hide_usage, lines=self._writer.in_lines)
         reply.reader.is_kept = self._conversation.is_kept
         # An approval is used once, so the calls of a held reply go together or not at all.
         # Nor is it known before its end whether the model is to be asked again, or has used a provider-run tool.

@@ -21,6 +21,7 @@ class ResponseWriter:
         self.request_bytes = 0
         self.headers: list[tuple[bytes, bytes]] = []
         self.stream: StreamedReply | None = None
+        self.in_lines = False  # the client reads a JSON object from each line
         self.begun = self._finished = False
         self.has_content = False  # beside keep-alives
         self.abandoned = False  # the client has left, and nothing more is sent
@@ -65,7 +66,8 @@ class ResponseWriter:
         elif self.begun:
             raise ConnectionAbortedError(problem.message)  # only a broken connection can tell the client now
         else:
-            passing = problem.status >= 500 and problem.code != UNINSPECTABLE
+            passing = problem.status >= 500 and problem.status != 501 and problem.code != UNINSPECTABLE
             headers = [] if passing else [(b"x-should-retry", b"false")]
             self._finished = True
-            await send_json(self._send, problem.status, self._dialect.error(problem), headers)
+            status = self._dialect.status_of_unreadable if problem.status == 502 and not passing else problem.status
+            await send_json(self._send, status, self._dialect.error(problem), headers)

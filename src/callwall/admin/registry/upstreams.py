@@ -13,6 +13,7 @@ from callwall.shared_state.providers import BUILT_IN, NAME, ProviderRow, url_fau
 from callwall.store import now
 from callwall.store.db.database import Transaction
 from callwall.store.tables import UPSTREAMS
+from callwall.web.cloud_keys import GOOGLE_TOKENS, GoogleKey, read_cloud_key
 from callwall.web.reach import why_not_public
 
 _MAX_CREDENTIAL = 8192
@@ -59,7 +60,7 @@ def save_upstream(actor: Actor, name: str, url: str | None = None, credential: s
             # Otherwise whoever may edit the address could have the credential sent to them.
             saved_url, public_only, credential = given, not actor.is_operator, credential or ""
         if credential is not None:
-            if has_credential := bool(secret := _checked_credential(credential.strip())):
+            if has_credential := bool(secret := _checked_credential(actor, credential.strip())):
                 vault.keep(actor.store, tx, actor.workspace, vault.PROVIDER, name, secret)
             else:
                 vault.forget(tx, actor.workspace, vault.PROVIDER, name)
@@ -88,8 +89,14 @@ def _checked_url(actor: Actor, url: str) -> str | None:
     return url.rstrip("/")
 
 
-def _checked_credential(credential: str) -> str:
-    if len(credential) > _MAX_CREDENTIAL or not re.fullmatch("[!-~]*", credential):
+def _checked_credential(actor: Actor, credential: str) -> str:
+    try:
+        cloud_key = read_cloud_key(credential)
+    except ValueError as fault:
+        raise Invalid(f"`credential` {fault}", "credential") from None
+    if isinstance(cloud_key, GoogleKey) and cloud_key.token_uri != GOOGLE_TOKENS:
+        actor.require_operator("a key whose `token_uri` is not Google's")
+    if len(credential) > _MAX_CREDENTIAL or not (cloud_key or re.fullmatch("[!-~]*", credential)):
         raise Invalid(
             "`credential` must be the provider's key alone, with no spaces or unusual characters", "credential"
         )

@@ -181,6 +181,12 @@ _SEVERAL_CALLS = refined(
     lambda parts, given: PolicyTest(**parts),
 )
 
+
+def _read_models(given: Field) -> dict[str, str]:
+    entries = given.entries()
+    return dict(zip(entries, read_each(TEXT.read, entries.values()), strict=True))
+
+
 SETTING_KEYS = {
     "name": Key(TEXT, "The policy's name."),
     "default_verdict": Key(
@@ -203,6 +209,10 @@ SETTING_KEYS = {
         "When the relay denies all of a reply's calls: end the reply (the default), or tell the model and go on.",
     ),
     "hold_wait_seconds": Key(number_between(0, 86400), "How long the relay and MCP wait for a reviewer."),
+    "priced_as": Key(
+        Shape(_read_models, lambda: {"type": "object", "additionalProperties": TEXT.schema()}),
+        "The model behind each deployment or profile, for its price: {glob: model}, or {glob: free}.",
+    ),
     "tests": Key(
         list_of(_either(_SEVERAL_CALLS, _ONE_CALL, {"calls"}), may_be_empty=True),
         "Calls and the decisions that they must get.",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from callwall.readers.json_text import write_json
 from callwall.relay.dialect import (
-    Reader,
+    KeptReader,
     Role,
     ToolCall,
     event_type,
@@ -64,7 +64,7 @@ def hosted_use(block: Json) -> tuple[str, str] | None:
     return (str(block.get("id")), name) if kind == "server_tool_use" and not name.startswith("tool_search") else None
 
 
-class AnthropicReader(Reader[AnthropicCall]):
+class AnthropicReader(KeptReader[AnthropicCall]):
     def __init__(self) -> None:
         super().__init__()
         self._blocks = 0

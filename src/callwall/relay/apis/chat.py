@@ -130,6 +130,8 @@ class ChatReader(Reader[ChatCall]):
         content = message.get("content")
         if message.get("annotations") or message.get("executed_tools"):
             self.hosted["", "web_search"] = None
+        if message.get("context"):
+            self.hosted["", "data_sources"] = None
         if content:
             state.has_text = True
         text = content or message.get("reasoning_content") or message.get("reasoning") or message.get("refusal")
@@ -285,12 +287,16 @@ class Chat(Dialect):
         found += [_function(function, functions, function) for function in functions]
         if request.get("web_search_options") is not None:
             found.append(Offered("web_search", None, request, "web_search_options", True, ("web_search_options",)))
+        for source in (sources := objects_at(request, "data_sources")):  # which Azure searches for the model
+            found.append(Offered(text_at(source, "type"), None, sources, source, True, ("data_sources",)))
         return found
 
     def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
         # A server whose list of tools has become empty might be read as having no list.
         if tools := objects_at(request, "tools"):
             tools[:] = [tool for tool in tools if id(tool.get("allowed_tools")) not in emptied]
+        if request.get("data_sources") == []:
+            del request["data_sources"]
         if type(choice := request.get("tool_choice")) is dict:
             allowed = objects_at(object_at(choice, "allowed_tools"), "tools")
             allowed[:] = [tool for tool in allowed if _chosen(tool) not in names]

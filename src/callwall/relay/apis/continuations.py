@@ -5,8 +5,12 @@ from typing import Any
 
 from callwall.relay.apis.anthropic import Anthropic
 from callwall.relay.apis.anthropic_reply import AnthropicReader
+from callwall.relay.apis.bedrock import INVOKED, Converse
 from callwall.relay.apis.chat import LEGACY, Chat, ChatReader
+from callwall.relay.apis.converse_continuation import ConverseContinuation
 from callwall.relay.apis.gemini import Gemini, GeminiReader, is_call, repeated, spelling
+from callwall.relay.apis.ollama import Ollama
+from callwall.relay.apis.ollama_continuation import OllamaContinuation
 from callwall.relay.apis.responses import Responses, input_items, is_reasoning
 from callwall.relay.apis.responses_items import NOTICE_PREFIX, is_client_call, notice_item
 from callwall.relay.apis.responses_reply import ResponsesReader, item_events
@@ -313,4 +317,7 @@ CONTINUATIONS: dict[type[Dialect], type[Continuation[Any]]] = {
     Responses: ResponsesContinuation,
     Anthropic: AnthropicContinuation,
     Gemini: GeminiContinuation,
+    Converse: ConverseContinuation,
+    Ollama: OllamaContinuation,
 }
+CONTINUATIONS |= {kind: CONTINUATIONS[api] for kind, api in INVOKED.items()}

@@ -7,12 +7,17 @@ from msgspec import Struct
 
 from callwall.relay.apis.anthropic import Anthropic
 from callwall.relay.apis.anthropic_reply import hosted_use
+from callwall.relay.apis.bedrock import INVOKED, Converse
 from callwall.relay.apis.chat import Chat
+from callwall.relay.apis.converse_reply import is_hosted
 from callwall.relay.apis.gemini import Gemini, has_hosted_result, repeated, spelling
+from callwall.relay.apis.listings import Listing
+from callwall.relay.apis.ollama import KEYS as OLLAMA_KEYS
+from callwall.relay.apis.ollama import Ollama
 from callwall.relay.apis.responses import Responses
 from callwall.relay.apis.responses_items import call_arguments, call_names, hosted_call, is_client_call, result_item
 from callwall.relay.dialect import Dialect
-from callwall.relay.fields import Json, object_at, objects_at, text_at
+from callwall.relay.fields import Json, object_at, objects_at, require_spelling, text_at
 
 # model: the model has spoken. hosted: a tool that the provider ran. unread: an image, a file or a sealed summary.
 Role = Literal["system", "user", "model", "call", "result", "hosted", "unread"]
@@ -144,6 +149,88 @@ def _gemini(request: Json) -> Iterator[Part]:
                 yield Part("unread", number)
 
 
+def _converse(request: Json) -> Iterator[Part]:
+    for block in objects_at(request, "system"):
+        yield from _said_to_bedrock("system", -1, block)
+    for variable in object_at(request, "promptVariables"):
+        yield from _said_to_bedrock("user", -1, object_at(request["promptVariables"], variable))
+    for number, message in enumerate(objects_at(request, "messages")):
+        if (role := _ROLES.get(text_at(message, "role"), "user")) == "model":
+            yield Part("model", number)
+        for block in objects_at(message, "content"):
+            if use := object_at(block, "toolUse"):
+                kind: Role = "hosted" if is_hosted(use) else "call"
+                yield Part(kind, number, None, "", _id(use, "toolUseId"), _id(use, "name"), use.get("input"))
+            elif role == "model":
+                continue
+            elif result := object_at(block, "toolResult"):
+                output = _ConverseOutput(objects_at(result, "content"))
+                yield Part("result", number, output, "content", _id(result, "toolUseId"), "", result, False, True)
+            else:
+                yield from _said_to_bedrock(role, number, block)
+
+
+def _said_to_bedrock(role: Role, number: int, block: Json) -> Iterator[Part]:
+    holder = object_at(object_at(block, "guardContent"), "text") or block
+    if type(holder.get("text")) is str:
+        yield Part(role, number, holder, "text")
+    elif not block.keys() <= {"cachePoint", "toolAddition", "toolRemoval"}:
+        yield Part("unread", number)
+
+
+class _ConverseOutput(dict[str, Any]):
+    """What a result's blocks hold, without their encoded bytes. What is put in its place goes back into them."""
+
+    def __init__(self, blocks: list[Json]) -> None:
+        self._places = [(block, key) for block in blocks for key in block if not _is_encoded(key, block[key])]
+        values = [block[key] for block, key in self._places]
+        super().__init__(content=values[0] if len(values) == 1 else values)
+
+    def __setitem__(self, name: str, masked: Any) -> None:
+        for (block, key), value in zip(self._places, [masked] if len(self._places) == 1 else masked, strict=True):
+            block[key] = value
+
+
+def _is_encoded(key: str, value: Any) -> bool:
+    return key != "json" and type(value) is dict and type(source := value.get("source")) is dict and "bytes" in source
+
+
+def _ollama(request: Json) -> Iterator[Part]:
+    for key in ("system", "template"):
+        yield from _said("system", -1, request, key)
+    if request.get("images") or request.get("context"):  # the tokens of earlier turns
+        yield Part("unread")
+    for key in ("prompt", "suffix"):
+        yield from _said("user", 0, request, key)
+    for number, message in enumerate(objects_at(request, "messages")):
+        require_spelling(message, OLLAMA_KEYS)
+        if (role := text_at(message, "role").lower()) == "tool":
+            name = _id(message, "tool_name") or _id(message, "name")
+            yield Part("result", number, message, "content", _id(message, "tool_call_id"), name, message, True)
+        elif role == "assistant":
+            yield Part("model", number)
+            for call in objects_at(message, "tool_calls"):
+                used = object_at(call, "function")
+                yield Part("call", number, None, "", _id(call, "id"), _id(used, "name"), used.get("arguments"), True)
+        else:
+            yield from _said(_ROLES.get(role, "user"), number, message, "content")
+            if message.get("images"):
+                yield Part("unread", number)
+
+
+def _named_results(request: Json) -> Iterator[Part]:
+    """A result that names no tool is that of the call with its id, else of the first call that has no result yet."""
+    waiting: dict[str, Part] = {}
+    for number, part in enumerate(_ollama(request)):
+        if part.role == "model":
+            waiting.clear()
+        elif part.role == "call":
+            waiting[part.call_id or str(number)] = part
+        elif part.role == "result" and waiting and not part.name:
+            part.name = waiting.pop(part.call_id if part.call_id in waiting else next(iter(waiting))).name
+        yield part
+
+
 def _withhold_output(item: Json, notice: str) -> None:
     item["output"] = result_item({"type": item["type"].removesuffix("_output")}, notice)["output"]
 
@@ -153,9 +240,17 @@ def _withhold_response(result: Json, notice: str) -> None:
     result.pop("parts", None)
 
 
+def _withhold_blocks(result: Json, notice: str) -> None:
+    result["content"] = [{"text": notice}]  # only some models take a `status`
+
+
 HISTORIES: dict[type[Dialect], History] = {
     Chat: History(_chat, lambda message, notice: message.update(content=notice), False),
     Responses: History(_responses, _withhold_output, True),
+    Listing: History(_responses, _withhold_output, True),
     Anthropic: History(_anthropic, lambda block, notice: block.update(content=notice, is_error=True), True),
     Gemini: History(_gemini, _withhold_response, False),
+    Converse: History(_converse, _withhold_blocks, False),
+    Ollama: History(_named_results, lambda message, notice: message.update(content=notice), True),
 }
+HISTORIES |= {kind: HISTORIES[api] for kind, api in INVOKED.items()}

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 from callwall.relay.apis.responses_items import (
     NOTICE_PREFIX,
     REMARK_PREFIX,
+    answered_call,
     function_names,
     is_client_call,
     runs_in_container,
 )
 from callwall.relay.apis.responses_reply import ResponsesReader
-from callwall.relay.dialect import Dialect, Offered, Problem, hosted_server, hosted_tool
+from callwall.relay.dialect import Dialect, Offered, Problem, Reader, hosted_server, hosted_tool
 from callwall.relay.fields import Json, count_at, object_at, objects_at, require_spelling, schema_at, text_at, texts_at
 
 _TOOL_KEYS = frozenset({"tools", "input", "prompt", "multi_agent", "type", "name"})
@@ -21,7 +23,7 @@ _VARIANT = re.compile(r"(_use)?(_preview)?(_[0-9]{4}_[0-9]{2}_[0-9]{2})?$")
 
 
 class Responses(Dialect):
-    reader = ResponsesReader
+    reader: ClassVar[type[Reader[Any]]] = ResponsesReader
     prices = ("openai", "responses")
     json_formats = (("text", "format", "type"),)
     output_limits = ("max_output_tokens",)
@@ -91,10 +93,14 @@ class Responses(Dialect):
         return request.get("store") is not False
 
     def mend_history(self, request: Json, results: list[Json]) -> bool:
-        items = input_items(request)
+        key = "items" if "items" in request else "input"
+        items = objects_at(request, key) if key == "items" else input_items(request)
         if not results and not any(map(_is_notice, items)):
             return False
-        request["input"] = results + _without_notice_ids(items)
+        # A held call that was approved may have reached the client by another way, as in a conversation's items.
+        answered = set(map(answered_call, items))
+        request[key] = [result for result in results if answered_call(result) not in answered]
+        request[key] += _without_notice_ids(items)
         return True
 
     def error_event(self, problem: Problem) -> Json:

@@ -56,6 +56,16 @@ def is_client_call(item: Json) -> bool:
     return kind == "mcp_approval_request" or (kind.endswith("_call") and kind not in _PROVIDER_RUN)
 
 
+def call_id(item: Json) -> str:
+    # Some gateways give an item a new `id` in each event; its `call_id` stays.
+    return text_at(item, "call_id") or text_at(item, "id")
+
+
+def answered_call(item: Json) -> str:
+    """The `call_id` of the call whose result this is. Empty if it is no result."""
+    return call_id(item) if text_at(item, "type").endswith("_output") else text_at(item, "approval_request_id")
+
+
 def hosted_call(item: Json) -> tuple[str, str] | None:
     """The id and name of a call that the provider has run, and whose result others may have written."""
     kind = text_at(item, "type")

@@ -10,6 +10,7 @@ from callwall.relay.apis.responses_items import (
     NOTICE_PREFIX,
     REMARK_PREFIX,
     call_arguments,
+    call_id,
     call_names,
     hosted_call,
     hosted_fees,
@@ -20,7 +21,7 @@ from callwall.relay.apis.responses_items import (
     streamed_texts,
     with_arguments,
 )
-from callwall.relay.dialect import Problem, Reader, Role, ToolCall, event_type
+from callwall.relay.dialect import KeptReader, Problem, Role, ToolCall, event_type
 from callwall.relay.fields import Json, Uninspectable, index_at, object_at, objects_at, schema_at, text_at
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
@@ -38,6 +39,13 @@ class ResponsesCall(ToolCall):
         self.drafts: list[Json] = []
         self.pieces: dict[int, list[str]] = {}
         self.wholes: list[tuple[int, Any]] = []
+
+    def read_item(self) -> None:
+        self.finished, self.id = True, self.item.get("call_id")
+        self.name, *aliases = call_names(self.item)
+        self.aliases, self.arguments = tuple(aliases), call_arguments(self.item)
+        # The provider would run the arguments that it has kept, not the masked ones.
+        self.maskable = self.item["type"] != "mcp_approval_request"
 
     def copies_agree(self) -> bool:
         texts = streamed_texts(self.item)
@@ -98,12 +106,7 @@ def _begins(draft: Any, final: Any) -> bool:
     return not draft or draft == final
 
 
-def _identity(item: Json) -> str:
-    # Some gateways give an item a new `id` in each event; its `call_id` stays.
-    return text_at(item, "call_id") or text_at(item, "id")
-
-
-class ResponsesReader(Reader[ResponsesCall]):
+class ResponsesReader(KeptReader[ResponsesCall]):
     def __init__(self) -> None:
         super().__init__()
         self._by_index: dict[int | None, ResponsesCall] = {}
@@ -171,8 +174,8 @@ class ResponsesReader(Reader[ResponsesCall]):
                 self._hosted_items.append({key: item.get(key) for key in ("type", "container_id", "environment")})
             self._learn_schemas(item)
             return Role.OTHER
-        if call is None or _identity(call.item) != _identity(item) or (call.finished and not final):
-            known = self._by_identity.get(_identity(item), [])
+        if call is None or call_id(call.item) != call_id(item) or (call.finished and not final):
+            known = self._by_identity.get(call_id(item), [])
             call = next((other for other in known if final and not other.finished), None)
             self.irregular |= call is not None or index in self._indexes
             if call is None:
@@ -209,13 +212,13 @@ class ResponsesReader(Reader[ResponsesCall]):
         seen: Counter[str] = Counter()
         for position, item in enumerate(objects_at(response, "output")):
             if is_client_call(item):
-                known = self._by_identity.get(identity := _identity(item), [])
+                known = self._by_identity.get(identity := call_id(item), [])
                 yield position, item, known[seen[identity]] if seen[identity] < len(known) else None
                 seen[identity] += 1
 
     def _start(self, item: Json, index: int | None) -> ResponsesCall:
         call = self.add(ResponsesCall(item, index))
-        self._by_identity.setdefault(_identity(item), []).append(call)
+        self._by_identity.setdefault(call_id(item), []).append(call)
         self.open += 1
         return call
 
@@ -241,13 +244,8 @@ class ResponsesReader(Reader[ResponsesCall]):
         for call in calls:
             if not call.finished and call.pieces and (key := streamed_key(call.item)):
                 call.item = {**call.item, key: "".join(call.pieces.get(0, ()))}
-            call.finished, call.id = True, call.item.get("call_id")
-            call.name, *aliases = call_names(call.item)
-            call.aliases = tuple(aliases)
-            call.arguments = call_arguments(call.item)
+            call.read_item()
             call.schema = self._schemas.get(text_at(call.item, "name"))
-            # The provider would run the arguments that it has kept, not the masked ones.
-            call.maskable = call.item["type"] != "mcp_approval_request"
             self.irregular |= not call.copies_agree()
         self.open = 0
 

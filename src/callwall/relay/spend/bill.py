@@ -16,12 +16,13 @@ from callwall.relay.spend.ceiling import SHORT_OUTPUT_TOKENS, Ceiling, Quote
 from callwall.relay.spend.media import MediaMeter
 from callwall.relay.spend.meter import Meter
 from callwall.relay.spend.prefixes import WORTH_MEASURING, Prefixes
-from callwall.relay.spend.prices import prices_of
+from callwall.relay.spend.prices import FREE, bounded, priced_as, prices_of
 from callwall.relay.spend.tokens import UNKNOWN
 
 _DISPENSABLE = ("stream_options", "max_tool_calls")  # the relay's additions that some compatible servers refuse
 _ABOUT_THE_LIMIT = re.compile(rb"max\w{0,12}[ _]?(tokens|context|length)", re.IGNORECASE)
 _MAX_RETRIES = 6
+_PRICELESS = bounded(1e30)
 
 
 class Bill:
@@ -45,20 +46,28 @@ class Bill:
 
     async def quote(self, request: Json | None, body: bytes, tools: Sequence[Offered]) -> Quote:
         route, dialect, firewall = self._route, self._route.dialect, self._firewall
-        capped = firewall.policy.caps_spend
+        capped, stated = firewall.policy.caps_spend, firewall.policy.document.priced_as
         if route.bills != "model" or request is None:
-            self._media = await asyncio.to_thread(MediaMeter, route, body, self._origin, request)
+            self._media = await asyncio.to_thread(MediaMeter, route, body, self._origin, request, stated)
+            if route.bills != "items" and (refusal := self._if_unpriced(self._media.model)):
+                return refusal
             most = self._media.most if capped and route.bills != "items" else 0
             return Quote(most, if_lost=most, loose=True)
-        self._meter = meter = Meter(dialect, request, body, route.model, self._origin)
+        model = stated and priced_as(str(route.model or request.get("model")), stated)
+        self._meter = meter = Meter(dialect, request, body, model or route.model, self._origin)
+        meter.is_certain = model == FREE or route.family == "bedrock"
         self._background, self._in_conversation = bool(request.get("background")), "conversation" in request
         if not capped:
             return Quote()
+        if refusal := self._if_unpriced(meter.model):
+            return refusal
+        # A deployment may be named after a cheaper model than it runs.
+        models = {meter.model, self._habits.get((self._origin, meter.model, "model"), meter.model)}
         # A project may have a dearer tier as its default, which only a reply tells.
         tier = self._habits.get((self._origin, meter.model, "tier"), "")
         services = (meter.service, (("service_tier", tier),)) if tier else (meter.service,)
         prices = max(
-            (prices_of(meter.model, self._origin, one) for one in services),
+            (prices_of(name, self._origin, one) for name in models for one in services),
             key=lambda one: one.dearest(0, "output_tokens"),
         )
         if turn := dialect.stored_context(request):
@@ -72,6 +81,13 @@ class Bill:
         acts = any(tool.provider_run and ("mcp" in tool.aliases or tool.name == "multi_agent") for tool in tools)
         self.reads_on = firewall.policy.enforces_caps and not self._background and not acts
         return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
+
+    def _if_unpriced(self, model: str) -> Quote | None:
+        """A name of the customer's own could be any model, so no cap has room for it."""
+        if not (self._route.names_vary and self._firewall.policy.enforces_caps) or prices_of(model, self._origin).known:
+            return None
+        hint = f'. The price of `{model}` is not known. Name its model in the policy: `priced_as: {{"{model}": MODEL}}`'
+        return Quote(_PRICELESS, _PRICELESS, _PRICELESS, hint=hint)
 
     def open(self, reservation: Reservation, request: Json | None) -> bool:
         """The request goes ahead. Whether it had to be changed, to keep within its reservation or to state usage."""
@@ -157,6 +173,8 @@ class Bill:
         if reader and not finished and reader.id and self._background:
             cost.reply = self._digest(reader.id)
         if reader and self._ceiling:
+            if self._route.names_vary and cost.details["model"] != meter.model:
+                self._habits.note((self._origin, meter.model, "model"), cost.details["model"])
             if reader.tier and dict(meter.service).get("service_tier", "auto") == "auto":
                 self._habits.note((self._origin, meter.model, "tier"), reader.tier)
             self._note_size(cost, reader.turn, known=finished)
@@ -173,7 +191,8 @@ class Bill:
         """A reply that was fetched: if it was made in the background, its estimate gives way to its usage."""
         if self._correction is None:
             reader = reply.reader
-            cost = Meter(self._route.dialect, {}, b"", reader.model, self._origin).used(reader)
+            model = priced_as(reader.model, self._firewall.policy.document.priced_as) or reader.model
+            cost = Meter(self._route.dialect, {}, b"", model, self._origin).used(reader)
             self._note_size(cost, reader.turn if reader.turn == reader.id else "", known=True)
             self._correction = asyncio.ensure_future(self._firewall.correct(self._digest(reader.id), cost))
         return asyncio.shield(self._correction)

@@ -6,6 +6,7 @@ Their replies pass unparsed, so usage is read from each one's two ends. Where th
 import json
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from callwall.enforcement.client.keys import Cost
@@ -13,14 +14,22 @@ from callwall.engine.call import MICROCENTS
 from callwall.relay.fields import Json, Uninspectable, count_at, parse_object
 from callwall.relay.routes import Route
 from callwall.relay.spend.meter import priced
-from callwall.relay.spend.prices import MAX_MODEL, Counts, bounded, counts_in, prices_of
+from callwall.relay.spend.prices import MAX_MODEL, Counts, bounded, counts_in, priced_as, prices_of
 from callwall.relay.spend.tokens import UNKNOWN, most_tokens
 
 _END_BYTES = 4096
 _FORM_FIELD = re.compile(rb'; name="?(model|n|quality|size)"?\r\n(?:[^\r\n]{1,200}\r\n){0,4}\r\n([^\r]{0,200})\r\n')
 _USAGE = re.compile(r'"usage(?:Metadata)?"\s*:\s*(?=\{)')
-_STORED_ID = re.compile(rb'"(?:id|name)"\s*:\s*"((?:conv_|cachedContents/)[^"]+)"')
-_INPUT_KEYS = ("input_tokens", "prompt_tokens", "promptTokenCount", "totalTokenCount")
+_STORED_ID = re.compile(rb'"(?:id|name)"\s*:\s*"((?:conv_|[^"]{0,200}cachedContents/)[^"]+)"')
+_INPUT_KEYS = (
+    "input_tokens",
+    "prompt_tokens",
+    "promptTokenCount",
+    "totalTokenCount",
+    "prompt_eval_count",
+    "inputTextTokenCount",
+)
+_BARE_COUNT = re.compile(r'"(prompt_eval_count|inputTextTokenCount)"\s*:\s*([0-9]{1,12})')  # Ollama's and Titan's
 _IMAGE_TOKENS = {"low": 512, "medium": 2048}
 _LARGEST_IMAGE_TOKENS = 8192  # of gpt-image-1; later models draw up to four times the pixels
 _DALL_E_CENTS = {"dall-e-2": 2, "dall-e-3": 4}  # for a square one; each of `hd` and a larger size adds as much again
@@ -32,12 +41,15 @@ _STORAGE_RATES = {True: 450, False: 100}  # of a cached token for an hour, by wh
 
 
 class MediaMeter:
-    def __init__(self, route: Route, body: bytes, origin: str, request: Json | None = None) -> None:
+    def __init__(
+        self, route: Route, body: bytes, origin: str, request: Json | None, stated: Mapping[str, str] | None
+    ) -> None:
         fields = _fields(body) if request is None else request
         self._kind, self._head, self._tail, self._flat = route.bills, b"", b"", 0
         self._size = len(body)
         usual = "dall-e-2" if self._kind == "images" else ""
-        self.model = str(route.model or fields.get("model") or usual)[:MAX_MODEL]
+        model = str(route.model or fields.get("model") or usual)[:MAX_MODEL]
+        self.model = priced_as(model, stated) or model
         self._prices = prices_of(self.model, origin)
         self._counts = self._bound(fields, body)
         self.tokens = self._counts.get("input_tokens", 0)
@@ -145,4 +157,4 @@ def _usage_in(end: bytes) -> Json:
         except ValueError:
             continue
         return usage
-    return {}
+    return dict(_BARE_COUNT.findall(text))

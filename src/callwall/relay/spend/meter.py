@@ -20,7 +20,7 @@ def _service(*sources: Json) -> Service:
 
 
 class Meter:
-    __slots__ = ("_body", "_dialect", "_fees", "answers", "limit", "model", "origin", "service", "stored")
+    __slots__ = ("_body", "_dialect", "_fees", "answers", "is_certain", "limit", "model", "origin", "service", "stored")
 
     def __init__(self, dialect: Dialect, request: Json, body: bytes, model: str | None, origin: str) -> None:
         self._dialect, self._body, self.origin = dialect, body, origin
@@ -28,6 +28,7 @@ class Meter:
         self.limit, self.answers = dialect.output_limit(request)
         self.service = _service(request)
         self._fees = {"web_searches": 1} if "web_search_options" in request or "-search-" in self.model else {}
+        self.is_certain = False  # the model's name here says more than the reply's does
         self.stored = 0  # tokens of the history that the provider keeps, where that was looked up
 
     def unseen(self) -> Cost:
@@ -53,7 +54,7 @@ class Meter:
         service = _service(dict(self.service), reader.usage, {"service_tier": reader.tier})
         # The reply names the model behind an alias, but a gateway's own name for it may be unknown.
         model, prices = reader.model[:MAX_MODEL], prices_of(reader.model, self.origin, service)
-        if not prices.known:
+        if not prices.known or (self.is_certain and prices_of(self.model, self.origin).known):
             model, prices = self.model, prices_of(self.model, self.origin, service)
         cost = priced(prices, model, counts, exact=exact)
         if type(iterations := reader.usage.get("iterations")) is list:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,8 @@ Rates = dict[str, Decimal]
 Service = tuple[tuple[str, str], ...]  # such as the service tier
 
 MAX_MODEL = 200
+FREE = "free"
+BEDROCK_ID = re.compile(r"arn:aws|([a-z-]+\.){1,2}[a-z][^/]*$")  # as in `us.anthropic.claude-`...
 _DOLLAR = 100 * MICROCENTS
 _LARGEST_WINDOW = 1_048_576
 # In dollars each, where the list has no price. A model that is not on it is taken for a large one, so that caps bite.
@@ -56,6 +59,14 @@ def bounded(cost: Decimal | float) -> int:
     return max(min(math.ceil(cost), MAX_COST_CENTS * MICROCENTS), 0)
 
 
+def priced_as(model: str, stated: Mapping[str, str] | None) -> str | None:
+    """The model that the policy says this is. Of several globs, the longest counts."""
+    if not stated or model in stated:
+        return stated[model] if stated else None
+    globs = [glob for glob in stated if fnmatchcase(model[:MAX_MODEL], glob)]
+    return stated[max(globs, key=len)] if globs else None
+
+
 def prices_of(model: str, origin: str, service: Service = ()) -> Prices:
     return _prices(model[:MAX_MODEL], origin, service, int(time.time()) // 60)  # some change with the hour
 
@@ -64,6 +75,8 @@ def prices_of(model: str, origin: str, service: Service = ()) -> Prices:
 def _prices(name: str, origin: str, service: Service, minute: int) -> Prices:
     from genai_prices.data_units import unit_data
 
+    if name == FREE:
+        return Prices([(-1, {})], _LARGEST_WINDOW, True)
     fees = {key: Decimal(dollars) * _DOLLAR for key, dollars in _FEES.items()}
     if (model := _model(name, origin)) is None:
         rates = {key: Decimal(dollars) * _DOLLAR for key, dollars in _UNKNOWN_MODEL.items()}
@@ -97,6 +110,8 @@ def _model(name: str, origin: str) -> "ModelInfo | None":
     name = name.lower()
     bare = name.rpartition("/")[2]
     sellers = [(provider, name) for provider in providers if re.match(provider.api_pattern, origin)]
+    if BEDROCK_ID.match(name):  # its prices differ by region, and it is often reached at a private address
+        sellers += [(provider, bare) for provider in providers if provider.id == "aws"]
     makers = [
         (provider, bare) for provider in providers if provider.model_match and provider.model_match.is_match(bare)
     ]

@@ -18,8 +18,9 @@ _TOKENS_PER_FILE_BYTE = 16  # a document's text is compressed, and each page is 
 _KEPT_REASONING_TOKENS = 16_384
 # Arguments and schemas are under other keys, so nothing in them is taken for a part of a message.
 _HOLDERS = ("messages", "input", "items", "contents", "system", "systemInstruction", "system_instruction", "content")
-_HOLDERS_IN_PARTS = ("content", "parts", "output", "source", "functionResponse", "function_response")
-_DATA_KEYS = ("source", "image_url", "file", "inlineData", "inline_data", "url", "data", "file_data")
+_HOLDERS_IN_PARTS = ("content", "parts", "output", "source", "functionResponse", "function_response", "toolResult")
+_DATA_KEYS = ("source", "image_url", "file", "inlineData", "inline_data", "url", "data", "file_data", "bytes")
+_CONVERSE_MEDIA = {"image": "image", "document": "document", "video": "file", "audio": "file"}
 _IMAGES = frozenset({"image", "image_url", "input_image", "computer_screenshot"})
 _FILES = frozenset({"file", "input_file", "document", "video_url", "input_video", "audio_url", "item_reference"})
 
@@ -74,6 +75,9 @@ def _kind(part: Json) -> str:
             inline = {"audio": "input_audio", "text": "text"} if key.startswith("inline") else {}
             return {"image": "image", **inline}.get(family, "file")
     kind, source = part.get("type"), part.get("source")
+    if kind is None and (held := next((key for key in _CONVERSE_MEDIA if type(part.get(key)) is dict), None)):
+        source = part[held].get("source")
+        return "text" if type(source) is dict and source.keys() <= {"text", "content"} else _CONVERSE_MEDIA[held]
     if kind == "document" and type(source) is dict and source.get("type") in ("text", "content"):
         return "text"
     if kind is None and part.keys() <= {"id", "type"} and "id" in part:
@@ -83,10 +87,10 @@ def _kind(part: Json) -> str:
 
 def _inline_size(part: Json) -> int:
     """Of the base64 that the part holds. An address or an id has none."""
-    for key in _DATA_KEYS:
+    for key in (*_DATA_KEYS, *_CONVERSE_MEDIA):
         value = part.get(key)
         if type(value) is dict:
             return _inline_size(value)
         if type(value) is str:
-            return len(value) if key.endswith("data") or value.startswith("data:") else 0
+            return len(value) if key.endswith(("data", "bytes")) or value.startswith("data:") else 0
     return 0
