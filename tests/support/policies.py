@@ -72,6 +72,7 @@ _EXTRAS = st.one_of(
         "shadow": st.booleans(),
         "enabled": st.booleans(),
         "outside_hours": _HOURS,
+        "request": st.sampled_from([{"host": "a.example.com"}, {"host": "*", "method": ["put"], "path": "/a/**"}]),
         "egress": st.sampled_from([{"deny": ["*"], "allow": ["a.example.com"]}, {"deny": ["10.0.0.0/8"]}]),
         "total": st.fixed_dictionaries({"path": st.just("arguments.x"), "over": NUMBERS}),
         "sequence": st.builds(lambda n: {"steps": [{"match": "db.*", "min_count": n}]}, st.integers(1, 3)),

@@ -43,6 +43,11 @@ class Refusal(Exception):
         return f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body * (method != b"HEAD")
 
 
+class Unanswered(Refusal):
+    def __init__(self) -> None:
+        super().__init__(502, "bad_gateway", "the destination closed the connection without an answer")
+
+
 class Message:
     headers: Headers
 
@@ -207,7 +212,7 @@ async def read_response(origin: Channel, method: bytes) -> Response:
     try:
         return Response(await origin.read_until(b"\r\n\r\n", 4 * MAX_HEAD), method)
     except OSError:
-        raise bad_gateway("the destination closed the connection without an answer") from None
+        raise Unanswered from None
 
 
 async def read_body(channel: Channel, length: int) -> AsyncIterator[bytes]:

@@ -17,7 +17,16 @@ from callwall.egress import forwarding
 from callwall.egress.bodies import Body
 from callwall.egress.channels import Channel, TlsChannel, stop
 from callwall.egress.forwarding import ESTABLISHED, Forwarder
-from callwall.egress.messages import Headers, ProxyRequest, Refusal, authority_of, bad_request, read_request, without
+from callwall.egress.messages import (
+    Headers,
+    ProxyRequest,
+    Refusal,
+    Unanswered,
+    authority_of,
+    bad_request,
+    read_request,
+    without,
+)
 from callwall.egress.origins import CONNECT_SECONDS, Origin, Origins
 from callwall.egress.placeholders import Placeholders, filled
 from callwall.egress.reviews import OpenConnections, Watched
@@ -105,8 +114,14 @@ class Session:
             if hosts - {destination}:
                 raise Refusal(421, "misdirected", f"the request's `Host` is not `{destination}`, to which it connected")
             url = f"{scheme}://{authority_of(destination, tls)}{request.path.decode(errors='replace')}"
-            if not await self._forward(request, destination, url):
-                return
+            was_idle = self._origin is not None
+            try:
+                if not await self._forward(request, destination, url):
+                    return
+            except Unanswered:
+                if was_idle:
+                    return  # the client knows best whether to repeat what crossed a server's closing
+                raise
 
     async def _open_tls(self, destination: Destination, authority: "Authority") -> None:
         channel = TlsChannel(self.client, authority.context_for(destination))

@@ -362,7 +362,8 @@ def credential_alert(event: Event) -> Notification | None:
     if event.stage != "egress" or not event.details:
         return None
     title = "A credential's placeholder was sent where it does not belong"
-    return notification_of("credential", title, event, f"/events/{event.event_id}")
+    why = "; ".join(finding["reason"] for finding in event.details.get("findings", ()))
+    return replace(notification_of("credential", title, event, f"/events/{event.event_id}"), text=why, severity="high")
 
 
 def notification_of(
