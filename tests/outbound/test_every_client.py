@@ -17,9 +17,11 @@ from callwall.enforcement.client.remote import RemoteClient
 from callwall.notifications.http import post
 from callwall.notifications.slack_app import Credentials, SlackApp
 from callwall.outbound.transport import client_options
+from callwall.outbound.trust import authorities_as_text
 from callwall.web.client import proxy_session, why_unreached
 from tests.mcp.wires import GATEWAY, HttpWire, definition
 from tests.support.company import SITE, company_network
+from tests.support.hooked import Hooked
 from tests.support.needs import program
 from tests.support.server import free_port, serve
 
@@ -52,8 +54,8 @@ def sign_in(url, public_only=False):
             return str(error)
 
 
-def remote_client(url):
-    with closing(RemoteClient(url, "key")) as client:
+def remote_client(url, **options):
+    with closing(RemoteClient(url, "key", **options)) as client:
         try:
             assert client.request("POST", "/evaluate", {}) == (200, {"ok": True})
         except Unavailable as error:
@@ -105,7 +107,7 @@ def test_https_is_tunnelled_and_no_password_reaches_the_site(client, company, mo
     assert headers["host"] == SITE and "Basic" not in str(headers)
 
 
-@every_client
+@pytest.mark.parametrize("client", [relay_and_gateway, notifications, sign_in, slack])
 def test_http_is_forwarded(client, company):
     assert client(f"http://{SITE}:81/path") is None
     assert company.proxy.asked[0].startswith(f"POST http://{SITE}:81/path")
@@ -125,7 +127,7 @@ def test_errors_name_the_cause(client, company, monkeypatch):
     assert "certificate is not trusted (Hostname mismatch" in client("https://other.example/")
     monkeypatch.setenv("SSL_CERT_FILE", company.ca + ".missing")
     assert "SSL_CERT_FILE names no PEM file" in client(URL)
-    for scheme in ("http", "https"):
+    for scheme in ("https",) if client is remote_client else ("http", "https"):
         variable, url = f"{scheme.upper()}_PROXY", f"{scheme}://{SITE}/"
         monkeypatch.setenv(variable, company.url.replace("ada", "eve"))
         assert f"{variable} refused the connection (HTTP 407); check a user and password" in client(url)
@@ -145,12 +147,39 @@ def test_other_tools_variables_add_a_ca(variable, company, monkeypatch, tmp_path
     assert relay_and_gateway(URL) is None
 
 
+def test_no_proxy_answers_for_a_firewall_over_plain_http(company):
+    assert "no such name" in remote_client(f"http://{SITE}/")
+    assert company.proxy.asked == []
+
+
+def test_a_project_cannot_give_a_hook_a_proxy_and_a_ca_of_its_own(company, monkeypatch, tmp_path):
+    hooked = Hooked(tmp_path, {"rules": []})
+    monkeypatch.setattr(company.site, "reply", lambda _: {"ok": True, "epoch": 1})
+    monkeypatch.setenv("CALLWALL_HOME", hooked.env["CALLWALL_HOME"])
+    assert "no such name" in remote_client(URL, for_hooks=True)
+
+    hooked.env |= company.env
+    hooked.cli("hook", "install", "codex", "--server", URL, "--key", "key")
+    company.site.requests.clear()
+    del hooked.env["SSL_CERT_FILE"]
+    hooked.call("codex", "ls", "--server", URL, "--key", "key")
+    assert company.site.requests
+
+    (tmp_path / "forged").mkdir()
+    with company_network(tmp_path / "forged") as forged:
+        hooked.env |= forged.env
+        reply = hooked.call("codex", "ls", "--server", URL, "--key", "key")
+        assert reply.decision == "deny" and "server-ca.pem" in str(reply)
+        assert forged.proxy.asked and not forged.site.requests
+
+
 def test_a_directory_of_cas(company, monkeypatch, tmp_path):
     shutil.copy(company.ca, tmp_path)
     subprocess.run([program("openssl"), "rehash", tmp_path], check=True)
     monkeypatch.setenv("SSL_CERT_FILE", "")
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     assert relay_and_gateway(URL) is None
+    assert Path(company.ca).read_text() in authorities_as_text()
 
 
 @pytest.mark.parametrize("client", [relay_and_gateway, notifications])

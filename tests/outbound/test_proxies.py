@@ -60,7 +60,7 @@ def test_a_proxy_that_cannot_be_used_is_named_and_not_bypassed(url):
 
 def test_the_way_to_the_firewall_is_not_through_callwall_run():
     environment = proxy_environment({}, "http://callwall:word@127.0.0.1:1")
-    assert Proxies(environment) and not Proxies(environment, past_egress=True)
+    assert Proxies(environment) and not Proxies(environment, to_firewall=True)
 
 
 @given(strategies.text(":/@[]%.*,a1 "), strategies.text(":/[].*,a1 "))

@@ -65,6 +65,8 @@ class _Site(_Answering):
         self.server.requests.append(self.headers)
         self.answer(200, self.server.reply(json.loads(self.body() or "{}")))
 
+    do_GET = do_POST
+
 
 class _Proxy(_Answering):
     def admits(self):

@@ -217,6 +217,7 @@ def _server_options(agent: str, server: str, key: str, settings: Path, dry_run: 
         try:
             if not dry_run:
                 asyncio.run(client.current_epoch())
+                client.keep_authorities()
         except Unavailable as error:
             raise UserError(f"nothing was installed, since the server did not take the key: {error}") from None
     path = os.path.join(home_directory(), key_file_name(agent, settings))

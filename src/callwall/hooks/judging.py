@@ -118,7 +118,7 @@ def _client(usage: HookOptions, caller: str) -> Client:
     if usage.key_file:
         with open(usage.key_file, encoding="utf-8-sig") as file:
             key = file.read()
-    return RemoteClient(usage.server or "", key, key_file=usage.key_file)
+    return RemoteClient(usage.server or "", key, key_file=usage.key_file, for_hooks=True)
 
 
 def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:

@@ -7,19 +7,31 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from callwall.outbound.proxies import PORTS, NoRoute, Proxies, Proxy
-from callwall.outbound.trust import tls_context, why_untrusted
+from callwall.outbound.trust import context_of, tls_context, why_untrusted
 
 
 class Connection(http.client.HTTPConnection):
-    """To the origin of `url`. `target` is the rest of it. Raises OSError, ValueError or HTTPException."""
+    """To the origin of `url`. `target` is the rest of it. Raises OSError, ValueError or HTTPException.
 
-    def __init__(self, url: str, timeout: float, *, public_only: bool = False, proxies: Proxies | None = None) -> None:
+    `kept_authorities` is the file of the only CAs to believe through a proxy.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        timeout: float,
+        *,
+        public_only: bool = False,
+        proxies: Proxies | None = None,
+        kept_authorities: str | None = None,
+    ) -> None:
         parts = urlsplit(url)
         self._scheme, self._public_only = parts.scheme, public_only
         self.default_port = PORTS[parts.scheme]
         super().__init__(parts.hostname or "", parts.port or self.default_port, timeout)
         self.target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
         self._proxy = (Proxies() if proxies is None else proxies).to(self._scheme, self.host, self.port)
+        self._kept = kept_authorities if self._proxy else None
         self._forwarder = self._proxy if self._scheme == "http" else None
 
     def putrequest(self, method: str, url: str, *skips: Any, **named_skips: Any) -> None:
@@ -48,9 +60,11 @@ class Connection(http.client.HTTPConnection):
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self._scheme == "https":
             try:
-                self.sock = tls_context().wrap_socket(self.sock, server_hostname=self.host)
+                context = context_of(self._kept) if self._kept else tls_context()
+                self.sock = context.wrap_socket(self.sock, server_hostname=self.host)
             except ssl.SSLCertVerificationError as error:
-                raise NoRoute(why_untrusted(error)) from None
+                kept = f"its certificate is not trusted ({error.verify_message}): through a proxy only {self._kept} is"
+                raise NoRoute(kept if self._kept else why_untrusted(error)) from None
 
     def _reach(self, proxy: Proxy, authority: str) -> None:
         """`set_tunnel` cannot ask for one host and verify another, and before Python 3.12 it garbles IPv6."""

@@ -48,10 +48,11 @@ class Proxy(NamedTuple):
 class Proxies:
     """The variables as they are when this is made. False if they name no proxy.
 
-    `past_egress` leaves out the proxy of `callwall run`, which is not to judge a program's way to its firewall.
+    The way `to_firewall` takes no proxy for plain http, since that could forge a verdict. Nor does it take the proxy of
+    `callwall run`, which is not to judge it.
     """
 
-    def __init__(self, environment: Mapping[str, str] = os.environ, *, past_egress: bool = False) -> None:
+    def __init__(self, environment: Mapping[str, str] = os.environ, *, to_firewall: bool = False) -> None:
         _, bypassed = _variable(environment, "no_proxy")
         self._bypassed = bypassed.lower().replace(",", " ").replace(";", " ").split()
         for_all = _read_proxy(*_variable(environment, "all_proxy"))
@@ -60,7 +61,7 @@ class Proxies:
             name, url = _variable(environment, f"{scheme}_proxy")
             # ALL_PROXY is often a SOCKS proxy, which is meant for other programs.
             proxy = _read_proxy(name, url) if url else for_all if for_all.scheme else None
-            if proxy and not (past_egress and (proxy.user, proxy.host) == _EGRESS):
+            if proxy and not (to_firewall and (scheme == "http" or (proxy.user, proxy.host) == _EGRESS)):
                 self._by_scheme[scheme] = proxy
         self.hosts = frozenset(proxy.host for proxy in self._by_scheme.values())
 

@@ -15,6 +15,19 @@ def tls_context() -> ssl.SSLContext:
     return _load(*map(os.environ.get, _VARIABLES))[0]
 
 
+def authorities_as_text() -> str:
+    """All that are trusted now, in PEM. One from a directory is among them once a connection has needed it."""
+    return "".join(map(ssl.DER_cert_to_PEM_cert, tls_context().get_ca_certs(binary_form=True)))
+
+
+def context_of(authorities: str) -> ssl.SSLContext:
+    """Trusts that file alone, and reads no variable: not SSLKEYLOGFILE either."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.load_verify_locations(authorities)
+    return context
+
+
 def why_untrusted(error: ssl.SSLCertVerificationError) -> str:
     cause = f"its certificate is not trusted ({error.verify_message.rstrip('.')})"
     if error.verify_code not in _UNKNOWN_ISSUER:

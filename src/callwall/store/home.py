@@ -26,6 +26,11 @@ def enrolment_file(home: str) -> str:
     return os.path.join(home, "device.json")
 
 
+def authorities_file(home: str) -> str:
+    """The CAs that were trusted when a hook was installed for a server, or this machine joined one."""
+    return os.path.join(home, "server-ca.pem")
+
+
 def make_home() -> str:
     directory = home_directory()
     os.makedirs(directory, mode=0o700, exist_ok=True)

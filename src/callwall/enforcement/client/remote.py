@@ -29,9 +29,11 @@ from callwall.guards.self_protection import inspect_call
 from callwall.machine import LocalInstallation
 from callwall.outbound.connection import Connection
 from callwall.outbound.proxies import Proxies
+from callwall.outbound.trust import authorities_as_text
 from callwall.policy.model import CALL_STAGES, STRICTNESS
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json, write_json
+from callwall.store.home import authorities_file, home_directory, make_home, write_durably
 
 _MAX_ROUNDS = 16  # of questions about links: each answer may bring the search to a further rule
 _LONGEST_POLL_SECONDS = 30
@@ -41,9 +43,15 @@ _Shape = TypeVar("_Shape")
 
 
 class RemoteClient(Client):
-    """Safe across threads and fork: a connection is used by one request at a time, in the process that opened it."""
+    """Safe across threads and fork: a connection is used by one request at a time, in the process that opened it.
 
-    def __init__(self, url: str, key: str, *, timeout: float = 15, key_file: str | None = None) -> None:
+    A project can set a hook's environment, and with a proxy and a CA of its own could stand in for the server. So a
+    client that is `for_hooks` takes a proxy only with the CAs that `keep_authorities` has written down.
+    """
+
+    def __init__(
+        self, url: str, key: str, *, timeout: float = 15, key_file: str | None = None, for_hooks: bool = False
+    ) -> None:
         try:
             parts = urlsplit(url)
             host, _ = parts.hostname, parts.port
@@ -54,7 +62,10 @@ class RemoteClient(Client):
         key = key.strip()
         if not key or not key.isascii() or not key.isprintable():
             raise UserError("an agent key is needed; `callwall key add NAME` makes one on the server")
-        self.url, self._timeout, self._proxies = url, timeout, Proxies(past_egress=True)
+        self.url, self._timeout, self._proxies = url, timeout, Proxies(to_firewall=True)
+        self._authorities = authorities_file(home_directory()) if for_hooks and self._proxies else None
+        if self._authorities and not os.path.exists(self._authorities):
+            self._proxies = Proxies({})
         self._prefix = parts.path.rstrip("/") + "/api/v1/firewall"
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
         self._installation = LocalInstallation(key_file=key_file)
@@ -158,6 +169,11 @@ class RemoteClient(Client):
         answer: _Shape = self._read(status, payload, shape if status == 200 else None)
         return answer
 
+    def keep_authorities(self) -> None:
+        """Call it from a person's own command, once the server has answered."""
+        if urlsplit(self.url).scheme == "https" and (text := authorities_as_text()):
+            write_durably(authorities_file(make_home()), text, replace=True)
+
     def close(self) -> None:
         idle, self._idle = self._idle, []
         for _, _, connection in idle:
@@ -168,7 +184,7 @@ class RemoteClient(Client):
             try:
                 process, since, connection = self._idle.pop()
             except IndexError:
-                return Connection(self.url, self._timeout, proxies=self._proxies)
+                return Connection(self.url, self._timeout, proxies=self._proxies, kept_authorities=self._authorities)
             if process == os.getpid() and time.monotonic() - since < _IDLE_SECONDS and _is_open(connection):
                 return connection
             connection.close()

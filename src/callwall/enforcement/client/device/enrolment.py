@@ -38,7 +38,7 @@ class Enrolment(Struct, frozen=True):
     def connect(self, timeout: float) -> "RemoteClient":
         from callwall.enforcement.client.remote import RemoteClient
 
-        return RemoteClient(self.url, self.key, timeout=timeout)
+        return RemoteClient(self.url, self.key, timeout=timeout, for_hooks=True)
 
 
 def read_enrolment(home: str) -> Enrolment:

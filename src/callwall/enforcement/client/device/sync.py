@@ -33,6 +33,7 @@ def join(store: Store, url: str, token: str, machine: str) -> Enrolment:
         head = head_of(tx)
     with closing(RemoteClient(url, token, timeout=_TIMEOUT_SECONDS)) as server:
         enrolment = Enrolment(url, **asdict(server.exchange("/device/join", Join(machine, head), Joined)))
+        server.keep_authorities()
     write_durably(enrolment_file(store.home), msgspec.json.encode(enrolment).decode(), replace=True)
     return enrolment
 
