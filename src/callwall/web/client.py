@@ -1,6 +1,7 @@
 """The outbound HTTP client, with the defaults that a proxy needs. It takes the way out that `outbound` describes."""
 
 import asyncio
+import os
 import socket
 import ssl
 
@@ -45,6 +46,8 @@ def why_unreached(error: aiohttp.ClientConnectorError) -> str:
         return f"the TLS handshake failed ({cause.reason})"
     if isinstance(cause, NoRoute):
         return str(cause)
+    if type(cause) is OSError and cause.errno:
+        return os.strerror(cause.errno).lower()
     return "its name does not resolve" if isinstance(cause, socket.gaierror) else type(cause).__name__
 
 
