@@ -122,6 +122,12 @@ def test_names_are_masked_and_routes_hold_no_caller_s_text(traced):
     ("path", "body", "name", "provider"),
     [
         ("/v1/chat/completions", {"model": "gpt-4o", "messages": []}, "chat gpt-4o", "openai"),
+        (
+            "/relay/openai/openai/deployments/gpt-4o/chat/completions",
+            {"messages": []},
+            "chat gpt-4o",
+            "azure.ai.openai",
+        ),
         ("/v1/responses", {"model": "gpt-4o", "input": PRIVATE, "stream": True}, "chat gpt-4o", "openai"),
         (
             "/v1beta/models/gemini-2.5-pro:generateContent",

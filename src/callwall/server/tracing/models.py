@@ -45,7 +45,7 @@ class ModelExchange(Exchange):
         about = describe(
             {
                 "gen_ai.operation.name": operation,
-                "gen_ai.provider.name": _PROVIDERS.get(route.family, route.family),
+                "gen_ai.provider.name": _PROVIDERS.get(route.mount or "") or _PROVIDERS.get(route.family, route.family),
                 "gen_ai.request.model": route.model or self._model,
                 "callwall.upstream": route.upstream,
                 **caller_of(call),
