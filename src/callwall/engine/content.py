@@ -59,13 +59,13 @@ class ContentAssessment(Assessment, gc=False):
     def inspect_result(self, content: Arguments) -> None:
         """Sets `findings`. The guards do not share a pass: one automaton for both would outgrow RE2's memory."""
         call, settings = self.call, self.document.guards
-        dlp, findings = settings.dlp, []
+        dlp, findings, data = settings.dlp, [], b""
         if dlp.results and covers(dlp, call.names):
             masker, found = result_masker(dlp.presets or GROUPS["secrets"]), set[str]()
-            if hits := masker.sieve(utf8(content.joined)):
+            if hits := masker.sieve(data := utf8(content.joined)):
                 self.masks = {(masker,): masker.mask(call.result, found, hits)}
             findings += [_leak(dlp.verdict, found, masker)] if found else []
-        if covers(settings.injection, call.names) and (kind := find_injection(content.joined)):
+        if covers(settings.injection, call.names) and (kind := find_injection(content.joined, data=data)):
             findings.append(Finding("audit", f"the result holds {kind}", guard="injection", severity="high"))
         self.findings = findings
 

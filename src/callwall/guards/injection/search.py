@@ -5,7 +5,7 @@ import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any
 
 from callwall.guards.injection.phrases import FAKES_ROLE, MARKER_HINT, MARKERS, PHRASES
@@ -22,10 +22,10 @@ from callwall.readers.scanning import Sieve, byte_pattern, compile_sieve, shared
 
 HIDDEN_TEXT = "text hidden in invisible Unicode characters"
 _MAX_ENCODINGS = 3
-_BLOCK = 8192  # a long text is looked into only in the stretches of this size that are suspect
+_BLOCK = 16_384  # a long text is looked into only in the stretches of this size that are suspect
 _MARGIN, _STRIDE = 512, 2048  # bytes around a disguise, at least; and after it, at most
 _CONSONANT_MARGIN = 64
-_WINDOW, _OVERLAP = 32, 8192  # blocks that are sifted at once, to bound memory; consonants that two windows share
+_WINDOW, _OVERLAP = 16, 8192  # blocks that are sifted at once, to bound memory; consonants that two windows share
 
 _TAIL = r"[\x80-\xbf]"
 _TAG = rf"\xf3\xa0[\x80\x81]{_TAIL}"
@@ -100,28 +100,22 @@ def _exact(phrase: str) -> Any:
     return byte_pattern(exact_pattern(phrase))
 
 
-def find_injection(text: str, encodings: int = 0) -> str | None:
-    """What kind of takeover the text holds, in words."""
-    data = utf8(text)
+def find_injection(text: str, encodings: int = 0, data: bytes = b"") -> str | None:
+    """What kind of takeover the text holds, in words. `data` is its UTF-8, if the caller has that."""
+    data = data or utf8(text)
     return find_in_joined([text], text, data, sorted(shared_sieve(HINTS)(data) or ()), encodings)
 
 
 def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
     """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the sorted positions of the `HINTS` in it."""
-    if len(text) > _BLOCK:
-        kind = _phrase_in_long(texts, text, _is_central_european(data))
+    if len(data) > _BLOCK:
+        kind = _phrase_in_long(texts, data)
     else:
-        if text.isascii():
-            reduced = data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)  # `consonants`, inlined
-        else:
-            reduced = consonants(text, _is_central_european(data))
+        # `consonants`, inlined for ASCII
+        reduced = data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS) if text.isascii() else consonants(data)
         suspects = _consonant_sieve()(reduced)
         kind = _matching_phrase(fold(_apart(texts)), suspects) if suspects else None
     return kind or (_find_disguised(data, hits, encodings) if hits and hits[0] < len(HINTS) else None)
-
-
-def _is_central_european(data: bytes) -> bool:
-    return 0xC4 in data or 0xC5 in data
 
 
 def _apart(texts: Sequence[str]) -> str:
@@ -129,13 +123,14 @@ def _apart(texts: Sequence[str]) -> str:
     return "\0".join([piece.replace("\0", " ") for piece in texts])
 
 
-def _phrase_in_long(texts: Sequence[str], text: str, central_european: bool) -> str | None:
+def _phrase_in_long(texts: Sequence[str], data: bytes) -> str | None:
     """Only the blocks that are near, in consonants, to a suspect phrase are folded. NUL stands for the others."""
-    starts, sizes = range(0, len(text), _BLOCK), list[int]()
+    cuts = [0, *(_character_start(data, at) for at in range(_BLOCK, len(data), _BLOCK)), len(data)]
+    blocks, sizes = list(pairwise(cuts)), list[int]()
     places: list[tuple[int, int, int]] = []  # the phrase, and where its consonants start and end
     window, passed = b"", 0
-    for first in range(0, len(starts), _WINDOW):
-        reduced = [consonants(text[at : at + _BLOCK], central_european) for at in starts[first : first + _WINDOW]]
+    for first in range(0, len(blocks), _WINDOW):
+        reduced = [consonants(data[start:end]) for start, end in blocks[first : first + _WINDOW]]
         sizes += map(len, reduced)
         passed += max(0, len(window) - _OVERLAP)
         window = b"".join([window[-_OVERLAP:], *reduced])
@@ -144,11 +139,19 @@ def _phrase_in_long(texts: Sequence[str], text: str, central_european: bool) -> 
             places += [(index, passed + match.start(), passed + match.end()) for match in matches]
     if not places:
         return None
-    ends, kept, apart = list(accumulate(sizes)), set[int](), _apart(texts)
+    ends, kept = list(accumulate(sizes)), set[int]()
     for _, start, end in places:
         kept.update(range(bisect(ends, start - _CONSONANT_MARGIN), bisect(ends, end + _CONSONANT_MARGIN) + 1))
-    near = "".join(apart[at : at + _BLOCK] if number in kept else "\0" for number, at in enumerate(starts))
-    return _matching_phrase(fold(near), {index for index, _, _ in places})
+    if any("\0" in piece for piece in texts):
+        data = utf8(_apart(texts))
+    near = b"".join(data[start:end] if number in kept else b"\0" for number, (start, end) in enumerate(blocks))
+    return _matching_phrase(fold(near.decode(errors="surrogatepass")), {index for index, _, _ in places})
+
+
+def _character_start(data: bytes, at: int) -> int:
+    while data[at] & 0xC0 == 0x80:
+        at -= 1
+    return at
 
 
 def _matching_phrase(folded: bytes, suspects: Iterable[int]) -> str | None:
@@ -187,7 +190,7 @@ def _find_disguised(data: bytes, hits: Sequence[int], encodings: int) -> str | N
         folded = fold(near.decode(errors="ignore"))
         if byte_pattern(MARKER_HINT).search(folded) and shared_sieve(MARKERS)(folded):
             return FAKES_ROLE
-        if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded.decode())) or ()):
+        if kind := _matching_phrase(folded, _consonant_sieve()(consonants(folded)) or ()):
             return kind
     if encodings < _MAX_ENCODINGS:
         if _BASE64_HINT in hits:

@@ -19,7 +19,8 @@ TO_CONSONANTS = bytes.maketrans("".join(_SPELLINGS).encode(), "".join(_SPELLINGS
 ALL_BUT_CONSONANTS = bytes(range(256)).translate(None, "".join(_SPELLINGS).encode())
 # The consonants beyond ASCII that French, German and Spanish use every day.
 _NATIVE_CONSONANTS = (("ñ", "n"), ("Ñ", "n"), ("ç", "c"), ("Ç", "c"), ("ß", "ss"))
-_FOLDED_AT_ONCE = 48  # characters after one that is not ASCII, since the next is often near
+_NATIVE_LAST_BYTES = bytes(consonant.encode()[1] for consonant, _ in _NATIVE_CONSONANTS)
+_FOLDED_AT_ONCE = 32  # characters for each of a run that is not ASCII, since the next run is often near
 
 # Letters of other scripts that Unicode's own normalisation does not relate to the Latin ones that they look like.
 _LOOK_ALIKES = {
@@ -30,16 +31,20 @@ _LOOK_ALIKES = {
 }  # fmt: skip
 
 
-def consonants(text: str, central_european: bool = False) -> bytes:
-    """The accented consonants of everyday writing count too, and all else is dropped. Far quicker than `fold`."""
-    if not text.isascii():
+def consonants(data: bytes) -> bytes:
+    """Of UTF-8. The accented consonants of everyday writing count too, and all else is dropped."""
+    central_european = 0xC4 in data or 0xC5 in data
+    if central_european or (0xC3 in data and any(map(data.__contains__, _NATIVE_LAST_BYTES))):
+        text = data.decode(errors="ignore")
         for consonant, letters in _NATIVE_CONSONANTS:
             if consonant in text:
                 text = text.replace(consonant, letters)
         if central_european:
             encoding, to_ascii = _central_european()
-            text = codecs.charmap_encode(text, "ignore", encoding)[0].translate(to_ascii).decode()
-    return text.encode("ascii", "ignore").translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)
+            data = codecs.charmap_encode(text, "ignore", encoding)[0].translate(to_ascii)
+        else:
+            data = text.encode("ascii", "ignore")
+    return data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS)
 
 
 @cache
@@ -92,7 +97,7 @@ def _folding() -> _Folding:
 
 def _fold_from(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
-    end = min(error.end + _FOLDED_AT_ONCE, len(error.object))
+    end = min(error.start + _FOLDED_AT_ONCE * (error.end - error.start), len(error.object))
     return error.object[error.start : end].translate(_folding()), end
 
 
