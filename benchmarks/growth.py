@@ -62,10 +62,12 @@ def growth_row(name: str, small: float, large: float) -> Row:
 def argument_rows() -> list[Row]:
     policy, rows = Policy.from_dict(READING_RULES), []
     for name, shape in SHAPES.items():
-        calls = [shape(1), shape(10)]
-        if any(policy.evaluate(*call).verdict != "audit" for call in calls):
-            raise AssertionError(f"{name}: the call was not read whole")
-        times = [min(seconds(lambda call=call: policy.evaluate(*call)) for _ in range(5)) for call in calls]
+        times = []
+        # The small call is timed first: once `malloc` has freed a large one, it spares only the small its page faults.
+        for call in map(shape, (1, 10)):
+            if policy.evaluate(*call).verdict != "audit":
+                raise AssertionError(f"{name}: the call was not read whole")
+            times.append(min(seconds(lambda call=call: policy.evaluate(*call)) for _ in range(5)))
         rows.append(growth_row(f"arguments: {name}", *times))
     return rows
 

@@ -19,6 +19,7 @@ ADDRESS_KINDS = ("email:", "account:", "number:", "url:")
 BUCKETS = ("s3://", "gs://")
 MAX_LENGTH = 4096  # a longer value is never vouched for
 _MOST_WORDS = 64
+_WINDOW = 128 * 1024  # bytes that are copied at once
 
 _EMAIL = re.compile(r"[^\s@/:]++@[^\s@/:.]++\.[^\s@/:]++")
 _IBAN = r"[A-Za-z]{2}\d\d[A-Za-z\d]{10,30}|[A-Za-z]{2}\d\d(?: [A-Za-z\d]{4}){2,7}(?: [A-Za-z\d]{1,3})?"
@@ -208,7 +209,8 @@ def likely_addresses(text: str, most: int) -> str:
     data = utf8(text)
     spans = sorted({span for sign in _LINK_SIGNS for span in islice(_words_with(sign, data), most)})[:most]
     # This takes half of the search's time, and spares most texts the search.
-    if byte_pattern("acct_").search(data) or byte_pattern(_SIX_DIGITS).search(data.translate(_DIGITS_ALIKE)):
+    windows = (data[at : at + _WINDOW + MAX_LENGTH].translate(_DIGITS_ALIKE) for at in range(0, len(data), _WINDOW))
+    if any(map(byte_pattern(_SIX_DIGITS).search, windows)) or byte_pattern("acct_").search(data):
         spans += [match.span() for match in islice(byte_pattern(_MAY_BE_NUMBER).finditer(data), most)]
     return b"\n".join(dict.fromkeys([data[start:end] for start, end in spans])).decode(errors="replace")
 
