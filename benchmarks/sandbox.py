@@ -83,5 +83,5 @@ def _row(name: str, denied: list[str], peer: Path, project: Path, env: dict[str,
     ours, theirs = (statistics.median(each) * 1000 for each in zip(*rounds, strict=True))
     peers = f"srt {PEER_VERSION}: {theirs:.0f} ms"
     return Row(
-        f"sandbox's start, {name}", f"{ours:.0f} ms", f"{TARGET}x", theirs >= TARGET * ours, peers, theirs / ours
+        f"sandbox's start, {name}", f"{ours:.0f} ms", f"{TARGET}×", theirs >= TARGET * ours, peers, theirs / ours
     )
