@@ -7,6 +7,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ from callwall.store import Store
 from callwall.store.query.rollups import catch_up
 
 TARGET_MS = 200
+_RESTARTS = 6
+_STEPWISE = {"X-Console-Part": "stepwise"}
 _VIEWS = [
     *(f"/?period={period}" for period in ("1h", "7d", "30d")),
     *(f"/events?{query}" for query in ("verdict=deny", "show=alerts", "show=changes", "show=shadowed&period=7d")),
@@ -124,31 +127,39 @@ def _row(name: str, times: dict[str, Timing]) -> Row:
 def measure() -> list[Row]:
     port, times = free_port(), defaultdict[str, dict[str, Timing]](dict)
     upstreams = [f"--upstream={name}=http://127.0.0.1:{free_port()}" for name in ("openai", "anthropic", "gemini")]
-    command, url = (
-        [sys.executable, "-m", "callwall", "serve", "--port", str(port), *upstreams],
-        f"http://127.0.0.1:{port}",
-    )
-    with large_home() as home, opened(home) as store, requests.Session() as session:
-        ids = _furnish(store)
-        session.trust_env = False
-        session.headers["Authorization"] = f"Bearer {ids['token']}"
+    command = [sys.executable, "-m", "callwall", "serve", "--port", str(port), *upstreams]
+    url, pages = f"http://127.0.0.1:{port}", list(_pages())
+
+    @contextmanager
+    def started() -> Iterator[int]:
         with serving(command, port, {"CALLWALL_HOME": str(home)}) as server:
             session.get(f"{url}/readyz", timeout=120).raise_for_status()
+            yield server.pid
 
-            def visit(group: str, views: list[tuple[str, str]], headers: Data) -> None:
-                for method, path in views:
-                    times[group][path] = timing = _time(session, method, url + path.format(**ids), server.pid, headers)
-                    if os.environ.get("DETAIL"):
-                        print(*(f"{ms:6.0f}" for ms in timing), group, path, file=sys.stderr)
+    def visit(pid: int, group: str, views: list[tuple[str, str]], headers: Data) -> None:
+        for method, path in views:
+            times[group][path] = timing = _time(session, method, url + path.format(**ids), pid, headers)
+            if os.environ.get("DETAIL"):
+                print(*(f"{ms:6.0f}" for ms in timing), group, path, file=sys.stderr)
 
-            visit("first", list(_pages()), {})
-            visit("again", list(_pages()), {})
-            visit("mixed", _COMPARISONS, {"X-Console-Part": "stepwise"})
+    with large_home() as home, opened(home) as store, requests.Session() as session:
+        ids = _furnish(store)
+        os.sync()  # or the copy is still being written out while pages are timed
+        session.trust_env = False
+        session.headers["Authorization"] = f"Bearer {ids['token']}"
+        with started() as pid:
+            visit(pid, "first", pages, {})
+            visit(pid, "again", pages, {})
+            visit(pid, "mixed", _COMPARISONS, _STEPWISE)
             shell = caller(store, "coding")
             for call in islice((call for call in shell_calls(2) if "result" not in call), 1000):
                 shell(call)
             catch_up(store, local_admin(store).workspace)
-            visit("shell", _COMPARISONS, {"X-Console-Part": "stepwise"})
+            visit(pid, "shell", _COMPARISONS, _STEPWISE)
+        # Pages share templates and parsed policies, so the dearest are also timed as a new server's only request.
+        for view in sorted(pages, key=lambda view: times["first"][view[1]].cpu)[-_RESTARTS:]:
+            with started() as pid:
+                visit(pid, "first", [view], {})
     median = statistics.median(each.answered for each in times["again"].values())
     longest = max(each.complete for group in ("mixed", "shell") for each in times[group].values())
     return [

@@ -17,8 +17,9 @@ from callwall.analysis.lint.checks import lint
 from callwall.analysis.lint.findings import LintFinding
 from callwall.analysis.lint.known_tools import KnownTool
 from callwall.analysis.recent import last_entries, log_length
+from callwall.analysis.replay.differences import Simulation
 from callwall.analysis.replay.shadow import ShadowReport, shadow_entries
-from callwall.analysis.replay.simulation import Simulation, Simulator
+from callwall.analysis.replay.simulation import Simulator
 from callwall.analysis.replay.steps import Step, replay_in_steps
 from callwall.policy.model import Document, without_shadow
 from callwall.store import now

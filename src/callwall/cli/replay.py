@@ -5,8 +5,8 @@ from collections import Counter
 
 import click
 
+from callwall.analysis.replay.differences import Simulation, rule_behind
 from callwall.analysis.replay.groups import Groups
-from callwall.analysis.replay.simulation import Simulation, rule_behind
 from callwall.cli.reporting import (
     COLOURS,
     file_lines,

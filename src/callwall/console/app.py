@@ -12,7 +12,7 @@ from litestar.static_files import create_static_files_router
 
 from callwall.admin.errors import NotSignedIn
 from callwall.console import pages
-from callwall.console.rendering import compile_shared_templates, link, render
+from callwall.console.rendering import compile_ahead, link, render
 from callwall.console.routing import ROUTES
 from callwall.console.visit import Answer, redirect, referrer, theme_of, wants_part
 from callwall.console.wording import sentence_case
@@ -31,7 +31,7 @@ def console_routes() -> list[Router]:
     for module in iter_modules(pages.__path__):
         import_module(f"{pages.__name__}.{module.name}")
     import_module("callwall.readers.shell.interpret.walk")  # reviews and comparisons would wait for it
-    compile_shared_templates()
+    compile_ahead()
     return [
         Router(
             "/",

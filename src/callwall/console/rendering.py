@@ -11,6 +11,11 @@ from callwall.plurals import counted
 from callwall.policy.write.sentences import describe_rule
 
 _SHOWN_FAULT = re.compile(r'<p class="fault"[^>]*>(?!</p>)')
+# What most pages share, and the large parts of the pages that have most else to do. All of them would delay a start.
+_COMPILED_AHEAD = (
+    *("base", "layout", "icons", "parts/forms", "parts/pieces", "parts/event_summary"),
+    *("parts/traffic", "parts/chart", "policy/frame", "policy/editor_fields"),
+)
 
 
 def link(path: str, **query: Any) -> str:
@@ -49,9 +54,8 @@ _TEMPLATES.filters.update(
 )
 
 
-def compile_shared_templates() -> None:
-    """Or whichever page is asked for first would wait for them."""
-    for name in ("base", "layout", "icons", "parts/forms", "parts/pieces", "parts/event_summary"):
+def compile_ahead() -> None:
+    for name in _COMPILED_AHEAD:
         _TEMPLATES.get_template(f"{name}.html")
 
 

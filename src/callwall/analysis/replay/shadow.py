@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from callwall.analysis.replay.simulation import Simulation
+from callwall.analysis.replay.differences import Simulation
 from callwall.policy.model import Rule
 
 

@@ -7,10 +7,20 @@ Nothing is dispatched or stored, and memory does not grow with the log.
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
-from msgspec import Struct, structs
+from msgspec import structs
 
+from callwall.analysis.replay.differences import (
+    RANKS,
+    Change,
+    Difference,
+    Gap,
+    Loss,
+    Simulation,
+    difference_of,
+    seriousness,
+)
 from callwall.analysis.replay.groups import Groups
 from callwall.enforcement.dry_run import DryRun, MemoryLedger
 from callwall.enforcement.evaluation import Evaluation
@@ -25,14 +35,13 @@ from callwall.engine.rules import why_skipped
 from callwall.guards.self_protection import ALREADY_JUDGED
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.globs import Globs, ToolNames, tool_names
-from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, STRICTNESS, Document, GuardSettings, Rule, without_shadow
+from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, Document, GuardSettings, Rule, without_shadow
 from callwall.policy.value_paths import ValuePath, parse_path
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json
 from callwall.store.log.events import Event
 from callwall.store.log.redaction import CUT_MARK, MASK_MARKS
 
-Loss = Literal["masked", "cut", "erased", "unrecorded"]
 _Lack = tuple[Loss, str | None, str | None]  # and the rule or the guard that would have read it
 
 _MARKS: dict[Loss, tuple[str, ...]] = {"masked": MASK_MARKS, "cut": (CUT_MARK,)}
@@ -40,48 +49,6 @@ _DROPPED_FIELDS = '"…":'
 _POLICY_CAUSES = ("rule", "cap", "default", "guard", "hold_limit")
 _READING_GUARDS = frozenset(GuardSettings.__struct_fields__) - {"allowed_tools"}
 _REMEMBERED_REQUESTS = 10_000
-_RANKS: dict[str | None, int] = {None: 0, **{str(verdict): rank for verdict, rank in STRICTNESS.items()}}
-
-
-class _Difference(Struct, frozen=True):
-    rule: str | None  # in the draft; with no rule and no guard, its default decides
-    guard: str | None
-    before: str
-    after: str
-    would_before: str | None
-    would_after: str | None
-    offers: bool  # whether these are tools offered to a model, not calls
-    position: int  # of `rule` as written, since two rules may share a name; else 0
-    rule_before: str | None  # the baseline's rule or guard that stopped these calls
-
-
-class Change(_Difference, frozen=True):
-    """Calls that the draft decides differently, all for one reason."""
-
-    calls: int
-    tools: list[str]
-    event_ids: list[str]
-
-
-class Gap(Struct, frozen=True):
-    """Calls that cannot be judged, since the log lacks what a rule or a guard would read."""
-
-    why: Loss
-    rule: str | None
-    guard: str | None
-    calls: int
-    tools: list[str]
-    event_ids: list[str]
-
-
-class Simulation(Struct, frozen=True):
-    calls: int
-    changed: int
-    newly_stopped: int
-    newly_passed: int
-    unjudged: int
-    changes: list[Change]
-    gaps: list[Gap]
 
 
 class Simulator:
@@ -113,7 +80,7 @@ class Simulator:
         self._offers: dict[Any, Any] = {}
         self._readers = lru_cache(maxsize=4096)(self._find_readers)
         self._alike = lru_cache(maxsize=4096)(self._judge_alike)
-        self._changes: Groups[_Difference] = Groups()
+        self._changes: Groups[Difference] = Groups()
         self._gaps: Groups[_Lack] = Groups()
         self._calls = self._changed = self._newly_stopped = self._newly_passed = 0
 
@@ -132,7 +99,7 @@ class Simulator:
                 self._calls += 1
                 self._judge(event)
         changes = [Change(*structs.astuple(key), *structs.astuple(group)) for key, group in self._changes.items()]
-        changes.sort(key=lambda change: (-_seriousness(change), -change.calls))
+        changes.sort(key=lambda change: (-seriousness(change), -change.calls))
         gaps = [Gap(*key, *structs.astuple(group)) for key, group in self._gaps.items()]
         gaps.sort(key=lambda gap: -gap.calls)
         unjudged = sum(gap.calls for gap in gaps)
@@ -163,7 +130,7 @@ class Simulator:
             if not (known and old_gap):
                 was, gap = self._with_lost_finding(event, replayed), gap or old_gap
             decision = self._with_lost_finding(event, decision)
-        difference = None if gap else _difference(was, decision, offers=False)
+        difference = None if gap else difference_of(was, decision, offers=False)
         if difference := difference or self._witnessed(event, logged):
             self._record(event, [(difference, event.tool or event.destination)])
         elif gap:
@@ -175,7 +142,7 @@ class Simulator:
         verdict: Any = "pending_approval" if event.approval_id else event.verdict
         if not (lost and event.guard in self._shared_guards & _READING_GUARDS):
             return decision
-        if getattr(self._policy.document.guards, event.guard).enabled and _RANKS[verdict] > _RANKS[decision.verdict]:
+        if getattr(self._policy.document.guards, event.guard).enabled and RANKS[verdict] > RANKS[decision.verdict]:
             return structs.replace(decision, verdict=verdict, guard=event.guard)
         return decision
 
@@ -211,23 +178,23 @@ class Simulator:
         decision = self._run.conclude(evaluation, _was_approved(event)) if remembers else evaluation.decision
         return structs.replace(decision, verdict="pending_approval") if decision.reviewed else decision, None
 
-    def _witnessed(self, event: Event, logged: str) -> _Difference | None:
+    def _witnessed(self, event: Event, logged: str) -> Difference | None:
         """What was found in shadow at the time, with the whole call and its whole history, which a replay may lack."""
         would = event.would_verdict
         own = self._ends_shadow and (event.policy_id, event.policy_version) == self._live
-        if not own or _RANKS[would or None] <= _RANKS[logged]:
+        if not own or RANKS[would or None] <= RANKS[logged]:
             return None
         guard = event.guard if event.shadowed else ""
         names = () if guard else (event.rule,) if event.shadowed else event.fired
         verdicts = (would, "cap_cost")
         rules = (rule for rule in self._policy.document.rules if rule.name in names and rule.verdict in verdicts)
         name, position = next(((rule.name, rule.position) for rule in rules), (None, 0))
-        return _Difference(name, guard or None, logged, would, would, None, False, position, None)
+        return Difference(name, guard or None, logged, would, would, None, False, position, None)
 
-    def _judge_request(self, event: Event, call: Call) -> Iterator[tuple[_Difference, str]]:
+    def _judge_request(self, event: Event, call: Call) -> Iterator[tuple[Difference, str]]:
         past = self._baseline._decide_request(event, call) if self._baseline else _logged_offers(event)
         for name, decision in self._decide_request(event, call).items():
-            if difference := _difference(past.get(name, ("audit", "")), decision, offers=True):
+            if difference := difference_of(past.get(name, ("audit", "")), decision, offers=True):
                 yield difference, name
 
     def _decide_request(self, event: Event, call: Call) -> dict[str, Decision]:
@@ -248,7 +215,7 @@ class Simulator:
         self._run.conclude(evaluation, _was_approved(event))
         return dict(zip(["", *names], [evaluation.own, *evaluation.offers.decisions], strict=True))
 
-    def _record(self, event: Event, differences: list[tuple[_Difference, str]]) -> None:
+    def _record(self, event: Event, differences: list[tuple[Difference, str]]) -> None:
         for difference, tool in dict(differences).items():
             self._changes.count(difference, tool, event.event_id)
         moves = {(difference.before in GOES_AHEAD, difference.after in GOES_AHEAD) for difference, _ in differences}
@@ -347,34 +314,3 @@ def _logged_offers(event: Event) -> dict[str, tuple[str, str]]:
     }
     own = "pending_approval" if event.approval_id else event.verdict
     return past if event.tool else past | {"": (own, event.would_verdict)}
-
-
-def _difference(was: Decision | tuple[str, str], now: Decision, offers: bool) -> _Difference | None:
-    """`was` is the baseline's decision, or the logged verdict with what it would have been."""
-    before, would = (was.verdict, was.would_verdict) if isinstance(was, Decision) else (was[0], was[1] or None)
-    # The log tells only which of a request's tools were restricted, so there `allow` and `audit` count as one.
-    same = before == now.verdict or (offers and before in GOES_AHEAD and now.goes_ahead)
-    if same and (would == now.would_verdict or (isinstance(was, Decision) and not now.would_verdict)):
-        return None
-    rule = _rule_behind(now)
-    name, position = (rule.name, rule.position) if rule else (None, 0)
-    stopper = (was.guard or was.rule) if isinstance(was, Decision) and not was.goes_ahead else None
-    return _Difference(name, now.guard, before, now.verdict, would, now.would_verdict, offers, position, stopper)
-
-
-def _rule_behind(decision: Decision) -> Rule | None:
-    if decision.would_verdict and decision.goes_ahead and not decision.shadowed:
-        return next((rule for rule in decision.fired if rule.shadow), decision.deciding_rule)
-    return None if decision.guard else decision.deciding_rule
-
-
-def rule_behind(decision: Decision) -> str | None:
-    """The rule to name for a decision: where the call goes ahead, one in shadow that would have acted on it."""
-    rule = _rule_behind(decision)
-    return rule.name if rule else None
-
-
-def _seriousness(change: Change) -> int:
-    stops_differently = (change.before in GOES_AHEAD) != (change.after in GOES_AHEAD)
-    verdicts = change.before, change.after, change.would_before, change.would_after
-    return 8 * stops_differently + max(_RANKS.get(verdict, 0) for verdict in verdicts)

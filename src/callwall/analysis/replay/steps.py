@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from callwall.analysis.replay.simulation import Simulation, Simulator
+from callwall.analysis.replay.differences import Simulation
+from callwall.analysis.replay.simulation import Simulator
 from callwall.store.log.events import Event
 
 FIRST_SECONDS, LATER_SECONDS = 0.03, 0.25

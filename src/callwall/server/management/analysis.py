@@ -12,8 +12,8 @@ from callwall.admin.policies.dry_runs import chosen_document
 from callwall.admin.policies.policies import get_policy, promote
 from callwall.admin.policies.saved import MAX_NUMBER
 from callwall.analysis.lint.findings import LintFinding
+from callwall.analysis.replay.differences import Simulation
 from callwall.analysis.replay.shadow import ShadowReport
-from callwall.analysis.replay.simulation import Simulation
 from callwall.policy.model import Document, without_shadow
 from callwall.server.management.policies import draft_of, policy_json
 from callwall.server.management.routing import Body, Page, api, expose
