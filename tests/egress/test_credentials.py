@@ -98,6 +98,14 @@ async def test_a_run_with_nothing_to_open_makes_no_ca(tmp_path):
     assert "callwall.egress.proxy" in done.stderr and "cryptography" not in done.stderr
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="prctl is Linux's")
+async def test_the_process_that_holds_a_credential_is_not_dumpable(tmp_path):
+    code = "import ctypes, sys; from callwall.egress.variables import take_credentials as take; take(sys.argv[1:])"
+    command = [sys.executable, "-c", code + "; print(ctypes.CDLL(None).prctl(3, 0, 0, 0, 0))"]
+    runs = [await finished([*command, *words], tmp_path, TOKEN=SECRET) for words in ([], ["TOKEN=a.example"])]
+    assert [done.stdout for done in runs] == ["1\n", "0\n"]
+
+
 async def test_mistakes_are_named_without_the_value(tmp_path):
     for option, last, cause in (
         ("MISSING=a.example", "", "`MISSING` is not set"),

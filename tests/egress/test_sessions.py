@@ -61,6 +61,8 @@ def site(company, monkeypatch):
                 async for message in socket:
                     await socket.send_str(f"{message.data} {key}")
                 return socket
+            if request.path == "/hang-up":
+                request.transport.abort()
             if request.path == "/events":
                 await (stream := web.StreamResponse(headers={"Content-Type": "text/event-stream"})).prepare(request)
                 await stream.write(f"data: 1\n\ndata: {key[:15]}".encode())
@@ -208,6 +210,13 @@ async def test_each_request_is_judged(site, scheme):
     assert len(site.network.connected) == (3 if scheme == "https" else 4)
     policy = site.client.policy
     assert [policy.decide(event.as_call()).verdict for event in logged()] == [event.verdict for event in logged()]
+
+
+async def test_a_server_that_hangs_up_on_a_kept_connection_leaves_the_retry_to_the_client(site):
+    async with site() as site:
+        answer = await inside(site, b"GET /a HTTP/1.1\r\n\r\nGET /hang-up HTTP/1.1\r\n\r\n")
+        assert (answer[9:12], answer.count(b"HTTP/1.1")) == (b"200", 1)
+        assert (await inside(site, b"GET /hang-up HTTP/1.1\r\n\r\n"))[9:12] == b"502"
 
 
 async def test_an_ordinary_upload_passes(site):

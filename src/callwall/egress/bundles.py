@@ -1,5 +1,6 @@
 """The files and variables through which a program comes to trust the proxy's CA, beside all that it trusted before."""
 
+import codecs
 import os
 import ssl
 from collections.abc import Mapping
@@ -25,7 +26,7 @@ def write_bundles(certificate: bytes, directory: Path, inherited: Mapping[str, s
     sources = {name: path if os.path.isfile(path := inherited.get(name, "")) else None for name in _VARIABLES}
     for source in dict.fromkeys(sources.values()):
         try:
-            roots = Path(source).read_bytes() if source else system_roots(inherited)
+            roots = _read(source) if source else system_roots(inherited)
         except OSError as error:
             raise UserError(f"the certificates in {error.filename} cannot be read: {error.strerror}") from None
         written[source] = directory / f"roots-{len(written)}.pem"
@@ -37,7 +38,7 @@ def system_roots(environment: Mapping[str, str]) -> bytes:
     """With a company's, if SSL_CERT_FILE names them."""
     system = next(filter(os.path.isfile, (*_SYSTEM_FILES, ssl.get_default_verify_paths().openssl_cafile)), "")
     files = dict.fromkeys(filter(os.path.isfile, (system, environment.get("SSL_CERT_FILE", ""))))
-    roots = b"\n".join(Path(path).read_bytes() for path in files)
+    roots = b"\n".join(map(_read, files))
     if not system:  # as on Windows
         roots += "\n".join(
             ["", *map(ssl.DER_cert_to_PEM_cert, ssl.create_default_context().get_ca_certs(True))]
@@ -45,3 +46,8 @@ def system_roots(environment: Mapping[str, str]) -> bytes:
     if not roots:
         raise UserError("no root certificates were found on this machine: name a file of them in SSL_CERT_FILE")
     return roots
+
+
+def _read(path: str) -> bytes:
+    """OpenSSL passes over a BOM only at the very start of a file."""
+    return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)

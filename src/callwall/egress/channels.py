@@ -126,9 +126,10 @@ def _cut_short() -> bytes:
     raise ConnectionResetError("the connection was closed early")
 
 
-async def stop(task: "asyncio.Task[object]") -> None:
-    """Returns once the task has let go of its channel, however it ends."""
-    if task.cancel():
-        await asyncio.wait([task])
-    if not task.cancelled():
-        task.exception()  # else asyncio would log a failure as unseen
+async def stop(*tasks: "asyncio.Task[object]") -> None:
+    """Returns once they have let go of their channels, however they end."""
+    if running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running)
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()  # else asyncio would log a failure as unseen

@@ -71,9 +71,7 @@ class Forwarder:
                 raise ConnectionAbortedError from None  # so that half an answer does not pass for a whole one
             raise
         finally:
-            receiving.cancel()
-            await stop(sending)
-            await stop(receiving)
+            await stop(sending, receiving)
 
     async def _send_request(self, request: ProxyRequest, head: bytes, body: AsyncIterator[bytes]) -> None:
         if not await self._offer(head):

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import AsyncIterator, Iterable
+from functools import cached_property
 
 import httptools
 
@@ -30,12 +31,12 @@ _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})[ \t]*(?:;[^\r\n]*)?\r\n").fullma
 class Refusal(Exception):
     """The proxy's own answer, after which it closes the connection."""
 
-    def __init__(self, status: int, code: str, message: str, **details: str | None) -> None:
+    def __init__(self, status: int, code: str, message: str, **details: str) -> None:
         super().__init__(message)
         self.status, self.code, self._details = status, code, details
 
     def response(self, method: bytes = b"") -> bytes:
-        details = {name: value for name, value in self._details.items() if value} or None
+        details = self._details or None
         body = write_json({"error": {"code": self.code, "message": str(self), "details": details}})
         challenge = 'Proxy-Authenticate: Basic realm="callwall"\r\n' if self.status == 407 else ""
         # Of a refused CONNECT, most clients show only the status line, so that carries the code.
@@ -55,11 +56,18 @@ class Message:
         return next(iter(self.all(wanted)), b"")
 
     def all(self, wanted: bytes) -> list[bytes]:
-        return [value.strip() for name, value in self.headers if name.lower() == wanted]
+        return self._by_name.get(wanted, [])
+
+    @cached_property
+    def _by_name(self) -> dict[bytes, list[bytes]]:
+        values: dict[bytes, list[bytes]] = {}
+        for name, value in self.headers:
+            values.setdefault(name.lower(), []).append(value.strip())
+        return values
 
     def words(self, wanted: bytes) -> list[bytes]:
         """Of a header that is a list."""
-        return [word for part in b",".join(self.all(wanted)).lower().split(b",") if (word := part.strip())]
+        return [word for value in self.all(wanted) for part in value.lower().split(b",") if (word := part.strip())]
 
     def passed_on(self) -> Headers:
         return without(self.headers, _HOP_BY_HOP.union(self.words(b"connection")))

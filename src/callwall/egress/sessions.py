@@ -231,19 +231,8 @@ class Session:
             outcome = await self._judge_and_wait(watched)
         elif (outcome := await self._firewall.decide_async(call)).decision.held or outcome.decision.reviewed:
             raise Refusal(503, "firewall_unavailable", "the policy has just changed: send the request again")
-        decision, destination = outcome.decision, read_destination(call.destination or "") or "this destination"
-        subject = (
-            f"the {call.method} request to `{destination}`" if call.method else f"the connection to `{destination}`"
-        )
-        if decision.held:
-            message = (
-                f"{subject} waits for approval ({outcome.approval_id}), and can then be repeated: {decision.reason}"
-            )
-            raise Refusal(
-                403, "firewall_approval_pending", message, event_id=outcome.event_id, approval_id=outcome.approval_id
-            )
-        if not decision.goes_ahead and decision.cause != "unresolved":
-            raise Refusal(403, "firewall_blocked", f"{subject} is denied: {decision.reason}", event_id=outcome.event_id)
+        if not outcome.decision.goes_ahead and outcome.decision.cause != "unresolved":
+            raise _refusal(call, outcome)
         call.addresses, call.findings = outcome.addresses, ()
         return outcome
 
@@ -254,8 +243,7 @@ class Session:
             """An approval is not used up for a client that has left."""
             if outcome and not watched.held:
                 watched.held = True
-                asked = f"{watched.call.method} request to `{read_destination(watched.call.destination or '')}`"
-                self._shared.warn(f"a {asked} waits for approval: callwall approvals show {outcome.approval_id}")
+                self._shared.warn(f"{_subject(watched.call)} is held: callwall approvals show {outcome.approval_id}")
             return not (stirred.done() and (stirred.exception() or not stirred.result()))
 
         try:
@@ -269,6 +257,19 @@ class Session:
         if self._origin:
             self._origin.channel.close()
             self._origin = None
+
+
+def _subject(call: Call) -> str:
+    destination = read_destination(call.destination or "") or "this destination"
+    return f"the {call.method} request to `{destination}`" if call.method else f"the connection to `{destination}`"
+
+
+def _refusal(call: Call, outcome: Outcome) -> Refusal:
+    code, fate, details = "firewall_blocked", "is denied", {"event_id": outcome.event_id}
+    if outcome.decision.held and outcome.approval_id:
+        code, fate = "firewall_approval_pending", f"can be repeated once {outcome.approval_id} is approved"
+        details["approval_id"] = outcome.approval_id
+    return Refusal(403, code, f"{_subject(call)} {fate}: {outcome.decision.reason}", **details)
 
 
 @lru_cache(maxsize=32768)
