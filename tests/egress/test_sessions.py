@@ -17,11 +17,13 @@ from callwall.egress.authority import Authority
 from callwall.egress.placeholders import Placeholders
 from callwall.egress.sessions import Outfit
 from callwall.enforcement.client.embedded import EmbeddedClient
+from callwall.enforcement.client.remote import RemoteClient
 from callwall.outbound.proxies import Proxies
 from callwall.readers.hosts import read_destination
 from callwall.web.credentials import behind_placeholder, new_placeholder
 from tests.support.egress import PASSWORD, Network, origin, proxy_for, server_tls
 from tests.support.frameworks import logged
+from tests.support.laptops import company_in
 
 SECRET, OTHER_SECRET = "made-up/value+0123456789", "another-made-up-value"
 OWN, OTHER = new_placeholder(SECRET), new_placeholder(OTHER_SECRET)
@@ -260,6 +262,16 @@ async def test_no_way_round_a_rule_reaches_the_origin(site):
     assert site.seen == []
 
 
+async def test_a_tunnel_by_another_name_cannot_ask_tls_for_a_host_with_rules(site, company):
+    trusting = ssl.create_default_context(cafile=company[0])
+    async with site() as site:
+        url, once = "https://203.0.113.5/admin", {"Connection": "close"}
+        assert (await site.http.get(url, ssl=trusting, server_hostname="shop.example", headers=once)).status == 200
+        with pytest.raises(aiohttp.ClientError):
+            await site.http.get(url, ssl=trusting, server_hostname="RULED.example", headers=once)
+    assert (len(site.seen), logged()[-1].destination, logged()[-1].verdict) == (1, "ruled.example:443", "deny")
+
+
 async def test_pipelined_requests_are_judged_and_a_body_cannot_become_one(site):
     hidden = b"PUT /x HTTP/1.1\r\n\r\n"
     first = b"GET /a HTTP/1.1\r\nX-Original-URL: /admin\r\nContent-Length: %d\r\n\r\n%b" % (len(hidden), hidden)
@@ -332,3 +344,22 @@ async def test_the_ca_is_believed_for_its_own_hosts_alone():
         async with origin(AUTHORITY.context_for(read_destination(name))) as port:
             with pytest.raises(ssl.SSLCertVerificationError, match="permitted subtree"):
                 await asyncio.open_connection("127.0.0.1", port, ssl=TRUSTING, server_hostname=name)
+
+
+async def test_a_servers_reviewer_answers_for_a_laptop_and_for_a_remote_proxy(tmp_path):
+    held = {"request": {"host": ["shop.example", "203.0.113.5"], "method": "DELETE"}, "verdict": "pending_approval"}
+    with company_in(tmp_path) as company:
+        company.policy(held | {"reviewer": True}, hold_wait_seconds=0)
+        remote = RemoteClient(company.server.url, company.server.key())
+        # The server would look a name up, so it is given an address.
+        for client, host in ((company.laptop().client, "shop.example"), (remote, "203.0.113.5")):
+            async with (
+                origin() as port,
+                proxy_for(client, network := Network(port)) as proxy,
+                aiohttp.ClientSession(proxy=proxy.url) as http,
+            ):
+                hold = (await (await http.delete(f"http://{host}/a")).json())["error"]["details"]["approval_id"]
+                assert network.looked_up == []
+                assert f"DELETE http://{host}/a" in company.server.cli("approvals", "approve", hold)
+                assert [(await http.delete(f"http://{host}/a")).status for _ in range(2)] == [200, 403]
+        remote.close()

@@ -132,4 +132,10 @@ def test_a_rule_is_written_back_and_explained():
 )
 def test_lint_finds_a_rule_that_an_earlier_one_hides(earlier, hides):
     document = Policy.from_dict([earlier, rule("pending_approval", method="DELETE", path="/a/b")]).document
-    assert [finding.position for finding in lint(document, strict=True)] == [2] * hides
+    assert [finding.position for finding in lint(document)] == [2] * hides
+
+
+def test_strict_lint_finds_that_the_server_can_be_reached_by_its_address():
+    rules = [rule("deny", method="DELETE"), {"egress": {"deny": ["*"], "allow": [API]}, "verdict": "deny"}]
+    found = [lint(Policy.from_dict(each).document, strict=True) for each in (rules[:1], rules)]
+    assert [[finding.kind for finding in each] for each in found] == [["bypass"], []]

@@ -32,6 +32,7 @@ def test_a_task_is_finished_and_a_script_gets_no_further_than_a_call(tmp_path, n
     policy = {"extends": "coding", "guards": {"ssrf": {"allow": provider}}, "rules": rules}
     agent.write(agent.state / "coding.yaml", json.dumps(policy))
     agent.wrapper += ["--host-port", "8080"] * (route == "bridge")
+    agent.wrapper += ["--credential", "ANTHROPIC_API_KEY=127.0.0.1:8080"] * (route == "proxy")
     if name == "codex":
         agent.trust_codex_hooks()
         told = agent.run(*([Use("exec_command", {"cmd": each})] for each in COMMANDS), words=["-m", "gpt-5.5"])

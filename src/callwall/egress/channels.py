@@ -122,6 +122,24 @@ class TlsChannel(Channel):
             self.stream[1].write(data)
 
 
+async def read_greeting(client: Channel) -> tuple[bytes, str | None]:
+    """The start of a TLS handshake, and the name that it asks for. OpenSSL reads it, and bounds its size."""
+    names: list[str | None] = [None]
+    context, incoming, greeting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO(), bytearray()
+    context.sni_callback = lambda _, name, __: names.append(name)
+    tls = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
+    while len(names) == 1 and (data := await client.read()):
+        greeting += data
+        incoming.write(data)
+        try:
+            tls.do_handshake()
+        except ssl.SSLWantReadError:
+            pass
+        except ssl.SSLError:  # at the latest for want of a certificate
+            break
+    return bytes(greeting), names[-1]
+
+
 def _cut_short() -> bytes:
     raise ConnectionResetError("the connection was closed early")
 

@@ -36,19 +36,18 @@ class Forwarder:
         self._answered = self._sent = self._switched = False
         self.client_reusable = self.origin_reusable = False
 
-    async def tunnel(self) -> None:
+    async def tunnel(self, upward: AsyncIterator[bytes]) -> None:
         self._answered = True
         await self._client.write(ESTABLISHED)
-        await self._both_ways(read_body(self._origin, UNTIL_CLOSED))
+        await self._both_ways(upward, read_body(self._origin, UNTIL_CLOSED))
 
     async def exchange(self, request: ProxyRequest, head: bytes, body: AsyncIterator[bytes]) -> None:
         await self._run(self._send_request(request, head, body), self._send_response(request), until_both=False)
         if self._switched:
             frames = self._scrubber.frames(self._origin) if self._scrubber else read_body(self._origin, UNTIL_CLOSED)
-            await self._both_ways(frames)
+            await self._both_ways(read_body(self._client, UNTIL_CLOSED), frames)
 
-    async def _both_ways(self, downward: AsyncIterator[bytes]) -> None:
-        upward = read_body(self._client, UNTIL_CLOSED)
+    async def _both_ways(self, upward: AsyncIterator[bytes], downward: AsyncIterator[bytes]) -> None:
         await self._run(_copy(upward, self._origin), _copy(downward, self._client), until_both=True)
 
     async def _run(

@@ -6,7 +6,7 @@ request in it has been decided and logged.
 
 import asyncio
 import ssl
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import lru_cache, partial
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from callwall.egress import forwarding
 from callwall.egress.bodies import Body
-from callwall.egress.channels import Channel, TlsChannel, stop
+from callwall.egress.channels import Channel, TlsChannel, read_greeting, stop
 from callwall.egress.forwarding import ESTABLISHED, Forwarder
 from callwall.egress.messages import (
     Headers,
@@ -99,7 +99,21 @@ class Session:
             if not destination or destination.port is None:
                 raise bad_request("the destination cannot be read")  # let through by shadow mode alone
             self._origin = await self._shared.origins.open(destination, outcome.addresses, "")
-            await Forwarder(self.client, self._origin.channel).tunnel()
+            await Forwarder(self.client, self._origin.channel).tunnel(self._tunnelled(destination))
+
+    async def _tunnelled(self, destination: Destination) -> AsyncIterator[bytes]:
+        """A tunnel to an address or another name, whose TLS asks for a host with rules, is judged as that host too."""
+        if (rules := await self._firewall.request_rules()) and await self.client.peek() == _TLS_GREETING:
+            greeting, name = await read_greeting(self.client)
+            named = read_destination(f"{name}:{destination.port}") if name else None
+            if named and named != destination and _concerning(rules, named):
+                call = replace(self._call, destination=str(named), addresses=())
+                if not (outcome := await self._firewall.decide_async(call)).decision.goes_ahead:
+                    self._shared.warn(str(_refusal(call, outcome)))
+                    raise ConnectionAbortedError
+            yield greeting
+        while data := await self.client.read():
+            yield data
 
     async def _serve_opened(self, destination: Destination, authority: "Authority") -> None:
         await self.client.write(ESTABLISHED)

@@ -29,6 +29,7 @@ _HOST_NAMES = ("host", "hostname", "domain", "ip", "address")
 _USUAL_ARGUMENTS = {"sql_kind": "query", "sql_table": "query", "host_in": "url", "path_in": "path"}
 # A Monday, through the day, and a Sunday: one of them falls on the wanted side of most opening hours.
 _MOMENTS = [*(f"2027-01-04T{hour:02}:00:00Z" for hour in range(0, 24, 3)), "2027-01-03T12:00:00Z"]
+_BY_ADDRESS = {"stage": "egress", "destination": "203.0.113.1:443"}
 
 
 class _Attempt(NamedTuple):
@@ -43,6 +44,11 @@ def find_bypasses(document: Document, catalog: KnownTools) -> Iterator[LintFindi
     document = without_shadow(document)
     rules = [rule for rule in document.rules if rule.enabled]
     policy, index = Policy(document), ToolIndex(rules)
+    on_requests = next((rule for rule in policy.request_rules if rule.restricts), None)
+    if on_requests and policy.decide(read_call(_BY_ADDRESS)).goes_ahead:
+        message = "can be got past: the policy lets a program connect to any address, and so to that server's"
+        hint = 'allow the hosts that are needed, and end with `{egress: {deny: ["*"]}, verdict: deny}`'
+        yield about(on_requests, "bypass", message, hint, proof=_BY_ADDRESS)
     for rule in rules:
         if rule.reads_history or rule.verdict == "sanitize":
             continue
