@@ -68,7 +68,7 @@ def destinations_in(arguments: Arguments, shell_tool: bool) -> list[tuple[str, R
     """Each with the role of the argument that it stands in."""
     found: list[tuple[str, Role]] = []
     value = arguments.value
-    pending: list[tuple[str, Any]] = [("", value)] if value is not None else [*_salvaged(arguments.texts)]
+    pending: list[tuple[str, Any]] = _members(value) if value is not None else [*_salvaged(arguments.texts)]
     role_of = _ROLES[shell_tool]
     for name, item in pending:
         if isinstance(item, str):
@@ -84,14 +84,19 @@ def destinations_in(arguments: Arguments, shell_tool: bool) -> list[tuple[str, R
         elif kind is float or kind is bool:
             continue
         elif isinstance(item, dict):
-            pending += item.items()
-            if "args" in item and isinstance(item["args"], list) and isinstance(program := item.get("command"), str):
-                pending.append(("command", [program, *item["args"]]))
+            pending += _members(item)
         elif isinstance(item, (list, tuple)):
             pending += zip(repeat(name), item)
             if role_of(name[-64:]) == "command" and all(isinstance(word, str) for word in item):
                 found += _fetched(tuple(item), arguments)
     return found
+
+
+def _members(fields: dict[str, Any]) -> list[tuple[str, Any]]:
+    members = [*fields.items()]
+    if "args" in fields and isinstance(fields["args"], list) and isinstance(program := fields.get("command"), str):
+        members.append(("command", [program, *fields["args"]]))
+    return members
 
 
 def _written_in(text: str, role: Role) -> list[str]:

@@ -60,7 +60,7 @@ class SsrfGuard:
         return next(filter(None, (self._inspect(connect.destination, "host") for connect in connects)), None)
 
     def _inspect(self, text: str, role: Role) -> Finding | None:
-        if text[:7].lower() == "file://" and text[7:16].lower() != "localhost":
+        if text[:1] in "fF" and text[:7].lower() == "file://" and text[7:16].lower() != "localhost":
             text = f"smb:{text[5:]}"  # a file on another machine
         authority = split_authority(text)
         if authority is None:

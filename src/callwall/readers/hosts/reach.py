@@ -27,13 +27,13 @@ def non_public_reason(destination: Destination) -> str | None:
     if destination.address is not None:
         return non_public_kind(destination.address)
     name = destination.host.rstrip(".")
-    labels = name.rsplit(".", 2)
-    last, domain = labels[-1], ".".join(labels[-2:])
+    others, dot, last = name.rpartition(".")
+    domain = name[others.rfind(".") + 1 :]
     if name in _METADATA_NAMES:
         return "a cloud metadata name"
     if last in _LOOPBACK_DOMAINS or domain in _LOOPBACK_DOMAINS:
         return "a name for this machine"
-    if (last in _INTERNAL_DOMAINS and len(labels) > 1) or domain == "home.arpa":
+    if (last in _INTERNAL_DOMAINS and dot) or domain == "home.arpa":
         return "an internal name"
     spelling_service = domain in _SPELLING_DOMAINS
     if spelling_service or name.count(".") > 3 or name.count("-") > 2:
