@@ -17,6 +17,7 @@ from callwall.relay.fields import Uninspectable
 from callwall.relay.reply import CutOff
 from tests.readers.code import test_javascript, test_one_liners, test_python
 from tests.readers.powershell import test_reader
+from tests.support import cloud_wire
 from tests.support.model_wire import APIS, Use, streamed, whole
 from tests.support.relayed import deny, mask, relayed
 
@@ -91,7 +92,8 @@ def check_values(data):
 
 def check_streams(data):
     """A reply that has been through the relay holds no denied call when it is read again."""
-    api, body = APIS[data[0] % len(APIS)] if data else APIS[0], data[1:]
+    apis = (*APIS, *cloud_wire.FORMS)
+    api, body = apis[data[0] % len(apis)] if data else apis[0], data[1:]
     with suppress(Uninspectable, CutOff):
         relayed(api, body, mask(lambda _: {"a": 1}))
     with suppress(Uninspectable, CutOff):
@@ -149,7 +151,13 @@ TARGETS = {
         ],
     ),
     "streams": Target(
-        check_streams, [bytes([n]) + write(api, *_SCRIPT) for n, api in enumerate(APIS) for write in (streamed, whole)]
+        check_streams,
+        [bytes([n]) + write(api, *_SCRIPT) for n, api in enumerate(APIS) for write in (streamed, whole)]
+        + [
+            bytes([n]) + body
+            for n, form in enumerate(cloud_wire.FORMS, len(APIS))
+            for body in (cloud_wire.whole(form, *_SCRIPT), b"".join(cloud_wire.events(form, *_SCRIPT)))
+        ],
     ),
     "mcp": Target(
         check_mcp, [json.dumps(_CALL).encode(), f'[{json.dumps(_CALL)}]\r\n{{"id": 2, "result": {{}}}}'.encode()]

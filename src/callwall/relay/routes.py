@@ -153,7 +153,7 @@ def find_route(request: Request) -> Route:
         for methods, pattern, kind, family, dialect, bills in _ROUTES:
             if method in methods and (match := pattern.fullmatch(operation)):
                 family = family or _apparent_family(request, path)
-                model, stored = map(match.groupdict().get, ("model", "stored"))
+                model, stored = map(match.groupdict().get, ("model", "stored")) if match.lastindex else (None, None)
                 if family == "bedrock" and model:
                     path = path.replace(f"/model/{model}", f"/model/{quote(model, safe='')}", 1)
                 dialect = dialect or _USUAL[family]

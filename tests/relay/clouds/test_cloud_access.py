@@ -3,12 +3,14 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs
 
 import anthropic
 import boto3
 import ollama
 import pytest
 from botocore.exceptions import ClientError
+from yarl import URL
 
 from callwall.admin import workspaces
 from callwall.admin.errors import Forbidden, Invalid
@@ -17,9 +19,12 @@ from callwall.admin.registry.upstreams import save_upstream
 from callwall.errors import UserError
 from callwall.relay import identities
 from callwall.relay.providers import Provider, Providers
+from callwall.web.cloud_keys import AwsKey, read_cloud_key
 from tests.support.cloud_clients import CLAUDE, bedrock_client
 from tests.support.cloud_provider import AWS_SECRETS, as_json, signer_of
 from tests.support.cloud_wire import whole
+from tests.support.company import _certify, _Site
+from tests.support.loopback import serving
 from tests.support.model_provider import Raw
 from tests.support.model_wire import Use
 
@@ -190,6 +195,47 @@ def test_a_stored_google_key_gets_one_token_for_many_requests_and_renews_it(agen
     error = bot.post(path, CHAT).json()["error"]
     assert error["code"] == "provider_sign_in_failed" and "invalid_grant" in bot.server.output()
     assert len(provider.received) == 7 and "PRIVATE KEY" not in bot.server.output()
+
+
+class _Entra(_Site):
+    def do_GET(self):
+        tenant = f"https://{self.headers['host']}/shop"
+        ends = {"token_endpoint": f"{tenant}/token", "authorization_endpoint": f"{tenant}/authorize"}
+        self.answer(200, {**ends, "issuer": f"{tenant}/v2.0"})
+
+    def do_POST(self):
+        self.server.forms.append(parse_qs(self.body().decode()))
+        self.answer(200, {"access_token": "eyJ-principal", "token_type": "Bearer", "expires_in": 3600})
+
+
+async def test_an_entra_service_principal_gets_a_token(tmp_path, monkeypatch):
+    printed = json.dumps({"appId": "app-1", "displayName": "callwall", "password": "its-secret", "tenant": "shop"})
+    with serving(_Entra) as entra:
+        entra.context, entra.forms = _certify(tmp_path), []
+        variables = {"AZURE_AUTHORITY_HOST": f"https://localhost:{entra.server_port}", "NO_PROXY": "localhost"}
+        monkeypatch.setattr(os, "environ", {**variables, "REQUESTS_CA_BUNDLE": str(tmp_path / "ca.pem")})
+        identity = identities.identity_of(entra.url, read_cloud_key(printed))
+        for _ in range(2):
+            assert await identity.headers("POST", URL(entra.url), b"") == [("authorization", "Bearer eyJ-principal")]
+    [form] = entra.forms
+    assert (form["client_id"], form["client_secret"]) == (["app-1"], ["its-secret"])
+    assert form["scope"] == ["https://cognitiveservices.azure.com/.default"]
+
+
+@pytest.mark.parametrize(
+    ("host", "scope"),
+    [
+        ("bedrock-runtime.us-gov-west-1.amazonaws.com", "us-gov-west-1/bedrock"),
+        ("vpce-0a-b1.bedrock-runtime.ap-southeast-2.vpce.amazonaws.com", "ap-southeast-2/bedrock"),
+        ("bedrock-mantle.us-east-1.api.aws", "us-east-1/bedrock-mantle"),
+    ],
+)
+async def test_a_signature_is_for_the_hosts_region_and_service(host, scope):
+    """Only the headers are made: nothing is sent."""
+    identity = identities.identity_of(f"https://{host}", AwsKey("key", "secret"))
+    assert (
+        f"/{scope}/aws4_request" in dict(await identity.headers("POST", URL(f"https://{host}/"), b""))["Authorization"]
+    )
 
 
 def test_a_stored_aws_key_signs(agent, provider):

@@ -80,7 +80,7 @@ class Anthropic(Dialect):
             _forget(message, names)
         messages[:] = [message for message in messages if message.get("content") != []]
         if text_at(object_at(request, "tool_choice"), "name") in names:
-            del request["tool_choice"]
+            request.pop("tool_choice", None)
         if not servers:
             request.pop("mcp_servers", None)
         if not tools:

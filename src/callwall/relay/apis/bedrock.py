@@ -57,7 +57,7 @@ class Converse(OnBedrock):
             message["content"] = [block for block in objects_at(message, "content") if _removes(block) not in names]
         messages[:] = [message for message in messages if message["content"]]
         if text_at(object_at(object_at(settings, "toolChoice"), "tool"), "name") in names:
-            del settings["toolChoice"]
+            settings.pop("toolChoice", None)
         if settings and all(tool.keys() <= {"cachePoint"} for tool in objects_at(settings, "tools")):
             del request["toolConfig"]
             if any("toolUse" in block for message in messages for block in message["content"]):

@@ -20,7 +20,9 @@ class ConverseContinuation(Continuation[ConverseReader]):
 
     def turn(self, cut: Round[ConverseReader]) -> list[Json]:
         blocks = blocks_of(cut.payloads[0]) if cut.sent is None else _streamed_blocks(cut.payloads)
-        said = [block for block in blocks if not is_call(block) and block.get("text", "said").strip()]
+        said = [
+            block for block in blocks if not is_call(block) and ("text" not in block or text_at(block, "text").strip())
+        ]
         calls = cut.reader.calls
         uses = [{"toolUse": {**call.use, "input": as_object(call.arguments) or {}}} for call in calls]
         errors = [{"toolResult": {"toolUseId": call.id, "content": [{"text": call.notice}]}} for call in calls]

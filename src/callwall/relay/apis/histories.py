@@ -179,16 +179,17 @@ def _said_to_bedrock(role: Role, number: int, block: Json) -> Iterator[Part]:
 
 
 class _ConverseOutput(dict[str, Any]):
-    """What a result's blocks hold, without their encoded bytes. What is put in its place goes back into them."""
+    """What a result's blocks hold, less their encoded bytes. What is put in its place goes back into them."""
 
     def __init__(self, blocks: list[Json]) -> None:
-        self._places = [(block, key) for block in blocks for key in block if not _is_encoded(key, block[key])]
-        values = [block[key] for block, key in self._places]
+        self._places = [(block, key) for block in blocks for key in block]
+        values = [{"type": "image"} if _is_encoded(key, block[key]) else block[key] for block, key in self._places]
         super().__init__(content=values[0] if len(values) == 1 else values)
 
     def __setitem__(self, name: str, masked: Any) -> None:
         for (block, key), value in zip(self._places, [masked] if len(self._places) == 1 else masked, strict=True):
-            block[key] = value
+            if not _is_encoded(key, block[key]):
+                block[key] = value
 
 
 def _is_encoded(key: str, value: Any) -> bool:

@@ -33,7 +33,7 @@ class OllamaCall(ToolCall):
     def whole_entry(self) -> Json:
         if self.masked is None:
             return self.entry
-        return {**self.entry, "function": {**self.entry["function"], "arguments": self.masked}}
+        return {**self.entry, "function": {**object_at(self.entry, "function"), "arguments": self.masked}}
 
 
 def message_of(event: Json) -> tuple[Json, str]:

@@ -16,7 +16,7 @@ from callwall.relay.spend.ceiling import SHORT_OUTPUT_TOKENS, Ceiling, Quote
 from callwall.relay.spend.media import MediaMeter
 from callwall.relay.spend.meter import Meter
 from callwall.relay.spend.prefixes import WORTH_MEASURING, Prefixes
-from callwall.relay.spend.prices import FREE, bounded, priced_as, prices_of
+from callwall.relay.spend.prices import bounded, priced_as, prices_of
 from callwall.relay.spend.tokens import UNKNOWN
 
 _DISPENSABLE = ("stream_options", "max_tool_calls")  # the relay's additions that some compatible servers refuse
@@ -49,17 +49,17 @@ class Bill:
         capped, stated = firewall.policy.caps_spend, firewall.policy.document.priced_as
         if route.bills != "model" or request is None:
             self._media = await asyncio.to_thread(MediaMeter, route, body, self._origin, request, stated)
-            if route.bills != "items" and (refusal := self._if_unpriced(self._media.model)):
+            if route.bills != "items" and (refusal := self._if_unpriced(self._media.model, self._media.origin)):
                 return refusal
             most = self._media.most if capped and route.bills != "items" else 0
             return Quote(most, if_lost=most, loose=True)
-        model = stated and priced_as(str(route.model or request.get("model")), stated)
-        self._meter = meter = Meter(dialect, request, body, model or route.model, self._origin)
-        meter.is_certain = model == FREE or route.family == "bedrock"
+        model, seller = priced_as(str(route.model or request.get("model") or ""), self._origin, stated)
+        self._meter = meter = Meter(dialect, request, body, model, seller)
+        meter.is_certain = route.family == "bedrock"
         self._background, self._in_conversation = bool(request.get("background")), "conversation" in request
         if not capped:
             return Quote()
-        if refusal := self._if_unpriced(meter.model):
+        if refusal := self._if_unpriced(meter.model, seller):
             return refusal
         # A deployment may be named after a cheaper model than it runs.
         models = {meter.model, self._habits.get((self._origin, meter.model, "model"), meter.model)}
@@ -67,7 +67,7 @@ class Bill:
         tier = self._habits.get((self._origin, meter.model, "tier"), "")
         services = (meter.service, (("service_tier", tier),)) if tier else (meter.service,)
         prices = max(
-            (prices_of(name, self._origin, one) for name in models for one in services),
+            (prices_of(name, seller, one) for name in models for one in services),
             key=lambda one: one.dearest(0, "output_tokens"),
         )
         if turn := dialect.stored_context(request):
@@ -82,9 +82,9 @@ class Bill:
         self.reads_on = firewall.policy.enforces_caps and not self._background and not acts
         return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
 
-    def _if_unpriced(self, model: str) -> Quote | None:
+    def _if_unpriced(self, model: str, seller: str) -> Quote | None:
         """A name of the customer's own could be any model, so no cap has room for it."""
-        if not (self._route.names_vary and self._firewall.policy.enforces_caps) or prices_of(model, self._origin).known:
+        if not (self._route.names_vary and self._firewall.policy.enforces_caps) or prices_of(model, seller).known:
             return None
         hint = f'. The price of `{model}` is not known. Name its model in the policy: `priced_as: {{"{model}": MODEL}}`'
         return Quote(_PRICELESS, _PRICELESS, _PRICELESS, hint=hint)
@@ -191,8 +191,8 @@ class Bill:
         """A reply that was fetched: if it was made in the background, its estimate gives way to its usage."""
         if self._correction is None:
             reader = reply.reader
-            model = priced_as(reader.model, self._firewall.policy.document.priced_as) or reader.model
-            cost = Meter(self._route.dialect, {}, b"", model, self._origin).used(reader)
+            model, seller = priced_as(reader.model, self._origin, self._firewall.policy.document.priced_as)
+            cost = Meter(self._route.dialect, {}, b"", model, seller).used(reader)
             self._note_size(cost, reader.turn if reader.turn == reader.id else "", known=True)
             self._correction = asyncio.ensure_future(self._firewall.correct(self._digest(reader.id), cost))
         return asyncio.shield(self._correction)

@@ -49,8 +49,8 @@ class MediaMeter:
         self._size = len(body)
         usual = "dall-e-2" if self._kind == "images" else ""
         model = str(route.model or fields.get("model") or usual)[:MAX_MODEL]
-        self.model = priced_as(model, stated) or model
-        self._prices = prices_of(self.model, origin)
+        self.model, self.origin = priced_as(model, origin, stated)
+        self._prices = prices_of(self.model, self.origin)
         self._counts = self._bound(fields, body)
         self.tokens = self._counts.get("input_tokens", 0)
         self._storage = _STORAGE_RATES["pro" in self.model] * _hours(fields) if self._kind == "cache" else 0.0

@@ -27,7 +27,7 @@ Rates = dict[str, Decimal]
 Service = tuple[tuple[str, str], ...]  # such as the service tier
 
 MAX_MODEL = 200
-FREE = "free"
+_FREE = "free"  # as an origin, which a request cannot choose as it can a model's name
 BEDROCK_ID = re.compile(r"arn:aws|([a-z-]+\.){1,2}[a-z][^/]*$")  # as in `us.anthropic.claude-`...
 _DOLLAR = 100 * MICROCENTS
 _LARGEST_WINDOW = 1_048_576
@@ -59,12 +59,13 @@ def bounded(cost: Decimal | float) -> int:
     return max(min(math.ceil(cost), MAX_COST_CENTS * MICROCENTS), 0)
 
 
-def priced_as(model: str, stated: Mapping[str, str] | None) -> str | None:
-    """The model that the policy says this is. Of several globs, the longest counts."""
-    if not stated or model in stated:
-        return stated[model] if stated else None
-    globs = [glob for glob in stated if fnmatchcase(model[:MAX_MODEL], glob)]
-    return stated[max(globs, key=len)] if globs else None
+def priced_as(model: str, origin: str, stated: Mapping[str, str] | None) -> tuple[str, str]:
+    """The model and the origin to look up, after what the policy says. Of several globs, the longest counts."""
+    if not stated:
+        return model, origin
+    globs = [model] if model in stated else [glob for glob in stated if fnmatchcase(model[:MAX_MODEL], glob)]
+    named = stated[max(globs, key=len)] if globs else model
+    return (model, _FREE) if globs and named == _FREE else (named, origin)
 
 
 def prices_of(model: str, origin: str, service: Service = ()) -> Prices:
@@ -75,7 +76,7 @@ def prices_of(model: str, origin: str, service: Service = ()) -> Prices:
 def _prices(name: str, origin: str, service: Service, minute: int) -> Prices:
     from genai_prices.data_units import unit_data
 
-    if name == FREE:
+    if origin == _FREE:
         return Prices([(-1, {})], _LARGEST_WINDOW, True)
     fees = {key: Decimal(dollars) * _DOLLAR for key, dollars in _FEES.items()}
     if (model := _model(name, origin)) is None:

@@ -75,7 +75,7 @@ def _kind(part: Json) -> str:
             inline = {"audio": "input_audio", "text": "text"} if key.startswith("inline") else {}
             return {"image": "image", **inline}.get(family, "file")
     kind, source = part.get("type"), part.get("source")
-    if kind is None and (held := next((key for key in _CONVERSE_MEDIA if type(part.get(key)) is dict), None)):
+    if kind is None and len(part) == 1 and (held := next(iter(part))) in _CONVERSE_MEDIA and type(part[held]) is dict:
         source = part[held].get("source")
         return "text" if type(source) is dict and source.keys() <= {"text", "content"} else _CONVERSE_MEDIA[held]
     if kind == "document" and type(source) is dict and source.get("type") in ("text", "content"):
