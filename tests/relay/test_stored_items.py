@@ -1,6 +1,7 @@
-"""Reading what OpenAI has stored of a conversation, which may hold a call that was never let through."""
+"""What a provider stores: files, and conversations, which may hold a call that was never let through."""
 
 import json
+from io import BytesIO
 from urllib.parse import parse_qs, urlsplit
 
 import openai
@@ -25,7 +26,14 @@ class Store:
         reply = {"id": "conv_1", "object": "conversation"}
         if request.method == "POST" and address.path.endswith("/items"):
             assert "msg_callwall" not in str([item.get("id") for item in request.json["items"]])
-            self.items += [{"type": "message", **item} for item in request.json["items"]]
+            for item in request.json["items"]:
+                text = item.get("content")
+                blocks = (
+                    {"content": [{"type": "input_text", "text": text}]}
+                    if isinstance(text, str) and item["role"] == "user"
+                    else {}
+                )
+                self.items.append({"type": "message", **item, **blocks})
         elif address.path.endswith("items"):
             query = {name: value for name, [value] in parse_qs(address.query).items()}
             items = self.items if query.get("order") == "asc" else self.items[::-1]
@@ -112,6 +120,18 @@ def test_a_call_without_a_result_is_judged(agent, stored, path):
     assert "firewall_approval_pending" in read(REFUND)
     decide(bot, pending(bot)[0])
     assert "order-4711" in read(REFUND) and "firewall_approval_pending" in read(REFUND)
+
+
+def test_an_upload_to_gemini_starts_at_the_relay(agent, provider):
+    """The SDK sends the bytes to the address that it is given, with no key."""
+    next_step = {"x-goog-upload-url": f"{provider.url}/upload/v1beta/files?upload_id=u1"}
+    provider.script(
+        Raw([b"{}"], 200, next_step), Raw([b'{"file": {"name": "files/a"}}'], 200, {"x-goog-upload-status": "final"})
+    )
+    files = agent().converse("gemini", stream=False).client.files
+    assert files.upload(file=BytesIO(b"The notes."), config={"mime_type": "text/plain"}).name == "files/a"
+    assert [sent.headers.get("x-goog-api-key") for sent in provider.received] == ["for-gemini", None]
+    assert provider.received[1].body == b"The notes." and "cwk_" not in str(provider.received)
 
 
 def test_a_held_call_that_the_client_has_answered_is_not_answered_twice(agent, provider):

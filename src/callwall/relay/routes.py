@@ -20,7 +20,7 @@ from callwall.relay.dialect import Dialect
 from callwall.shared_state.providers import NAME
 from callwall.web.asgi import Request
 
-PREFIXES = ("/v1/", "/v1beta/", "/v1alpha/", "/relay/")
+PREFIXES = ("/v1/", "/v1beta/", "/v1alpha/", "/upload/", "/relay/")
 
 Family = Literal["openai", "anthropic", "gemini", "bedrock", "ollama"]
 # azure: its older paths, which take a key in a header of their own. hosted: the paths that several clouds share.
@@ -92,6 +92,7 @@ _TABLE: list[tuple[str, str, Kind, Family | None, Dialect | None, Bills | None]]
     ("GET POST", f"(/containers/{_ID})?/files", "harmless", None, None, None),
     ("GET DELETE", f"(/containers/{_ID})?/files/{_ID}(/content)?", "harmless", None, None, None),
     ("POST", f"/uploads(/{_ID}/(parts|complete|cancel))?", "harmless", "openai", None, None),
+    ("POST", "/upload/v1(beta|alpha)?/files", "harmless", "gemini", None, None),
     # Vertex
     ("POST", "/publishers/anthropic/models/count-tokens:rawPredict", "harmless", "anthropic", None, None),
     ("POST", f"/publishers/anthropic/{_RAW_PREDICT}", "generate", "anthropic", None, "model"),
