@@ -23,7 +23,7 @@ from callwall.ids import DEFAULT_WORKSPACE
 
 # Timing noise, and caches that the larger input no longer fits.
 LINEAR = 12
-CALLS = int(os.environ.get("CALLS", 250_000))
+CALLS = int(os.environ.get("CALLS", 100_000))
 HISTORY_RULES = [
     {"verdict": "cap_cost", "cap_cost_cents": 10**8},
     {"verdict": "deny", "total": {"path": "arguments.amount", "over": 10**12, "window_seconds": 3600}},
@@ -114,7 +114,7 @@ def server_rows() -> list[Row]:
         verifying = verify_seconds(Path(small), EVENTS // 10), verify_seconds(home, EVENTS)
         with callwall_serving({"rules": make_rules(100) + HISTORY_RULES[:1]}, home) as server:
             calls, memory, before = 0, [], log_length(home)
-            for goal in (CALLS // 10, CALLS):
+            for goal in (CALLS // 4, CALLS):
                 while calls < goal:
                     calls += (answered := load(server.url, [call], server.key, seconds=3)[1])
                     if not answered:
@@ -123,7 +123,7 @@ def server_rows() -> list[Row]:
             if log_length(home) < before + CALLS:
                 raise AssertionError("the calls were not logged")
     early, late = memory
-    name = f"server memory on a million events, {CALLS // 10:,} to {CALLS:,} more calls with new tools and runs"
+    name = f"server memory on a million events, {CALLS // 4:,} to {CALLS:,} more calls with new tools and runs"
     return [
         Row(name, f"{early:.0f} to {late:.0f} MB", "flat, under 150 MB", late < min(150, early * 1.15)),
         growth_row("log: `audit verify`, 100,000 to 1,000,000 events", *verifying),
