@@ -161,10 +161,19 @@ def test_the_operator_can_share_the_servers_keys_with_a_workspace(agent, provide
     assert provider.received[0].headers["authorization"] == "Bearer for-openai"
 
 
-def test_a_missing_provider_key_is_named_before_anything_is_sent():
+@pytest.mark.parametrize(
+    ("name", "base", "variables"),
+    [
+        ("anthropic", registry.BUILT_IN["anthropic"], "ANTHROPIC_API_KEY for"),
+        ("eu-aws", "https://bedrock-runtime.eu-west-1.amazonaws.com", "EU_AWS_API_KEY or EU_AWS_IDENTITY"),
+        ("vertex", "https://europe-west1-aiplatform.googleapis.com/v1", "VERTEX_API_KEY or VERTEX_IDENTITY"),
+        ("azure", "https://shop.openai.azure.com", "AZURE_API_KEY or AZURE_IDENTITY"),
+    ],
+)
+def test_a_missing_provider_key_is_named_before_anything_is_sent(name, base, variables):
     request = Request({"method": "POST", "path": "/v1/messages", "headers": [], "query_string": b""}, None)
-    with pytest.raises(HttpError, match="set ANTHROPIC_API_KEY"):
-        outbound(request, find_route(request), Provider("anthropic", registry.BUILT_IN["anthropic"], None))
+    with pytest.raises(HttpError, match=f"set {variables}"):
+        outbound(request, find_route(request), Provider(name, base, None))
 
 
 @pytest.mark.parametrize("given", [{"a b": "http://127.0.0.1:9"}, {"a": "http://"}, {"a": "http://u:p@127.0.0.1:9"}])

@@ -8,7 +8,7 @@ from aiohttp import ClientResponse
 from callwall.ids import AGENT_KEY, USER_TOKEN
 from callwall.relay.fields import Uninspectable
 from callwall.relay.identities import Identity, missing_extra
-from callwall.relay.providers import Provider
+from callwall.relay.providers import Provider, variable_prefix
 from callwall.relay.routes import Route
 from callwall.shared_state.providers import BUILT_IN
 from callwall.web.asgi import HttpError, Request
@@ -30,6 +30,10 @@ _NOT_RETURNED = _OF_ONE_CONNECTION | frozenset(
     b"content-encoding set-cookie location alt-svc strict-transport-security date server etag".split()
 )
 _TOKENS = ("eyJ", "ya29.")  # how Microsoft Entra's and Google's access tokens begin
+_CLOUD = re.compile(
+    r"https://(bedrock-\w+\.[\w-]+\.(amazonaws\.com|api\.aws)|[\w-]*aiplatform\.googleapis\.com"
+    r"|[\w-]+\.(openai|cognitiveservices|services\.ai)\.azure\.com)(/|$)"
+)
 _BEARERS = ("openai", "bedrock", "ollama")
 _SESSION_HEADERS = (b"x-claude-code-session-id", b"session_id", b"session-id", b"x-session-id", b"conversation_id")
 _PLAIN_CHARSETS = ("", "utf-8", "utf8", "us-ascii", "iso-8859-1")
@@ -93,9 +97,11 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
             " the agent key as X-Callwall-Key. The operator can share the server's with `serve --share-keys-with`."
         )
         raise HttpError(401, "no_provider_key", message)
-    elif not has_own_key and provider.base in BUILT_IN.values():
+    elif not has_own_key and (provider.base in BUILT_IN.values() or _CLOUD.match(provider.base)):
+        prefix = variable_prefix(provider.name)
+        variables = f"{prefix}_API_KEY" + ("" if provider.base in BUILT_IN.values() else f" or {prefix}_IDENTITY")
         message = (
-            f"The firewall has no key for `{provider.name}`: set {provider.name.upper()}_API_KEY for the server, store"
+            f"The firewall has no key for `{provider.name}`: set {variables} for the server, store"
             " one in the console, or keep your own key and send the agent key as X-Callwall-Key."
         )
         raise HttpError(401, "no_provider_key", message)

@@ -127,9 +127,13 @@ def _provider(name: str, url: str, key: str | None, public_only: bool = False) -
     return Provider(name, base, Credential(base, key) if key else None, public_only)
 
 
+def variable_prefix(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
 def _own_provider(name: str, url: str) -> Provider:
     """With the key, or the machine's own identity in a cloud, that the environment names for it."""
-    prefix = name.upper().replace("-", "_")
+    prefix = variable_prefix(name)
     variables = [f"{prefix}_API_KEY", *(["GOOGLE_API_KEY"] if name == "gemini" else [])]
     key = next((key for variable in variables if (key := os.environ.get(variable, "").strip())), None)
     try:
