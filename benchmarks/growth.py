@@ -1,7 +1,4 @@
-"""How time grows when arguments, runs and the log are ten times as large, and the server's memory as calls come.
-
-CALLS=1000000 follows the memory over a million calls, which takes minutes.
-"""
+"""How time grows when arguments, runs and the log are ten times as large, and memory over a million calls."""
 
 import os
 import subprocess
@@ -23,7 +20,7 @@ from callwall.ids import DEFAULT_WORKSPACE
 
 # Timing noise, and caches that the larger input no longer fits.
 LINEAR = 12
-CALLS = int(os.environ.get("CALLS", 100_000))
+CALLS = 1_000_000
 HISTORY_RULES = [
     {"verdict": "cap_cost", "cap_cost_cents": 10**8},
     {"verdict": "deny", "total": {"path": "arguments.amount", "over": 10**12, "window_seconds": 3600}},
@@ -109,21 +106,22 @@ def verify_seconds(home: Path, events: int) -> float:
 
 def server_rows() -> list[Row]:
     call = {"tool": "tool-SERIAL", "run_id": "run-SERIAL", "cost_cents": 1, "arguments": {"note": "note SERIAL"}}
+    result = call | {"stage": "result", "cost_cents": 0, "result": {"email": "uSERIAL@shop.example"}}
     with tempfile.TemporaryDirectory() as small, large_home() as home:
         build(Path(small), EVENTS // 10)
         verifying = verify_seconds(Path(small), EVENTS // 10), verify_seconds(home, EVENTS)
         with callwall_serving({"rules": make_rules(100) + HISTORY_RULES[:1]}, home) as server:
             calls, memory, before = 0, [], log_length(home)
-            for goal in (CALLS // 4, CALLS):
+            for goal in (CALLS // 10, CALLS):
                 while calls < goal:
-                    calls += (answered := load(server.url, [call], server.key, seconds=3)[1])
+                    calls += (answered := load(server.url, [call, call, call, result], server.key, seconds=3)[1])
                     if not answered:
                         raise AssertionError("the server does not answer")
                 memory.append(resident_mb(server.pid))
             if log_length(home) < before + CALLS:
                 raise AssertionError("the calls were not logged")
     early, late = memory
-    name = f"server memory on a million events, {CALLS // 4:,} to {CALLS:,} more calls with new tools and runs"
+    name = f"server's memory, {CALLS // 10:,} to {CALLS:,} calls with new tools, runs and values"
     return [
         Row(name, f"{early:.0f} to {late:.0f} MB", "flat, under 150 MB", late < min(150, early * 1.15)),
         growth_row("log: `audit verify`, 100,000 to 1,000,000 events", *verifying),
