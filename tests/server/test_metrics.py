@@ -2,6 +2,7 @@ import os
 import random
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import prometheus_client
 import pytest
@@ -45,6 +46,14 @@ def test_the_histogram_is_what_the_library_s_own_would_be():
     expected = samples(prometheus_client.generate_latest(registry), DURATION)
     assert len(expected) > 50 and samples(metrics.page(), DURATION) == pytest.approx(expected)
     assert b"request_buckets" not in metrics.page()
+
+
+def test_callwall_s_own_guards_have_a_series_each_and_a_caller_s_has_none():
+    metrics, own = Metrics(), ["provenance", "credential", "dlp", "skill"]
+    metrics.count_events([SimpleNamespace(kind="decision", stage="x", verdict="z", guard=g) for g in (*own, "a", "b")])
+    metrics.publish(0)
+    counted = {key[1]: value for key, value in samples(metrics.page(), "callwall_decisions").items()}
+    assert counted == dict.fromkeys(own, 1) | {"other": 2}
 
 
 def test_a_killed_worker_leaves_the_gauge_and_stays_in_the_totals(tmp_path, monkeypatch):

@@ -14,6 +14,9 @@ from prometheus_client import multiprocess
 from prometheus_client.core import HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from callwall.guards import self_protection
+from callwall.guards.finding import CREDENTIAL_GUARD
+from callwall.policy.model import GuardSettings
 from callwall.store.log.events import Event
 
 CONTENT_TYPE = prometheus_client.CONTENT_TYPE_LATEST.encode()
@@ -21,6 +24,9 @@ CONTENT_TYPE = prometheus_client.CONTENT_TYPE_LATEST.encode()
 SHARED_DIRECTORY = "PROMETHEUS_MULTIPROC_DIR"
 # From a decision to a hold's wait, in seconds.
 _BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+# A caller may name a guard of its own.
+_OWN_GUARDS = {"", *GuardSettings.__struct_fields__, self_protection.GUARD, CREDENTIAL_GUARD}
+_OWN_GUARDS |= {"skill", "suspension", "mcp", "hook_failure"}
 
 
 class Metrics:
@@ -55,9 +61,7 @@ class Metrics:
         with self._decisions_lock:
             decisions, self._new_decisions = self._new_decisions, Counter()
         for (stage, verdict, guard), count in decisions.items():
-            # An entry point may name a guard of its own.
-            known = guard in ("", "allowed_tools", "ssrf", "injection", "dlp", "arguments", "self_protection")
-            self._decisions.labels(stage, verdict, guard if known else "other").inc(count)
+            self._decisions.labels(stage, verdict, guard if guard in _OWN_GUARDS else "other").inc(count)
         for (route, status), durations in self._new_requests.items():
             self._requests.labels(route, status).inc(len(durations))
             self._seconds.labels(route).inc(sum(durations))
