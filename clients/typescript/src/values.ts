@@ -10,14 +10,30 @@ export function write(value: unknown, onNaN: "throw" | "null" = "throw"): string
     const own = this[key]; // before its `toJSON`
     if (own instanceof Uint8Array || own instanceof ArrayBuffer) return new TextDecoder().decode(own);
     if (each instanceof Map) return Object.fromEntries(each);
-    if (each instanceof Set) return [...each];
+    if (isList(each)) return [...each];
+    if (each instanceof Error) return { ...each, name: each.name, message: each.message };
     if (each instanceof RegExp) return each.source;
     if (typeof each === "bigint") return rawJSON(String(each));
     if (typeof each === "number" && !Number.isFinite(each) && onNaN === "throw") {
       throw new TypeError(`${each} is no JSON number`);
     }
+    if (isOpaque(each)) throw new TypeError(`a ${kindOf(each)} hides its content: give what you read from it`);
     return each;
   });
+}
+
+function isList(value: unknown): value is Iterable<unknown> {
+  return [Set, URLSearchParams, Headers].some((kind) => value instanceof kind);
+}
+
+/** JSON would write `{}` for a Response, a Blob, a stream, an iterator or a promise. */
+function isOpaque(value: unknown): boolean {
+  if (typeof value !== "object" || value === null || Array.isArray(value) || isPlain(value)) return false;
+  return !/^(Object|String|Number|Boolean|\w+Array)$/.test(kindOf(value)) && !Object.keys(value).length;
+}
+
+function kindOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }
 
 /** A copy that later changes to `value` do not reach. What is no array or plain object stays as it is. */
@@ -30,10 +46,12 @@ export function snapshot<T>(value: T): T {
 /** The server's `answer` to `value`, which was sent as `sent`. A part that it left alone keeps its type, as a Date. */
 export function revive(value: unknown, sent: unknown, answer: unknown): unknown {
   if (isDeepStrictEqual(sent, answer)) return value;
-  if (Array.isArray(answer) && Array.isArray(sent) && (Array.isArray(value) || value instanceof Set)) {
+  if (Array.isArray(answer) && Array.isArray(sent) && (Array.isArray(value) || isList(value))) {
     const items = [...value];
     const revived = answer.map((each, index) => revive(items[index], sent[index], each));
-    return value instanceof Set ? new Set(revived) : revived;
+    if (value instanceof Set) return new Set(revived);
+    if (value instanceof URLSearchParams) return new URLSearchParams(revived as [string, string][]);
+    return value instanceof Headers ? new Headers(revived as [string, string][]) : revived;
   }
   if (isPlain(answer) && isPlain(sent) && (isPlain(value) || value instanceof Map)) {
     const parts = value instanceof Map ? Object.fromEntries(value) : value;

@@ -51,13 +51,22 @@ test("what JSON would hide is shown to the policy, or refused", async () => {
     ["refund", { amount: Number.POSITIVE_INFINITY }],
     ["refund", { amount: Number.NaN }],
     ["any", loop],
+    ["any", { body: new Blob(["text"]) }],
+    ["any", { body: new FormData() }],
   ] as const) {
     assert.ok((await thrown(firewall.run().call(tool, input, never))).decision.event_id, inspect(input));
   }
-  await assert.rejects(
-    firewall.run().call("any", {}, () => loop),
-    ResultWithheld,
-  );
+  for (const result of [loop, new Response(SECRET), [SECRET].values(), { later: Promise.resolve(SECRET) }]) {
+    await assert.rejects(
+      firewall.run().call("any", {}, () => result),
+      ResultWithheld,
+    );
+  }
+  const told = { error: new Error(SECRET), headers: new Headers({ token: SECRET }), empty: new (class {})() };
+  const given = await firewall.run().call("any", {}, () => told);
+  assert.deepEqual([given.error.message, given.headers.get("token")], ["[REDACTED]", "[REDACTED]"]);
+  const form = new URLSearchParams({ to: "jo@customer.example" });
+  assert.equal((await firewall.run().enforce("note", { form })).arguments.form.get("to"), "[redacted:email]");
 });
 
 test("the tool gets the masked arguments", async () => {
