@@ -43,7 +43,9 @@ class TaskServer(QuietHandler):
             news, result = [message("notifications/tasks", each | stamp) for each in server.tasks], {}
         elif method == "tasks/list":
             news = [message("notifications/tasks/status", each) for each in server.tasks]
-            result = {"tasks": server.tasks}
+            start = int(params.get("cursor", "t.-1")[2:]) + 1  # as the TypeScript SDK's store pages
+            page = server.tasks[start : start + 2]
+            result = {"tasks": page} | ({"nextCursor": page[-1]["taskId"]} if server.tasks[start + 2 :] else {})
         else:
             result = task | ({"result": SECRET} if server.stateless else {})
         self.send_response(200)
@@ -100,6 +102,24 @@ def test_a_task_is_judged_as_its_tool_and_is_its_callers_alone(callers, cluster,
     erase_arguments(cluster.store, "default", cluster.decisions(server.name)[:1], "tests")
     assert "error" in ours.request("tasks/result", {"taskId": task})
     assert "result" in theirs.request("tasks/result", {"taskId": other})
+
+
+def test_a_list_of_tasks_is_judged_and_tells_nothing_of_another_s(callers, cluster, server):
+    ours, theirs = (wire.shake_hands() for wire in callers)
+    for wire in (ours, theirs, ours):
+        wire.call("report", task={})
+    server.tasks[1] |= {"status": "failed", "statusMessage": f"no access with {AWS_KEY}"}
+
+    def pages(wire, **params):
+        page = wire.request("tasks/list", params)["result"]
+        return [page, *(pages(wire, cursor=page["nextCursor"]) if "nextCursor" in page else ())]
+
+    listed = pages(ours)
+    assert [task["taskId"][-3:] for page in listed for task in page["tasks"]] == ["t.0", "t.2"]
+    assert 't.1"' not in json.dumps(listed)
+    assert "sanitize" not in [event.verdict for event in cluster.decisions(server.name, "result")]
+    assert pages(theirs)[0]["tasks"][0]["statusMessage"] == "no access with [REDACTED]"
+    assert ours.request("tasks/list", {"cursor": "t.1"})["error"]["code"] == -32602
 
 
 def test_the_extensions_results_are_judged_in_polls_and_in_news(callers, cluster, server):

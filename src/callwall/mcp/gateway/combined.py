@@ -173,8 +173,7 @@ class CombinedEndpoint:
 
         async def tasks_of(member: Member) -> list[Definition]:
             listed = await list_all(member.asker(message), LIST_TASKS, "tasks", "taskId")
-            own = [task for task in listed if await member.interceptor.find_task(task["taskId"])]
-            return [task | {"taskId": member.public_task(task["taskId"])} for task in own]
+            return [task | {"taskId": member.public_task(task["taskId"])} for task in listed]
 
         listings = await from_each(await self._offering("tasks"), tasks_of)
         return message.answer({"tasks": [task for _, tasks in listings for task in tasks]})

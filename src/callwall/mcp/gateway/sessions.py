@@ -59,6 +59,8 @@ class Member:
         for _ in range(2):
             with suppress(Rejected):  # the request has not run
                 response = await (await self.connected()).ask(message, self.pass_news, headers)
+                if call is None and shows_tasks(response):
+                    response = await own_tasks_only(self.interceptor, response) or response
                 return await self.interceptor.to_client(response, call) if message.method != "tools/list" else response
             self.link = None
         raise Unreachable("the server keeps losing its session")

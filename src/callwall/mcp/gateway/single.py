@@ -12,12 +12,12 @@ import msgspec
 from callwall.errors import UserError
 from callwall.ids import new_id
 from callwall.mcp.gateway.context import RequestContext
-from callwall.mcp.gateway.tasks import check_tasks, own_tasks_only, shows_tasks
+from callwall.mcp.gateway.tasks import check_tasks, open_cursor, own_tasks_only, seal_cursor, shows_tasks
 from callwall.mcp.interceptor import Interceptor
 from callwall.mcp.protocol.filter import CallMessage
 from callwall.mcp.protocol.headers import SESSION, VERSION, param_headers, passed_on, routing_headers
 from callwall.mcp.protocol.messages import INVALID_REQUEST, Message, own_request
-from callwall.mcp.protocol.tasks import tasks_named
+from callwall.mcp.protocol.tasks import LIST_TASKS, tasks_named
 from callwall.mcp.upstreams.client_session import fetch
 from callwall.mcp.upstreams.exchange import Exchange, Rejected, Verb
 from callwall.shared_state import Store
@@ -58,6 +58,7 @@ class FilteringSink(NamedTuple):
     async def deliver(self, message: Message | None, event_id: str | None = None, retry: int | None = None) -> None:
         if message is not None and (message.method or not self.call) and shows_tasks(message):
             message = await own_tasks_only(self.endpoint.interceptor, message)
+            message = message and seal_cursor(self.endpoint.context.pool.store, message)
         if message is not None:
             message = await self.endpoint.interceptor.to_client(message, self.call)
         await self.endpoint.context.responder.deliver(message, event_id, retry)
@@ -99,6 +100,8 @@ class SingleEndpoint:
             message = call.forwarded()
             if message.stateless and call.permit.masked_arguments is not None:
                 headers |= param_headers(call.schema, call.permit.masked_arguments)
+        elif message.method == LIST_TASKS:
+            message = open_cursor(self.context.pool.store, message)
         sink = FilteringSink(self, message.method == "initialize", call or fetched)
         await self._upstream.exchange(self._exchange("POST", message, headers), sink)
 

@@ -24,8 +24,15 @@ def carries_result(response: Message) -> bool:
     """By its shape, since a result may come on a resumed stream, from a task, or under an id spelled another way."""
     if "error" in response.fields:
         return (code := response.error.get("code")) == INTERNAL_ERROR or code not in _RESERVED_CODES
-    result = response.result
-    return any(key in result for key in _CARRIERS) or ("statusMessage" in result and result.get("status") == "failed")
+    if isinstance(tasks := response.result.get("tasks"), list) and any(map(_holds_outcome, tasks)):
+        return True
+    return _holds_outcome(response.result)
+
+
+def _holds_outcome(part: Any) -> bool:
+    if not isinstance(part, dict):
+        return False
+    return any(key in part for key in _CARRIERS) or ("statusMessage" in part and part.get("status") == "failed")
 
 
 def unambiguous(response: Message) -> tuple[Message, str]:
