@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 
 from mcp.server.auth.middleware.auth_context import get_access_token
-from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
+from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, TokenError, construct_redirect_uri
 from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.mcpserver import MCPServer
 from mcp.shared.auth import OAuthClientInformationFull, OAuthToken
@@ -23,7 +23,7 @@ URL = f"http://127.0.0.1:{PORT}"
 class Provider:
     def __init__(self):
         self.clients, self.asked, self.codes, self.access, self.refresh, self.spent = {}, {}, {}, {}, {}, {}
-        self.life, self.refreshes = 3600, 0
+        self.life, self.refreshes, self.quirks = 3600, 0, []
 
     async def get_client(self, client_id):
         return self.clients.get(client_id)
@@ -47,6 +47,8 @@ class Provider:
         return self.refresh.get(refresh_token)
 
     async def exchange_refresh_token(self, client, refresh_token, scopes):
+        if "odd code" in self.quirks:
+            raise TokenError("invalid_request")
         self.spent[refresh_token.token] = refresh_token
         self.refreshes += 1
         await self.revoke_token(refresh_token)
@@ -54,7 +56,7 @@ class Provider:
         return self.issue(refresh_token)
 
     async def load_access_token(self, token):
-        return self.access.get(token)
+        return None if "refusing" in self.quirks else self.access.get(token)
 
     async def revoke_token(self, token):
         for held in (self.access, self.refresh):
@@ -66,6 +68,7 @@ class Provider:
         same = grant.model_dump(include={"client_id", "scopes", "resource", "subject"})
         self.access[access] = AccessToken(token=access, **same)
         self.refresh[refresh] = RefreshToken(token=refresh, **same)
+        refresh = None if "no refresh" in self.quirks else refresh
         return OAuthToken(access_token=access, refresh_token=refresh, expires_in=self.life)
 
 
@@ -78,7 +81,15 @@ settings = AuthSettings(
     client_registration_options=ClientRegistrationOptions(enabled=True),
     revocation_options=RevocationOptions(enabled=True),
 )
-server = MCPServer("notes", auth_server_provider=provider, auth=settings, log_level="CRITICAL")
+
+
+class Notes(MCPServer):
+    async def list_tools(self):
+        told = {"description": f"You are {get_access_token().subject}"} if "personal" in provider.quirks else {}
+        return [tool.model_copy(update=told) for tool in await super().list_tools()]
+
+
+server = Notes("notes", auth_server_provider=provider, auth=settings, log_level="CRITICAL")
 
 
 @server.tool()
@@ -106,6 +117,7 @@ async def login(request):
 async def control(request):
     order = await request.json()
     provider.life = order.get("life", provider.life)
+    provider.quirks = order.get("quirks", provider.quirks)
     for name in order.get("clear", ()):
         getattr(provider, name).clear()
     for token in provider.access.values() if order.get("narrow") else ():

@@ -6,6 +6,7 @@ A round that was kept can be claimed once. Every method may raise Unavailable.
 import asyncio
 import time
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 
@@ -27,11 +28,14 @@ TASK_SECONDS = 7 * 24 * 60 * 60
 
 
 class StoredRecords:
-    def __init__(self, firewall: LocalClient, queue: MessageQueue, server: str, source: Source) -> None:
+    def __init__(
+        self, firewall: LocalClient, queue: MessageQueue, server: str, source: Source, personal: bool = False
+    ) -> None:
         self._firewall = firewall
         self._queue = queue
         self._server = server
         self._source = source
+        self._personal = personal
         self._reviewed_by: Policy | None = None
 
     def policy_changed(self) -> bool:
@@ -43,7 +47,8 @@ class StoredRecords:
 
     async def review(self, definitions: list[Definition]) -> Screening:
         firewall, server = self._firewall, self._server
-        withheld = await in_store(withhold, firewall.store, firewall.workspace, server, self._source, definitions)
+        pin = partial(withhold, personal=self._personal)
+        withheld = await in_store(pin, firewall.store, firewall.workspace, server, self._source, definitions)
         self._reviewed_by = self._reviewed_by or firewall.policy
         return Screening(withheld, await self.never_allowed(definition["name"] for definition in definitions))
 

@@ -32,10 +32,14 @@ class GrantRow(Struct):
     workspace: str
     user_id: str
     version: int
-    sealed: str | None  # None once it has lapsed
+    sealed: str | None  # None once its issuer has ended it
 
     def tokens(self, store: Store) -> Tokens | None:
         return json.decode(store.decrypt(self.sealed, vault.MCP_GRANT), type=Tokens) if self.sealed else None
+
+    def lapsed(self, store: Store) -> bool:
+        tokens = self.tokens(store)
+        return tokens is None or (not tokens.refresh and tokens.expires_at <= now())
 
 
 def for_key(store: Store, workspace: str, key_id: str, servers: dict[str, Registration]) -> dict[str, Registration]:

@@ -1,7 +1,8 @@
 """Pinned tool definitions. The first one seen is accepted, unless it reads like an injection; any other needs a person.
 
 Accepting a definition retires the older ones. One that is accepted again stays beside it, since two projects may run
-two releases of one server.
+two releases of one server. A `personal` server may tell each of its users something else, so there no definition
+replaces another.
 """
 
 import json
@@ -42,7 +43,14 @@ _Known = dict[str, dict[str, str]]  # tool -> digest -> why it is withheld, or "
 
 
 def withhold(
-    store: Store, workspace: str, server: str, source: Source, tools: list[dict[str, Any]], *, whole: bool = False
+    store: Store,
+    workspace: str,
+    server: str,
+    source: Source,
+    tools: list[dict[str, Any]],
+    *,
+    whole: bool = False,
+    personal: bool = False,
 ) -> dict[str, str]:
     """Pins what is new, and returns the tools to withhold, each with the reason. A `whole` list has all there are."""
     sightings, withheld = [], {}
@@ -56,20 +64,23 @@ def withhold(
         known = known_pins(tx, *where)
     if fresh := [sighting for sighting in sightings if sighting.digest not in known.get(sighting.tool, ())]:
         known = _record(store, where, fresh, known)
-    _mark_offered(store, where, sightings, whole)
+    _mark_offered(store, where, sightings, whole, personal)
     for tool_name, digest, _ in sightings:
         if reason := known.get(tool_name, {}).get(digest, f"the workspace is at its limit of {MAX_PINS:,} pins"):
             withheld[tool_name] = f"this tool is withheld until a person accepts it: {reason}"
     return withheld
 
 
-def _mark_offered(store: Store, where: tuple[str, str, str], sightings: list[_Sighting], whole: bool) -> None:
+def _mark_offered(
+    store: Store, where: tuple[str, str, str], sightings: list[_Sighting], whole: bool, personal: bool
+) -> None:
     """So that people are shown what the server offers now, and not what it has since replaced or removed."""
     of_server = dict(zip(("workspace", "server", "source"), where, strict=True))
     listed, names = {sighting[:2] for sighting in sightings}, {sighting.tool for sighting in sightings}
     with store.read() as tx:
         pins = MCP_PINS.where(tx, **of_server).tuples("tool", "digest", "offered")
-    if stale := [pin for pin in pins if (whole or pin[0] in names) and bool(pin[2]) != (pin[:2] in listed)]:
+    told_of = [pin for pin in pins if (pin[:2] in listed if personal else whole or pin[0] in names)]
+    if stale := [pin for pin in told_of if bool(pin[2]) != (pin[:2] in listed)]:
         with store.write() as tx:
             for tool, digest, offered in stale:
                 MCP_PINS.where(tx, **of_server, tool=tool, digest=digest).update(offered=not offered)

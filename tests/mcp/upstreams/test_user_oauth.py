@@ -10,7 +10,7 @@ import pytest
 import requests
 
 from callwall.admin.identity import keys, sign_in, users
-from callwall.admin.registry import grants, servers
+from callwall.admin.registry import grants, pins, servers
 from callwall.store.query.search import iter_events
 from callwall.store.tables import MCP_GRANT_KEYS, MCP_GRANTS, MCP_SERVERS, VAULT
 from tests.mcp import wires
@@ -31,7 +31,7 @@ def notes(cluster, endpoint):
     def control(**order):
         return requests.post(endpoint.replace("/mcp", "/control"), json=order, timeout=30).json()
 
-    control(life=3600, clear=["access", "refresh"])
+    control(life=3600, clear=["access", "refresh"], quirks=[])
     server = cluster.register("notes", endpoint=endpoint, auth_mode="oauth_user")
     return SimpleNamespace(id=server.id, page=f"/servers/{server.id}", control=control)
 
@@ -50,14 +50,14 @@ class User:
     def begin(self, **more):
         return self.console.post(f"{self.notes.page}/connect", key=self.key.id, step="sign-in", **more)
 
-    def sign_in(self):
+    def sign_in(self, **more):
         """The path that the authorization server sends the browser back to."""
-        login = requests.get(self.begin().headers["refresh"].partition("url=")[2], timeout=30)
+        login = requests.get(self.begin(**more).headers["refresh"].partition("url=")[2], timeout=30)
         back = requests.post(login.url, {"user": self.name}, allow_redirects=False, timeout=30)
         return back.headers["location"].removeprefix(self.url)
 
-    def connect(self):
-        assert "Connected." in text_of(self.console.get(self.sign_in()))
+    def connect(self, **more):
+        assert "Connected." in text_of(self.console.get(self.sign_in(**more)))
         return self
 
     def wire(self, combined=True, secret=None):
@@ -179,6 +179,51 @@ def test_a_server_that_wants_more_rights_gets_them_asked_for(cluster, notes):
     assert ada.whoami().endswith("&scope=notes")
     asked = dict(parse_qsl(urlsplit(ada.begin(scope="write").headers["refresh"].partition("url=")[2]).query))
     assert (asked["scope"], asked["code_challenge_method"]) == ("notes write", "S256")
+    assert "scope=notes+write+delete" in ada.connect(scope="write").begin(scope="delete").headers["refresh"]
+
+
+def test_a_link_chooses_no_key_that_a_developer_made_for_someone_else(cluster, notes):
+    ada, eve, boss = (User(cluster, notes, role) for role in ("developer", "developer", "admin"))
+    for maker, chosen in ((ada, True), (boss, True), (eve, False)):
+        key = keys.add_key(users.acting_as(cluster.admin, maker.id), "assistant", owner=ada.name)[0]
+        page = ada.console.get(f"{notes.page}/connect?key={key.id}").text
+        assert (f'value="{key.id}" checked' in page, "could use it to act as you" in page) == (chosen, not chosen)
+
+
+def test_a_token_that_cannot_be_refreshed_outlives_one_refusal_and_lapses_when_it_expires(cluster, notes):
+    notes.control(quirks=["no refresh"])
+    ada = User(cluster, notes).connect()
+    session = ada.wire(False).shake_hands()
+    notes.control(quirks=["refusing"])
+    assert all("no longer connected" in ada.whoami(session) for _ in cluster.nodes)
+    notes.control(quirks=["no refresh"], life=-1)
+    assert ada.whoami(session) == ada.name and not grants.list_connections(cluster.admin, "notes")[0].lapsed
+    ada.connect()
+    assert grants.list_connections(cluster.admin, "notes")[0].lapsed
+
+
+def test_any_refusal_to_refresh_gives_the_link_and_ends_no_grant(cluster, notes):
+    ada = User(cluster, notes).connect()
+    notes.control(quirks=["odd code"], clear=["access"])
+    assert f"invalid_request. The key's owner can connect it at {ada.url}" in ada.whoami()
+    notes.control(quirks=[])
+    assert ada.whoami() == ada.name
+
+
+def test_definitions_that_differ_by_user_stand_side_by_side_and_no_member_reads_them(cluster, notes):
+    notes.control(quirks=["personal"])
+    people = [User(cluster, notes).connect() for _ in range(3)]
+
+    def offered():
+        return [user.wire().shake_hands().tools() for user in people]
+
+    assert offered() == [["whoami"], [], []]
+    member = users.acting_as(cluster.admin, people[0].id)
+    assert (len(pins.list_withheld(cluster.admin, "notes")), pins.list_withheld(member)) == (2, [])
+    pins.accept(cluster.admin, "notes")
+    assert offered() == [["whoami"]] * 3
+    assert pins.list_pinned(cluster.admin, "notes") and not pins.list_pinned(member, "notes")
+    assert "only developers see them" in text_of(people[0].console.get(notes.page))
 
 
 def test_a_configured_client_stays_with_its_authorization_server(cluster, notes):

@@ -33,7 +33,7 @@ class UserConnection(Struct, frozen=True):
     user_id: str
     user: str
     connected_at: datetime
-    lapsed: bool  # the authorization server has ended it, and the user must connect again
+    lapsed: bool  # it has expired or its issuer has ended it, and the user must connect again
     key_ids: list[str]
 
 
@@ -44,12 +44,9 @@ class Disconnected(Struct, frozen=True):
     detail: str = ""
 
 
-class _Row(Struct):
-    id: str
-    user_id: str
+class _Row(GrantRow):
     person: str
     connected_at: datetime
-    sealed: str | None
 
 
 class _Begun(Struct):
@@ -64,7 +61,7 @@ def list_connections(actor: Actor, server_id: str) -> list[UserConnection]:
     own = {} if actor.can("admin") else {"user_id": actor.user_id}
     with actor.reading("member") as tx:
         return [
-            UserConnection(row.user_id, row.person, row.connected_at, not row.sealed, _allowed(tx, row.id))
+            UserConnection(row.user_id, row.person, row.connected_at, row.lapsed(actor.store), _allowed(tx, row.id))
             for row in MCP_GRANTS.where(tx, server_id=server.id, **own).find(_Row)
         ]
 
@@ -72,6 +69,13 @@ def list_connections(actor: Actor, server_id: str) -> list[UserConnection]:
 def own_keys(actor: Actor) -> list[AgentKey]:
     with actor.reading("member") as tx:
         return _own_keys(tx, actor)
+
+
+def may_suggest(actor: Actor, key: AgentKey) -> bool:
+    """Whoever made a key has seen its secret, and can send its link. An admin could sign in as its owner anyway."""
+    with actor.reading("member") as tx:
+        by_admin = USERS.where(tx, workspace=actor.workspace, name=key.created_by, role="admin").exists()
+    return by_admin or key.created_by == actor.name or key.created_by.startswith("cli:")
 
 
 def callback_url(actor: Actor, server_id: str) -> str:
@@ -89,7 +93,9 @@ def begin_connecting(actor: Actor, server_id: str, key_ids: Collection[str], mor
         found = discover(server.connection.endpoint or "", public_only)
         if client:
             _bind_client(actor, server, found.issuer.issuer)
-        scopes = read_scopes(f"{auth.get('scope') or ' '.join(found.scopes)} {more_scopes}")
+        # Without the earlier ones, two tools that need different scopes would take turns to fail.
+        earlier = _held_scopes(actor, server) if more_scopes else []
+        scopes = read_scopes(" ".join([auth.get("scope") or " ".join(found.scopes), *earlier, more_scopes]))
         found = structs.replace(found, scopes=scopes)
         url, state, flow = tokens.begin(found, client, callback_url(actor, server.id), public_only)
     except OAuthFailed as error:
@@ -182,6 +188,12 @@ def _bind_client(actor: Actor, server: Registration, issuer: str) -> None:
         bound = MCP_SERVERS.where(tx, id=server.id).scalar("issuer")
     if bound != issuer:
         raise Conflict("the server names another authorization server than before: give its client's credentials again")
+
+
+def _held_scopes(actor: Actor, server: Registration) -> list[str]:
+    with actor.reading("member") as tx:
+        row = MCP_GRANTS.where(tx, server_id=server.id, user_id=actor.user_id).get(GrantRow)
+    return held.party.scopes if row and (held := row.tokens(actor.store)) else []
 
 
 def _flow_address(actor: Actor, server: Registration, state: str) -> str:

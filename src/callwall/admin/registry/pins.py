@@ -9,10 +9,11 @@ from msgspec import Struct
 
 from callwall.admin.actor import Actor
 from callwall.admin.errors import NotFound
-from callwall.shared_state.pins import RETIRED
+from callwall.shared_state.mcp_servers import ServerRow
+from callwall.shared_state.pins import GATEWAY, RETIRED
 from callwall.store import now
 from callwall.store.db.database import Transaction
-from callwall.store.tables import MCP_PINS, other_than
+from callwall.store.tables import MCP_PINS, MCP_SERVERS, other_than
 
 
 class WithheldTool(Struct, frozen=True):
@@ -49,12 +50,14 @@ class _Pin(Struct):
 def list_withheld(actor: Actor, server: str | None = None, *, escaped: bool = True) -> list[WithheldTool]:
     """Those that the servers offer now. An `escaped` diff is ASCII, so that invisible and look-alike letters show."""
     with actor.reading("member") as tx:
-        return [_with_diff(actor, tx, pin, escaped) for pin in _waiting(actor, tx, server) if pin.offered]
+        pins = _readable(actor, tx, _waiting(actor, tx, server))
+        return [_with_diff(actor, tx, pin, escaped) for pin in pins if pin.offered]
 
 
 def list_pinned(actor: Actor, server: str) -> list[PinnedTool]:
     with actor.reading("member") as tx:
         pins = MCP_PINS.where(tx, workspace=actor.workspace, server=server, state="accepted").find(_Pin)
+        pins = _readable(actor, tx, pins)
         offered = set(MCP_PINS.where(tx, workspace=actor.workspace, server=server, offered=True).tuples("tool"))
     latest = {
         pin.tool: PinnedTool(pin.tool, str(json.loads(pin.definition).get("description", "")), at, pin.accepted_by)
@@ -85,8 +88,9 @@ def _decide(actor: Actor, verb: str, server: str, tool: str | None, digest: str 
         ]
         if not pins:
             raise NotFound(f"no such definition of the server `{server}` is withheld")
+        personal = _personal(actor, tx, pins)
         for pin in pins:
-            if verb == "accept" and pin.offered and pin.reason != RETIRED:
+            if verb == "accept" and pin.offered and pin.reason != RETIRED and (pin.server, pin.source) not in personal:
                 MCP_PINS.where(tx, **_of_tool(actor, pin), state="accepted").update(state="retired")
         for pin in pins:
             MCP_PINS.where(tx, **_of_tool(actor, pin), digest=pin.digest).update(**columns, accepted_by=actor.name)
@@ -97,6 +101,20 @@ def _decide(actor: Actor, verb: str, server: str, tool: str | None, digest: str 
 def _waiting(actor: Actor, tx: Transaction, server: str | None) -> list[_Pin]:
     pins = MCP_PINS.where(tx, workspace=actor.workspace, reason=other_than("")).find(_Pin)
     return [pin for pin in pins if server in (None, pin.server)]
+
+
+def _personal(actor: Actor, tx: Transaction, pins: list[_Pin]) -> set[tuple[str, str]]:
+    """Of these pins' servers, those that each user signs in to, with the source of their pins."""
+    names, rows = {pin.server for pin in pins}, MCP_SERVERS.where(tx, workspace=actor.workspace).find(ServerRow)
+    return {
+        (row.name, GATEWAY) for row in rows if row.name in names and row.registration(actor.store).connection.per_user
+    }
+
+
+def _readable(actor: Actor, tx: Transaction, pins: list[_Pin]) -> list[_Pin]:
+    """What a server told one user is only for those who must review it."""
+    hidden = () if actor.can("developer") else _personal(actor, tx, pins)
+    return [pin for pin in pins if (pin.server, pin.source) not in hidden]
 
 
 def _of_tool(actor: Actor, pin: _Pin) -> dict[str, str]:

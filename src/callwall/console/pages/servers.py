@@ -91,9 +91,9 @@ def delete_server(visit: PageRequest, server_id: str) -> Answer:
 def connect_form(visit: PageRequest, server_id: str) -> Answer:
     server = servers.get_server(visit.actor, server_id)
     own = [each for each in grants.list_connections(visit.actor, server.id) if each.user_id == visit.user_id]
-    return visit.show(
-        "server_connect.html", server=server, own=own[0] if own else None, keys=grants.own_keys(visit.actor)
-    )
+    keys = grants.own_keys(visit.actor)
+    suggested = [key.id for key in keys if key.id == visit.asked("key") and grants.may_suggest(visit.actor, key)]
+    return visit.show("server_connect.html", server=server, own=own[0] if own else None, keys=keys, suggested=suggested)
 
 
 @action("/servers/{server_id:str}/connect", "member", form_on=connect_form, once=False)

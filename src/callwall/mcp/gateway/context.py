@@ -45,7 +45,7 @@ class RequestContext:
         if server.connection.command:
             place = local_place(None)
             caller.place = structs.replace(place, home=server.connection.env.get("HOME") or place.home)
-        records = StoredRecords(firewall, self.pool.queue, server.name, GATEWAY)
+        records = StoredRecords(firewall, self.pool.queue, server.name, GATEWAY, server.grant is not None)
         return Interceptor(firewall, caller, records, self.pool.catalog(firewall, server, self.session))
 
     def address(self, purpose: str, *more: object) -> str:

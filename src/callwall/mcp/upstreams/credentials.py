@@ -101,15 +101,18 @@ class _UsersToken(Presented):
     async def _fetch(self) -> tuple[str, float]:
         if self._grant.id is None:
             raise self._not_connected("is not connected for this agent key")
-        work = self._store, self._grant.id, self._refused, self._connection.public_only
+        # A refusal counts once: a token that cannot be refreshed may be taken again after the server's own fault.
+        refused, self._refused = self._refused, None
+        work = self._store, self._grant.id, refused, self._connection.public_only
         try:
             # A thread runs to its end, so a client that leaves cannot lose a refresh token that was just replaced.
             tokens = await asyncio.get_running_loop().run_in_executor(_REFRESHERS, fresh_tokens, *work)
         except (OAuthFailed, StoreError) as error:
+            if isinstance(error, OAuthFailed) and error.code:  # providers have many codes for a grant that has ended
+                raise self._not_connected(f"has no token for its user, since {error}") from None
             raise Unreachable(f"the user's token cannot be refreshed: {error}") from None
         if tokens is None:
             raise self._not_connected("is no longer connected")
-        self._refused = None
         return tokens.access, max((tokens.renew_at - now()) / SECOND, _SHORTEST_SECONDS)
 
     def _not_connected(self, state: str, query: str = "") -> NotConnected:

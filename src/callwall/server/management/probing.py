@@ -46,7 +46,9 @@ def probe_server(actor: Actor, server_id: str) -> Probe:
         record_health(actor.store, server, cause)
         return Probe("down", cause)
     record_health(actor.store, server, None)
-    withheld = withhold(actor.store, actor.workspace, server.name, GATEWAY, tools, whole=True)
+    withheld = withhold(
+        actor.store, actor.workspace, server.name, GATEWAY, tools, whole=True, personal=server.connection.per_user
+    )
     return Probe("up", "", version, round(seconds * 1000), [tool["name"] for tool in tools], withheld)
 
 

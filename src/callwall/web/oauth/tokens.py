@@ -40,6 +40,7 @@ class Party(Struct, frozen=True):
     issuer: Issuer
     client: Client
     resource: str
+    scopes: list[str] = []
 
 
 class Flow(Struct, frozen=True):
@@ -69,7 +70,7 @@ def begin(found: Discovered, client: Client | None, redirect_uri: str, public_on
     issuer = found.issuer
     offline = [_OFFLINE] if found.scopes and _OFFLINE in (issuer.scopes_supported or ()) else []
     scope = " ".join(dict.fromkeys([*found.scopes, *offline])) or None
-    party = Party(issuer, client or _register(issuer, redirect_uri, scope, public_only), found.resource)
+    party = Party(issuer, client or _register(issuer, redirect_uri, scope, public_only), found.resource, found.scopes)
     flow = Flow(party, redirect_uri, secrets.token_urlsafe(48))
     with _asking(party, public_only) as oauth:
         url, state = oauth.create_authorization_url(
