@@ -40,6 +40,7 @@ class AddressesNeeded(Exception):
 
 class DecideCall:
     repeat = 0  # tells apart equal calls within one reply
+    needs_sync = True
 
     def __init__(self, store: Store, caller: CallerContext, call: Call, at: int) -> None:
         """Does ahead of the lock what grows with the size of the call."""
@@ -60,10 +61,10 @@ class DecideCall:
         self._arguments = self._inputs = _NOTHING
         self._binding: tuple[Any, int, str] | None = None
         self._prepare_event(evaluation.decision)
-        # Nothing runs on the strength of a prompt or a result, and a power cut would take a local caller with it.
-        self.needs_sync = not (evaluation.learning and caller.installation)
-        if evaluation.learning:
+        if learning := evaluation.learning:
             self._content = _content_details(store, evaluation)
+            # Nothing runs on the strength of a prompt or a result, and a power cut would take a local caller with it.
+            self.needs_sync = not caller.installation and (learning.is_read or not _is_clean(evaluation))
         if evaluation.decision.verdict == "pending_approval":
             self.binding()
 
@@ -75,9 +76,6 @@ class DecideCall:
             return Stale()
         if self.evaluation.call.method and self._lacks_addresses(batch):
             return AddressesNeeded()
-        return self.conclude(batch)
-
-    def conclude(self, batch: Batch) -> Outcome:
         evaluation = self.evaluation
         if not evaluation.needs_ledger:
             return self._log(batch, evaluation.decision)
@@ -258,20 +256,6 @@ class DecideCall:
         return event
 
 
-class PassedResult:
-    """The event of a result that has gone to the agent already. It stands, whatever has been configured since."""
-
-    def __init__(self, result: DecideCall) -> None:
-        self.caller, self.needs_sync, self.apply = result.caller, result.needs_sync, result.conclude
-
-    @staticmethod
-    def may_be(evaluation: Evaluation) -> bool:
-        """Only if nothing was found in it, and no verdict can rest on what it teaches its run."""
-        decision, learning = evaluation.decision, evaluation.learning
-        found = decision.fired or evaluation.assessment.findings or evaluation.call.findings
-        return bool(learning and not learning.is_read and decision.verdict == "allow" and not found)
-
-
 class DecideTogether:
     """Calls that reach the agent together: while one is held, none goes ahead and no approval is used.
 
@@ -333,6 +317,10 @@ class DecideTogether:
         return [stopped.get(call, waits) for call in self._calls]
 
 
+def _is_clean(evaluation: Evaluation) -> bool:
+    return not (evaluation.decision.fired or evaluation.assessment.findings or evaluation.call.findings)
+
+
 def _logged_often(store: Store, value: dict[str, Any]) -> Logged:
     """For a context or inputs, which one caller repeats with each call."""
     if len(data := write_json(value)) > _SHORT:  # what is longer may be cut, and so hold a digest of this store's
@@ -346,7 +334,8 @@ def _logged_often(store: Store, value: dict[str, Any]) -> Logged:
 
 def _content_details(store: Store, evaluation: Evaluation) -> dict[str, Any]:
     """All that the log keeps of a prompt or a result."""
-    call, details = evaluation.call, dict[str, Any]()
+    call = evaluation.call
+    details: dict[str, Any] = {}
     if not evaluation.assessment.refusal:
         content = call.text if call.stage == "prompt" else call.result
         data = utf8(content) if isinstance(content, str) else write_json(content)

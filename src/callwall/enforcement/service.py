@@ -121,7 +121,6 @@ class DecisionService:
         await run_jobs(self.store, _EXPIRY, *others)
 
     def close(self) -> None:
-        self.committer.commit([])
         if self._scheduler:
             self._scheduler.finish()
         self.store.close()

@@ -145,7 +145,7 @@ class Interceptor:
             judged = structs.replace(self._caller, tool=tool, arguments=arguments, stage="result", result=answer)
             # A mask would corrupt base64, and a large image is not to count toward the limit on text.
             binaries = swap_binaries(answer, repeat(""))
-            decision = await self._firewall.decide_result(judged)
+            decision = (await self._firewall.decide_async(judged)).decision
         except (Unavailable, ProtocolError, ValueError) as error:
             return withheld(response, f"[callwall withheld this result: the call has run, but {error}]", call)
         if not decision.goes_ahead:

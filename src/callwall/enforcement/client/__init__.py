@@ -16,7 +16,6 @@ from callwall.enforcement.outcome import (
     UnknownHold,
 )
 from callwall.engine.call import Call
-from callwall.engine.decision import Decision
 
 __all__ = [
     "Client", "HoldState", "KeyRevoked", "LinksNeeded", "Outcome", "Overloaded", "RequestRule", "Unavailable",
@@ -47,10 +46,6 @@ class Client(ABC):
 
     @abstractmethod
     async def decide_async(self, call: Call) -> Outcome: ...
-
-    async def decide_result(self, call: Call) -> Decision:
-        """For a process that lives on. A result in which nothing is found may be logged just after this returns."""
-        return (await self.decide_async(call)).decision
 
     @abstractmethod
     def wait(self, approval_id: str, seconds: float) -> HoldState:

@@ -11,7 +11,7 @@ from callwall.enforcement.client import Client, in_thread, pauses
 from callwall.enforcement.commit.batch import Job, Stale
 from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.dry_run import DryRun
-from callwall.enforcement.operations import AddressesNeeded, DecideCall, PassedResult
+from callwall.enforcement.operations import AddressesNeeded, DecideCall
 from callwall.enforcement.outcome import HoldState, Outcome, RequestRule, Unavailable, UnknownHold
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
@@ -26,7 +26,6 @@ LARGE = 4096
 _MAX_ATTEMPTS = 50
 _CONFIG_CHURN = "the configuration keeps changing; try again shortly"
 _Result = TypeVar("_Result")
-_Job = TypeVar("_Job", bound=Job)
 
 
 class LocalClient(Client):
@@ -118,34 +117,14 @@ class LocalClient(Client):
         outcome: Outcome = await self._commit(DecideCall, call, size >= LARGE and is_large(call))
         return outcome
 
-    async def decide_result(self, call: Call) -> Decision:
-        caller = self._caller or await in_thread(self.refresh)
-        service = self.service
-        if not service.committer.takes_riders:
-            return await super().decide_result(call)
-        job = await self._prepare(DecideCall, caller, call, is_large(call))
-        known = caller.configuration
-        if PassedResult.may_be(job.evaluation) and _reaching(service.store.epoch, known.workspace) == known.epoch:
-            service.loop_commits().ride(PassedResult(job))
-            return job.evaluation.decision
-        outcome = await service.loop_commits().commit(job)
-        if isinstance(outcome, Stale):
-            return await super().decide_result(call)
-        if isinstance(outcome, Exception):
-            raise refusal_for(outcome)
-        return job.evaluation.decision
-
-    async def _prepare(self, prepare: Callable[..., _Job], caller: CallerContext, subject: Any, large: bool) -> _Job:
-        service = self.service
-        if large:
-            return await service.loop_commits().prepare(prepare, service.store, caller, subject, service.clock())
-        return prepare(service.store, caller, subject, service.clock())
-
     async def _commit(self, prepare: Callable[[Store, CallerContext, Any, int], Job], subject: Any, large: bool) -> Any:
         caller = self._caller or await in_thread(self.refresh)
         service = self.service
         for _ in range(_MAX_ATTEMPTS):
-            job = await self._prepare(prepare, caller, subject, large)
+            if large:
+                job = await service.loop_commits().prepare(prepare, service.store, caller, subject, service.clock())
+            else:
+                job = prepare(service.store, caller, subject, service.clock())
             result = await service.loop_commits().commit(job)
             if not isinstance(result, Exception):
                 return result

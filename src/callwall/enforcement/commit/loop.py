@@ -10,8 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from callwall.enforcement.caller import CallerContext
-from callwall.enforcement.commit.batch import Batch, Job
+from callwall.enforcement.commit.batch import Job
 from callwall.enforcement.commit.threads import MAX_BATCH, MAX_WAITING, Committer
 from callwall.enforcement.outcome import Overloaded
 from callwall.store.db.database import Busy, StoreError
@@ -23,25 +22,11 @@ _READING_THREADS = 64
 _ENOUGH_FOR_A_SYNC = 64
 _LOOP_TIMEOUT_SECONDS = 0.003
 _STEADY_SECONDS, _STEADY_JOBS = 0.02, 16
-_STEADY_RIDERS = 3
-_RETRY_SECONDS = 1.0
 _SLOW_DISK_SECONDS = 0.005
 _SECONDS_OFF_THE_LOOP = 1.0
 
 _Job = TypeVar("_Job", bound=Job)
 _Waiting = tuple[Job, "asyncio.Future[Any]"]
-
-
-class _ForRiders:
-    """Brings about a commit, and adds nothing to it."""
-
-    needs_sync = False
-
-    def __init__(self, caller: CallerContext) -> None:
-        self.caller = caller
-
-    def apply(self, batch: Batch) -> None:
-        pass
 
 
 class LoopCommits:
@@ -56,7 +41,6 @@ class LoopCommits:
         self._readers = ThreadPoolExecutor(_READING_THREADS, "callwall-read")
         self._reading = 0
         self._streak, self._streak_at = 0, 0.0
-        self._riders_timer: asyncio.TimerHandle | None = None
         self._usual_wait = 0.0
         self._off_loop_until = 0.0 if committer.store.database.embedded else float("inf")
 
@@ -87,39 +71,13 @@ class LoopCommits:
 
     def submit_unhurried(self, job: Job) -> "asyncio.Future[Any]":
         """For a job that nobody waits for. In a steady stream of them, each shares the next call's commit."""
-        if self._count_streak() < _STEADY_JOBS or self._active:
+        at = time.monotonic()
+        self._streak, self._streak_at = self._streak + 1 if at - self._streak_at < _STEADY_SECONDS else 0, at
+        if self._active or self._streak < _STEADY_JOBS:
             return self.submit(job, bounded=False)
         self._waiting.append((job, future := self.loop.create_future()))
         self.loop.call_later(_STEADY_SECONDS, self._wake, future)
         return future
-
-    def ride(self, job: Job) -> None:
-        """The same for a job that must go before any later one, and is kept until the store takes it."""
-        self._committer.riders.append(job)
-        if self._count_streak() < _STEADY_RIDERS:
-            self._commit_riders(job.caller)
-        else:
-            self._see_to_riders(_STEADY_SECONDS, job.caller)
-
-    def _count_streak(self) -> int:
-        at = time.monotonic()
-        self._streak, self._streak_at = self._streak + 1 if at - self._streak_at < _STEADY_SECONDS else 0, at
-        return self._streak
-
-    def _see_to_riders(self, seconds: float, caller: CallerContext) -> None:
-        def due() -> None:
-            self._riders_timer = None
-            if self._committer.riders:
-                self._commit_riders(caller)
-
-        self._riders_timer = self._riders_timer or self.loop.call_later(seconds, due)
-
-    def _commit_riders(self, caller: CallerContext) -> None:
-        def ended(committed: "asyncio.Future[Any]") -> None:
-            if isinstance(committed.result(), StoreError):
-                self._see_to_riders(_RETRY_SECONDS, caller)
-
-        self.submit(_ForRiders(caller), bounded=False).add_done_callback(ended)
 
     def _wake(self, future: "asyncio.Future[Any]") -> None:
         if not future.done() and not self._active:
@@ -151,8 +109,6 @@ class LoopCommits:
     async def drain(self) -> None:
         while self._active or self._waiting or self._reading:
             await asyncio.sleep(0.005)
-        if self._committer.riders:
-            await self.submit(_ForRiders(self._committer.riders[0].caller), bounded=False)
 
     def _flush(self) -> None:
         # A caller that has left must not use up an approval or a budget.

@@ -1,8 +1,6 @@
 """Group commit: the jobs that are waiting share one transaction, and so one sync of the disk."""
 
-from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from threading import Lock
 from typing import Any
@@ -27,29 +25,9 @@ class Committer:
         self._discoveries = cache(Discoveries)  # one for each workspace
         self._waiting: list[list[Any]] = []  # each a job and its result
         self._turn = Lock()
-        self.riders: deque[Job] = deque()  # nobody waits for these: they go first in the next commit
-        self._riders_failed = False
-
-    @property
-    def takes_riders(self) -> bool:
-        """Only where the next commit is likely to be soon, and to succeed."""
-        return self.store.database.embedded and not self._riders_failed and len(self.riders) < MAX_BATCH
 
     def commit(self, jobs: Sequence[Job], timeout: float = LOCK_TIMEOUT_SECONDS) -> list[Any]:
         """Each job's result, or the exception that stands for it. A result is given only once it is durable."""
-        if jobs and not self.riders:
-            return self._commit(jobs, timeout)
-        riders = []
-        with suppress(IndexError):  # another thread may be taking them too
-            while self.riders:
-                riders.append(self.riders.popleft())
-        results = self._commit([*riders, *jobs], timeout) if riders or jobs else []
-        failed = [rider for rider, result in zip(riders, results, strict=False) if isinstance(result, StoreError)]
-        self.riders.extendleft(reversed(failed))
-        self._riders_failed = bool(failed)
-        return results[len(riders) :]
-
-    def _commit(self, jobs: Sequence[Job], timeout: float) -> list[Any]:
         workspaces = [job.caller.configuration.workspace for job in jobs]
         if workspaces.count(workspaces[0]) == len(jobs):
             return self._commit_in(workspaces[0], jobs, timeout)

@@ -8,7 +8,7 @@ from typing import Any
 from opentelemetry.context import Context
 from opentelemetry.trace import Tracer
 
-from callwall.enforcement.client import Client, LinksNeeded, Outcome, Unavailable
+from callwall.enforcement.client import LinksNeeded, Outcome, Unavailable
 from callwall.enforcement.client.keys import Cost, KeyClient, ModelRequest, Recalled, Reservation
 from callwall.engine.call import Call
 from callwall.server.tracing.exchange import CURRENT, caller_of, describe, fail
@@ -20,8 +20,6 @@ class TracedClient(KeyClient):
     def __init__(self, tracer: Tracer, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._tracer = tracer
-
-    decide_result = Client.decide_result  # through `decide_sized`, which knows the event's id
 
     async def decide_sized(self, call: Call, size: int) -> Outcome:
         started = time.time_ns()

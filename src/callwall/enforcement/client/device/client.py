@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from callwall.enforcement.caller import CallerContext, Configuration, LivePolicy, SkillMode
-from callwall.enforcement.client import Client, HoldState, Outcome, RequestRule, Unavailable, UnknownHold, in_thread
+from callwall.enforcement.client import HoldState, Outcome, RequestRule, Unavailable, UnknownHold, in_thread
 from callwall.enforcement.client.device.background import keep_current
 from callwall.enforcement.client.device.calls import DeviceCall
 from callwall.enforcement.client.device.enrolment import KeptBundle, read_enrolment
@@ -93,8 +93,6 @@ class DeviceClient(EmbeddedClient):
 
     async def decide_async(self, call: Call) -> Outcome:
         return await in_thread(self.decide, call)
-
-    decide_result = Client.decide_result  # through `decide`, which knows the bundle and the project
 
     async def current_epoch(self) -> int:
         """What is listed to an agent must be as current as what is decided."""
