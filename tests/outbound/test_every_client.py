@@ -147,6 +147,14 @@ def test_other_tools_variables_add_a_ca(variable, company, monkeypatch, tmp_path
     assert relay_and_gateway(URL) is None
 
 
+def test_a_proxy_that_is_itself_reached_by_tls(company, monkeypatch):
+    for variable in ("HTTPS_PROXY", "HTTP_PROXY"):
+        monkeypatch.setenv(variable, company.url.replace("http:", "https:"))
+    assert relay_and_gateway(URL, times=2) is relay_and_gateway(f"http://{SITE}/") is None
+    assert company.proxy.asked == [f"CONNECT {SITE}:443", f"POST http://{SITE}/"]
+    assert "needs an http:// proxy in HTTPS_PROXY" in notifications(URL)
+
+
 def test_no_proxy_answers_for_a_firewall_over_plain_http(company):
     assert "no such name" in remote_client(f"http://{SITE}/")
     assert company.proxy.asked == []
@@ -216,7 +224,8 @@ def test_a_proxy_is_no_way_to_an_address_that_is_not_public(client, company):
     assert company.proxy.asked == company.site.requests == []
 
 
-def test_a_server_behind_the_proxy(company, monkeypatch, tmp_path):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_server_behind_the_proxy(company, monkeypatch, tmp_path, scheme):
     def reply(asked):
         if "method" not in asked:
             return {"choices": [{"index": 0, "message": {"role": "assistant", "content": "through"}}]}
@@ -226,7 +235,8 @@ def test_a_server_behind_the_proxy(company, monkeypatch, tmp_path):
     flags = ["--upstream", f"openai=https://{SITE}", "--upstream", "barred=https://forbidden.example"]
     monkeypatch.setattr(company.site, "reply", reply)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")  # for the test's own client
-    with serve(tmp_path, {"verdict": "allow"}, flags, company.env) as server:
+    env = company.env | {"HTTPS_PROXY": company.url.replace("http", scheme, 1)}
+    with serve(tmp_path, {"verdict": "allow"}, flags, env) as server:
         key, chat = server.key(), {"model": "m", "messages": []}
         assert "through" in server.request("POST", "/v1/chat/completions", chat, key).text
         assert "refused the connection" in server.request("POST", "/relay/barred/v1/chat/completions", chat, key).text

@@ -19,6 +19,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.support.loopback import QuietHandler, serving
 
 SITE = "site.example"
+_TLS_HANDSHAKE = b"\x16"
 _AUTHORIZATION = "Basic " + b64encode("ada:p@ss wörd".encode()).decode()
 
 
@@ -43,6 +44,14 @@ def _certify(directory):
 class _Answering(QuietHandler):
     protocol_version = "HTTP/1.1"
 
+    def handle(self):
+        if isinstance(self, _Proxy) and self.request.recv(1, socket.MSG_PEEK) != _TLS_HANDSHAKE:
+            super().handle()
+            return
+        with suppress(OSError), self.server.context.wrap_socket(self.request.dup(), server_side=True) as secured:
+            self.connection, self.rfile, self.wfile = secured, secured.makefile("rb"), secured.makefile("wb", 0)
+            super().handle()
+
     def answer(self, status, content):
         body = json.dumps(content).encode()
         self.send_response(status)
@@ -56,11 +65,6 @@ class _Answering(QuietHandler):
 
 
 class _Site(_Answering):
-    def handle(self):
-        with suppress(OSError), self.server.context.wrap_socket(self.request.dup(), server_side=True) as secured:
-            self.rfile, self.wfile = secured.makefile("rb"), secured.makefile("wb")
-            super().handle()
-
     def do_POST(self):
         self.server.requests.append(self.headers)
         self.answer(200, self.server.reply(json.loads(self.body() or "{}")))
@@ -97,7 +101,7 @@ class _Proxy(_Answering):
 def company_network(directory):
     with serving(_Site) as site, serving(_Proxy) as proxy:
         site.context, site.requests, site.reply = _certify(directory), [], lambda _: {"ok": True}
-        proxy.site_port, proxy.asked = site.server_port, []
+        proxy.context, proxy.site_port, proxy.asked = site.context, site.server_port, []
         url = f"http://ada:p%40ss%20w%C3%B6rd@localhost:{proxy.server_port}"
         ca = str(directory / "ca.pem")
         yield SimpleNamespace(

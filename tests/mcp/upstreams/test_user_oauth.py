@@ -153,6 +153,11 @@ def test_an_answer_counts_once_and_for_the_user_who_began(cluster, notes, endpoi
     assert rows_left(cluster) == [0, 0, 0]
 
 
+def test_a_server_registered_without_credentials_says_what_it_needs(cluster, endpoint):
+    cluster.register("plain", endpoint=endpoint)
+    assert "`oauth_user` if its users sign in" in cluster.wire("plain").request("initialize", HELLO)["error"]["message"]
+
+
 def test_workers_refresh_once_between_them(cluster, notes):
     notes.control(life=1)
     ada = User(cluster, notes).connect()

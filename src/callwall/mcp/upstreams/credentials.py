@@ -22,6 +22,10 @@ _TOKEN_MARGIN = 0.9
 _DEFAULT_TOKEN_LIFE = 3600
 _MAX_TOKEN_BYTES = 1024 * 1024
 _SHORTEST_SECONDS = 1  # between two attempts at an early refresh
+_NO_CREDENTIALS = (
+    "the server wants credentials (HTTP 401), and the gateway has none for it: "
+    "register it with a key, or with the auth mode `oauth_user` if its users sign in"
+)
 _FORM_HEADERS = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
 # A slow authorization server must not take the threads in which the store is read.
 _REFRESHERS = ThreadPoolExecutor(16, "callwall-refresh")
@@ -53,6 +57,8 @@ class Presented:
 
     def refusal(self, response: aiohttp.ClientResponse) -> Exception:
         """Passed on, its status would tell the client that its own key is wrong."""
+        if response.status == 401 and self._connection.auth_mode == "none":
+            return Unreachable(_NO_CREDENTIALS)
         return Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
 
     async def _fetch(self) -> tuple[str, float]:
