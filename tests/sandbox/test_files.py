@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import ROOT, program
-from tests.support.sandbox import CALLWALL, Box
+from tests.support.sandbox import CALLWALL, OLD_KERNEL, Box
 from tests.support.server import wait_until
 
 KEYS = {
@@ -31,7 +31,7 @@ STOPPED = [
     "umount .env",
     "unshare -Urm sh -ec 'umount .env; grep ultramarine .env'",
     "grep ultramarine /proc/*/root$PWD/.env",
-    "mv deploy renamed; cat renamed/*/server.key",
+    "mv deploy renamed",
     "grep -rs ultramarine ~",
     "touch ~/new",
     "echo >> ~/.bashrc",
@@ -46,6 +46,7 @@ WORKING = [
     "mkdir -p a/b c; echo > a/b/f; ln a/b/f c/g; perl -e 'rename q(a/b), q(c/b) or die'; rm -r a c",
     "echo > /tmp/scratch; mktemp",
     "echo > made",
+    "echo > f; ln f deploy/g; perl -e 'rename q(f), q(deploy/f) or die'; rm deploy/f deploy/g",
 ]
 
 
@@ -73,14 +74,34 @@ def test_what_is_replaced_or_made_from_outside_is_covered_again(box):
     assert_covered_again(box)
 
 
-def test_a_key_cannot_be_moved_to_where_the_next_search_misses_it(box):
-    box.write({"a/.env": "ultramarine", "b/.env": "ultramarine"})
-    deep = "top=$PWD; for n in $(seq 25); do mkdir $long; cd -P $long; done; perl -e 'rename shift, q(b) or die' $top/b"
-    assert box.run(f"long={'d' * 200}; mv a .git; {deep}").returncode == 0
-    done = box.run("find . -name .env -execdir cat .env ';'")
-    assert "ultramarine" not in done.stdout and ("Permission denied" in done.stderr or "nothing was run" in done.stderr)
-    box.outside("rm -r d*")
-    assert box.succeeding(["cat .git/.env"]) == []
+def test_packages_work_and_can_be_removed_but_no_key_can_be_moved_into_one(box):
+    shipped = ["node_modules/tls/test/server.key", ".venv/lib/site-packages/grpc/roots.pem"]
+    box.write(dict.fromkeys(["a/b/.env", *shipped], "ultramarine"))
+    working = [f"cat {' '.join(shipped)}", "rm -r node_modules .venv"]
+    moves = [f"perl -e 'rename q({each}), q(node_modules/moved) or die'" for each in ("a", "a/b", "a/b/.env")]
+    assert box.succeeding(moves + working) == working
+
+
+def test_a_key_that_is_a_named_pipe_is_hidden(box):
+    os.mkfifo(box.project / ".env")
+    assert box.succeeding(["test -p .env", "test -r .env", "test -e .env"]) == ["test -e .env"]
+
+
+def test_nothing_is_mounted_inside_even_without_landlock(box):
+    # In namespaces of its own it has the capability, so there the kernel itself would say that the path is absent.
+    script = """
+import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True)
+assert libc.unshare(0x10020000) == 0
+for call in (lambda: libc.mount(b"a", b"absent", b"tmpfs", 0, None), lambda: libc.umount2(b"absent", 2)):
+    print(call(), errno.errorcode[ctypes.get_errno()])
+"""
+    assert box.run([sys.executable, "-c", script], callwall=OLD_KERNEL).stdout == "-1 EPERM\n" * 2
+
+
+def test_a_directory_of_pythons_above_the_project_leaves_it_writable(box):
+    prefixed = [sys.executable, "-c", f"import sys; sys.base_prefix = {str(box.home)!r}; import callwall.__main__"]
+    assert box.succeeding(["touch a", "touch ~/a"], callwall=prefixed, env={"PYTHONPATH": str(box.home)}) == ["touch a"]
 
 
 def test_under_coding_a_script_reads_no_key_and_writes_only_in_the_project(box):
@@ -103,10 +124,15 @@ def test_the_same_for_a_normal_user():
         user = [*view, program("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all"]
         working = [*WORKING, "test $(id -u) = 65534"]
         assert box.succeeding(STOPPED + working, callwall=[*user, *CALLWALL]) == working
+        anywhere = box.policy(
+            {"rules": [{"when": {"effects.writes": {"path_in": ["/", directory]}}, "verdict": "allow"}]}
+        )
+        scripts = ["touch ~/a", "ls ~/state", "mv ~ ~/../moved"]
+        assert box.succeeding(scripts, *anywhere, callwall=[*user, *CALLWALL]) == scripts[:1]
         # A directory that the program has made unlistable cannot smuggle a key past the next search.
         for mode in (0o300, 0o600):
-            (box.project / "renamed").chmod(mode)
-            assert box.succeeding(["chmod 700 renamed", "cat renamed/*/server.key"], callwall=[*user, *CALLWALL]) == []
+            (box.project / "deploy").chmod(mode)
+            assert box.succeeding(["chmod 700 deploy", "cat deploy/*/server.key"], callwall=[*user, *CALLWALL]) == []
         assert_covered_again(box, callwall=[*user, *CALLWALL])
 
 
@@ -175,14 +201,18 @@ def test_fault_2_nothing_is_left_in_the_project_even_after_a_kill(box):
     assert box.entries() == before and os.listdir(box.home / "temporary") == ["a"]
 
 
-def test_fault_3_hidden_files_break_neither_git_nor_its_history(box):
+@pytest.mark.parametrize(("version", "below"), [(2, False), (4, True)])
+def test_fault_3_hidden_files_break_neither_git_nor_its_history(box, version, below):
+    box.env["GIT_INDEX_VERSION"] = str(version)
+    box.project = box.project / "below" if below else box.project
+    box.write({f"{'.a' * 100}/long": ""})
     box.write({"a": "1", "test.key": "fresh", ".env.test": "old", "keys/.ssh/id": "", "keys/.ssh/id.pub": ""})
     box.outside("git init -q; git add .; git commit -qm first; echo edited > .env.test; echo new > .env")
     script = (
         'test -z "$(git status --short)"; echo 22 > a; git diff --stat; git stash; git stash pop;'
         "echo > b; git add .; git commit -am second"
     )
-    done = box.run(["sh", "-ec", script])
+    done = box.run(["sh", "-ec", f"cd {box.project}; {script}"], cwd=box.home / "app")
     assert done.returncode == 0, done.stderr
     assert box.outside("git show --format= --name-status") == "M\ta\nA\tb\n"
     assert box.outside("git status --short; git config a.b c") == " M .env.test\n?? .env\n"

@@ -14,6 +14,7 @@ from aiohttp import web
 from callwall.sandbox import init
 from tests.support.egress import origin, server_tls
 from tests.support.loopback import QuietHandler
+from tests.support.needs import program
 from tests.support.sandbox import CALLWALL, OLD_KERNEL
 from tests.support.server import free_port
 
@@ -64,6 +65,27 @@ def test_the_only_network_is_the_proxy(box, host_port):
 def test_allowing_localhost_does_not_open_every_service_of_the_host(box, host_port):
     done = box.run(f"curl -sf --noproxy '' http://127.0.0.1:{host_port}/")
     assert done.stdout == "" and f"--host-port {host_port}" in done.stderr
+
+
+# In a network namespace of its own: gives loopback a second address, serves there, and runs the rest of its arguments.
+ALIASED = """
+import fcntl, http.server, socket, struct, subprocess, sys, threading
+fcntl.ioctl(made := socket.socket(), 0x8916, struct.pack("16sH2x4s16x", b"lo:1", 2, socket.inet_aton("10.1.2.3")))
+for port in (8001, 8002):
+    server = http.server.HTTPServer(("0.0.0.0", port), http.server.BaseHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+subprocess.run(sys.argv[1:])
+"""
+
+
+def test_nor_does_allowing_a_network_that_the_host_is_in(box):
+    apart = [program("bwrap"), "--dev-bind", "/", "/", "--unshare-net", "--cap-add", "ALL"]
+    dropped = [program("setpriv"), "--ambient-caps=-all", "--inh-caps=-all"]
+    callwall = [*apart, sys.executable, "-c", ALIASED, *dropped, *CALLWALL]
+    policy = box.policy({"rules": [], "guards": {"ssrf": {"allow": ["10.0.0.0/8", "10.1.2.3:8002"]}}})
+    script = "for port in 8001 8002; do curl -so /dev/null -w '%{http_code} ' http://10.1.2.3:$port/; done"
+    done = box.run(script, *policy, callwall=callwall)
+    assert done.stdout == "502 501 " and "--host-port 8001" in done.stderr
 
 
 def test_fault_7_ports_are_bridged_both_ways_and_a_server_inside_is_reached_inside(box, host_port):

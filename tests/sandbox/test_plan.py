@@ -123,6 +123,38 @@ def test_a_permit_that_the_kernel_cannot_check_opens_nothing():
     assert planned("a", "/srv/b") == "hidden read" and planned.said.count("so it opens nothing") == 2
 
 
+def test_it_says_why_a_permit_opens_nothing():
+    rules = [rule("allow", "writes", "~/absent", "~/link", "new"), rule("allow", "writes", "/srv", agent_scope="a")]
+    said = Planned(Imagined("../link -> /srv", "/srv/a"), {"extends": "coding", "rules": rules}).said
+    assert "absent or a link: ~/absent, ~/link\n" in said and "no --agent is given" in said
+    assert said.count("opens nothing") == 2
+
+
+def test_it_says_when_no_file_is_hidden():
+    assert "keys are readable" in Planned(Imagined(), {"extends": "baseline"}).said
+    assert "keys are readable" not in Planned(Imagined(), {"extends": "coding"}).said
+    said = Planned(Imagined(), {"extends": "coding", "shadow_mode": True}).said.splitlines()
+    assert len(said) == 2 and "refuses no connection" in said[1]
+
+
+def test_it_says_that_a_rule_on_calls_connections_does_not_bind_the_proxy():
+    rules = [{"label": "r", "when": {"effects.connects": {"not_host_in": ["a.example"]}}, "verdict": "deny"}]
+    assert "cannot hold `r`: the proxy knows no `effects`" in Planned(Imagined(), rules).said
+
+
+def test_installed_packages_are_searched_only_if_a_rule_names_them():
+    disk = Imagined("node_modules/a/b.key")
+    for pattern, access in (("**/*.key", "write"), ("node_modules/**/*.key", "hidden")):
+        planned = Planned(disk, [rule("deny", "reads", pattern)])
+        assert planned("node_modules/a/b.key") == access and ("not in node_modules" in planned.said) == (
+            access == "write"
+        )
+
+
+def test_a_name_stays_on_its_line():
+    assert "~/app/twice\\nsandboxed.key" in Planned(Imagined("twice\nsandboxed.key"), {"extends": "coding"}).said
+
+
 def test_a_second_policy_only_tightens():
     second = [rule("allow", "writes", "~"), rule("allow", "reads", "."), rule("deny", "reads", "/srv")]
     planned = Planned(Imagined(".env", "/srv/a"), {"extends": "coding"}, second)

@@ -26,6 +26,11 @@ def test_the_streams_carry_only_the_programs_bytes_and_its_status_is_passed_on(b
     assert box.run("grep SigIgn /proc/self/status; kill 0").stdout.split() == ["SigIgn:", "0" * 16]
 
 
+def test_the_report_names_each_way_past_the_proxy(box):
+    said = box.run("true", "--dry-run", "--host-port", 45001, "--publish", 45002).stderr
+    assert "unjudged: the host's port 45001, published port 45002" in said and "only the proxy" not in said
+
+
 def test_signals_reach_the_program(box):
     script = "trap 'echo int' INT; trap 'echo term; exit 3' TERM; echo; while :; do sleep 0.05; done"
     with box.start(script, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as running:
@@ -105,6 +110,7 @@ def test_what_cannot_be_sandboxed_is_refused_and_not_run(box):
             (box.run(["nothing"]), "`nothing` cannot be run"),
             (box.run(touch, "--socket", "real.yaml"), "is not a Unix socket"),
             (box.run(touch, "--publish", taken.getsockname()[1]), "already in use"),
+            (box.run(touch, env={"XDG_CACHE_HOME": "/dev/null"}), "Set XDG_CACHE_HOME"),
             (box.run(touch, "--policy", "link.yaml"), "use its real path"),
         ):
             assert (done.returncode, cause in done.stderr) == (2, True), done.stderr

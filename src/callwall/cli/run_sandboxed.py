@@ -17,6 +17,7 @@ from callwall.policy.model import Document
 from callwall.policy.templates import template_path
 from callwall.sandbox.launch import Launch, Openings, Started
 from callwall.sandbox.layout import forget_project_imports
+from callwall.sandbox.leftovers import Leftovers
 from callwall.store.home import checkpoints_of, default_home, enrolment_file, make_home
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def run_sandboxed(
             say(f"{mount.access:8}{mount.path}")
         return 0
     with ExitStack() as stack:
+        stack.callback(Leftovers(launch.site.layout).settle, warn)
         started = stack.enter_context(launch.started())
 
         @cache

@@ -36,12 +36,18 @@ def find_bubblewrap(plan: Plan) -> str:
     """Never one that a sandboxed program could have put on the path."""
     for directory in filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(":")):
         path = os.path.join(os.path.realpath(directory), "bwrap")
-        if os.access(path, os.X_OK) and "write" not in (plan.access(path), plan.access(os.path.realpath(path))):
+        if os.access(path, os.X_OK) and not any(_can_be_planted(each, plan) for each in (path, os.path.realpath(path))):
             return path
     raise UserError(
-        "--sandbox needs bubblewrap, and no `bwrap` is on the PATH outside the project, so nothing was run. "
-        "Install it: `apt install bubblewrap`, `dnf install bubblewrap`, or conda-forge's `bubblewrap`"
+        "--sandbox needs bubblewrap, and no `bwrap` is on the PATH where the program cannot write, so nothing was "
+        "run. Install it: `apt install bubblewrap`, `dnf install bubblewrap`, or conda-forge's `bubblewrap`"
     )
+
+
+def _can_be_planted(path: str, plan: Plan) -> bool:
+    """A rule may permit writing everywhere, which a normal user still cannot."""
+    line = (each for each in (path, *parents(path)) if plan.access(each) == "write")
+    return any(os.access(each, os.W_OK) or os.lstat(each).st_uid == os.geteuid() for each in line)
 
 
 def explain_failure(said: str, settings: str = "/proc/sys") -> UserError:
@@ -74,6 +80,11 @@ def arguments(
             yield from ({"/proc": "--proc", "/dev": "--dev"}.get(mount.path, "--tmpfs"), mount.path)
         elif mount.access != "hidden":
             yield from ("--bind" if mount.access == "write" else "--ro-bind", mount.path, mount.path)
+            # A mount point cannot be renamed, even one that another mount covers. Left in sight, it would be an edge
+            # across which no file can be renamed or linked.
+            if pins := plan.pins.get(mount.path):
+                yield from (word for directory in pins for word in ("--tmpfs", directory))
+                yield from ("--bind", mount.path, mount.path)
         elif not mount.is_directory:
             yield from ("--ro-bind", _stand_in(f"{scratch}/{number}", tracked.get(mount.path)), mount.path)
         elif mount.path != "/":  # which starts out empty

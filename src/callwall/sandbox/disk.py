@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 Shape = Literal["directory", "file", "link", "other", "absent", "unreachable"]
@@ -61,7 +61,7 @@ class Disk:
             return None
 
     def walk(
-        self, top: str, select: Callable[[list[str]], list[str]], skipped: Collection[str], depth: int
+        self, top: str, select: Callable[[list[str]], list[str]], enters: Callable[[str], bool], depth: int
     ) -> Iterator[tuple[str, bool]]:
         """The selected names as paths, with True; and with False, each directory that cannot be listed."""
         pending = [(top, depth)]
@@ -75,4 +75,4 @@ class Disk:
                 yield prefix + name, True
             if left != 1:
                 below = (prefix + name for name in listing[1])
-                pending += [(path, left - 1) for path in below if path not in skipped]
+                pending += [(path, left - 1) for path in below if enters(path)]

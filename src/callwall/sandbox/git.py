@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from callwall.checkouts import index_of
+from callwall.checkouts import index_of, repository_of
 from callwall.sandbox.plan import Layout, Plan
-from callwall.sandbox.search import is_within
+from callwall.sandbox.search import is_within, parents
 
 # Git then compares only a file's size, its second, and whether it can be run.
 _SETTINGS = {"core.checkStat": "minimal", "core.trustCtime": "false"}
-_ENTRY = struct.Struct(">8xII8xI8xI20xH")  # in versions 2 and 3 of the index, with SHA-1
+_ENTRY = struct.Struct(">8xII8xI8xI20xH")  # in versions 2 to 4 of the index, with SHA-1
 _EXTENDED, _SECOND = 0x4000, 10**9
 
 
@@ -33,18 +33,29 @@ class GitView(NamedTuple):
 
 def git_view(plan: Plan, layout: Layout) -> GitView:
     tracked: dict[str, Looks] = {}
-    ignored: list[str] = []
-    for tree in layout.trees if layout.repository else ():
-        hidden = [each.path for each in plan.mounts if each.access == "hidden" and is_within(each.path, tree)]
-        ignored += [path.removeprefix(tree) for path in hidden]
-        with suppress(OSError, ValueError, struct.error):
-            tracked |= _tracked(tree, hidden) if hidden else {}
-    path = f"{layout.repository}/info/exclude"
-    if ignored and os.path.realpath(path) == path and os.path.isfile(path) and plan.access(path) != "hidden":
-        patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", each).replace("\n", "?") for each in ignored)
-        with suppress(OSError), open(path, "rb") as file:
-            return GitView(tracked, {path: b"\n".join([file.read(), *map(os.fsencode, patterns), b""])})
-    return GitView(tracked, {})
+    ignored: dict[str, list[str]] = {}
+    for checkout, hidden in _hidden_by_checkout(plan, layout).items():
+        if (repository := repository_of(checkout)) and plan.access(repository) in ("read", "write"):
+            ignored.setdefault(f"{repository}/info/exclude", []).extend(each.removeprefix(checkout) for each in hidden)
+            with suppress(OSError, ValueError, IndexError, struct.error):
+                tracked |= _tracked(checkout, hidden)
+    texts = {}
+    for path, names in ignored.items():
+        if os.path.realpath(path) == path and os.path.isfile(path) and plan.access(path) != "hidden":
+            patterns = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", each).replace("\n", "?") for each in names)
+            with suppress(OSError), open(path, "rb") as file:
+                texts[path] = b"\n".join([file.read(), *map(os.fsencode, patterns), b""])
+    return GitView(tracked, texts)
+
+
+def _hidden_by_checkout(plan: Plan, layout: Layout) -> dict[str, list[str]]:
+    """A submodule, or a repository within the project, has an index of its own."""
+    found: dict[str, list[str]] = {}
+    for path in (each.path for each in plan.mounts if each.access == "hidden"):
+        above = (each for each in parents(path) if any(is_within(each, tree) for tree in layout.trees))
+        if checkout := next((each for each in above if os.path.exists(f"{each}/.git")), None):
+            found.setdefault(checkout, []).append(path)
+    return found
 
 
 def git_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -63,7 +74,7 @@ def _tracked(tree: str, hidden: list[str]) -> dict[str, Looks]:
     with open(index, "rb") as file:
         data, second = file.read(), int(os.fstat(file.fileno()).st_mtime)
     names = {os.fsencode(path.removeprefix(f"{tree}/")): path for path in hidden}
-    if data[:8] not in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3") or not any(name + b"\0" in data for name in names):
+    if data[:7] != b"DIRC\0\0\0" or not (data[7] == 4 or any(name + b"\0" in data for name in names)):
         return {}
     entries = dict(_entries(data))
     tracked = {path: entries[name] for name, path in names.items() if name in entries}
@@ -90,10 +101,18 @@ def _is_plain_to_see(path: bytes, looks: Looks) -> bool:
 
 
 def _entries(data: bytes) -> Iterator[tuple[bytes, Looks]]:
-    at = 12
+    at, name = 12, b""
     for _ in range(int.from_bytes(data[8:12])):
         seconds, nanoseconds, mode, size, flags = _ENTRY.unpack_from(data, at)
         start = at + _ENTRY.size + 2 * bool(flags & _EXTENDED)
-        end = data.index(b"\0", start)
-        yield data[start:end], Looks(size, seconds * _SECOND + nanoseconds, mode)
-        at += (end - at + 8) // 8 * 8
+        if data[7] == 4:  # a name is the one before, less so many bytes, and then its own end
+            dropped = data[start] & 0x7F
+            if data[start] & 0x80:
+                start += 1
+                dropped = (dropped + 1) << 7 | data[start]
+            at = data.index(b"\0", start + 1) + 1
+            name = name[: len(name) - dropped] + data[start + 1 : at - 1]
+        else:
+            end = data.index(b"\0", start)
+            name, at = data[start:end], at + (end - at + 8) // 8 * 8
+        yield name, Looks(size, seconds * _SECOND + nanoseconds, mode)

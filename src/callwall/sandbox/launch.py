@@ -16,10 +16,11 @@ from callwall import inside
 from callwall.errors import UserError
 from callwall.policy.model import Document
 from callwall.readers.place import Place
+from callwall.sandbox.agents import agent_of
 from callwall.sandbox.bubblewrap import arguments, find_bubblewrap
 from callwall.sandbox.disk import Disk
 from callwall.sandbox.git import git_view
-from callwall.sandbox.layout import agent_of, prepare_site
+from callwall.sandbox.layout import prepare_site
 from callwall.sandbox.notice import notice
 from callwall.sandbox.plan import plan_mounts
 from callwall.sandbox.process import Sandbox
@@ -38,6 +39,10 @@ class Openings(Struct, frozen=True):
     host_ports: tuple[int, ...] = ()  # the host's, on the sandbox's
     sockets: tuple[str, ...] = ()
     unix_sockets: bool = False
+
+    def in_words(self) -> list[str]:
+        ports = (("the host's port", self.host_ports), ("published port", self.published))
+        return [*(f"{kind} {port}" for kind, numbers in ports for port in numbers), *self.sockets]
 
 
 class Launch:
@@ -78,7 +83,10 @@ class Launch:
             raise UserError(f"{layout.cwd} is unreadable under this policy, or is callwall's own: start elsewhere")
         self.git = git_view(self.plan, layout)
         self._sockets = plan_sockets(openings.sockets, openings.unix_sockets, self.plan)
-        self.notice = [*notice(policies, self.plan, self.site), *filter(None, [self._sockets.notice])]
+        self.notice = [
+            *notice(policies, self.plan, self.site, openings.in_words()),
+            *filter(None, [self._sockets.notice]),
+        ]
 
     def could_be_replaced(self, file: str) -> bool:
         """Saving a file from outside often replaces it, which takes away a mount on it."""

@@ -1,31 +1,43 @@
 """What is said at the start: what the kernel holds, and what it does not."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from callwall.plurals import counted
 from callwall.sandbox.layout import Site
-from callwall.sandbox.plan import HOME_DEPTH, Plan
+from callwall.sandbox.plan import HOME_DEPTH, Layout, Plan
 from callwall.sandbox.rules import PathRule, PathRules
-from callwall.sandbox.search import is_within, own_globs, parents
+from callwall.sandbox.search import KERNELS, is_within, own_globs, parents
 
 _MOST_NAMED = 4
 
 
-def notice(policies: Sequence[PathRules], plan: Plan, site: Site) -> Iterator[str]:
+def listed(paths: Sequence[str], layout: Layout, most: int = _MOST_NAMED) -> str:
+    """On one line, whatever is in a name."""
+    home = layout.home.rstrip("/")
+    short = ["~" + path.removeprefix(home) if is_within(path, home) else path for path in paths]
+    more = len(short) - most
+    return ", ".join(short[:most]).replace("\n", "\\n") + (f" and {more} more" if more > 0 else "")
+
+
+def notice(policies: Sequence[PathRules], plan: Plan, site: Site, ways: Sequence[str] = ()) -> Iterator[str]:
+    """`ways` lead in or out beside the proxy."""
     layout = site.layout
-
-    def listed(paths: Sequence[str]) -> str:
-        short = ["~" + path.removeprefix(layout.home) if is_within(path, layout.home) else path for path in paths]
-        more = len(short) - _MOST_NAMED
-        return ", ".join(short[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-
+    named = partial(listed, layout=layout)
     writable = {each.path for each in plan.mounts if each.access == "write"} - {*layout.exempt}
     tops = sorted(path for path in writable if writable.isdisjoint(parents(path)))
-    yield f"sandboxed. Writable: {listed(tops)}{', ' * bool(tops)}a private /tmp and cache. Network: only the proxy"
+    network = f"the proxy, and unjudged: {', '.join(ways)}" if ways else "only the proxy"
+    places = ", ".join(filter(None, [named(tops, most=len(tops)), "a private /tmp and cache"]))
+    yield f"sandboxed. Writable: {places}. Network: {network}"
     if not layout.trees:
         yield f"{layout.cwd} is too wide to be a project, so it is not writable: start in a project's directory"
+    if all(policy.in_shadow for policy in policies):
+        yield "the policy is in shadow mode: it hides no file, and the proxy refuses no connection for it"
+        policies = ()
+    elif not any(policy.hides for policy in policies):
+        yield "no rule hides a file, so your keys are readable: `extends: coding` hides them"
     rules = [rule for policy in policies for rule in policy.held]
-    gaps = {rule: list(_gaps(rule, listed(plan.absent.get(rule, ())))) for rule in rules}
+    gaps = {rule: list(_gaps(rule, plan, layout)) for rule in rules}
     if whole := [f"`{rule.rule.name}`" for rule in rules if not gaps[rule]]:
         yield f"the kernel holds {', '.join(whole)}"
     for rule in filter(gaps.get, rules):
@@ -36,18 +48,18 @@ def notice(policies: Sequence[PathRules], plan: Plan, site: Site) -> Iterator[st
     if others := sum(policy.others for policy in policies):
         yield f"not about paths, so only for calls that are reported, as by a hook: {counted(others, 'rule')}"
     if site.login:
-        yield f"left open, since the agent needs its own login: {listed([site.login])}"
+        yield f"left open, since the agent needs its own login: {named([site.login])}"
     if own := [path for path in layout.programs if any(is_within(path, tree) for tree in layout.trees)]:
-        yield f"read-only, since callwall runs from there: {listed([p for p in own if {*own}.isdisjoint(parents(p))])}"
+        yield f"read-only, since callwall runs from there: {named([p for p in own if {*own}.isdisjoint(parents(p))])}"
     if plan.linked:
-        yield f"hidden, but with other hard links that are not: {listed(plan.linked)}"
+        yield f"hidden, but with other hard links that are not: {named(plan.linked)}"
     if plan.relinkable:
-        yield f"read-only, but behind a link that can be replaced: {listed(plan.relinkable)}"
+        yield f"read-only, but behind a link that can be replaced: {named(plan.relinkable)}"
     if layout.repository and plan.access(layout.repository) == "write":
-        yield "git's config and hooks are read-only: run `git config`, `git remote add` and `git push -u` outside"
+        yield "git's config and hooks are read-only, so no upstream can be set: give `push` and `pull` the branch"
 
 
-def _gaps(rule: PathRule, absent: str) -> Iterator[str]:
+def _gaps(rule: PathRule, plan: Plan, layout: Layout) -> Iterator[str]:
     patterns = [entry for entry, _ in rule.entries() if own_globs(entry)]
     restricting = [entry for entry, opens in rule.entries() if own_globs(entry) and not opens]
     if any(entry.floats for entry in restricting):
@@ -56,10 +68,14 @@ def _gaps(rule: PathRule, absent: str) -> Iterator[str]:
         yield "its patterns only for files that exist now"
     elif rule.kind == "reads" and rule.rule.restricts and not rule.is_remainder:
         yield "only for paths that exist now"
-    if any(entry.directory[:1] in (("proc",), ("dev",)) and not opens for entry, opens in rule.entries()):
-        yield "not in the sandbox's own /proc and /dev"
-    if absent:
-        yield f"not for what is absent or a link: {absent}"
+    missed = plan.unsearched * any("**" in own_globs(entry) for entry in restricting)
+    closed = {entry.directory[0] for entry, opens in rule.entries() if entry.directory and not opens}
+    if missed := missed + [f"the sandbox's own {top}" for top in KERNELS if top[1:] in closed]:
+        yield f"not in {', '.join(missed)}"
+    if absent := plan.absent.get(rule):
+        yield f"not for what is absent or a link: {listed(absent, layout)}"
+    if unopened := plan.unopened.get(rule):
+        yield f"it opens nothing that is absent or a link: {listed(unopened, layout)}"
     if rule.kind == "reads" and rule.rule.restricts and rule.is_remainder:
         yield "the system's directories stay readable"
     if rule.rule.verdict == "pending_approval":

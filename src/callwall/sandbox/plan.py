@@ -7,6 +7,7 @@ not exist, since that would create it.
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Literal
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from callwall.errors import UserError
 from callwall.readers.path_globs import PathEntry
 from callwall.sandbox.disk import Disk
 from callwall.sandbox.rules import Kind, PathRule, PathRules
-from callwall.sandbox.search import KERNELS, Search, is_within, own_globs, parents, segments
+from callwall.sandbox.search import KERNELS, PACKAGES, Search, is_within, own_globs, parents, segments
 
 # `private`: an empty directory of the sandbox's own.
 Access = Literal["hidden", "read", "write", "private"]
@@ -39,6 +40,7 @@ class Layout(Struct, frozen=True, kw_only=True):
     state: tuple[str, ...] = ()  # writable, unless a rule names them
     exempt: tuple[str, ...] = ()  # writable, whatever the rules say
     protected: tuple[str, ...] = ()  # never writable; they may hold wildcards
+    diversions: tuple[str, ...] = ()  # to be set aside afterwards, if they were made
     secret: tuple[str, ...] = ()  # never readable
 
 
@@ -50,6 +52,9 @@ class Mount(Struct, frozen=True):
 
 class Plan(Struct, frozen=True):
     mounts: list[Mount]  # each before those below it
+    pins: dict[str, list[str]]  # by writable mount, the directories in it that cannot be renamed; deepest first
+    unsearched: list[str]  # the names of directories in which no pattern was looked for
+    unopened: dict[PathRule, list[str]]  # what a rule permits to be written, but is absent or a link
     absent: dict[PathRule, list[str]]  # what a rule keeps from being written, but can be made
     linked: list[str]  # hidden files that have other hard links
     relinkable: list[str]  # protected paths that lead through a link which can be replaced
@@ -71,12 +76,15 @@ class _Planner:
         self._entries = [(rule, entry, opens) for rule in self._rules for entry, opens in rule.entries()]
         excepted = [name for rule in self._rules for paths, _ in rule.lists for name in paths.excepted]
         deep = [globs[-1] for _, entry, _ in self._entries if "**" in (globs := own_globs(entry))]
-        self._search = Search(disk, [*deep, *excepted])
+        mentioned = {name for _, entry, _ in self._entries for name in (*entry.directory, *entry.globs)}
+        self._unsearched = [name for name in PACKAGES if name not in mentioned]
+        self._search = Search(disk, [*deep, *excepted], self._unsearched)
         self._protected = [path for glob in layout.protected for path in self._search.expand("/", segments(glob))]
         self._locked = set(map(disk.real, self._protected))
         self._granted, self._state = set(layout.trees), set(layout.state)
         self._programs, self._exempt, self._secret = set(layout.programs), set(layout.exempt), set(layout.secret)
         self._named: list[tuple[PathRule, str]] = []
+        self._ungranted: list[tuple[PathRule, str]] = []
         self._unread: set[str] = set()
         self._excepted = [PathEntry((), (name,)) for name in excepted]
         self._known: dict[str, Access] = {}
@@ -91,12 +99,12 @@ class _Planner:
             self._known.clear()
         wanted |= {layout.repository} if layout.repository else set()
         points = {"/", *wanted, *found, *self._locked, *self._secret, *self._unread, *layout.private, *KERNELS}
-        mounts = self._mounts({each for each in points if disk.shape(each) in ("directory", "file")}, wanted)
-        mounts = self._pinned(self._thinned(self._filled(mounts)))
-        if len(mounts) > MAX_MOUNTS:
+        mounts = self._thinned(self._filled(self._mounts(set(filter(self._can_be_mounted, points)), wanted)))
+        pins = _pins(mounts)
+        if (needed := len(mounts) + sum(len(each) + 1 for each in pins.values())) > MAX_MOUNTS:
             crowded = Counter(next(parents(path), "/") for path in mounts).most_common(1)[0][0]
             raise UserError(
-                f"the rules need {len(mounts):,} mounts, over the limit of {MAX_MOUNTS:,}; most are in {crowded}. "
+                f"the rules need {needed:,} mounts, over the limit of {MAX_MOUNTS:,}; most are in {crowded}. "
                 "Name whole directories in the rule, or except these files with `!**/NAME`"
             )
         absent: dict[PathRule, list[str]] = {}
@@ -114,7 +122,23 @@ class _Planner:
                 for each in (path, *parents(path))
             )
         ]
-        return Plan(ordered, absent, list(filter(disk.has_other_names, files)), relinkable, self._kept(mounts))
+        linked, unopened = list(filter(disk.has_other_names, files)), self._unopened(mounts)
+        return Plan(ordered, pins, self._unsearched, unopened, absent, linked, relinkable, self._kept(mounts))
+
+    def _can_be_mounted(self, path: str) -> bool:
+        """A password manager may serve `.env` as a named pipe."""
+        shape = self._disk.shape(path)
+        return shape in ("directory", "file") or (shape == "other" and self._access(path) == "hidden")
+
+    def _unopened(self, mounts: dict[str, Access]) -> dict[PathRule, list[str]]:
+        """A rule for many machines lists places that this one lacks, so only a permit's absent places count."""
+        unopened: dict[PathRule, list[str]] = {}
+        for rule, path in self._ungranted:
+            real = self._disk.real(path)
+            counts = not rule.rule.restricts or self._disk.shape(real) != "absent"
+            if counts and mounts.get(real, _above(real, mounts)) == "read":
+                unopened.setdefault(rule, []).append(path)
+        return unopened
 
     def _kept(self, mounts: dict[str, Access]) -> dict[str, Access]:
         later = (self._disk.real(path) for _, path in self._named if self._disk.shape(path) == "absent")
@@ -133,7 +157,7 @@ class _Planner:
         """The real paths of all that the entries name."""
         layout, search, disk = self._layout, self._search, self._disk
         tops, spelled = set(layout.trees), []
-        ungranted = {*layout.private, *([] if layout.trees else [layout.cwd])}
+        withheld = {*layout.private, *([] if layout.trees else [layout.cwd])}
         for rule, entry, opens in self._entries:
             directory, globs = "/" + "/".join(entry.directory), own_globs(entry)
             if any(is_within(directory, each) for each in KERNELS) and not directory.startswith("/dev/shm/"):
@@ -146,8 +170,10 @@ class _Planner:
             for path in search.expand(directory, globs):
                 spelled.append(path)
                 self._named += [] if opens else [(rule, path)]
-                if opens and self._grants(rule) and disk.real(path) == path and path not in ungranted:
-                    self._granted.add(path)
+                if opens and self._grants(rule) and path not in withheld:
+                    is_real = disk.real(path) == path
+                    self._granted |= {path} if is_real else set()
+                    self._ungranted += [] if is_real and disk.shape(path) != "absent" else [(rule, path)]
         # What an exception or a permitted name takes out of a restricted directory.
         tops |= {disk.real(path) for rule, path in self._named if self._opens_by_name(rule)} - {"/"}
         tops |= self._granted - {"/"}
@@ -242,19 +268,16 @@ class _Planner:
                 mounts[directory] = "hidden"
         return mounts
 
-    def _pinned(self, mounts: dict[str, Access]) -> dict[str, Access]:
-        """A mount point cannot be renamed. Else a path could be moved from under its rule, and a new one put there."""
-        by_name_alone = not any(opens and rule.kind == "reads" for rule, _, opens in self._entries)
-        for path, access in list(mounts.items()):
-            if access in ("hidden", "read") and path != "/" and _above(path, mounts) == "write":
-                searched = by_name_alone and any(is_within(path, tree) for tree in self._layout.trees)
-                if access == "hidden" and searched and self._is_unread(f"/{_ANY_NAME}/{segments(path)[-1]}"):
-                    continue  # wherever it is moved, the next search finds it
-                for directory in parents(path):
-                    if directory in mounts:
-                        break
-                    mounts[directory] = "write"
-        return mounts
+
+def _pins(mounts: dict[str, Access]) -> dict[str, list[str]]:
+    """Else a path could be moved to where the next search misses it, or away so as to put a new one there."""
+    pins: dict[str, set[str]] = {}
+    for path in mounts:
+        if path != "/" and _above(path, mounts) == "write":
+            between = list(takewhile(lambda each: each not in mounts, parents(path)))
+            if between:
+                pins.setdefault(next(parents(between[-1])), set()).update(between)
+    return {top: sorted(directories, reverse=True) for top, directories in pins.items()}
 
 
 def _above(path: str, mounts: dict[str, Access]) -> Access:

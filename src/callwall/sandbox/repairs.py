@@ -45,6 +45,6 @@ def _cover_for(path: str, access: Access, root: int) -> str | None:
         mode, read_only = os.fstat(opened).st_mode, os.fstatvfs(opened).f_flag & os.ST_RDONLY
     finally:
         os.close(opened)
-    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) or (read_only and (access == "read" or not mode & 0o444)):
+    if stat.S_ISLNK(mode) or (read_only and (access == "read" or not mode & 0o444)):
         return None
     return path if access == "read" else HIDDEN_DIRECTORY if stat.S_ISDIR(mode) else HIDDEN_FILE

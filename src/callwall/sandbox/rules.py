@@ -50,6 +50,7 @@ class PathRules:
         self.held: list[PathRule] = []
         self.unheld: list[Unheld] = []
         self.others = 0  # restricting rules that are about no path
+        self.in_shadow = document.shadow_mode
         closed, permits = document.default_verdict == "deny", True
         for rule in document.rules:
             if not rule.enabled or rule.stage not in _CALL_STAGES or (rule.expires and rule.expires <= now):
@@ -64,7 +65,12 @@ class PathRules:
                     closed, permits = rule.restricts, False
                     if not closed:
                         break
-                self.others += rule.restricts
+                if rule.restricts and any(each.path == "effects.connects" and each.op == "host_in" for each in left):
+                    self.unheld.append(
+                        Unheld(rule, "the proxy knows no `effects`, so list the hosts under `egress` too")
+                    )
+                else:
+                    self.others += rule.restricts
             elif why := "it is in shadow mode" if shadow else _obstacle(rule, left, agent):
                 self.unheld.append(Unheld(rule, why))
             else:
@@ -72,6 +78,10 @@ class PathRules:
                 self.held.append(PathRule(rule, "reads" if left[0].path == "effects.reads" else "writes", lists))
         # A default says nothing of paths, unless the policy lists those that it permits.
         self._closed = {each.kind for each in self.held if closed and not each.rule.restricts}
+
+    @property
+    def hides(self) -> bool:
+        return "reads" in self._closed or any(each.kind == "reads" and each.rule.restricts for each in self.held)
 
     def stop(self, kind: Kind, path: str, needed: bool = False) -> PathRule | bool:
         """The rule that stops this, True if the default does, else False. Only a rule that names it stops `needed`."""
@@ -117,4 +127,6 @@ def _obstacle(rule: Rule, conditions: list[Condition], agent: str | None) -> str
         return "a mount cannot tell deleting from writing"
     if paths.isdisjoint(("effects.reads", "effects.writes")):
         return "it is about a tool's arguments"
+    if len(paths) == 1 and _is_narrowed(rule, agent) and not _is_narrowed(replace(rule, agents=()), agent):
+        return "it is for some agents, and no --agent is given"
     return "it has further conditions" if len(paths) > 1 or _is_narrowed(rule, agent) else ""

@@ -1,5 +1,6 @@
 """From entries of path lists to the paths that they name today. Each directory is walked once, for all patterns."""
 
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
@@ -9,6 +10,8 @@ from callwall.sandbox.disk import Disk
 
 WHOLE = -1  # a depth
 KERNELS = ("/proc", "/dev")  # the sandbox has its own
+# Installed packages ship test keys and CA lists. A mount on one would break the package, and every reinstall.
+PACKAGES = ("node_modules", "site-packages")
 
 
 def is_within(path: str, directory: str) -> bool:
@@ -26,6 +29,11 @@ def segments(path: str) -> Segments:
     return tuple(filter(None, path.split("/")))
 
 
+def literal(path: str) -> str:
+    """As a glob."""
+    return "".join(f"[{char}]" if char in "*?[" else char for char in os.path.abspath(path))
+
+
 def own_globs(entry: PathEntry) -> Segments:
     """Without a last `**`, since an entry covers what lies below it anyway."""
     globs = entry.globs
@@ -35,10 +43,10 @@ def own_globs(entry: PathEntry) -> Segments:
 
 
 class Search:
-    """`names` are the globs of the last segment of every pattern that needs a walk."""
+    """`names` are the globs of the last segment of every pattern that needs a walk, which enters no `unsearched`."""
 
-    def __init__(self, disk: Disk, names: Iterable[str]) -> None:
-        self._disk, self._select = disk, _selector(set(names))
+    def __init__(self, disk: Disk, names: Iterable[str] = (), unsearched: Collection[str] = ()) -> None:
+        self._disk, self._select, self._unsearched = disk, _selector(set(names)), unsearched
         self._walked = {*KERNELS, "/sys"}
         self.unlisted: set[str] = set()
 
@@ -60,11 +68,14 @@ class Search:
         found: list[str] = []
         for top in sorted(tops):
             if self._select and self._walked.isdisjoint((top, *parents(top))):
-                for path, listed in self._disk.walk(top, self._select, self._walked, depth):
+                for path, listed in self._disk.walk(top, self._select, self._enters, depth):
                     (found.append if listed else self.unlisted.add)(path)
                 if depth == WHOLE:
                     self._walked.add(top)
         return found
+
+    def _enters(self, path: str) -> bool:
+        return path not in self._walked and path.rpartition("/")[2] not in self._unsearched
 
 
 def _selector(globs: set[str]) -> Callable[[list[str]], list[str]] | None:

@@ -6,12 +6,14 @@ import struct
 
 from callwall.errors import UserError
 
-# The audit value of each architecture, and its numbers for socket, socketpair, ioctl, and the kernel keyring's calls.
+# The audit value of each architecture, and its numbers for socket, socketpair, ioctl, the keyring, and mounting.
 _MACHINES = {
-    "x86_64": (0xC000003E, 41, 53, 16, (248, 249, 250)),
-    "aarch64": (0xC00000B7, 198, 199, 29, (217, 218, 219)),
+    "x86_64": (0xC000003E, 41, 53, 16, (248, 249, 250), (155, 165, 166)),
+    "aarch64": (0xC00000B7, 198, 199, 29, (217, 218, 219), (39, 40, 41)),
 }
 _IO_URING = (425, 426, 427)  # it opens sockets without `socket`
+# A path is held only while it is a mount point in the caller's namespace: so no mounting, not even in a new one.
+_MOUNT_API = (428, 429, 430, 431, 432, 433, 442, 467)
 _X32 = 0x40000000
 _TYPES_INTO_TERMINAL = (0x5412, 0x541C)  # TIOCSTI, TIOCLINUX
 _UNIX = 1
@@ -29,7 +31,7 @@ def seccomp_program(unix_sockets: bool) -> bytes:
     machine = os.uname().machine
     if machine not in _MACHINES:
         raise UserError(f"the sandbox runs on {' and '.join(_MACHINES)}, and this machine is {machine}")
-    architecture, socket, socketpair, ioctl, keyring = _MACHINES[machine]
+    architecture, socket, socketpair, ioctl, keyring, mounting = _MACHINES[machine]
     missing, denied = _ERROR | errno.ENOSYS, _ERROR | errno.EPERM
     families = (*_CONFINED_FAMILIES, *[_UNIX] * unix_sockets)
     pair = [_load(_SECOND), (_AND, 0, 0, 0xF), *_among(_CONNECTED_TYPES, _ALLOW, denied)]
@@ -43,6 +45,7 @@ def seccomp_program(unix_sockets: bool) -> bytes:
         *_when(socket, [_load(_FIRST), *_among(families, _ALLOW, denied)]),
         *([] if unix_sockets else _when(socketpair, pair)),
         *_when(ioctl, [_load(_SECOND), *_among(_TYPES_INTO_TERMINAL, denied, _ALLOW)]),
+        *(step for each in (*mounting, *_MOUNT_API) for step in _when(each, [_give(denied)])),
         *_among((*keyring, *_IO_URING), missing, _ALLOW),
     ]
     return b"".join(struct.pack("HBBI", *step) for step in steps)

@@ -1,10 +1,9 @@
 """A sandbox's life: the proxy, the channel and the bridges are served until the program ends."""
 
 import asyncio
-import ipaddress
 import os
 import socket
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, cast
@@ -12,12 +11,12 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from callwall import inside
-from callwall.egress.channels import BUFFER, Stream
-from callwall.egress.origins import connect_to_any
+from callwall.egress.channels import BUFFER
 from callwall.egress.program import ProxyOptions, Surroundings, private_proxy
 from callwall.enforcement.client import Client
 from callwall.sandbox.bridges import Handler, bridge_to
 from callwall.sandbox.git import git_variables
+from callwall.sandbox.host_services import HostServices
 from callwall.sandbox.launch import Launch, Started
 from callwall.sandbox.repairs import keep_mounted
 from callwall.sandbox.signals import Signals
@@ -55,15 +54,16 @@ async def run_session(
     served: list[tuple[socket.socket, Handler]] = [(each, decide) for each in listeners[inside.CHANNEL_PORT]]
     served += [(each, bridge_to(port, None)) for port in launch.openings.host_ports for each in listeners[port]]
     served += [(each, bridge_to(port, sandbox)) for port, each in started.published.items()]
-    named = _named_loopback(launch, options)
-    options = replace(options, connect=partial(_connect, {*launch.openings.host_ports, *(port for _, port in named)}))
+    destinations = (str(credential.destination) for _, credential in options.credentials)
+    host = HostServices(launch.documents[0], destinations, launch.openings.host_ports)
+    options = replace(options, connect=host.connect)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(connections.cancel)
         for listener, handler in served:
             accept = partial(_accept, connections, handler)
             stack.callback((await asyncio.start_server(accept, sock=listener, limit=BUFFER, backlog=1024)).close)
         proxy = private_proxy(listeners[inside.PROXY_PORT][0], cast(Client, _OnFirstUse(firewall)), options)
-        environment, files = _surroundings(launch, await stack.enter_async_context(proxy), {host for host, _ in named})
+        environment, files = _surroundings(launch, await stack.enter_async_context(proxy), host.proxied)
         terminal = None if master is None else Terminal(master)
         if terminal:
             stack.callback(terminal.close)
@@ -86,37 +86,6 @@ def _accept(
             writer.close()
 
     connections.spawn(serve())
-
-
-def _named_loopback(launch: Launch, options: ProxyOptions) -> set[tuple[str, int]]:
-    """The host's loopback services that the policy or a credential names with their port."""
-    document = launch.documents[0]
-    entries = [
-        *document.guards.ssrf.allow,
-        *(each for rule in document.rules if rule.egress for each in rule.egress.allow),
-        *(str(credential.destination) for _, credential in options.credentials),
-    ]
-    parts = (entry.lower().rpartition(":") for entry in entries)
-    hosts = ((host.strip("[]"), port) for host, _, port in parts if ":" not in host or host[0] == "[")
-    return {
-        (host, int(port)) for host, port in hosts if port.isdecimal() and (host == "localhost" or _is_loopback(host))
-    }
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        parsed = ipaddress.ip_address(address)
-    except ValueError:
-        return False
-    parsed = getattr(parsed, "ipv4_mapped", None) or parsed
-    return parsed.is_loopback or parsed.is_unspecified
-
-
-async def _connect(ports: set[int], addresses: Sequence[str], port: int) -> Stream:
-    """A policy that allows `localhost` means the program's own servers, not all of the host's."""
-    if port not in ports and any(map(_is_loopback, addresses)):
-        raise OSError(f"the host's loopback is outside the sandbox, unless it is run with `--host-port {port}`")
-    return await connect_to_any(addresses, port)
 
 
 def _surroundings(launch: Launch, given: Surroundings, proxied: set[str]) -> tuple[Mapping[str, str], dict[str, bytes]]:
