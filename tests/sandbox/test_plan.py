@@ -71,6 +71,16 @@ class Planned:
         return " ".join(self.plan.access(posixpath.normpath(posixpath.join(APP, path))) for path in paths)
 
 
+def test_the_real_disk_resolves_paths_as_the_system_does(tmp_path):
+    (tmp_path / "a" / "b").mkdir(parents=True)
+    for name, target in {"to": "a/b", "a/b/up": "..", "gone": "absent/c"}.items():
+        (tmp_path / name).symlink_to(target)
+    chance, disk = random.Random(0), Disk()
+    for _ in range(300):
+        path = "/".join([str(tmp_path), *chance.choices(["a", "b", "to", "up", "gone", "..", ".", ""], k=4)])
+        assert disk.real(path) == posixpath.realpath(path)
+
+
 def test_without_path_rules_only_the_project_is_writable():
     assert (
         Planned(Imagined("../.bashrc"), {"rules": []})(".", "../.bashrc", "/etc", "/tmp/a") == "write read read private"
@@ -140,6 +150,7 @@ def test_it_says_when_no_file_is_hidden():
 def test_it_says_that_a_rule_on_calls_connections_does_not_bind_the_proxy():
     rules = [{"label": "r", "when": {"effects.connects": {"not_host_in": ["a.example"]}}, "verdict": "deny"}]
     assert "cannot hold `r`: the proxy knows no `effects`" in Planned(Imagined(), rules).said
+    assert "the proxy knows" not in Planned(Imagined(), {"extends": "browser"}).said  # which has an `egress` rule too
 
 
 def test_installed_packages_are_searched_only_if_a_rule_names_them():

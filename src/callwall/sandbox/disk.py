@@ -15,6 +15,12 @@ class Disk:
         self._real: dict[str, str] = {}
 
     def real(self, path: str) -> str:
+        """Most paths share their directory with others, which is then resolved once."""
+        directory, name = os.path.split(path)
+        path = os.path.join(self._resolved(directory), name)
+        return self._resolved(path) if name in ("", ".", "..") or os.path.islink(path) else path
+
+    def _resolved(self, path: str) -> str:
         return self._real.get(path) or self._real.setdefault(path, os.path.realpath(path))
 
     def real_if_fixed(self, path: str) -> str:

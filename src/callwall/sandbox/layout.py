@@ -70,7 +70,9 @@ def prepare_site(command: Sequence[str], agent: str | None, secret: Sequence[str
         shown=tuple({*map(real, (*named, *policy_files))} - {"/"}),
         state=tuple(map(real, state.writable)),
         exempt=(cache, *filter(None, [state.login])),
-        protected=tuple(each for each in protected if not state.login or real(each) != state.login),
+        protected=tuple(
+            each for each in protected if not (state.login and os.path.exists(each) and real(each) == state.login)
+        ),
         diversions=tuple(git.diversions),
         secret=tuple(map(real, secret)),
     )

@@ -65,7 +65,8 @@ class PathRules:
                     closed, permits = rule.restricts, False
                     if not closed:
                         break
-                if rule.restricts and any(each.path == "effects.connects" and each.op == "host_in" for each in left):
+                on_hosts = any(each.path == "effects.connects" and each.op == "host_in" for each in left)
+                if rule.restricts and on_hosts and not any(each.egress for each in document.rules):
                     self.unheld.append(
                         Unheld(rule, "the proxy knows no `effects`, so list the hosts under `egress` too")
                     )
