@@ -70,7 +70,7 @@ def fill_log(calls: list[dict[str, Any]], policy: Policy) -> None:
             for number, (tool, arguments, decision) in enumerate(islice(upcoming, BATCH), first):
                 event = Event(at + number * 1000, "decision", "key", "bot", f"run-{number // 20}", "mcp", tool)
                 event.verdict, event.reason, event.rule = decision.verdict, decision.reason, decision.rule or ""
-                event.arguments = arguments
+                event.arguments, event.cause = arguments, decision.cause
                 chain.append(event)
             chain.save()
     store.close()

@@ -71,6 +71,7 @@ class Call(Struct, gc=False):
     can_ask: bool = False  # the agent asks its own user, so a held call opens no hold
     findings: tuple[Finding, ...] = ()
     method: str = ""  # of a request, whose `destination` is its URL. Several that it may mean are joined by `|`
+    self_protected: bool = False  # that guard has seen it already, as it has a logged call on its own machine
     answers: Any = None  # in a replay: what the run's provenance said, as the log has it
 
     @property

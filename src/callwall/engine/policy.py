@@ -207,11 +207,9 @@ class Policy:
 
     def _protect_self(self, assessment: Assessment) -> None:
         call = assessment.call
-        if call.stage in CALL_STAGES:
-            from callwall.guards.self_protection import ALREADY_JUDGED, inspect_call
+        if call.stage in CALL_STAGES and not call.self_protected:
+            from callwall.guards.self_protection import inspect_call
 
-            if call.installation is ALREADY_JUDGED:
-                return
             if finding := inspect_call(self._effects(call, assessment.arguments), start_of(call), call.installation):
                 assessment.call = call.with_finding(finding)
 

@@ -89,7 +89,6 @@ class Installation:
 
 
 _UNSEEN = Installation()
-ALREADY_JUDGED = Installation()  # for a logged call, which carries what was found on its own machine
 
 
 def inspect_call(effects: CallEffects, place: Place, installation: Installation | None) -> Finding | None:

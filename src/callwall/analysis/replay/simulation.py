@@ -32,7 +32,6 @@ from callwall.engine.inputs import with_inputs
 from callwall.engine.matchers.values import UNREADABLE, select
 from callwall.engine.policy import Policy
 from callwall.engine.rules import why_skipped
-from callwall.guards.self_protection import ALREADY_JUDGED
 from callwall.policy.glob_relations import ToolIndex
 from callwall.policy.globs import Globs, ToolNames, tool_names
 from callwall.policy.model import CALL_STAGES, CONTENT_STAGES, Document, GuardSettings, Rule, without_shadow
@@ -107,7 +106,7 @@ class Simulator:
 
     def _judge(self, event: Event) -> None:
         call = event.as_call()
-        call.installation = ALREADY_JUDGED
+        call.self_protected = True
         call.conversation = "replay" if call.answers else None
         call.can_ask &= not event.approval_id  # a reviewer's answer settled it, so nobody was asked
         if event.request:

@@ -18,7 +18,7 @@ from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
 from callwall.engine.policy import Policy
 from callwall.guards.finding import Finding
-from callwall.guards.self_protection import ALREADY_JUDGED, GUARD
+from callwall.guards.self_protection import GUARD
 from callwall.ids import DAY
 from callwall.policy.model import CALL_STAGES, STRICTNESS
 from callwall.readers.json_text import canonical_json, write_json
@@ -54,7 +54,7 @@ class DeviceCall(DecideCall):
         """The project's policy speaks only through findings, so it can raise a verdict and never lower one."""
         self._admitted = call
         if self._project_policy and not self._project:
-            self._project = Evaluation(self._project_policy, replace(call, findings=(), installation=ALREADY_JUDGED))
+            self._project = Evaluation(self._project_policy, replace(call, findings=(), self_protected=True))
         if project := self._project:
             asks = call.can_ask and not project.decision.needs_reviewer
             call = replace(call, findings=(*call.findings, *_findings_of(project)), can_ask=asks)
