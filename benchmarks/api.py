@@ -108,7 +108,8 @@ def measure() -> list[Row]:
             ours, answered = load(server.url, calls, server.key)
             if server.decisions_logged() < answered + len(calls):
                 raise AssertionError("some requests were answered without a logged decision")
-        ratio = ours / peer
-        name = f"decision API, {count:,} rules"
-        rows.append(Row(name, f"{ours:,.0f} requests/s", f"{target}×", ratio >= target, f"OPA {peer:,.0f}", ratio))
+        ratio, name = ours / peer, f"decision API, {count:,} rules"
+        rows.append(
+            Row(name, f"{ours:,.0f} requests/s", f"{target}×", ratio >= target, f"OPA {peer:,.0f}/s", ratio, name)
+        )
     return rows

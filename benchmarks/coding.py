@@ -90,5 +90,6 @@ def measure() -> list[Row]:
         rows.append(Row("`coding`: real commands stopped", share(own), "0.25%", quiet, f"{PEER}: {share(other)}"))
         times = [f"{each / len(commands) * 1e6:.0f} µs" for each in (seconds, peer_seconds)]
         ratio = peer_seconds / seconds
-        rows.append(Row("`coding`: CPU time for one of them", times[0], "2×", ratio >= 2, f"{PEER}: {times[1]}", ratio))
+        name = "`coding` template, a real command"
+        rows.append(Row(name, times[0], "2×", ratio >= 2, f"{PEER} {times[1]}", ratio, name))
     return rows

@@ -120,8 +120,9 @@ def _time(session: requests.Session, method: str, url: str, pid: int, headers: D
 
 def _row(name: str, times: dict[str, Timing]) -> Row:
     path, slowest = max(times.items(), key=lambda each: each[1].answered)
-    figure = f"{slowest.answered:.0f} ms; most CPU {max(each.cpu for each in times.values()):.0f} ms"
-    return Row(f"console, a million events: {name}, `{path}`", figure, f"{TARGET_MS} ms", slowest.answered <= TARGET_MS)
+    ms = slowest.answered
+    row = Row(f"console, a million events: {name}, `{path}`", f"{ms:.0f} ms", f"{TARGET_MS} ms", ms <= TARGET_MS)
+    return row._replace(path="console on a million events, slowest page, first visits included", margin=1 / ms)
 
 
 def measure() -> list[Row]:

@@ -61,7 +61,8 @@ def compare(count: int, every_tool: bool) -> list[Row]:
         target = EVERY_TOOL_TARGET if every_tool else TARGETS[count, guards]
         name = f"`evaluate`, {count:,} {'`*` ' * every_tool}rules, guards {'on' if guards else 'off'}"
         ratio = peer / ours
-        rows.append(Row(name, f"{ours:.1f} µs", f"{target}×", ratio >= target, f"Cedar {peer:.0f} µs", ratio))
+        path = "" if every_tool and count < 1000 else name
+        rows.append(Row(name, f"{ours:.1f} µs", f"{target}×", ratio >= target, f"Cedar {peer:.0f} µs", ratio, path))
     return rows
 
 

@@ -53,6 +53,8 @@ def growth_row(name: str, small: float, large: float) -> Row:
         f"{small * 1000:,.1f} to {large * 1000:,.1f} ms: {ratio:.1f}×",
         "linear",
         ratio <= LINEAR,
+        path="ten times the input, run or log, at worst",
+        margin=1 / ratio,
     )
 
 
@@ -123,7 +125,7 @@ def server_rows() -> list[Row]:
     early, late = memory
     name = f"server's memory, {CALLS // 10:,} to {CALLS:,} calls with new tools, runs and values"
     return [
-        Row(name, f"{early:.0f} to {late:.0f} MB", "flat, under 150 MB", late < min(150, early * 1.15)),
+        Row(name, f"{early:.0f} to {late:.0f} MB", "flat, under 150 MB", late < min(150, early * 1.15), path=name),
         growth_row("log: `audit verify`, 100,000 to 1,000,000 events", *verifying),
     ]
 

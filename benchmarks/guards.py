@@ -12,6 +12,7 @@ import time
 import typing
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 from benchmarks.harness import Row
 from callwall import Policy
@@ -120,6 +121,15 @@ def seconds(work: Callable[[], object], repeats: int) -> float:
     return min(rounds)
 
 
+def rate_rows(path: str, rates: dict[str, float]) -> list[Row]:
+    slowest, *_, fastest = sorted(rates.values())
+    figure = f"{slowest:.0f} to {fastest:.0f} MB/s, median {median(rates.values()):.0f}"
+    return [
+        *(Row(f"{path}: {name}", f"{rate:.0f} MB/s", "", True) for name, rate in rates.items()),
+        Row(f"{path}: all {len(rates)} kinds", figure, "100 MB/s", slowest >= 100, path=path),
+    ]
+
+
 def measure() -> list[Row]:
     guards = Guards(Document())
 
@@ -139,15 +149,14 @@ def measure() -> list[Row]:
     ):
         micros = seconds(work, repeats) * 1e6
         rows.append(Row(name, f"{micros:.1f} µs", f"{limit} µs", micros <= limit))
+    arguments, results, policy = {}, {}, Policy.from_dict([])
     for name, text in large_texts().items():
-        rate = len(text.encode()) / seconds(inspecting({"content": text}), 20) / 1e6
-        rows.append(Row(f"guards, 100 KB of {name}", f"{rate:.0f} MB/s", "100 MB/s", rate >= 100))
-    policy = Policy.from_dict([])
+        arguments[name] = len(text.encode()) / seconds(inspecting({"content": text}), 20) / 1e6
     for name, content in large_results(large_texts()).items():
-        size, call = len((content if isinstance(content, str) else json.dumps(content)).encode()), result_of(content)
-        rate, whole = (size / seconds(partial(work, policy, call), 5) / 1e6 for work in (Policy.decide, Evaluation))
-        figure = f"{whole:.0f} MB/s; the guards alone {rate:.0f}"
-        rows.append(Row(f"a result, 100 KB of {name}, with what its run learns", figure, "100 MB/s", whole >= 100))
+        size = len((content if isinstance(content, str) else json.dumps(content)).encode())
+        results[name] = size / seconds(partial(Evaluation, policy, result_of(content)), 5) / 1e6
+    rows += rate_rows("guards, 100 KB of arguments", arguments)
+    rows += rate_rows("guards and provenance, a result of 100 KB", results)
     millis = min(float(subprocess.check_output([sys.executable, "-c", COLD_START])) for _ in range(5)) * 1000
     rows.append(Row("guards and masking, first call of a process", f"{millis:.1f} ms", "5 ms", millis <= 5))
     return rows

@@ -17,7 +17,10 @@ SUBJECT_CORE, LOAD_CORE = CORES[0], CORES[-1]
 
 
 class Row(NamedTuple):
-    """One line of the table. `ratio` is how many times better than the peer callwall is."""
+    """One line of the table. `ratio` is how many times better than the peer callwall is.
+
+    The manual has one line for each `path`: of the rows that name it, the one with the least `margin`, or else `ratio`.
+    """
 
     name: str
     ours: str
@@ -25,6 +28,8 @@ class Row(NamedTuple):
     met: bool
     peer: str = ""
     ratio: float | None = None
+    path: str = ""
+    margin: float = 0
 
 
 def peer_environment(name: str, *requirements: str) -> Path:

@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.coding import PEER, PEER_VERSION, peer_package
+from benchmarks.coding import PEER, peer_package
 from benchmarks.harness import SUBJECT_CORE, Row
 
 TARGET = 2
@@ -60,8 +60,9 @@ def _rows(hook: list[str], project: Path, env: dict[str, str]) -> list[Row]:
     rows, bare = [], ([sys.executable, "-c", "pass"], env)
     for name in CALLS:
         ours, idle = medians(name, bare)
-        figure, peer = f"{ours:.0f} ms, {ours / idle:.1f}x the peer", f"python -c pass: {idle:.1f} ms"
-        rows.append(Row(f"hook, {name}", figure, f"within {TARGET}x", ours <= TARGET * idle, peer))
+        figure, peer = f"{ours:.0f} ms, {ours / idle:.1f}× the peer", f"`python -c pass` {idle:.0f} ms"
+        row = Row(f"hook, {name}", figure, f"within {TARGET}×", ours <= TARGET * idle, peer)
+        rows.append(row._replace(path="hook, whole process", margin=idle / ours))
     rival = [
         shutil.which("node") or "node",
         str(peer_package() / "dist" / "bin" / f"{PEER}.js"),
@@ -69,11 +70,11 @@ def _rows(hook: list[str], project: Path, env: dict[str, str]) -> list[Row]:
         "--claude-code",
     ]
     ours, theirs, cold, idle = medians("a shell command", (rival, env), (hook, env | {"CALLWALL_RESIDENT": "0"}), bare)
-    peer = f"{PEER} {PEER_VERSION}: {theirs:.0f} ms"
+    name, peer = "hook, beside another guard's", f"{PEER} {theirs:.0f} ms"
     figure = f"{cold:.0f} ms, {cold / idle:.1f}x the peer"
     return [
         *rows,
-        Row("hook, beside another guard's", f"{ours:.0f} ms", "2x", theirs >= 2 * ours, peer, theirs / ours),
+        Row(name, f"{ours:.0f} ms", "2×", theirs >= 2 * ours, peer, theirs / ours, name),
         Row(
             "hook, with no resident process", figure, "within 10x", cold <= 10 * idle, f"python -c pass: {idle:.1f} ms"
         ),

@@ -1,8 +1,7 @@
 """The time that callwall adds to an MCP call, with 100 rules, the guards and the log, beside FastMCP's proxy.
 
 Calls go one at a time, in turns to the server itself and through each proxy. The medians are subtracted.
-FastMCP runs twice: with its defaults, and with one session kept for all clients, which is faster and which it warns of.
-The ratio and the target are against the faster way.
+FastMCP keeps one session for all clients, which it warns of, and which over HTTP is ten times as fast as its default.
 """
 
 import http.client
@@ -99,24 +98,24 @@ def added_ms(direct: Client, proxies: list[Client], calls: list[dict[str, Any]])
     return {client: (median(times[client]) - median(times[direct])) * 1000 for client in proxies}
 
 
-def compare(revision: str, direct: Client, peers: list[Client], ours: dict[str, Client]) -> Iterator[Row]:
+def compare(revision: str, direct: Client, peer: Client, ours: dict[str, Client]) -> Iterator[Row]:
     workloads = {"": [call["arguments"] for call in make_calls(100, 600)]}
     if revision == STATELESS:
         workloads[", 100 KB of arguments"] = [{"text": f"Line {n} of an ordinary report. " * 3300} for n in range(60)]
         workloads[", a 3 MB result"] = [{"words": 600_000}] * ROUNDS
     for label, calls in workloads.items():
-        added = added_ms(direct, [*peers, *ours.values()], calls)
-        default, kept = (added[peer] for peer in peers)
+        added = added_ms(direct, [peer, *ours.values()], calls)
+        kept = added[peer]
         for name, client in ours.items():
             own = max(added[client], 0.001)
-            theirs = f"FastMCP with one shared session: {kept:.2f} ms; with its defaults {default:.2f} ms"
-            target, met = ("", True) if label else (f"{TARGET}×", kept / own >= TARGET)
-            yield Row(f"MCP {revision} {name}{label}", f"{own:.2f} ms added", target, met, theirs, kept / own)
+            row = Row(f"MCP {revision} {name}{label}", f"{own:.2f} ms", "", True, f"FastMCP {kept:.2f} ms", kept / own)
+            path = f"MCP {name.partition(',')[0]}, added time"
+            yield row if label else row._replace(target=f"{TARGET}×", met=kept / own >= TARGET, path=path)
 
 
 def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]:
     env, peer_env = {"CALLWALL_HOME": home}, PEER_ENVIRONMENT | {"HOME": home}
-    settings = ("default", "legacy" if revision == HANDSHAKE else "auto")
+    setting = "legacy" if revision == HANDSHAKE else "auto"
     policy = Path(home, "policy.json")
     # Each rule covers every tool, which is the worst case, and none stops a call.
     policy.write_text(json.dumps([rule | {"verdict": "audit"} for rule in make_rules(100, every_tool=True)]))
@@ -126,9 +125,9 @@ def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]
         def piped(command: list[str], env: dict[str, str]) -> Client:
             return stack.enter_context(over_stdio(pinned(command, SUBJECT_CORE), env, revision))
 
-        peers = [piped([*peer, setting, "-", *SERVER], peer_env) for setting in settings]
+        theirs = piped([*peer, setting, "-", *SERVER], peer_env)
         proxy = piped([*CALLWALL, "mcp", "--policy", str(policy), "--name", "bench", "--", *SERVER], env)
-        yield from compare(revision, piped(SERVER, {}), peers, {"over stdio": proxy})
+        yield from compare(revision, piped(SERVER, {}), theirs, {"over stdio": proxy})
 
     with ExitStack() as stack:
 
@@ -142,7 +141,7 @@ def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]
 
         server = listening(lambda port: [*SERVER, port], {})
         url = f"http://127.0.0.1:{server}/mcp"
-        ports = [listening(lambda port, setting=setting: [*peer, setting, port, url], peer_env) for setting in settings]
+        theirs = over_http(listening(lambda port: [*peer, setting, port, url], peer_env), revision)
         callwall("mcp", "add", "bench", url)
         key = callwall("key", "add", "bench").strip()
         gateway = listening(lambda port: [*CALLWALL, "serve", "--policy", str(policy), "--port", port], env)
@@ -150,7 +149,7 @@ def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]
             "over HTTP": over_http(gateway, revision, "/api/v1/firewall/mcp/bench", key),
             "over HTTP, combined": over_http(gateway, revision, "/api/v1/firewall/mcp", key, "bench.echo"),
         }
-        yield from compare(revision, over_http(server, revision), [over_http(port, revision) for port in ports], ours)
+        yield from compare(revision, over_http(server, revision), theirs, ours)
 
 
 def measure() -> list[Row]:

@@ -36,17 +36,15 @@ def run_server(port: str = "") -> None:
         asyncio.run(over_stdio())
 
 
-async def run_peer(setting: str, port: str, *target: str) -> None:
-    """`default` is the proxy as its manual makes it. With a client's mode, it keeps one session for all its clients."""
+async def run_peer(mode: str, port: str, *target: str) -> None:
+    """It keeps one session for all its clients."""
     from fastmcp import Client
     from fastmcp.client.transports import StdioTransport
     from fastmcp.server import create_proxy
 
     async with AsyncExitStack() as stack:
         backend = StdioTransport(target[0], list(target[1:])) if port == "-" else target[0]
-        if setting != "default":
-            backend = await stack.enter_async_context(Client(backend, mode=setting))
-        proxy = create_proxy(backend)
+        proxy = create_proxy(await stack.enter_async_context(Client(backend, mode=mode)))
         if port == "-":
             await proxy.run_stdio_async(show_banner=False)
         else:

@@ -195,11 +195,12 @@ async def slow_streams(target: Target) -> None:
 
 def compare(name: str, ours: float, peer: float) -> Row:
     if name.startswith("rate"):
-        ratio, figure, theirs = ours / peer, f"{ours:,.0f} requests/s", f"{peer:,.1f}"
+        ratio, figure, theirs = ours / peer, f"{ours:,.0f}/s", f"{peer:,.1f}/s"
     else:
         ratio, figure, theirs = peer / ours, f"{ours:.2f} ms", f"{peer:.1f} ms"
     target = TARGETS[name]
-    return Row(f"relay, {name}", figure, f"{target}×" if target else "", ratio >= target, f"LiteLLM {theirs}", ratio)
+    row = Row(f"relay, {name}", figure, "", True, f"LiteLLM {theirs}", ratio)
+    return row._replace(target=f"{target}×", met=ratio >= target, path=row.name) if target else row
 
 
 def measure() -> list[Row]:

@@ -47,18 +47,25 @@ def chart(rows: list[Row]) -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
 
 
-def with_tables(page: str, rows: list[Row]) -> str:
-    """Replaces the table under each of the two headings."""
-    missed = [row for row in rows if row.target and not row.met]
-    for heading, shown in (("Figures", rows), ("Missed targets", missed)):
-        before, title, after = page.partition(f"## {heading}\n\n")
-        if not after.startswith("|"):
-            raise ValueError(f"the page has no table under `## {heading}`")
-        page = before + title + table(shown) + "\n" + re.sub(r"\A(?:\|.*\n)+", "", after)
-    return page
+def summary(rows: list[Row]) -> list[Row]:
+    """The worst row of each path."""
+    paths = dict.fromkeys(row.path for row in rows if row.path)
+    worst = (min((row for row in rows if row.path == path), key=_standing) for path in paths)
+    return [row._replace(name=row.path) for row in worst]
+
+
+def _standing(row: Row) -> tuple[bool, float]:
+    return row.met, row.margin or row.ratio or 0
+
+
+def with_table(page: str, rows: list[Row]) -> str:
+    before, title, after = page.partition("## Figures\n\n")
+    if not after.startswith("|"):
+        raise ValueError("the page has no table under `## Figures`")
+    return before + title + table(rows) + "\n" + re.sub(r"\A(?:\|.*\n)+", "", after)
 
 
 def publish(rows: list[Row]) -> None:
-    page = DOCS / "performance.md"
-    page.write_text(with_tables(page.read_text(), rows))
-    (DOCS / "performance.svg").write_text(chart(rows))
+    page, shown = DOCS / "performance.md", summary(rows)
+    page.write_text(with_table(page.read_text(), shown))
+    (DOCS / "performance.svg").write_text(chart(shown))

@@ -81,7 +81,5 @@ def _row(name: str, denied: list[str], peer: Path, project: Path, env: dict[str,
             raise RuntimeError(f"in {command[0]}, the check printed {said!r}")
     rounds = [[run([*command, "true"])[0] for command in commands] for _ in range(ROUNDS)]
     ours, theirs = (statistics.median(each) * 1000 for each in zip(*rounds, strict=True))
-    peers = f"srt {PEER_VERSION}: {theirs:.0f} ms"
-    return Row(
-        f"sandbox's start, {name}", f"{ours:.0f} ms", f"{TARGET}×", theirs >= TARGET * ours, peers, theirs / ours
-    )
+    row = Row(f"sandbox's start, {name}", f"{ours:.0f} ms", f"{TARGET}×", theirs >= TARGET * ours)
+    return row._replace(peer=f"srt {theirs:.0f} ms", ratio=theirs / ours, path="sandbox's start, 50,000 files")
