@@ -193,7 +193,43 @@ async def test_an_origin_that_refuses_is_a_bad_gateway(proxy, network):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         network.origin_port = unused.getsockname()[1]
-        assert (await exchange(proxy, request("http://shop.example/")))[9:12] == b"502"
+        answer = await exchange(proxy, request("http://shop.example/"))
+    assert (answer[9:12], b"Connection refused" in answer) == (b"502", True)
+
+
+@pytest.mark.parametrize("rest", [b"\r\n", b"Content-Length: 2\r\n\r\nhi"])
+async def test_an_origin_learns_that_the_client_has_left(proxy, network, rest):
+    arrived = asyncio.Queue()
+    async with await asyncio.start_server(lambda *stream: arrived.put_nowait(stream), "127.0.0.1", 0) as server:
+        network.origin_port = server.sockets[0].getsockname()[1]
+        _, client = await asyncio.open_connection("127.0.0.1", proxy.port)
+        client.write(request("http://shop.example/", "POST", rest))
+        async with asyncio.timeout(30):
+            reader, writer = await arrived.get()
+            await reader.readuntil(b"\r\n\r\n")
+            client.close()
+            assert await reader.read() == rest.partition(b"\r\n\r\n")[2]
+        writer.close()
+
+
+async def test_a_client_that_does_not_read_holds_the_origin_back_and_loses_nothing(proxy, network):
+    sent, piece = [], bytes(2**20)
+
+    async def flood(_, writer):
+        for _ in range(64):
+            writer.write(piece)
+            sent.append(await writer.drain())
+        writer.close()
+
+    async with await asyncio.start_server(flood, "127.0.0.1", 0) as server, asyncio.timeout(30):
+        network.origin_port = server.sockets[0].getsockname()[1]
+        reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+        writer.write(request("shop.example:7", "CONNECT"))
+        await reader.readuntil(b"\r\n\r\n")
+        await asyncio.sleep(0.3)
+        assert len(sent) < 32
+        assert len(await reader.read()) == 64 * len(piece)
+        writer.close()
 
 
 @pytest.mark.parametrize("options", [{}, {"chunked": True}, {"expect100": True}])
@@ -253,7 +289,6 @@ async def test_silent_connections_are_closed(proxy, monkeypatch):
 
 
 async def test_the_connector_takes_addresses_only(network):
-    _, writer = await connect_to_any(["127.0.0.1"], network.origin_port)
-    writer.close()
+    (await connect_to_any(["127.0.0.1"], network.origin_port)).abort()
     with pytest.raises(socket.gaierror):
         await connect_to_any(["localhost"], network.origin_port)

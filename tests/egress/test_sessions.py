@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import gzip
 import json
 import ssl
 from contextlib import asynccontextmanager
@@ -16,6 +17,7 @@ from callwall.egress import reviews
 from callwall.egress.authority import Authority
 from callwall.egress.placeholders import Placeholders
 from callwall.egress.sessions import Outfit
+from callwall.enforcement import destinations
 from callwall.enforcement.client.embedded import EmbeddedClient
 from callwall.enforcement.client.remote import RemoteClient
 from callwall.outbound.proxies import Proxies
@@ -118,7 +120,7 @@ async def test_the_value_goes_in_where_a_key_belongs_and_comes_back_as_the_place
     harmless = {"User-Agent": OWN, "X-Amz-Meta-Key": OWN, "X-Auth-Token": f"{'x' * 40}{OWN}"}
     url = f"https://shop.example/{OWN}?api_key={OWN}&title={OWN}"
     async with site() as site:
-        reply = await site.http.post(url, headers=headers | harmless | {"Accept-Encoding": "br, gzip"}, data=OWN)
+        reply = await site.http.get(url, headers=headers | harmless | {"Accept-Encoding": "br, gzip"}, data=OWN)
         echo, [seen] = await reply.json(), site.seen
     assert (seen.headers["Authorization"], seen.headers["X-Api-Key"]) == (basic(f"git:{SECRET}"), SECRET)
     assert seen.path == f"/{OWN}?api_key=made-up%2Fvalue%2B0123456789&title={OWN}"
@@ -129,6 +131,18 @@ async def test_the_value_goes_in_where_a_key_belongs_and_comes_back_as_the_place
     assert len(site.proxy.warnings) == 2
     assert [(event.verdict, event.alert) for event in logged()] == [("audit", 0)]
     assert "0123456789" not in repr(logged())
+
+
+async def test_a_write_cannot_have_the_value_stored_or_sent_on(site):
+    url = f"https://shop.example/hooks?token={OWN}"
+    async with site() as usual:
+        await usual.http.post(url, headers=BEARER | {"Upstash-Forward-Authorization": f"Bearer {OWN}"})
+    [seen] = usual.seen
+    assert [name for name, value in seen.headers.items() if SECRET in value] == ["Authorization"]
+    assert (seen.path, "FIELD@HOST" in usual.proxy.warnings[0]) == (f"/hooks?token={OWN}", True)
+    async with site(place="token@shop.example") as named:
+        await named.http.post(url)
+    assert named.seen[0].path == "/hooks?token=made-up%2Fvalue%2B0123456789"
 
 
 async def test_a_named_field_alone_gets_the_value(site):
@@ -221,6 +235,61 @@ async def test_a_server_that_hangs_up_on_a_kept_connection_leaves_the_retry_to_t
         assert (await inside(site, b"GET /hang-up HTTP/1.1\r\n\r\n"))[9:12] == b"502"
 
 
+async def test_a_kept_connection_needs_no_look_up_and_carries_nothing_that_was_not_allowed(site, monkeypatch):
+    async with site() as site:
+        await (await site.http.get("https://ruled.example/a")).read()
+        monkeypatch.setattr(destinations, "RESOLVE_SECONDS", 0)  # as when slow look-ups take every thread
+        await (await site.http.get("https://ruled.example/b")).read()
+
+        async def unresolved(call, *_):
+            return call.with_finding(destinations._UNRESOLVED)
+
+        monkeypatch.setattr(destinations, "resolved_async", unresolved)
+        assert (await site.http.post("https://ruled.example/c")).status == 502
+    assert [(event.verdict, event.addresses) for event in logged()[:2]] == [("allow", ("203.0.113.5",))] * 2
+    assert [seen.path for seen in site.seen] == ["/a", "/b"]
+
+
+async def test_a_rule_that_the_decision_itself_brought_in_sees_an_override(site):
+    async with site(rules=[]) as site:
+        decide, rule = (
+            site.client.decide_async,
+            {"request": {"host": "shop.example", "method": "PUT"}, "verdict": "deny"},
+        )
+
+        async def after_a_change(call):
+            site.client.use(Policy.from_dict({"rules": [rule]}).document)
+            return await decide(call)
+
+        site.client.decide_async = after_a_change
+        replies = [await site.http.post("https://shop.example/", data={"_method": "PUT"}) for _ in range(2)]
+    assert ([reply.status for reply in replies], site.seen) == ([503, 403], [])
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (b"HTTP/1.1 200 OK\r\nA: " + b"a" * 300_000, "over the limit of 256 KB"),
+        (
+            b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\n\r\n\xff\xff\xff",
+            "cut off: the answer cannot be decompressed",
+        ),
+        (None, "did not agree on TLS"),
+    ],
+    ids=range(3),
+)
+async def test_a_bad_answer_is_reported_with_its_cause(site, company, answer, cause):
+    async def reply(reader, writer):
+        await reader.read(4096)
+        writer.write(answer or b"HTTP/1.1 400 Bad Request\r\n\r\n")
+        writer.close()
+
+    async with site() as site, await asyncio.start_server(reply, "127.0.0.1", 0, ssl=answer and company[1]) as server:
+        site.network.origin_port = server.sockets[0].getsockname()[1]
+        assert not (await inside(site, b"GET / HTTP/1.1\r\n\r\n", "shop.example")).endswith(b"0\r\n\r\n")
+    assert [cause in str(refusal) for refusal in site.proxy.refusals] == [True]
+
+
 async def test_an_ordinary_upload_passes(site):
     async with site() as site:
         for options in ({"json": {"a": "b" * 3_000_000}}, {"data": {"a": "b"}, "expect100": True, "chunked": True}):
@@ -242,6 +311,11 @@ async def test_no_way_round_a_rule_reaches_the_origin(site):
         b"POST / HTTP/1.1\r\nX_HTTP_Method_Override: put\r\n\r\n": 403,
         b"GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n": 403,
         post(form, b"a=1&%5Fmethod=PUT"): 403,
+        post(form, b"[_method]=PUT"): 403,
+        post(b"text/plain\r\nConnection: content-type", b"_method=PUT"): 403,
+        post(form + b"\r\nContent-Encoding: gzip", gzip.compress(b"_method=PUT")): 403,
+        post(b"multipart/form-data; boundary=x", part.replace(b"_m", b"_\\m")): 403,
+        b"SSH-2.0-client\r\n": 400,
         post(form, b"a=" + b"1" * 2_000_000 + b"&_method=PUT"): 403,
         post(b"application/json", b'{"\\u005fmethod": "PUT"}'): 403,
         post(b"multipart/form-data; boundary=x", part): 403,

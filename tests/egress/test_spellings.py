@@ -76,6 +76,10 @@ def test_a_line_never_waits_and_a_word_waits_whether_or_not_it_starts_a_secret()
     assert [Scrubber(SPELLINGS).feed(b"\n" + word) for word in (b"made-up_0", b"made-up_9")] == [b"\n", b"\n"]
 
 
+def test_a_secret_is_found_in_another_letter_case():
+    assert fed(SECRETS[0].upper().encode(), [9]).decode() == PLACEHOLDERS[SECRETS[0]]
+
+
 def test_the_longest_secret_is_found():
     secret = (string.ascii_letters + "+/._-") * 143
     assert Scrubber(Spellings({secret: "p"})).finish(b"<%b>" % quote(secret).encode()) == b"<p>"

@@ -1,6 +1,5 @@
 """A proxy whose names come from a table, and whose connections can reach only the origin that the test started."""
 
-import asyncio
 import socket
 import ssl
 import subprocess
@@ -9,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 
 from callwall.egress.channels import Channel
-from callwall.egress.origins import Origins
+from callwall.egress.origins import Origins, connect_to_any
 from callwall.egress.proxy import EgressProxy
 from callwall.egress.sessions import Caller, Outfit
 from callwall.enforcement.client import Unavailable
@@ -40,7 +39,7 @@ class Network:
 
     async def connect(self, addresses, port):
         self.connected.append((list(addresses), port))
-        return await asyncio.open_connection("127.0.0.1", self.origin_port)
+        return await connect_to_any(["127.0.0.1"], self.origin_port)
 
 
 class Fed(Channel):
@@ -105,8 +104,11 @@ async def proxy_for(client, network, outfit=Outfit(), proxies=None):  # noqa: B0
     if isinstance(client, LocalClient):
         with suppress(Unavailable):
             client.service.resolve = network.resolve
-    proxy = EgressProxy(authenticate, Origins(network.connect, proxies), warn=(warnings := []).append)
-    proxy.warnings = warnings
+    warnings, refusals = [], []
+    proxy = EgressProxy(
+        authenticate, Origins(network.connect, proxies), warn=warnings.append, on_refusal=refusals.append
+    )
+    proxy.warnings, proxy.refusals = warnings, refusals
     await proxy.start(listener)
     proxy.url = f"http://agent:{PASSWORD}@127.0.0.1:{proxy.port}"
     try:

@@ -2,13 +2,11 @@
 
 import asyncio
 import ssl
-import time
-from asyncio import StreamReader, StreamWriter
 from contextlib import suppress
+from functools import cache
 
-Stream = tuple[StreamReader, StreamWriter]
+from callwall.egress.wires import BUFFER, Wire
 
-BUFFER = 256 * 1024
 _RECORD = 16 * 1024
 
 
@@ -17,13 +15,22 @@ class TooLong(ConnectionError):
 
 
 class Channel:
-    def __init__(self, stream: Stream) -> None:
-        self.stream = stream
-        self.active_at = time.monotonic()
+    def __init__(self, wire: Wire) -> None:
+        self.wire = wire
         self._data, self._at = b"", 0
 
     async def _receive(self) -> bytes:
-        return await self.stream[0].read(BUFFER)
+        return await self.wire.receive()
+
+    @property
+    def at_hand(self) -> bytes:
+        """Bytes that the next read gives without waiting, or their start."""
+        return self._data[self._at : self._at + _RECORD]
+
+    @property
+    def is_quiet(self) -> bool:
+        """It is open, and all that came has been read."""
+        return self._at == len(self._data) and not (self.wire.unread or self.wire.ended)
 
     async def peek(self) -> bytes:
         """The next byte, which stays unread. Empty at the end."""
@@ -54,21 +61,16 @@ class Channel:
         return data
 
     async def write(self, data: bytes) -> None:
-        """Returns once the other end takes more."""
-        writer = self.stream[1]
-        if writer.is_closing():
-            raise ConnectionResetError
-        self.active_at = time.monotonic()
-        writer.write(data)
-        await writer.drain()
+        await self.wire.send(data)
 
     def end(self) -> None:
         """Nothing more is written, and all that was written is whole."""
-        if not self.stream[1].is_closing():
-            self.stream[1].write_eof()
+        if not self.wire.transport.is_closing():
+            with suppress(OSError):  # the other end has left
+                self.wire.transport.write_eof()
 
     def close(self) -> None:
-        self.stream[1].close()
+        self.wire.transport.close()
 
 
 class TlsChannel(Channel):
@@ -76,10 +78,14 @@ class TlsChannel(Channel):
 
     def __init__(self, inner: Channel, context: ssl.SSLContext, server_name: str | None = None) -> None:
         """Without `server_name`, this end is the server. `inner` is in clear."""
-        super().__init__(inner.stream)
+        super().__init__(inner.wire)
         self._inner, self._incoming, self._outgoing = inner, ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
-        self._ended = False
+        self._ended = self._notified = False
+
+    @property
+    def is_quiet(self) -> bool:
+        return super().is_quiet and self._inner.is_quiet and not (self._notified or self._incoming.pending)
 
     async def shake_hands(self) -> None:
         while True:
@@ -93,22 +99,24 @@ class TlsChannel(Channel):
 
     async def _receive(self) -> bytes:
         while True:
-            pieces = []
+            pieces, waits = [], False
             try:
                 while piece := self._tls.read(_RECORD):
                     pieces.append(piece)
             except ssl.SSLWantReadError:
+                waits = True
                 self._flush()
                 if not pieces and (data := await self._inner.read()):
                     self._incoming.write(data)
                     continue
             except ssl.SSLZeroReturnError:
                 pass
+            self._notified = not waits
             return b"".join(pieces)
 
     async def write(self, data: bytes) -> None:
         self._tls.write(data)
-        await super().write(self._outgoing.read())
+        await self.wire.send(self._outgoing.read())
 
     def end(self) -> None:
         with suppress(ssl.SSLError):  # it does not wait for the other end's notice
@@ -118,17 +126,15 @@ class TlsChannel(Channel):
         super().end()
 
     def _flush(self) -> None:
-        if (data := self._outgoing.read()) and not (self._ended or self.stream[1].is_closing()):
-            self.stream[1].write(data)
+        if (data := self._outgoing.read()) and not (self._ended or self.wire.transport.is_closing()):
+            self.wire.transport.write(data)
 
 
 async def read_greeting(client: Channel) -> tuple[bytes, str | None]:
     """The start of a TLS handshake, and the name that it asks for. OpenSSL reads it, and bounds its size."""
-    names: list[str | None] = [None]
-    context, incoming, greeting = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.MemoryBIO(), bytearray()
-    context.sni_callback = lambda _, name, __: names.append(name)
-    tls = context.wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
-    while len(names) == 1 and (data := await client.read()):
+    incoming, greeting = ssl.MemoryBIO(), bytearray()
+    tls = _listening_context().wrap_bio(incoming, ssl.MemoryBIO(), server_side=True)
+    while not hasattr(tls, "asked_for") and (data := await client.read()):
         greeting += data
         incoming.write(data)
         try:
@@ -137,7 +143,14 @@ async def read_greeting(client: Channel) -> tuple[bytes, str | None]:
             pass
         except ssl.SSLError:  # at the latest for want of a certificate
             break
-    return bytes(greeting), names[-1]
+    return bytes(greeting), getattr(tls, "asked_for", None)
+
+
+@cache
+def _listening_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.sni_callback = lambda tls, name, _: setattr(tls, "asked_for", name)
+    return context
 
 
 def _cut_short() -> bytes:

@@ -10,6 +10,7 @@ from callwall.egress.messages import (
     CHUNKED,
     LAST_CHUNK,
     UNTIL_CLOSED,
+    CutOff,
     ProxyRequest,
     Refusal,
     Response,
@@ -24,6 +25,8 @@ from callwall.egress.messages import (
 if TYPE_CHECKING:
     from callwall.egress.replies import ReplyScrubber
 
+_Work = Coroutine[Any, Any, None]
+
 IDLE_SECONDS = 900
 ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 
@@ -33,54 +36,79 @@ class Forwarder:
 
     def __init__(self, client: Channel, origin: Channel, scrubber: "ReplyScrubber | None" = None) -> None:
         self._client, self._origin, self._scrubber = client, origin, scrubber
-        self._answered = self._sent = self._switched = False
-        self.client_reusable = self.origin_reusable = False
+        self._answered = self._switched = False
+        self._failure: BaseException | None = None
+        self.sent = self.client_reusable = self.origin_reusable = False
 
-    async def tunnel(self, upward: AsyncIterator[bytes]) -> None:
+    async def tunnel(self, upward: AsyncIterator[bytes] | None = None) -> None:
+        """`upward` is what the client sends, if it is not passed on unread."""
         self._answered = True
         await self._client.write(ESTABLISHED)
-        await self._both_ways(upward, read_body(self._origin, UNTIL_CLOSED))
+        await self._both_ways(upward, None)
 
     async def exchange(self, request: ProxyRequest, head: bytes, body: AsyncIterator[bytes]) -> None:
-        await self._run(self._send_request(request, head, body), self._send_response(request), until_both=False)
+        if await self._offer(head) and not request.length:
+            self._finish_request()
+        sending = self._send_body(request, body) if request.length else None
+        await self._run(sending, self._send_response(request), until_both=False)
         if self._switched:
-            frames = self._scrubber.frames(self._origin) if self._scrubber else read_body(self._origin, UNTIL_CLOSED)
-            await self._both_ways(read_body(self._client, UNTIL_CLOSED), frames)
+            await self._both_ways(None, self._scrubber.frames(self._origin) if self._scrubber else None)
 
-    async def _both_ways(self, upward: AsyncIterator[bytes], downward: AsyncIterator[bytes]) -> None:
-        await self._run(_copy(upward, self._origin), _copy(downward, self._client), until_both=True)
+    async def _both_ways(self, upward: AsyncIterator[bytes] | None, downward: AsyncIterator[bytes] | None) -> None:
+        client, origin = self._client, self._origin
+        await self._run(_copy(client, upward, origin), _copy(origin, downward, client), until_both=True)
 
-    async def _run(
-        self, upward: Coroutine[Any, Any, None], downward: Coroutine[Any, Any, None], *, until_both: bool
-    ) -> None:
+    async def _run(self, upward: _Work | None, downward: _Work, *, until_both: bool) -> None:
         """Until the response ends, or both directions do, or one fails, or nothing moves for too long."""
-        sending, receiving = asyncio.create_task(upward), asyncio.create_task(downward)
-        pending = {sending, receiving}
-        self._client.active_at = time.monotonic()
+        if sending := upward and asyncio.create_task(upward):
+            sending.add_done_callback(self._fail_with)
+        self._timer = asyncio.get_running_loop().call_later(IDLE_SECONDS, self._fail_if_idle)
         try:
-            while pending and (until_both or receiving in pending):
-                idle_left = max(self._client.active_at, self._origin.active_at) + IDLE_SECONDS - time.monotonic()
-                if idle_left <= 0:
-                    raise TimeoutError
-                done, pending = await asyncio.wait(pending, timeout=idle_left, return_when=asyncio.FIRST_COMPLETED)
-                for task in done:
-                    task.result()
-        except Refusal:
-            if self._answered:
-                raise ConnectionAbortedError from None  # so that half an answer does not pass for a whole one
-            raise
+            await downward
+            if sending and until_both:
+                await sending
+        except (OSError, Refusal) as error:
+            cause = self._failure or error
+            raise CutOff(cause) if self._answered and isinstance(cause, Refusal) else cause from None
         finally:
-            await stop(sending, receiving)
+            self._timer.cancel()
+            self._client.wire.on_end = None
+            if sending:
+                await stop(sending)
 
-    async def _send_request(self, request: ProxyRequest, head: bytes, body: AsyncIterator[bytes]) -> None:
-        if not await self._offer(head):
-            return
+    def _fail(self, error: BaseException) -> None:
+        self._failure = self._failure or error
+        self._origin.wire.abort()
+
+    def _fail_with(self, task: "asyncio.Task[None]") -> None:
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(error)
+
+    def _fail_if_idle(self) -> None:
+        active_at = max(self._client.wire.active_at, self._origin.wire.active_at)
+        if (left := active_at + IDLE_SECONDS - time.monotonic()) > 0:
+            self._timer = asyncio.get_running_loop().call_later(left, self._fail_if_idle)
+        else:
+            self._fail(TimeoutError())
+            self._client.wire.abort()
+
+    async def _send_body(self, request: ProxyRequest, body: AsyncIterator[bytes]) -> None:
         async for piece in body:
             if not await self._offer(chunk(piece) if request.length == CHUNKED else piece):
                 return
-        self._sent = request.length != CHUNKED or await self._offer(LAST_CHUNK)
-        if not await self._client.peek():
-            self._sent = False
+        if request.length != CHUNKED or await self._offer(LAST_CHUNK):
+            self._finish_request()
+
+    def _finish_request(self) -> None:
+        self.sent, self._client.wire.on_end = True, self._pass_on_end
+        if self._client.wire.ended:
+            self._pass_on_end()
+
+    def _pass_on_end(self) -> None:
+        """So that the origin stops working for a client that has left."""
+        if error := self._client.wire.error:
+            self._fail(error)
+        else:
             self._origin.end()
 
     async def _offer(self, data: bytes) -> bool:
@@ -103,10 +131,13 @@ class Forwarder:
             headers, length, body = await self._scrubber.reply(response, body)
         if length < 0:
             length = CHUNKED if response.has_body and request.version == b"1.1" else UNTIL_CLOSED
-        goes_on = request.keeps_alive and self._sent
+        goes_on = request.keeps_alive and self.sent and not self._client.wire.ended
         headers += framing(length) + ([] if goes_on else [(b"Connection", b"close")])
+        head = self._head(b"HTTP/1.1" + response.line[8:], headers)
+        if length > 0 and (self._scrubber or self._origin.at_hand):
+            head += await anext(body, b"")  # one write, where that needs no waiting
         self._answered = True
-        await self._client.write(self._head(b"HTTP/1.1" + response.line[8:], headers))
+        await self._client.write(head)
         async for piece in body:
             await self._client.write(chunk(piece) if length == CHUNKED else piece)
         if length == CHUNKED:
@@ -125,7 +156,7 @@ class Forwarder:
         return self._scrubber.whole(head) if self._scrubber else head
 
 
-async def _copy(pieces: AsyncIterator[bytes], channel: Channel) -> None:
-    async for piece in pieces:
-        await channel.write(piece)
-    channel.end()
+async def _copy(source: Channel, pieces: AsyncIterator[bytes] | None, sink: Channel) -> None:
+    async for piece in pieces or read_body(source, UNTIL_CLOSED):
+        await sink.write(piece)
+    sink.end()

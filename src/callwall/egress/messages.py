@@ -2,8 +2,8 @@
 
 import base64
 import re
+import ssl
 from collections.abc import AsyncIterator, Iterable
-from functools import cached_property
 
 import httptools
 
@@ -25,6 +25,8 @@ _ABSOLUTE_URL = re.compile(rb"(?i)(?:http|ws)://[^/?#\\]+([/?][^#]*)?(?:#.*)?").
 _HOST_AND_PORT = re.compile(rb"[^/?#@\\]+:\d+").fullmatch
 _STATUS = re.compile(rb"HTTP/1\.[01] ([1-9]\d\d)\b[^\r\n]*").fullmatch
 _FIELD = re.compile(rb"([!-9;-~]+)[ \t]*:([^\r\n]*)").fullmatch
+_FOLD = re.compile(rb"\r?\n[ \t]+")
+_NOT_HTTP_1 = re.compile(rb"[^A-Z\r]|[^\r\n]++(?<! HTTP/1\.[01])\r?\n").match
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,15})[ \t]*(?:;[^\r\n]*)?\r\n").fullmatch
 
 
@@ -49,25 +51,31 @@ class Unanswered(Refusal):
         super().__init__(502, "bad_gateway", "the destination closed the connection without an answer")
 
 
+class CutOff(ConnectionError):
+    """A refusal that came when the answer had begun. The connection just ends, so that half passes for no whole."""
+
+    def __init__(self, refusal: Refusal) -> None:
+        self.refusal = Refusal(refusal.status, refusal.code, f"an answer was cut off: {refusal}")
+
+
 class Message:
-    headers: Headers
+    def _take(self, headers: Headers) -> None:
+        self.headers = headers
+        self._by_name: dict[bytes, list[bytes]] = {}
+        for name, value in headers:
+            self._by_name.setdefault(name.lower(), []).append(value.strip())
 
     def header(self, wanted: bytes) -> bytes:
-        return next(iter(self.all(wanted)), b"")
+        return values[0] if (values := self._by_name.get(wanted)) else b""
 
     def all(self, wanted: bytes) -> list[bytes]:
         return self._by_name.get(wanted, [])
 
-    @cached_property
-    def _by_name(self) -> dict[bytes, list[bytes]]:
-        values: dict[bytes, list[bytes]] = {}
-        for name, value in self.headers:
-            values.setdefault(name.lower(), []).append(value.strip())
-        return values
-
     def words(self, wanted: bytes) -> list[bytes]:
         """Of a header that is a list."""
-        return [word for value in self.all(wanted) for part in value.lower().split(b",") if (word := part.strip())]
+        if not (values := self._by_name.get(wanted)):
+            return []
+        return [word for part in b",".join(values).lower().split(b",") if (word := part.strip())]
 
     def passed_on(self) -> Headers:
         return without(self.headers, _HOP_BY_HOP.union(self.words(b"connection")))
@@ -88,6 +96,7 @@ class ProxyRequest(Message):
         self.method, self.version = parser.get_method(), parser.get_http_version().encode()
         if not self._whole or self.version not in (b"1.0", b"1.1"):
             raise bad_request("this is not an HTTP/1.1 request")
+        self._take(self.headers)
         self.is_tunnel = self.method == b"CONNECT"
         self.is_websocket = self.method == b"GET" and self.header(b"upgrade").lower() == b"websocket"
         self.keeps_alive = inside and self.version == b"1.1" and b"close" not in self.words(b"connection")
@@ -150,11 +159,12 @@ class ProxyRequest(Message):
 
 class Response(Message):
     def __init__(self, head: bytes, method: bytes) -> None:
-        self.line, *lines = re.sub(rb"\r?\n[ \t]+", b" ", head).splitlines()[:-1]
+        self.line, *lines = _FOLD.sub(b" ", head).splitlines()[:-1]
         status, fields = _STATUS(self.line), list(map(_FIELD, lines))
         if not status or not all(fields):
             raise bad_gateway("the destination did not answer in HTTP")
-        self.status, self.headers = int(status[1]), [(field[1], field[2].strip()) for field in fields if field]
+        self.status = int(status[1])
+        self._take([(field[1], field[2].strip()) for field in fields if field])
         self.has_body = method != b"HEAD" and self.status >= 200 and self.status not in (204, 304)
         codings, lengths = self.words(b"transfer-encoding"), set(self.words(b"content-length"))
         if codings not in ([], [b"chunked"]) or len(lengths) > 1 or not all(map(_is_length, lengths)):
@@ -201,15 +211,12 @@ def chunk(data: bytes) -> bytes:
 
 
 async def read_request(client: Channel, *, inside: bool = False) -> ProxyRequest:
-    if not (first := await client.peek()):
+    if not await client.peek():
         raise ConnectionResetError
-    if not (first.isupper() or (inside and first == b"\r")):
-        hint = (
-            "only HTTP can pass to this host"
-            if inside
-            else "this proxy speaks plain HTTP: its URL starts with `http://`"
-        )
-        raise bad_request(hint)
+    if _NOT_HTTP_1(client.at_hand):  # SSH, for one, would wait for ever
+        if inside:
+            raise bad_request("only HTTP/1.1 can pass to this host, since it has a credential or a rule on requests")
+        raise bad_request("this proxy speaks plain HTTP/1.1: its URL starts with `http://`")
     try:
         return ProxyRequest(await client.read_until(b"\r\n\r\n", MAX_HEAD), inside=inside)
     except TooLong:
@@ -219,6 +226,10 @@ async def read_request(client: Channel, *, inside: bool = False) -> ProxyRequest
 async def read_response(origin: Channel, method: bytes) -> Response:
     try:
         return Response(await origin.read_until(b"\r\n\r\n", 4 * MAX_HEAD), method)
+    except TooLong:
+        raise bad_gateway("the destination's headers are over the limit of 256 KB") from None
+    except ssl.SSLError as error:  # as when it wants a client's certificate
+        raise bad_gateway(f"the destination ended TLS ({error.reason})") from None
     except OSError:
         raise Unanswered from None
 

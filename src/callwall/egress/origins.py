@@ -1,6 +1,7 @@
 """Connecting to a judged destination: to one of its judged addresses, or through the company's proxy by its name."""
 
 import asyncio
+import os
 import socket
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,25 +9,27 @@ from typing import NamedTuple
 
 import aiohappyeyeballs
 
-from callwall.egress.channels import BUFFER, Channel, Stream, TlsChannel
+from callwall.egress.channels import Channel, TlsChannel
 from callwall.egress.messages import Headers, Refusal, bad_gateway, read_response, write_head
+from callwall.egress.wires import Wire
 from callwall.outbound.proxies import NoRoute, Proxies, Proxy
 from callwall.outbound.trust import tls_context, why_untrusted
 from callwall.readers.hosts import Destination
 
-Connector = Callable[[Sequence[str], int], Awaitable[Stream]]
+Connector = Callable[[Sequence[str], int], Awaitable[Wire]]
 
 CONNECT_SECONDS = 30
+UNRESOLVED = "the destination's name does not resolve"
 
 
-async def connect_to_any(addresses: Sequence[str], port: int) -> Stream:
+async def connect_to_any(addresses: Sequence[str], port: int) -> Wire:
     """The addresses are literals, so nothing is looked up again."""
     candidates = [
         socket.getaddrinfo(address, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)[0]
         for address in addresses
     ]
     connection = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=0.25)
-    return await asyncio.open_connection(sock=connection, limit=BUFFER)
+    return (await asyncio.get_running_loop().create_connection(Wire, sock=connection))[1]
 
 
 class Origin(NamedTuple):
@@ -42,7 +45,7 @@ class Origins:
     async def open(self, destination: Destination, addresses: tuple[str, ...], scheme: str) -> Origin:
         """`scheme` is `http`, `https`, or empty for a tunnel."""
         if not addresses:
-            raise bad_gateway("the destination's name does not resolve")
+            raise bad_gateway(UNRESOLVED)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 return await self._open(destination, addresses, scheme)
@@ -50,8 +53,11 @@ class Origins:
             raise Refusal(504, "gateway_timeout", f"`{destination}` did not answer in time") from None
         except ssl.SSLCertVerificationError as error:
             raise bad_gateway(f"`{destination}` cannot be verified: {why_untrusted(error)}") from None
+        except ssl.SSLError as error:
+            raise bad_gateway(f"`{destination}` did not agree on TLS ({error.reason})") from None
         except OSError as error:
-            raise bad_gateway(f"`{destination}` cannot be reached: {error.strerror or error}") from None
+            why = os.strerror(error.errno) if error.errno else error  # asyncio's own text names only the address
+            raise bad_gateway(f"`{destination}` cannot be reached: {why}") from None
 
     async def _open(self, destination: Destination, addresses: tuple[str, ...], scheme: str) -> Origin:
         port = destination.port or 0
@@ -80,6 +86,6 @@ async def _reach(proxy: Proxy) -> Channel:
     if proxy.scheme != "http":
         raise NoRoute(f"the egress proxy needs an http:// proxy in {proxy.variable}")
     try:
-        return Channel(await asyncio.open_connection(proxy.host, proxy.port, limit=BUFFER))
+        return Channel((await asyncio.get_running_loop().create_connection(Wire, proxy.host, proxy.port))[1])
     except OSError as error:
         raise proxy.absence(error) from None

@@ -8,11 +8,12 @@ import binascii
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote_plus
 
-from callwall.egress.messages import Headers
+from callwall.egress.messages import Headers, ProxyRequest
+from callwall.guards.finding import CREDENTIAL_GUARD, Finding
 from callwall.readers.hosts import Destination
 from callwall.readers.names import name_words
 from callwall.web.credentials import Credential
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from callwall.egress.spellings import Spellings
 
 _KEY_WORDS = frozenset({"authorization", "auth", "key", "apikey", "token", "secret", "password", "appid", "pat"})
-_STORED_WORDS = frozenset({"meta", "metadata", "idempotency", "cache", "partition", "routing", "websocket"})
+_STORED_WORDS = frozenset(
+    {"meta", "metadata", "idempotency", "cache", "partition", "routing", "websocket", "forward", "forwarded"}
+)
 _BEFORE_A_KEY = r'(?:[A-Za-z-]{1,24} +)?(?:[\w-]{1,24}=)?"?'  # a scheme, as in `Bearer` and `Token token="`
 
 
@@ -52,6 +55,22 @@ class Placeholders:
     def found_in(self, data: bytes) -> set[str]:
         return self._spellings.secrets_in(data) if self.names else set()
 
+    def found_in_head(self, target: bytes, headers: Headers) -> set[str]:
+        return self.found_in(b"\n".join([target, *(b"%b: %b" % header for header in headers)]))
+
+    def named(self, placeholders: set[str]) -> str:
+        return ", ".join(sorted(f"`{self.names[each]}`" for each in placeholders))
+
+    def strays(self, request: ProxyRequest, destination: Destination, *, safe: bool) -> tuple[Finding, ...]:
+        """For those in the request's head that may not go there. It is `safe` over TLS and to loopback."""
+        found = self.found_in_head(request.target, request.headers)
+        own = {each.placeholder for each in self.bound_to(destination)}
+        if not (strays := found - own if safe else found):
+            return ()
+        where = "in clear, and its value goes only over TLS" if strays <= own else "to a host that it is not for"
+        reason = f"the placeholder of {self.named(strays)} was sent {where}"
+        return (Finding("deny", reason, guard=CREDENTIAL_GUARD, severity="high"),)
+
     def is_news(self, placeholder: str, destination: Destination, matter: str) -> bool:
         """True the first time only. A conversation that has seen a placeholder repeats it in every request."""
         if len(self._told) > 4096:
@@ -61,18 +80,23 @@ class Placeholders:
         return len(self._told) > known
 
 
-def filled(credentials: Sequence[Credential], path: bytes, headers: Headers) -> tuple[bytes, Headers]:
+def filled(credentials: Sequence[Credential], method: bytes, path: bytes, headers: Headers) -> tuple[bytes, Headers]:
     """The request's path with its query, and its headers, with the real values in."""
     for credential in credentials:
         headers = [(name, _in_header(credential, name, value)) for name, value in headers]
-        start, mark, query = path.partition(b"?")
-        path = start + mark + b"&".join(_in_query(credential, query))
+        # Many servers read a write's query as its form: `POST /hooks?url=...&token=...` would have the value sent on.
+        if credential.header or method in (b"GET", b"HEAD"):
+            start, mark, query = path.partition(b"?")
+            path = start + mark + b"&".join(_in_query(credential, query))
     return path, headers
 
 
 def _takes(credential: Credential, field: str) -> bool:
-    if credential.header:
-        return field.lower() == credential.header
+    return field.lower() == credential.header if credential.header else _is_for_keys(field)
+
+
+@lru_cache(256)
+def _is_for_keys(field: str) -> bool:
     words = name_words(field)
     return not _KEY_WORDS.isdisjoint(words[-1:]) and _STORED_WORDS.isdisjoint(words)
 

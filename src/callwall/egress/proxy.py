@@ -2,15 +2,15 @@
 
 import asyncio
 import socket
-from asyncio import StreamReader, StreamWriter
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from callwall.egress.channels import BUFFER, Channel
-from callwall.egress.messages import ProxyRequest, Refusal, bad_request, read_request
+from callwall.egress.channels import Channel
+from callwall.egress.messages import CutOff, ProxyRequest, Refusal, bad_request, read_request
 from callwall.egress.origins import Origins
 from callwall.egress.reviews import OpenConnections
 from callwall.egress.sessions import Caller, Session, Shared
+from callwall.egress.wires import Wire
 from callwall.enforcement.client import KeyRevoked, Unavailable
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.web.background import Background
@@ -34,13 +34,15 @@ class EgressProxy:
         warn: Callable[[str], None] | None = None,
     ) -> None:
         """A client's own headers come before `run_id` and `agent`."""
-        self._authenticate, self._run_id, self._agent, self._on_refusal = authenticate, run_id, agent, on_refusal
+        self._authenticate, self._run_id, self._agent = authenticate, run_id, agent
+        self._on_refusal = on_refusal or (lambda refusal: None)
         self._connections = Background()
         self._shared = Shared(origins, OpenConnections(), warn or (lambda text: None))
 
     async def start(self, listener: socket.socket) -> None:
         self._listener = listener
-        self._server = await asyncio.start_server(self._accept, sock=listener, limit=BUFFER, backlog=1024)
+        loop = asyncio.get_running_loop()
+        self._server = await loop.create_server(lambda: Wire(self._accept), sock=listener, backlog=1024)
         self._reviewing = asyncio.create_task(self._shared.connections.keep_reviewing())
 
     @property
@@ -52,30 +54,32 @@ class EgressProxy:
         self._reviewing.cancel()
         await self._connections.cancel()
 
-    def _accept(self, reader: StreamReader, writer: StreamWriter) -> None:
+    def _accept(self, wire: Wire) -> None:
         with suppress(OSError):  # asyncio sets it only on sockets that name their protocol, and a Unix one has none
-            writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._connections.spawn(self._serve(Channel((reader, writer))))
+            wire.transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._connections.spawn(self._serve(Channel(wire)))
 
     async def _serve(self, client: Channel) -> None:
         session = None
         try:
-            with suppress(OSError):  # one side has left, or was too slow
-                try:
-                    session, request = await self._admit(client)
-                    await session.serve(request)
-                except (Refusal, Unavailable) as error:
-                    refusal = _as_refusal(error)
-                    if self._on_refusal:
-                        self._on_refusal(refusal)
-                    await (session.client if session else client).write(
-                        refusal.response(session.method if session else b"")
-                    )
-                (session.client if session else client).end()
-                # Closing with an unread body would reset the connection, and the client would lose the answer.
-                async with asyncio.timeout(_LINGER_SECONDS):
-                    while await client.read():
-                        pass
+            try:
+                session, request = await self._admit(client)
+                if await session.serve(request):
+                    return
+            except (Refusal, Unavailable) as error:
+                self._on_refusal(refusal := _as_refusal(error))
+                await (session.client if session else client).write(
+                    refusal.response(session.method if session else b"")
+                )
+            (session.client if session else client).end()
+            # Closing with an unread body would reset the connection, and the client would lose the answer.
+            async with asyncio.timeout(_LINGER_SECONDS):
+                while await client.read():
+                    pass
+        except CutOff as error:
+            self._on_refusal(error.refusal)
+        except OSError:
+            pass  # one side has left, or was too slow
         finally:
             client.close()
 

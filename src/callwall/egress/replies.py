@@ -4,9 +4,10 @@ import zlib
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from callwall.egress.channels import BUFFER, Channel
+from callwall.egress.channels import Channel
 from callwall.egress.messages import CHUNKED, Headers, ProxyRequest, Response, bad_gateway, read_body, without
 from callwall.egress.spellings import Scrubber, Spellings
+from callwall.egress.wires import BUFFER
 
 _CODINGS = (b"gzip", b"deflate")
 # With these a program could fetch a secret in parts, or in a form that is not searched.

@@ -23,11 +23,12 @@ from callwall.egress.messages import (
     Refusal,
     Unanswered,
     authority_of,
+    bad_gateway,
     bad_request,
     read_request,
     without,
 )
-from callwall.egress.origins import CONNECT_SECONDS, Origin, Origins
+from callwall.egress.origins import CONNECT_SECONDS, UNRESOLVED, Origin, Origins
 from callwall.egress.placeholders import Placeholders, filled
 from callwall.egress.reviews import OpenConnections, Watched
 from callwall.enforcement.client import Client, Outcome, RequestRule, Wait
@@ -71,16 +72,19 @@ class Session:
         (self._firewall, self._outfit), self._call, self._shared = caller, call, shared
         self._origin: Origin | None = None
 
-    async def serve(self, request: ProxyRequest) -> None:
+    async def serve(self, request: ProxyRequest) -> bool:
+        """Whether the connection can be closed at once, since the client has nothing more to send."""
         destination = read_destination(self._call.destination or "")
         self._authority, self._placeholders = await self._outfit()
         try:
             if destination and not request.is_tunnel:
-                await self._forward(request, destination, self._call.destination or "")
-            elif destination and (authority := await self._authority_for(destination)):
+                forwarder = await self._forward(request, destination, self._call.destination or "")
+                return forwarder.sent and self.client.is_quiet
+            if destination and (authority := await self._authority_for(destination)):
                 await self._serve_opened(destination, authority)
-            else:
-                await self._tunnel(destination)
+                return False
+            await self._tunnel(destination)
+            return True
         finally:
             self._drop_origin()
 
@@ -99,11 +103,13 @@ class Session:
             if not destination or destination.port is None:
                 raise bad_request("the destination cannot be read")  # let through by shadow mode alone
             self._origin = await self._shared.origins.open(destination, outcome.addresses, "")
-            await Forwarder(self.client, self._origin.channel).tunnel(self._tunnelled(destination))
+            rules = await self._firewall.request_rules()
+            upward = self._tunnelled(destination, rules) if rules else None
+            await Forwarder(self.client, self._origin.channel).tunnel(upward)
 
-    async def _tunnelled(self, destination: Destination) -> AsyncIterator[bytes]:
+    async def _tunnelled(self, destination: Destination, rules: Sequence[RequestRule]) -> AsyncIterator[bytes]:
         """A tunnel to an address or another name, whose TLS asks for a host with rules, is judged as that host too."""
-        if (rules := await self._firewall.request_rules()) and await self.client.peek() == _TLS_GREETING:
+        if await self.client.peek() == _TLS_GREETING:
             greeting, name = await read_greeting(self.client)
             named = read_destination(f"{name}:{destination.port}") if name else None
             if named and named != destination and _concerning(rules, named):
@@ -128,9 +134,9 @@ class Session:
             if hosts - {destination}:
                 raise Refusal(421, "misdirected", f"the request's `Host` is not `{destination}`, to which it connected")
             url = f"{scheme}://{authority_of(destination, tls)}{request.path.decode(errors='replace')}"
-            was_idle = self._origin is not None
+            was_idle = self._origin is not None and self._origin.channel.is_quiet
             try:
-                if not await self._forward(request, destination, url):
+                if not (await self._forward(request, destination, url)).client_reusable:
                     return
             except Unanswered:
                 if was_idle:
@@ -149,39 +155,38 @@ class Session:
         self.client = channel
 
     async def _next_request(self) -> ProxyRequest:
-        """An origin that closes meanwhile, or sends what nobody asked for, is not used again."""
         self.method = b""
-        stirred = asyncio.create_task(self._origin.channel.peek()) if self._origin else None
-        try:
-            async with asyncio.timeout(forwarding.IDLE_SECONDS):
-                return await read_request(self.client, inside=True)
-        finally:
-            if stirred:
-                await stop(stirred)
-                if not stirred.cancelled():
-                    self._drop_origin()
+        async with asyncio.timeout(forwarding.IDLE_SECONDS):
+            return await read_request(self.client, inside=True)
 
-    async def _forward(self, request: ProxyRequest, destination: Destination, url: str) -> bool:
-        """Whether the client may send another."""
+    async def _rules_for(self, destination: Destination) -> list[RequestRule]:
+        return _concerning(await self._firewall.request_rules(), destination, by_address=True)
+
+    async def _forward(self, request: ProxyRequest, destination: Destination, url: str) -> Forwarder:
         self.method = request.method
         tls, body = isinstance(self.client, TlsChannel), Body(self.client, request)
-        rules = _concerning(await self._firewall.request_rules(), destination, by_address=True)
+        rules = await self._rules_for(destination)
         call = replace(self._call, destination=url, addresses=self._origin.addresses if self._origin else ())
-        async with asyncio.timeout(forwarding.IDLE_SECONDS):
-            call.method = "|".join(await body.methods()) if rules else request.method.decode()
-            if any(rule.holds and _may_match(rule, call) for rule in rules):
-                call.context = {"request": {"method": call.method, "url": url, **await body.shown()}}
-        call.findings = self._strays(request, destination, safe=tls or _is_loopback(destination.host))
+        call.method = "|".join(await body.methods()) if rules else request.method.decode()
+        if any(rule.holds and _may_match(rule, call) for rule in rules):
+            call.context = {"request": {"method": call.method, "url": url, **await body.shown()}}
+        if self._placeholders.names:
+            call.findings = self._placeholders.strays(request, destination, safe=tls or _is_loopback(destination.host))
         async with self._shared.connections.watching(self._firewall, call) as watched:
             outcome = await self._judge(watched)
             self._placeholders = (await self._outfit()).placeholders
-            if outcome.decision.reviewed:
-                self._drop_origin()  # it may have closed during the wait
+            # The decision may have brought a newer policy than the request was read for.
+            if not rules and (rules := await self._rules_for(destination)) and await body.methods() != [call.method]:
+                raise _policy_changed()
+            if self._origin and not self._origin.channel.is_quiet:
+                self._drop_origin()  # it has closed meanwhile, or sent what nobody asked for
             scheme = "https" if tls else "" if request.is_websocket else "http"
             origin = self._origin = self._origin or await self._shared.origins.open(
                 destination, outcome.addresses, scheme
             )
-            headers = without(request.passed_on(), (*_REROUTING * bool(rules), *[b"expect"] * body.continued))
+            headers = request.passed_on()
+            if rules:
+                headers = without(headers, (*_REROUTING, *[b"expect"] * body.continued))
             target, headers = self._with_credentials(request, headers, destination, origin)
             host = authority_of(destination, tls).encode()
             if origin.forwarder is not None:
@@ -192,18 +197,7 @@ class Session:
             await forwarder.exchange(request, request.head_for(host, target, headers), body.pieces(inspect))
         if not forwarder.origin_reusable:
             self._drop_origin()
-        return forwarder.client_reusable
-
-    def _strays(self, request: ProxyRequest, destination: Destination, *, safe: bool) -> tuple[Finding, ...]:
-        if not self._placeholders.names:
-            return ()
-        found = self._placeholders.found_in(_text_of(request.target, request.headers))
-        own = {each.placeholder for each in self._placeholders.bound_to(destination)}
-        if not (strays := found - own if safe else found):
-            return ()
-        where = "in clear, and its value goes only over TLS" if strays <= own else "to a host that it is not for"
-        reason = f"the placeholder of {self._named(strays)} was sent {where}"
-        return (Finding("deny", reason, guard=CREDENTIAL_GUARD, severity="high"),)
+        return forwarder
 
     def _with_credentials(
         self, request: ProxyRequest, headers: Headers, destination: Destination, origin: Origin
@@ -213,12 +207,13 @@ class Session:
             return target, headers
         on_loopback = origin.forwarder is None and all(map(_is_loopback, (destination.host, *origin.addresses)))
         if isinstance(origin.channel, TlsChannel) or on_loopback:
-            target, headers = filled(credentials, target, without(headers, _REROUTING))
-        for left in placeholders.found_in(_text_of(target, headers)):
+            target, headers = filled(credentials, request.method, target, without(headers, _REROUTING))
+        for left in placeholders.found_in_head(target, headers):
             if placeholders.is_news(left, destination, "left"):
                 self._shared.warn(
-                    f"the placeholder of {self._named({left})} went to `{destination}` as it is, since it is not the"
-                    " whole of a header or parameter for keys. To name the field, write FIELD@HOST for its host"
+                    f"the placeholder of {placeholders.named({left})} went to `{destination}` as it is, since it is not"
+                    " the whole of a header for keys, or of such a parameter in a GET. To name the field, write"
+                    " FIELD@HOST for its host"
                 )
         return target, placeholders.scrubber.asking(request, headers)
 
@@ -228,7 +223,7 @@ class Session:
         for found in placeholders.found_in(data):
             if not placeholders.is_news(found, destination, "body"):
                 continue
-            said = f"the placeholder of {self._named({found})} was sent in a body to `{destination}`"
+            said = f"the placeholder of {placeholders.named({found})} was sent in a body to `{destination}`"
             if any(each.placeholder == found for each in placeholders.bound_to(destination)):
                 self._shared.warn(f"{said}. It went as it is: a body never gets the real value")
             else:
@@ -236,17 +231,14 @@ class Session:
                 await self._firewall.decide_async(replace(call, findings=(alert,), can_ask=True))
                 self._shared.warn(alert.reason)
 
-    def _named(self, placeholders: set[str]) -> str:
-        return ", ".join(sorted(f"`{self._placeholders.names[each]}`" for each in placeholders))
-
     async def _judge(self, watched: Watched) -> Outcome:
         call = watched.call
         if call.context:
             outcome = await self._judge_and_wait(watched)
         elif (outcome := await self._firewall.decide_async(call)).decision.held or outcome.decision.reviewed:
-            raise Refusal(503, "firewall_unavailable", "the policy has just changed: send the request again")
-        if not outcome.decision.goes_ahead and outcome.decision.cause != "unresolved":
-            raise _refusal(call, outcome)
+            raise _policy_changed()
+        if not outcome.decision.goes_ahead:
+            raise bad_gateway(UNRESOLVED) if outcome.decision.cause == "unresolved" else _refusal(call, outcome)
         call.addresses, call.findings = outcome.addresses, ()
         return outcome
 
@@ -273,6 +265,10 @@ class Session:
             self._origin = None
 
 
+def _policy_changed() -> Refusal:
+    return Refusal(503, "firewall_unavailable", "the policy has just changed: send the request again")
+
+
 def _subject(call: Call) -> str:
     destination = read_destination(call.destination or "") or "this destination"
     return f"the {call.method} request to `{destination}`" if call.method else f"the connection to `{destination}`"
@@ -295,6 +291,8 @@ def _concerning(
     rules: Sequence[RequestRule], destination: Destination, *, by_address: bool = False
 ) -> list[RequestRule]:
     """`by_address` adds those that may turn out to, once the name is resolved."""
+    if not rules:
+        return []
     patterns = ((rule, _pattern(rule.request)) for rule in rules)
     return [rule for rule, each in patterns if each.host_fact(destination) or (by_address and each.names_addresses)]
 
@@ -302,10 +300,6 @@ def _concerning(
 def _may_match(rule: RequestRule, call: Call) -> bool:
     url = call.destination or ""
     return _pattern(rule.request).request_fact(methods_of(call.method, url), paths_of(url)) is not False
-
-
-def _text_of(target: bytes, headers: Headers) -> bytes:
-    return b"\n".join([target, *(b"%b: %b" % header for header in headers)])
 
 
 def _is_loopback(host: str) -> bool:

@@ -105,7 +105,8 @@ def _compile(pattern: str) -> Any:
 
 
 def _spellings_of(secret: str, replacement: str) -> Iterator[_Spelling]:
-    yield _Spelling(secret, "".join(_one_of(char, len(secret) <= _SHORT) for char in secret), replacement)
+    plain = "".join(_one_of(char, len(secret) <= _SHORT) for char in secret)
+    yield _Spelling(secret, f"(?i:{plain})", replacement)  # a server may quote a user's name in lower case
     yield _Spelling(secret, f"(?i:{secret.encode().hex()})", replacement.encode().hex())
     for offset in range(3):
         own, masks = _in_base64(secret.encode(), offset)

@@ -49,8 +49,10 @@ def resolved(call: Call, foresee: _Foresight | None, resolve: Resolver | None) -
 async def resolved_async(call: Call, foresee: _Foresight | None, resolve: Resolver | None) -> Call:
     import asyncio
 
-    if (destination := read_destination(call.destination or "")) is None or destination.address is not None:
-        return resolved(call, foresee, resolve)
+    if call.addresses or (destination := read_destination(call.destination or "")) is None:
+        return call
+    if destination.address is not None:
+        return replace(call, addresses=(destination.host,))
     try:
         async with asyncio.timeout(RESOLVE_SECONDS):
             return await asyncio.get_running_loop().run_in_executor(_threads(), resolved, call, foresee, resolve)

@@ -5,7 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from callwall.egress.channels import BUFFER, Stream
+from callwall.egress.wires import BUFFER
 from callwall.sandbox.process import Sandbox
 
 _LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
@@ -25,7 +25,7 @@ def bridge_to(port: int, inside: Sandbox | None) -> Handler:
     return carry
 
 
-async def _connect(port: int, inside: Sandbox | None) -> Stream | None:
+async def _connect(port: int, inside: Sandbox | None) -> tuple[asyncio.StreamReader, asyncio.StreamWriter] | None:
     for family, address in _LOOPBACKS:
         with suppress(OSError):
             made = await asyncio.to_thread(inside.new_socket, family) if inside else socket.socket(family)

@@ -4,8 +4,8 @@ import ipaddress
 import socket
 from collections.abc import Iterable, Sequence
 
-from callwall.egress.channels import Stream
 from callwall.egress.origins import connect_to_any
+from callwall.egress.wires import Wire
 from callwall.policy.model import Document
 
 _WEB_PORTS = (80, 443)  # a site that this machine serves under its public name
@@ -22,7 +22,7 @@ class HostServices:
         self._on_loopback = {*bridged, *(port for host, port in named if host in self.proxied)}
         self._elsewhere = {*bridged, *_WEB_PORTS, *(port for _, port in named)}
 
-    async def connect(self, addresses: Sequence[str], port: int) -> Stream:
+    async def connect(self, addresses: Sequence[str], port: int) -> Wire:
         """A policy that allows `localhost`, or every public host, does not mean all that listens on this machine."""
         for address in addresses:
             if port not in self._on_loopback and (

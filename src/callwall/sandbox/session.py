@@ -11,8 +11,8 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from callwall import inside
-from callwall.egress.channels import BUFFER
 from callwall.egress.program import ProxyOptions, Surroundings, private_proxy
+from callwall.egress.wires import BUFFER
 from callwall.enforcement.client import Client
 from callwall.sandbox.bridges import Handler, bridge_to
 from callwall.sandbox.git import git_variables
