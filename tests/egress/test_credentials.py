@@ -113,8 +113,9 @@ async def test_mistakes_are_named_without_the_value(tmp_path):
         ("TOKEN=*.example", "", "one exact host"),
         ("SHORT=a.example", "", "8 to 8,192"),
         ("TOKEN=a.example", SECRET, "on the command line"),
+        ("TOKEN=localhost:8080 --sandbox --publish 8080", "", "the program itself"),
     ):
-        command = [*CALLWALL, "run", "--credential", option, "--", "echo", "ran", last]
+        command = [*CALLWALL, "run", "--credential", *option.split(), "--", "echo", "ran", last]
         done = await finished(command, tmp_path, TOKEN=SECRET, SHORT="abc")
         assert (done.returncode, done.stdout, cause in done.stderr, SECRET in done.stderr) == (2, "", True, False)
 

@@ -289,6 +289,7 @@ async def test_silent_connections_are_closed(proxy, monkeypatch):
 
 
 async def test_the_connector_takes_addresses_only(network):
-    (await connect_to_any(["127.0.0.1"], network.origin_port)).abort()
-    with pytest.raises(socket.gaierror):
-        await connect_to_any(["localhost"], network.origin_port)
+    for count in (1, 2):
+        (await connect_to_any(["127.0.0.1"] * count, network.origin_port)).abort()
+        with pytest.raises(socket.gaierror):
+            await connect_to_any(["localhost"] * count, network.origin_port)

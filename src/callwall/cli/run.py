@@ -64,7 +64,7 @@ def command(
     if credentials:  # before any other process is started
         from callwall.egress.variables import take_credentials
 
-        taken = take_credentials(credentials, program)
+        taken = take_credentials(credentials, program, publish)
 
     def options() -> "ProxyOptions":
         from callwall.egress.program import ProxyOptions

@@ -24,12 +24,15 @@ UNRESOLVED = "the destination's name does not resolve"
 
 async def connect_to_any(addresses: Sequence[str], port: int) -> Wire:
     """The addresses are literals, so nothing is looked up again."""
+    loop = asyncio.get_running_loop()
+    if len(addresses) == 1:  # there is no race to run
+        return (await loop.create_connection(Wire, addresses[0], port, flags=socket.AI_NUMERICHOST))[1]
     candidates = [
         socket.getaddrinfo(address, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)[0]
         for address in addresses
     ]
     connection = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=0.25)
-    return (await asyncio.get_running_loop().create_connection(Wire, sock=connection))[1]
+    return (await loop.create_connection(Wire, sock=connection))[1]
 
 
 class Origin(NamedTuple):

@@ -8,7 +8,6 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import lru_cache, partial
-from ipaddress import ip_address
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
@@ -37,6 +36,7 @@ from callwall.guards.finding import CREDENTIAL_GUARD, Finding
 from callwall.policy.model import Requests
 from callwall.readers.hosts import Destination, read_destination
 from callwall.readers.http_requests import RequestPattern, methods_of, paths_of
+from callwall.web.credentials import is_loopback
 
 if TYPE_CHECKING:
     from callwall.egress.authority import Authority
@@ -127,13 +127,13 @@ class Session:
             tls = await self.client.peek() == _TLS_GREETING  # some clients tunnel plain HTTP too
         if tls:
             await self._open_tls(destination, authority)
-        scheme = "https" if tls else "http"
+        scheme, own = "https://" if tls else "http://", authority_of(destination, tls)
         while True:
             request = await self._next_request()
-            hosts = {read_destination(f"{scheme}://{host.decode('latin-1')}") for host in request.all(b"host")}
-            if hosts - {destination}:
+            hosts = (host.decode("latin-1") for host in request.all(b"host"))
+            if any(host != own and read_destination(scheme + host) != destination for host in hosts):
                 raise Refusal(421, "misdirected", f"the request's `Host` is not `{destination}`, to which it connected")
-            url = f"{scheme}://{authority_of(destination, tls)}{request.path.decode(errors='replace')}"
+            url = scheme + own + request.path.decode(errors="replace")
             was_idle = self._origin is not None and self._origin.channel.is_quiet
             try:
                 if not (await self._forward(request, destination, url)).client_reusable:
@@ -171,7 +171,7 @@ class Session:
         if any(rule.holds and _may_match(rule, call) for rule in rules):
             call.context = {"request": {"method": call.method, "url": url, **await body.shown()}}
         if self._placeholders.names:
-            call.findings = self._placeholders.strays(request, destination, safe=tls or _is_loopback(destination.host))
+            call.findings = self._placeholders.strays(request, destination, safe=tls or is_loopback(destination.host))
         async with self._shared.connections.watching(self._firewall, call) as watched:
             outcome = await self._judge(watched)
             self._placeholders = (await self._outfit()).placeholders
@@ -205,7 +205,7 @@ class Session:
         placeholders, target = self._placeholders, request.path
         if not (credentials := placeholders.bound_to(destination)):
             return target, headers
-        on_loopback = origin.forwarder is None and all(map(_is_loopback, (destination.host, *origin.addresses)))
+        on_loopback = origin.forwarder is None and all(map(is_loopback, (destination.host, *origin.addresses)))
         if isinstance(origin.channel, TlsChannel) or on_loopback:
             target, headers = filled(credentials, request.method, target, without(headers, _REROUTING))
         for left in placeholders.found_in_head(target, headers):
@@ -300,10 +300,3 @@ def _concerning(
 def _may_match(rule: RequestRule, call: Call) -> bool:
     url = call.destination or ""
     return _pattern(rule.request).request_fact(methods_of(call.method, url), paths_of(url)) is not False
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ip_address(host).is_loopback
-    except ValueError:
-        return False

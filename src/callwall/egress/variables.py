@@ -5,13 +5,18 @@ import sys
 from collections.abc import Sequence
 
 from callwall.errors import UserError
-from callwall.web.credentials import Credential, behind_placeholder, new_placeholder
+from callwall.web.credentials import Credential, behind_placeholder, is_loopback, new_placeholder
 
 _PR_SET_DUMPABLE = 4
 
 
-def take_credentials(options: Sequence[str], command: Sequence[str] = ()) -> list[tuple[str, Credential]]:
-    """Each option is `NAME=[FIELD@]HOST[:PORT]`. Afterwards every variable has the placeholder in the value's place."""
+def take_credentials(
+    options: Sequence[str], command: Sequence[str] = (), published: Sequence[int] = ()
+) -> list[tuple[str, Credential]]:
+    """Each option is `NAME=[FIELD@]HOST[:PORT]`. Afterwards every variable has the placeholder in the value's place.
+
+    `published` are the loopback ports that lead to the program.
+    """
     placeholders: dict[str, str] = {}
     named = []
     for option in options:
@@ -23,7 +28,9 @@ def take_credentials(options: Sequence[str], command: Sequence[str] = ()) -> lis
         if any(value in word for word in (*command, *options)):
             raise UserError(f"the value of `{name}` is on the command line: let the program read it, as in sh -c '...'")
         placeholder = placeholders.setdefault(value, new_placeholder(value))
-        named.append((name, behind_placeholder(name, place, value, placeholder)))
+        named.append((name, credential := behind_placeholder(name, place, value, placeholder)))
+        if (to := credential.destination) and to.port in published and is_loopback(to.host):
+            raise UserError(f"`{name}` would go to the program itself, since port {to.port} is published")
     for _, credential in sorted(named, key=lambda pair: -len(pair[1].value)):
         for variable, text in list(os.environ.items()):
             if credential.value in text:

@@ -7,6 +7,7 @@ import os
 import re
 from base64 import b64encode
 from functools import lru_cache
+from ipaddress import ip_address
 from typing import Any, Self
 
 from callwall.errors import UserError
@@ -76,6 +77,14 @@ def behind_placeholder(name: str, place: str, value: str, placeholder: str) -> C
     if not (is_header_safe(value) and MIN_LENGTH <= len(value) <= MAX_LENGTH):
         raise UserError(f"the value of `{name}` must be one line of {MIN_LENGTH} to {MAX_LENGTH:,} ASCII characters")
     return credential
+
+
+def is_loopback(host: str) -> bool:
+    """There a value may go without TLS, to whoever listens."""
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def is_header_safe(text: Any) -> bool:
