@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
+from callwall.egress.bundles import system_roots, write_bundles
 from tests.support.egress import origin, server_tls
 from tests.support.needs import ROOT, program
 from tests.support.receiver import receiving
@@ -88,6 +89,13 @@ async def test_four_programs_use_a_credential_that_none_of_them_sees(api, tmp_pa
     files = [file for top in (work, Path(os.environ["CALLWALL_HOME"])) for file in top.rglob("*") if file.is_file()]
     assert files and not any(SECRET.encode() in file.read_bytes() for file in files)
     assert SECRET not in done.stdout + done.stderr
+
+
+def test_a_variable_that_adds_to_a_programs_roots_gets_no_others(tmp_path):
+    (tmp_path / "own.pem").write_bytes(b"own")
+    files = write_bundles(b"ca ", tmp_path, {"DENO_CERT": str(tmp_path / "own.pem")})
+    assert [files[name].read_bytes() for name in ("NODE_EXTRA_CA_CERTS", "DENO_CERT")] == [b"ca ", b"ca own"]
+    assert files["SSL_CERT_FILE"].read_bytes() == b"ca " + system_roots({})
 
 
 async def test_a_run_with_nothing_to_open_makes_no_ca(tmp_path):

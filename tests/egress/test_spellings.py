@@ -110,6 +110,11 @@ def test_a_compressed_body_is_searched(compression, text, step):
     assert b"".join(pieces).decode() == f"{text}{PLACEHOLDERS[SECRETS[0]]}{text}"
 
 
+@pytest.mark.parametrize("charset", [b"UTF-8", b'"utf8"', b"ISO-8859-1", b"windows-1252", b"Shift_JIS", b"binary", b""])
+def test_a_character_set_that_is_based_on_ascii_passes(charset):
+    assert replied(b"Content-Type: text/plain; charset=" + charset, b"x", 9) == [b"x"]
+
+
 def test_a_small_body_that_inflates_greatly_is_never_whole_in_memory():
     sizes = list(map(len, replied(b"Content-Encoding: gzip", gzip.compress(bytes(8 << 20)), 1 << 20)))
     assert (sum(sizes), max(sizes)) == (8 << 20, 256 << 10)
@@ -124,9 +129,11 @@ def test_a_small_body_that_inflates_greatly_is_never_whole_in_memory():
         (b"Content-Encoding: gzip", gzip.compress(b"x") + b"\xff\xff\xff", 200),
         (b"Transfer-Encoding: gzip, chunked", b"x", 200),
         (b"Content-Type: text/plain; charset=UTF-16", b"x", 200),
+        (b'Content-Type: text/plain; charset="IBM037"', b"x", 200),
+        (b"Content-Type: text/plain; charset=utf16", b"x", 200),
         (b"Content-Range: bytes 0-0/9", b"x", 206),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_what_cannot_be_searched_is_refused(headers, body, status):
     with pytest.raises(Refusal):

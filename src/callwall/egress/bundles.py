@@ -14,6 +14,7 @@ _VARIABLES = (
     "AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "DENO_CERT", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "NIX_SSL_CERT_FILE",
     "HTTPLIB2_CA_CERTS", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 )  # fmt: skip
+_ADDING = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")  # the system's roots there would slow every start, and widen the trust
 _SYSTEM_FILES = (
     "/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem",
     "/etc/ssl/cert.pem",
@@ -21,9 +22,12 @@ _SYSTEM_FILES = (
 
 
 def write_bundles(certificate: bytes, directory: Path, inherited: Mapping[str, str]) -> dict[str, Path]:
-    """By variable. One that named a file gets that file's certificates, and the others get the system's."""
+    """By variable. One that named a file gets that file's certificates, and one that replaces roots, the system's."""
     written: dict[str | None, Path] = {}
-    sources = {name: path if os.path.isfile(path := inherited.get(name, "")) else None for name in _VARIABLES}
+    sources = {
+        name: path if os.path.isfile(path := inherited.get(name, "")) else os.devnull if name in _ADDING else None
+        for name in _VARIABLES
+    }
     for source in dict.fromkeys(sources.values()):
         try:
             roots = _read(source) if source else system_roots(inherited)

@@ -1,5 +1,6 @@
 """What comes back from a host that was given a credential. All of it is searched; what cannot be read does not pass."""
 
+import re
 import zlib
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
@@ -15,7 +16,12 @@ _NOT_SENT = (
     b"accept-encoding", b"accept-charset", b"range", b"if-range", b"request-range", b"sec-websocket-extensions",
 )  # fmt: skip
 _OF_THE_CODED = (b"content-encoding", b"content-md5", b"content-digest", b"repr-digest", b"digest")
-_WIDE_CHARSETS = (b"utf-16", b"utf-32", b"utf-7", b"ucs-")
+_CHARSET = re.compile(rb"""charset\s*=[\s"']*([^\s"',;]+)""")
+# Some servers answer in any character set that `Accept` names, EBCDIC included.
+_ASCII_BASED = re.compile(
+    rb"(?:x-)?(?:utf[-_]?8|(?:us-?)?ascii|ansi|iso[-_]?(?:8859|2022)|latin|windows|cp-?(?:125|9[345])|koi|gb|big5|euc"
+    rb"|s(?:hift[-_])?jis|ks_c|tis|mac|binary|none|null|user-defined)"
+).match
 _SHORT = 16 * 1024
 _FINAL, _EXTENDED, _CONTROL, _MASKED = 0x80, 0x70, 0x08, 0x80
 
@@ -45,7 +51,7 @@ class ReplyScrubber:
             raise _unsearchable("is only a part of a resource")
         if len(codings) > 1 or not {*codings} <= {*_CODINGS}:
             raise _unsearchable("is compressed in a way that was not offered")
-        if any(charset in kind.partition(b"charset")[2] for charset in _WIDE_CHARSETS):
+        if not all(map(_ASCII_BASED, _CHARSET.findall(kind))):
             raise _unsearchable("is in a character set that is not based on ASCII")
         clean = self._scrubbed(body, _Inflater() if codings else None)
         if codings or not 0 <= response.length <= _SHORT or b"event-stream" in kind:
