@@ -1,5 +1,7 @@
 """The `callwall` command: one module per subcommand, each with a click command named `command`."""
 
+import atexit
+import gc
 import sys
 
 
@@ -11,6 +13,9 @@ def main() -> None:
 
         run_hook(words[1:])
     else:
+        # Collecting among the modules, as they load and again at the exit, is a seventh of a short command's time.
+        gc.set_threshold(10_000)
+        atexit.register(gc.freeze)
         from callwall.cli.group import callwall
 
         callwall()
