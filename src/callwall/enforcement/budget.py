@@ -22,7 +22,7 @@ from callwall.engine.decision import Decision
 from callwall.ids import SECOND
 from callwall.store import Store
 from callwall.store.log.events import Event
-from callwall.store.log.redaction import loggable, loggable_name
+from callwall.store.log.redaction import Logged, loggable, loggable_name
 
 _IN_FLIGHT = 3600 * SECOND  # nobody waits for an older reservation
 
@@ -113,6 +113,13 @@ class ReserveRequest(DecideCall):
     def _inputs_read(self) -> dict[str, Any]:
         offers = self.evaluation.offers.inputs
         return super()._inputs_read() | ({"offers": offers} if offers else {})
+
+    def _logged(self, arguments: Any, secret_free: bool) -> Logged:
+        offers = self.evaluation.offers
+        if arguments is not offers.names:
+            return super()._logged(arguments, secret_free)
+        offers.logged = offers.logged or super()._logged(arguments, secret_free)
+        return offers.logged
 
     def event(self, decision: Decision) -> Event:
         event = super().event(decision)

@@ -12,6 +12,7 @@ from callwall.engine.decision import Decision
 from callwall.engine.inputs import inputs_of
 from callwall.engine.policy import Policy
 from callwall.policy.model import STRICTNESS
+from callwall.store.log.redaction import Logged
 
 _MAX_KNOWN_OFFERS = 1024
 _OFFER_FIELDS = ("tool", "skill", "aliases", "provider_run", "can_rewrite", "findings")
@@ -30,6 +31,7 @@ class Offers:
         self.decisions = [evaluation.decision for evaluation, _ in offered]
         self.inputs = [[number, inputs] for number, (_, inputs) in enumerate(offered) if inputs]
         self.fired = {id(rule): rule for decision in self.decisions for rule in decision.fired}
+        self.logged: Logged | None = None  # `names`, once an event has needed them
         self.restricted: dict[str, Decision] = {}
         # The first of the strictest: its rank, its decision, whether it can be taken out, and its name if it matters.
         self.strictest: tuple[int, Decision | None, bool, str] = -1, None, False, ""

@@ -194,9 +194,11 @@ class DecideCall:
         if shown is None and isinstance(given, str) and len(given) <= MAX_BYTES:
             shown = given
         if shown is not self._shown:
-            digest, secret_free = self.store.digest_value, sent.secret_free and shown is sent.value
-            self._shown, self._arguments = shown, logged(shown, digest, secret_free=secret_free)
+            self._shown, self._arguments = shown, self._logged(shown, sent.secret_free and shown is sent.value)
             self._inputs = _logged_often(self.store, inputs) if (inputs := self._inputs_read()) else _NOTHING
+
+    def _logged(self, arguments: Any, secret_free: bool) -> Logged:
+        return logged(arguments, self.store.digest_value, secret_free=secret_free)
 
     def event(self, decision: Decision) -> Event:
         self._prepare_event(decision)

@@ -66,8 +66,7 @@ class Turn(Struct, frozen=True, array_like=True):
 
 def glance(store: Store, workspace: str, key_id: str) -> tuple[int, bool]:
     """The one read that each request makes: the workspace's epoch, and whether this key has any held reply."""
-    with store.read() as tx:
-        row = epoch_and_any_reply(tx, workspace, key_id)
+    row = epoch_and_any_reply(store.database, workspace, key_id)
     return (row[0], bool(row[1])) if row else (-1, False)
 
 

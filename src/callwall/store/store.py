@@ -67,8 +67,8 @@ class Store:
 
     def epoch(self, workspace: str) -> int:
         """Grows with each change of the workspace's configuration."""
-        epoch: int = self.database.value("SELECT epoch FROM workspaces WHERE id = ?", (workspace,))
-        return epoch
+        row = self.database.one("SELECT epoch FROM workspaces WHERE id = ?", (workspace,))
+        return int(row[0]) if row else -1
 
     def workspaces(self) -> list[str]:
         with self.read() as tx:

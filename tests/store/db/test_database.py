@@ -198,5 +198,5 @@ def test_a_journal_that_was_extended_ahead_is_recovered_whole(tmp_path):
     env = {"CALLWALL_HOME": str(tmp_path / "killed")}
     subprocess.run([sys.executable, "-c", script], env=env, check=True)
     assert (tmp_path / "killed" / "callwall.db-wal").read_bytes().endswith(bytes(1024 * 1024))
-    script = "from callwall.store import open_store as o; print(o().database.value('SELECT sum(until) FROM leases'))"
+    script = "from callwall.store import open_store as o; print(o().database.one('SELECT sum(until) FROM leases')[0])"
     assert subprocess.check_output([sys.executable, "-c", script], env=env) == b"4950\n"

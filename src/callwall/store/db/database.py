@@ -119,10 +119,10 @@ class Database(ABC):
     def read(self) -> AbstractContextManager[Transaction]:
         """One consistent view."""
 
-    def value(self, sql: str, parameters: Parameters = ()) -> Any:
-        """A read of one value, in a view of its own."""
+    def one(self, sql: str, parameters: Parameters = ()) -> Row | None:
+        """A read of one row, in a view of its own."""
         with self.read() as tx:
-            return tx.value(sql, parameters)
+            return tx.one(sql, parameters)
 
     @abstractmethod
     def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> AbstractContextManager[Transaction]:

@@ -132,17 +132,17 @@ class Sqlite(Database):
                 reader.connection.close()
             self._reading_threads.remove(thread)
 
-    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+    def one(self, sql: str, parameters: Parameters = ()) -> Row | None:
         # After each commit, any other connection has to read its pages again.
         if self._turn.acquire(blocking=False):
             try:
                 if self._writer:
-                    return self._writer.value(sql, parameters)
+                    return self._writer.one(sql, parameters)
             except sqlite3.Error:
                 pass  # a reader waits for a lock, and names the cause of an error
             finally:
                 self._turn.release()
-        return super().value(sql, parameters)
+        return super().one(sql, parameters)
 
     @contextmanager
     def write(self, timeout: float = LOCK_TIMEOUT_SECONDS, sync: bool = True) -> Iterator[Transaction]:

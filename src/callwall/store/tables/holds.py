@@ -1,6 +1,6 @@
 """Queries about holds, and about the model responses that wait for them."""
 
-from callwall.store.db.database import Row, Transaction
+from callwall.store.db.database import Database, Row, Transaction
 from callwall.store.tables import HOLDS, Rows, Table
 
 # A hold has expired as soon as its time is up, whether or not any process has recorded that yet.
@@ -26,9 +26,9 @@ def most_urgent_holds(tx: Transaction, workspace: str, at: int) -> Rows:
     return holds_in(tx, workspace, "pending", at)._replace(table=Table("holds", order))
 
 
-def epoch_and_any_reply(tx: Transaction, workspace: str, key_id: str) -> Row | None:
+def epoch_and_any_reply(database: Database, workspace: str, key_id: str) -> Row | None:
     sql = "SELECT epoch, EXISTS (SELECT 1 FROM held_replies WHERE key_id = ?) FROM workspaces WHERE id = ?"
-    return tx.one(sql, (key_id, workspace))
+    return database.one(sql, (key_id, workspace))
 
 
 def reply_to(tx: Transaction, key_id: str, request: str, at: int) -> Row | None:
