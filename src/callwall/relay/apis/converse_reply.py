@@ -94,6 +94,8 @@ class ConverseReader(Reader[ConverseCall]):
     def read(self, event: Json, name: bytes | None) -> Role | ConverseCall:
         kind, payload = opened(event)
         index = index_at(payload, INDEX) or 0
+        if ("start" in payload and kind != "contentBlockStart") or ("delta" in payload and kind != "contentBlockDelta"):
+            raise Uninspectable("an event has the fields of another kind")  # some clients go by those, not by its type
         if kind == "contentBlockDelta":
             return self._read_delta(index, object_at(payload, "delta"))
         if kind == "contentBlockStart":
