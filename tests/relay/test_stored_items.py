@@ -122,6 +122,15 @@ def test_a_call_without_a_result_is_judged(agent, stored, path):
     assert "order-4711" in read(REFUND) and "firewall_approval_pending" in read(REFUND)
 
 
+@pytest.mark.parametrize("path", ["conversations/conv_1/items", "responses/r/input_items"])
+def test_a_call_with_its_result_is_read_back_masked(agent, stored, path):
+    stored += [said(0), call(1, Use("search", {"query": "ana@example.com"})), result(1), call(2, SHELL), result(2)]
+    bot = agent(NO_SHELL, NO_EMAIL)
+    items = bot.server.request("GET", f"/v1/{path}?order=asc", key=bot.secret).json()["data"]
+    assert json.loads(items[1]["arguments"]) == {"query": "[redacted:email]"}
+    assert items[2:] == stored[2:] and bot.events(stage="response") == []
+
+
 def test_an_upload_to_gemini_starts_at_the_relay(agent, provider):
     """The SDK sends the bytes to the address that it is given, with no key."""
     next_step = {"x-goog-upload-url": f"{provider.url}/upload/v1beta/files?upload_id=u1"}

@@ -89,6 +89,8 @@ AnyCall = TypeVar("AnyCall", bound=ToolCall)
 class Reader(ABC, Generic[AnyCall]):
     """Reads one reply, whole or event by event, and writes it again once its calls are ruled on."""
 
+    past: Sequence[AnyCall] = ()  # calls that have their results: they are masked, and not ruled on
+
     def __init__(self) -> None:
         self.calls: list[AnyCall] = []
         self.open = 0  # how many calls, or groups of calls, are still arriving

@@ -1,5 +1,6 @@
 """Puts a request's tools and a reply's calls to enforcement, and marks them with what it decided."""
 
+import asyncio
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -69,6 +70,13 @@ class Judge:
             _rewrap(group[0], group[1:])
             group[0].remark = "\n\n".join(call.remark for call in group if call.remark and self.remarks)
         return []
+
+    async def mask_past(self, calls: Sequence[ToolCall]) -> bool:
+        """Whether any is masked. They will not run, so nothing is logged, held or counted."""
+        decisions = await asyncio.to_thread(self._firewall.plan, list(map(self._as_call, calls)), False)
+        for call, decision in zip(calls, decisions, strict=True):
+            call.masked = decision.arguments if decision.masked else None
+        return any(decision.masked for decision in decisions)
 
     def _as_call(self, call: ToolCall) -> Call:
         _check_name(call.name, *call.aliases)

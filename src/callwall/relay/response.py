@@ -84,6 +84,8 @@ class RelayedResponse:
             last = not chunk or exhausted()
             if last:
                 reply.close()
+                if reply.reader.past:
+                    reply.reader.irregular |= await self._judge.mask_past(reply.reader.past)
             ready = await self._drain(reply, source)
             if self._cut_off:
                 return None

@@ -1,7 +1,7 @@
 """The items that OpenAI has stored, as a conversation or as a response's input, a page at a time.
 
 The provider's copy has each call as the model made it, also one that was withheld or never delivered. A call with its
-result is history. One without could be run by whoever reads it, so it is judged, as a fetched response's calls are.
+result is history, and is only masked. One without could be run by whoever reads it, so it is judged.
 """
 
 from collections.abc import Sequence
@@ -20,9 +20,12 @@ class ListingReader(Reader[ResponsesCall]):
             del items[end:]
             reply["last_id"], self.irregular = items[-1].get("id"), True
         answered = set(filter(None, map(answered_call, items)))
-        for position, item in enumerate(items):
-            if is_client_call(item) and call_id(item) not in answered:
-                self.add(ResponsesCall(dict(item), position))
+        calls = [ResponsesCall(dict(item), position) for position, item in enumerate(items) if is_client_call(item)]
+        for call in calls:
+            if call_id(call.item) not in answered:
+                self.add(call)
+        self.past = [call for call in calls if call_id(call.item) in answered]
+        self.complete(self.past)
 
     def read(self, event: Json, name: bytes | None) -> Role:
         raise Uninspectable("a list of items is streamed")
@@ -35,7 +38,7 @@ class ListingReader(Reader[ResponsesCall]):
         """Each item keeps its place."""
 
     def rewrite(self, event: Json, role: Role | ResponsesCall) -> list[Json] | None:
-        for call in self.calls:
+        for call in *self.calls, *self.past:
             item = event["data"][call.index] if "data" in event else event
             item.clear()
             item.update(call.whole_item())
