@@ -1,6 +1,7 @@
 """Caps against a provider that bills all it can: it never bills more than the cap, nor more than was counted."""
 
 import json
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from contextlib import suppress
 import pytest
 import requests
 
+from callwall.admin.identity.keys import revoke_key
 from tests.support.billing import JSON, Biller, model_request
 from tests.support.model_provider import AWAIT_HANG_UP, BREAK, Raw
 from tests.support.model_wire import APIS, Use, events, streamed, whole
@@ -48,8 +50,11 @@ def kinds():
         yield api, "hosted search", CAP, "reads", {"limit": 1000, "tools": [tool]}
 
 
-def settled(bot, provider):
-    return len(bot.events(kind="spend")) >= len(provider.received) > 0
+def settled(bot):
+    """Whether each request that was let through has its cost."""
+    events = bot.events()
+    admitted = sum(event.stage == "inbound" and event.verdict == "allow" for event in events)
+    return sum(event.kind == "spend" for event in events) == admitted > 0
 
 
 @pytest.mark.parametrize(
@@ -72,14 +77,34 @@ def test_forty_parallel_requests_stay_within_a_cap(agent, provider, api, cents, 
 
     with ThreadPoolExecutor(40) as pool:
         list(pool.map(ask, range(40)))
-        if not provider.received:  # on a busy machine, all may time out before any is let through
-            bot.post(path, body)
-    wait_until(lambda: settled(bot, provider))
+    # On a busy machine, all may time out before any is sent, and some may not even have been read yet.
+    wait_until(lambda: provider.received or bot.post(path, body).ok)
+    revoke_key(bot.admin, bot.key.id)
+    wait_until(lambda: settled(bot))
     assert 0 < biller.cents <= cents and len(provider.received) < 40
     if fields.get("background") or client != "reads":
         assert biller.cents - 1e-4 <= bot.spent() <= cents
     else:
         assert bot.spent() == pytest.approx(biller.cents, abs=1e-4)
+
+
+def test_nothing_more_is_sent_once_the_client_has_left(agent, provider):
+    bot, left = agent(cap(CAP)), threading.Event()
+
+    def refuse(_):
+        left.wait(10)
+        time.sleep(0.3)
+        return Raw([b'{"error": "unknown field stream_options"}'], 422, JSON)
+
+    provider.script(refuse)
+    with socket.create_connection(("127.0.0.1", bot.server.port)) as client:
+        body = json.dumps({"model": "gpt-4.1-mini", "messages": [], "stream": True})
+        head = f"Host: 127.0.0.1\r\nAuthorization: Bearer {bot.secret}\r\nContent-Length: {len(body)}"
+        client.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+        wait_until(lambda: provider.received)
+    left.set()
+    wait_until(lambda: settled(bot))
+    assert len(provider.received) == 1 and bot.spent() == 0
 
 
 MEDIA = {
@@ -178,7 +203,7 @@ def test_a_stream_that_breaks_off_is_charged_its_limit(agent, provider, api):
     bot = agent(cap(CAP))
     provider.script(Raw([events(api, "Some words.")[0], lambda: time.sleep(0.05), BREAK]))
     bot.post(*model_request(api, limit=10_000, stream=True))
-    wait_until(lambda: settled(bot, provider))
+    wait_until(lambda: settled(bot))
     assert bot.spent() == pytest.approx(15 if api == "anthropic" else 10, abs=0.1)
 
 
@@ -186,7 +211,7 @@ def test_a_provider_that_could_call_an_mcp_server_is_stopped_as_soon_as_the_clie
     bot, server = agent(cap(CAP)), {"type": "mcp", "server_label": "crm"}
     provider.script(Raw([events("responses", "Hi")[0], AWAIT_HANG_UP]))
     bot.post(*model_request("responses", limit=1000, stream=True, tools=[server]), stream=True).close()
-    assert provider.hung_up.wait(10) and wait_until(lambda: settled(bot, provider)) and bot.spent() > 50
+    assert provider.hung_up.wait(10) and wait_until(lambda: settled(bot)) and bot.spent() > 50
 
 
 def test_an_error_that_merely_names_a_limit_does_not_lift_it_for_later_requests(agent, provider):
@@ -202,7 +227,7 @@ def test_calls_that_come_after_the_client_has_left_open_no_hold(agent, provider)
     provider.script(Raw([first, left.wait, lambda: time.sleep(0.3), *rest]))
     bot.post(*model_request("chat", stream=True), stream=True).close()
     left.set()
-    wait_until(lambda: settled(bot, provider))
+    wait_until(lambda: settled(bot))
     assert bot.spent() == 1 and bot.events(stage="response") == []
 
 

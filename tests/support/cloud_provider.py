@@ -6,7 +6,7 @@ import re
 import time
 from functools import reduce
 from hashlib import sha256
-from urllib.parse import parse_qs, quote
+from urllib.parse import parse_qs, parse_qsl, quote
 
 import jwt
 from cryptography.hazmat.primitives import serialization
@@ -37,6 +37,9 @@ def signer_of(request):
     if scope != f"{date[:8]}/{REGION}/bedrock/aws4_request" or not required <= set(names.split(";")):
         return None
     headers = "".join(f"{name}:{request.headers[name]}\n" for name in names.split(";"))
+    query = "&".join(
+        sorted(f"{quote(name, safe='')}={quote(value, safe='')}" for name, value in parse_qsl(query, True))
+    )
     parts = request.method, quote(path, safe="/~"), query, headers, names, sha256(request.body).hexdigest()
     text = "\n".join(["AWS4-HMAC-SHA256", date, scope, sha256("\n".join(parts).encode()).hexdigest()])
     secret = f"AWS4{AWS_SECRETS.get(key)}".encode()

@@ -1,7 +1,7 @@
 """Which headers cross the relay. The agent key never goes to a provider, and the provider's never comes back."""
 
 import re
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 from aiohttp import ClientResponse
 
@@ -88,7 +88,8 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
         has_own_key |= name in _KEY_PARAMETERS
         parameters.append(parameter)
     if provider.identity and not has_own_key:
-        return headers, "&".join(parameters), provider.identity
+        # In the one spelling that AWS signs. Its error for a signature that does not match quotes the session token.
+        return headers, urlencode(parse_qsl("&".join(parameters), True), quote_via=quote), provider.identity
     if provider.credential and not has_own_key:
         headers.append(_presented(route, provider.credential).header_for(provider.base))
     elif not has_own_key and provider.key_withheld:

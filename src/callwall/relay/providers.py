@@ -1,5 +1,6 @@
 """Where a request goes, and with whose credential."""
 
+import asyncio
 import os
 import re
 from collections.abc import Collection
@@ -29,7 +30,7 @@ from callwall.web.credentials import Credential
 from callwall.web.reach import why_not_public
 
 _MAX_HABITS = 4096
-_VERSION_AT_END = re.compile(r"/v1(beta|alpha)?$")
+_VERSION_AT_END = re.compile(r"/v1(beta1?|alpha)?$")
 _MOUNT = re.compile(r"/(openai(?!/chat/)|anthropic|api)(?=/)")
 
 
@@ -43,14 +44,21 @@ class Provider(Struct, frozen=True):
 
     def url(self, path: str, query: str) -> URL:
         # People paste a provider's base URL with its version, which the request's path has too.
-        base = _VERSION_AT_END.sub("", self.base) if path.startswith("/v1") else self.base
-        if mount := _MOUNT.match(path):
-            base = base.removesuffix("/v1").removesuffix(mount[0])
+        base = self.base
+        if path.startswith("/v1") and (version := _VERSION_AT_END.search(base)):
+            base = _without(base, version[0])
+        elif mount := _MOUNT.match(path):
+            base = _without(_without(base, "/v1"), mount[0])
         return URL(f"{base}{path}?{query}" if query else base + path, encoded=True)
 
 
 class Habits(dict[tuple[str, str, str], str]):
-    """What replies have shown of each upstream's models: the service tier that they get, and the keys they refuse."""
+    """What replies have shown of each upstream's model names: the model and tier behind each, and keys it refuses."""
+
+    @cached_property
+    def first_requests(self) -> dict[tuple[str, str, str], asyncio.Event]:
+        """Those in flight for names that have had no reply. Each is set at its end."""
+        return {}
 
     @cached_property
     def prefixes(self) -> "Habits":
@@ -149,6 +157,11 @@ def _own_provider(name: str, url: str) -> Provider:
     if provider.identity and (missing := missing_extra(provider.identity.cloud)):
         raise UserError(f"the credential of the upstream `{name}` {missing}")
     return provider
+
+
+def _without(base: str, segment: str) -> str:
+    """A host may be named like a segment, as `http://api` is."""
+    return base if base.endswith(f":/{segment}") else base.removesuffix(segment)
 
 
 def _base(url: str) -> str:

@@ -27,7 +27,7 @@ from callwall.relay.spend.bill import Bill
 from callwall.relay.spend.ceiling import Quote
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
-from callwall.web.asgi import HttpError, Request
+from callwall.web.asgi import ClientLeft, HttpError, Request
 
 READ_ON_SECONDS = 25
 _ERROR_BYTES = 8192
@@ -184,6 +184,8 @@ class RelayedRequest:
         method, url = self._request.scope["method"], provider.url(self._route.path, query)
         if identity:
             headers += await identity.headers(method, url, body)
+        if self._writer.abandoned:
+            raise ClientLeft  # this task is about to be cancelled, which would cost its whole reservation
         self.dispatched = bill.running = True
         session = self._providers.session(provider)
         try:
@@ -192,7 +194,7 @@ class RelayedRequest:
             # A provider that fell silent may be at work; one that was not reached, or hung up, is not.
             bill.running = isinstance(error, SocketTimeoutError)
             raise
-        bill.running = response.status < 300
+        bill.running, bill.served = response.status < 300, response.headers.get("x-ms-served-model", "")
         return response
 
     def _judge_of(self, request: Json) -> Judge:

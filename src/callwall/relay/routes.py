@@ -139,11 +139,6 @@ class Route(Struct, frozen=True, gc=False):
     mount: Mount | None = None
     why_refused: str = _REFUSED
 
-    @property
-    def names_vary(self) -> bool:
-        """Whether the customer may have named the model, so that an unknown name could be any, however dear."""
-        return self.family == "bedrock" or self.mount in ("azure", "hosted") or "/endpoints/" in self.path
-
 
 def find_route(request: Request) -> Route:
     address = _ADDRESS.fullmatch(request.scope["path"])

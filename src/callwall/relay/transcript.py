@@ -127,7 +127,7 @@ def _content(part: Part) -> Any:
     """The same however it is sent: clients turn a text into a block, and back, to move a cache's breakpoint."""
     if (blocks := _blocks(part)) is None:
         given = part.home.get(part.key)
-        is_screenshot = type(given) is dict and given.get("type") == "computer_screenshot"
+        is_screenshot = not part.is_data and type(given) is dict and given.get("type") == "computer_screenshot"
         return [{"type": "image"}] if is_screenshot else "" if given is None else given
     plain = list(map(_plain, blocks))
     return plain[0]["text"] if len(plain) == 1 and "text" in plain[0] else plain

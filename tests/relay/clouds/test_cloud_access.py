@@ -43,6 +43,12 @@ def test_the_agents_signature_gives_way_to_the_servers(agent, provider):
     assert signer_of(sent._replace(body=sent.body + b" ")) is None
 
 
+@pytest.mark.parametrize("query", ["a=b:c", "a=b+c&d", "b=1&a[]=*"])
+def test_a_query_is_signed_as_aws_reads_it(agent, provider, query):
+    """Else AWS's error would show the agent the server's session token."""
+    assert agent().post(f"/relay/bedrock/model/{CLAUDE}/converse?{query}", HELLO).ok
+
+
 def test_a_bedrock_api_key_for_the_server_and_the_sdks_set_up_by_their_variables(agent, provider, monkeypatch):
     bot = agent()
     bedrock_client(bot.server.url, bot.secret, "keyed").converse(**HELLO)
@@ -284,8 +290,12 @@ def test_a_bad_setting_stops_the_server_with_its_name(monkeypatch, variables, me
         ("https://r.example/anthropic", "/anthropic/v1/messages", "/anthropic/v1/messages"),
         ("https://r.example/v1", "/api/chat", "/api/chat"),
         ("https://api.example/team/v1beta", "/openai/chat/completions", "/team/v1beta/openai/chat/completions"),
+        ("https://r.example/v1beta1", "/v1/projects/p", "/v1/projects/p"),
+        ("http://api", "/api/chat", "/api/chat"),
+        ("http://v1", "/openai/responses", "/openai/responses"),
+        ("http://v1", "/v1beta/files", "/v1beta/files"),
         ("https://openai.example/team", "/openai/responses", "/team/openai/responses"),
     ],
 )
 def test_a_url_may_be_pasted_with_the_start_of_its_paths(base, path, expected):
-    assert Provider("a", base, None).url(path, "").path == expected
+    assert Provider("a", base, None).url(path, "") == URL(base).with_path(expected)

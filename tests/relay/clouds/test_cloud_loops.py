@@ -1,9 +1,13 @@
 """Whole agent loops through a real server, with each cloud's official SDK."""
 
+import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from callwall.relay.providers import Habits, Provider
+from callwall.relay.spend import bill
 from callwall.relay.spend.tokens import UNKNOWN, most_tokens
 from tests.relay.test_agent_loops import (
     BIG_REFUNDS,
@@ -20,7 +24,9 @@ from tests.relay.test_agent_loops import (
     run_to_the_end,
 )
 from tests.support.cloud_clients import API_ERRORS, CLAUDE, CLIENTS, NOVA
+from tests.support.cloud_provider import JSON, as_json
 from tests.support.credentials import CREDENTIALS
+from tests.support.model_provider import Raw
 from tests.support.model_wire import Thought, Use
 from tests.support.server import wait_until
 
@@ -184,6 +190,15 @@ def test_a_converse_result_that_is_only_a_file_makes_the_run_untrusted(agent, pr
     held(conversation)
 
 
+def test_a_json_result_is_masked_though_it_calls_itself_a_screenshot(agent, provider, talk):
+    provider.script([SEARCH])
+    conversation = talk(agent(), "Converse", stream=False)
+    conversation.turn()
+    conversation.answer([{"json": {"type": "computer_screenshot", "token": GITHUB}}])
+    conversation.turn()
+    assert b"[REDACTED]" in provider.received[1].body and GITHUB.encode() not in provider.received[1].body
+
+
 @pytest.mark.parametrize("client", ["Converse", "Ollama"])
 def test_a_denied_result_is_withheld(agent, provider, talk, client):
     provider.script([SEARCH, REFUND])
@@ -207,6 +222,9 @@ CAP = {"verdict": "cap_cost", "cap_cost_cents": 5000}
     [
         ("AzureChat", "gpt-4o", {}, 35),
         ("AzureChat", "prod-chat", {"prod-*": "gpt-4o"}, 35),
+        ("AzureChat", "prod", {}, 35),
+        ("AzureV1", "free", {}, 35),
+        ("Converse", PROFILE, {}, 75),
         ("VertexClaude", "claude-sonnet-4-5@20250929", {}, 45),
         ("VertexGemini", None, {}, 22.5),
         ("BedrockClaude", CLAUDE, {}, 49.5),
@@ -226,16 +244,52 @@ def test_each_model_is_priced_as_its_cloud_bills_it(agent, provider, talk, strea
     assert bot.spent() == pytest.approx(cents)
 
 
-@pytest.mark.parametrize(("client", "model"), [("AzureChat", "prod"), ("AzureV1", "free"), ("Converse", PROFILE)])
-def test_a_cap_refuses_a_name_that_could_be_any_model(agent, provider, talk, client, model):
-    bot = agent(CAP)
-    with pytest.raises(API_ERRORS, match=f"The price of `{model}` is not known.*priced_as"):
-        talk(bot, client, stream=False, model=model).turn()
-    assert provider.received == [] and bot.events(verdict="deny")
-    for other in agent(), agent(CAP, shadow_mode=True):
-        assert talk(other, client, stream=False, model=model).turn().text == "Done."
-        wait_until(lambda other=other: other.events(kind="spend"))
-        assert other.spent() < 1
+def azure_reply(model, written, pause=0.0, status=200, **headers):
+    usage = {"prompt_tokens": 0, "completion_tokens": written}
+    body = json.dumps({"model": model, "choices": [], "usage": usage}).encode()
+    return Raw([lambda: time.sleep(pause), body], status, JSON | headers)
+
+
+def ask_azure(bot, deployment, **fields):
+    return bot.post(f"/relay/azure/openai/deployments/{deployment}/chat/completions", {"messages": [], **fields})
+
+
+@pytest.mark.parametrize("failures", [0, 2])
+def test_an_unlisted_name_of_a_dear_model_keeps_within_a_cap_from_its_first_requests(agent, provider, failures):
+    """Each costs 60 cents. As a large model it would reserve 2.5, and all would pass."""
+    bot = agent({**CAP, "cap_cost_cents": 200})
+    provider.script(*[azure_reply("", 0, 0.05, 429)] * failures, *[azure_reply("o1-pro", 1000, 0.1)] * 12)
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(lambda _: ask_azure(bot, f"dear-{failures}", max_tokens=1000), range(12)))
+    assert sum(answer.ok for answer in answers) == 3 and bot.spent() == 180
+
+
+async def test_the_others_wait_for_a_slow_first_reply_only_so_long(monkeypatch):
+    monkeypatch.setattr(bill, "FIRST_REPLY_SECONDS", 0.01)
+    habits, key = Habits(), ("origin", "prod", "model")
+    for _ in range(2):
+        await bill.Bill(None, None, Provider("a", "origin", None), habits)._await_first_reply(key)
+    assert habits == {key: "prod"} and not habits.first_requests[key].is_set()
+
+
+def test_a_router_is_reserved_as_the_dearest_model_that_has_answered(agent, provider):
+    bot = agent({**CAP, "cap_cost_cents": 50})
+    provider.script(azure_reply("o1-pro", 1), azure_reply("gpt-4o-mini", 1))
+    assert [ask_azure(bot, "router", max_tokens=n).ok for n in (1, 1, 1000)] == [True, True, False]
+
+
+def test_a_name_with_shorter_answers_than_its_model_gets_an_output_limit(agent, provider):
+    bot = agent({**CAP, "cap_cost_cents": 50})
+    provider.script(*[azure_reply("gpt-5", 1)] * 2)
+    assert ask_azure(bot, "gpt-4o-2024-11-20").ok and ask_azure(bot, "gpt-4o-2024-11-20").ok
+    assert [b"max_" in sent.body for sent in provider.received] == [False, True]
+
+
+def test_the_model_is_also_taken_from_azures_header_and_from_embeddings(agent, provider):
+    bot, embedded = agent(CAP), {"model": "text-embedding-3-small", "usage": {"prompt_tokens": 10**6}}
+    provider.script(azure_reply("own", 10**6, **{"x-ms-served-model": "gpt-4o-mini-2024-07-18"}), as_json(embedded))
+    assert ask_azure(bot, "own").ok and bot.spent() == 60
+    assert bot.post("/relay/azure/openai/deployments/own/embeddings", {"input": "a"}).ok and bot.spent() == 62
 
 
 def test_a_deployment_that_is_named_after_a_cheaper_model_is_reserved_as_its_replies_say(agent, provider, talk):

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from callwall.enforcement.client.keys import Cost, KeyClient, Reservation
@@ -16,13 +17,13 @@ from callwall.relay.spend.ceiling import SHORT_OUTPUT_TOKENS, Ceiling, Quote
 from callwall.relay.spend.media import MediaMeter
 from callwall.relay.spend.meter import Meter
 from callwall.relay.spend.prefixes import WORTH_MEASURING, Prefixes
-from callwall.relay.spend.prices import bounded, priced_as, prices_of
+from callwall.relay.spend.prices import Prices, priced_as, prices_of
 from callwall.relay.spend.tokens import UNKNOWN
 
 _DISPENSABLE = ("stream_options", "max_tool_calls")  # the relay's additions that some compatible servers refuse
 _ABOUT_THE_LIMIT = re.compile(rb"max\w{0,12}[ _]?(tokens|context|length)", re.IGNORECASE)
 _MAX_RETRIES = 6
-_PRICELESS = bounded(1e30)
+FIRST_REPLY_SECONDS = 30
 
 
 class Bill:
@@ -35,11 +36,13 @@ class Bill:
         self._reservation: Reservation | None = None
         self._capped = self._background = self._in_conversation = False
         self._correction: asyncio.Future[None] | None = None
+        self._first_of: tuple[str, str, str] | None = None  # the name whose other requests wait for this one
         self._retries = 0
         self._dropped: list[str] = []
         self.added: list[str] = []  # the keys of `_DISPENSABLE` that the relay has put in the request
         self.reads_on = False  # if the client leaves, the reply's usage is worth waiting for
         self.running = False  # the provider has the request, and has not refused it
+        self.served = ""  # the model behind the deployment, where a header of the reply names it
 
     def _digest(self, stored_id: str) -> str:
         return self._firewall.store.digest("stored", write_json([self._firewall.workspace, self._origin, stored_id]))
@@ -49,8 +52,6 @@ class Bill:
         capped, stated = firewall.policy.caps_spend, firewall.policy.document.priced_as
         if route.bills != "model" or request is None:
             self._media = await asyncio.to_thread(MediaMeter, route, body, self._origin, request, stated)
-            if route.bills != "items" and (refusal := self._if_unpriced(self._media.model, self._media.origin)):
-                return refusal
             most = self._media.most if capped and route.bills != "items" else 0
             return Quote(most, if_lost=most, loose=True)
         model, seller = priced_as(str(route.model or request.get("model") or ""), self._origin, stated)
@@ -59,17 +60,14 @@ class Bill:
         self._background, self._in_conversation = bool(request.get("background")), "conversation" in request
         if not capped:
             return Quote()
-        if refusal := self._if_unpriced(meter.model, seller):
-            return refusal
-        # A deployment may be named after a cheaper model than it runs.
-        models = {meter.model, self._habits.get((self._origin, meter.model, "model"), meter.model)}
+        key = self._origin, meter.model, "model"
+        if key not in self._habits and firewall.policy.enforces_caps and not prices_of(meter.model, seller).known:
+            await self._await_first_reply(key)
+        meter.names = {meter.model, self._habits.get(key, meter.model)}
         # A project may have a dearer tier as its default, which only a reply tells.
         tier = self._habits.get((self._origin, meter.model, "tier"), "")
         services = (meter.service, (("service_tier", tier),)) if tier else (meter.service,)
-        prices = max(
-            (prices_of(name, seller, one) for name in models for one in services),
-            key=lambda one: one.dearest(0, "output_tokens"),
-        )
+        prices = max((prices_of(name, seller, one) for name in meter.names for one in services), key=_output_rate)
         if turn := dialect.stored_context(request):
             known = await firewall.stored_tokens(self._digest(turn))
             meter.stored = min(UNKNOWN if known is None else known, prices.window)
@@ -82,12 +80,17 @@ class Bill:
         self.reads_on = firewall.policy.enforces_caps and not self._background and not acts
         return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
 
-    def _if_unpriced(self, model: str, seller: str) -> Quote | None:
-        """A name of the customer's own could be any model, so no cap has room for it."""
-        if not (self._route.names_vary and self._firewall.policy.enforces_caps) or prices_of(model, seller).known:
-            return None
-        hint = f'. The price of `{model}` is not known. Name its model in the policy: `priced_as: {{"{model}": MODEL}}`'
-        return Quote(_PRICELESS, _PRICELESS, _PRICELESS, hint=hint)
+    async def _await_first_reply(self, key: tuple[str, str, str]) -> None:
+        """An unlisted name could be of any model. Its first request goes alone, so that only one can cost too much."""
+        habits = self._habits
+        try:
+            async with asyncio.timeout(FIRST_REPLY_SECONDS):
+                while key not in habits and key in habits.first_requests:
+                    await habits.first_requests[key].wait()
+        except TimeoutError:
+            habits.setdefault(key, key[1])
+        if key not in habits:
+            habits.first_requests[key], self._first_of = asyncio.Event(), key
 
     def open(self, reservation: Reservation, request: Json | None) -> bool:
         """The request goes ahead. Whether it had to be changed, to keep within its reservation or to state usage."""
@@ -134,6 +137,9 @@ class Bill:
 
     def settle(self, reply: Reply | None) -> Awaitable[Any] | None:
         """Queues the cost, once. Under a cap, the client's next request must find it: wait for what is returned."""
+        if self._first_of:
+            self._habits.first_requests.pop(self._first_of).set()  # they wake after the cost below is queued
+            self._first_of = None
         if self._route.kind == "retrieve":
             return self._correct(reply) if reply and reply.reader.usage_final else None
         reservation, self._reservation = self._reservation, None
@@ -160,6 +166,8 @@ class Bill:
         assert meter
         for key in self._dropped if reply else ():  # only now is it clear that the error was not about something else
             self._habits.note((self._origin, meter.model, key), "refused")
+        if reader and self.served:
+            reader.model = self.served
         ceiling = self._ceiling if self._capped else None
         finished = bool(reply and (reply.reader.usage_final or (reply.ended and not self._background)))
         if reply and (finished or (reply.streamed and not ceiling and not self._background)):
@@ -173,14 +181,20 @@ class Bill:
         if reader and not finished and reader.id and self._background:
             cost.reply = self._digest(reader.id)
         if reader and self._ceiling:
-            if self._route.names_vary and cost.details["model"] != meter.model:
-                self._habits.note((self._origin, meter.model, "model"), cost.details["model"])
+            self._note_model(meter, cost.details["model"])
             if reader.tier and dict(meter.service).get("service_tier", "auto") == "auto":
                 self._habits.note((self._origin, meter.model, "tier"), reader.tier)
             self._note_size(cost, reader.turn, known=finished)
         elif reader and self._in_conversation:
             self._note_size(cost, reader.turn, known=False)  # a size from when there was a cap is out of date
         return cost
+
+    def _note_model(self, meter: Meter, named: str) -> None:
+        """Keeps the dearest that has answered to the name: a router's replies differ."""
+        key = self._origin, meter.model, "model"
+        if (noted := self._habits.get(key)) != named:
+            names = (named, noted or named)
+            self._habits.note(key, max(names, key=lambda name: _output_rate(prices_of(name, meter.origin))))
 
     def _note_size(self, cost: Cost, turn: str, *, known: bool) -> None:
         if turn:
@@ -192,7 +206,12 @@ class Bill:
         if self._correction is None:
             reader = reply.reader
             model, seller = priced_as(reader.model, self._origin, self._firewall.policy.document.priced_as)
+            reader.model = self.served or reader.model
             cost = Meter(self._route.dialect, {}, b"", model, seller).used(reader)
             self._note_size(cost, reader.turn if reader.turn == reader.id else "", known=True)
             self._correction = asyncio.ensure_future(self._firewall.correct(self._digest(reader.id), cost))
         return asyncio.shield(self._correction)
+
+
+def _output_rate(prices: Prices) -> Decimal:
+    return prices.dearest(0, "output_tokens")

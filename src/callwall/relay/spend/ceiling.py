@@ -71,9 +71,7 @@ class Ceiling:
         self._per_token = passes * meter.answers * prices.dearest(self._reach, *_OUTPUT_KINDS)
         self._per_use = Decimal(0)
         self._add_hosted(request, list(hosted.values()))
-        self._longest = meter.limit or next(
-            (n for name, n in _LONGEST_ANSWERS if name.search(meter.model)), _LONGEST_ANSWER
-        )
+        self._longest = meter.limit or max(map(_longest_answer, meter.names))
         self.imposed = 0  # the output limit that the relay has set
 
     def _add_hosted(self, request: Json, tools: list[Offered]) -> None:
@@ -136,3 +134,7 @@ class Ceiling:
             bounded(amount),
             {"model": self._meter.model, "input_tokens": read, "output_tokens": written, "estimated": True},
         )
+
+
+def _longest_answer(model: str) -> int:
+    return next((tokens for name, tokens in _LONGEST_ANSWERS if name.search(model)), _LONGEST_ANSWER)

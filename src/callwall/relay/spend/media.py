@@ -30,6 +30,7 @@ _INPUT_KEYS = (
     "inputTextTokenCount",
 )
 _BARE_COUNT = re.compile(r'"(prompt_eval_count|inputTextTokenCount)"\s*:\s*([0-9]{1,12})')  # Ollama's and Titan's
+_NAMED = re.compile(rb'"model"\s*:\s*"([\w./:@-]{1,200})"')
 _IMAGE_TOKENS = {"low": 512, "medium": 2048}
 _LARGEST_IMAGE_TOKENS = 8192  # of gpt-image-1; later models draw up to four times the pixels
 _DALL_E_CENTS = {"dall-e-2": 2, "dall-e-3": 4}  # for a square one; each of `hd` and a larger size adds as much again
@@ -49,21 +50,21 @@ class MediaMeter:
         self._size = len(body)
         usual = "dall-e-2" if self._kind == "images" else ""
         model = str(route.model or fields.get("model") or usual)[:MAX_MODEL]
-        self.model, self.origin = priced_as(model, origin, stated)
-        self._prices = prices_of(self.model, self.origin)
+        self._model, self._origin = priced_as(model, origin, stated)
+        self._prices = prices_of(self._model, self._origin)
         self._counts = self._bound(fields, body)
         self.tokens = self._counts.get("input_tokens", 0)
-        self._storage = _STORAGE_RATES["pro" in self.model] * _hours(fields) if self._kind == "cache" else 0.0
+        self._storage = _STORAGE_RATES["pro" in self._model] * _hours(fields) if self._kind == "cache" else 0.0
         self.most = self._cost(self._counts, exact=False).amount
 
     def _bound(self, fields: Json, body: bytes) -> Counts:
         if self._kind == "images":
             number, quality = count_at(fields, "n") or 1, str(fields.get("quality"))
-            if cents := _DALL_E_CENTS.get(self.model):
+            if cents := _DALL_E_CENTS.get(self._model):
                 steps = 1 + (quality == "hd") + ("1792" in str(fields.get("size")))
                 self._flat = number * cents * steps * MICROCENTS
                 return {}
-            scale = 1 if self.model.startswith("gpt-image-1") else 4
+            scale = 1 if self._model.startswith("gpt-image-1") else 4
             given = body.count(b"; filename=") + body.count(b'"image_url"') + body.count(b'"file_id"')
             seen, drawn = (
                 given * _LARGEST_IMAGE_TOKENS,
@@ -83,7 +84,7 @@ class MediaMeter:
         if self._kind == "transcription":
             is_wave = re.search(rb"\r\n\r\nRIFF....WAVEfmt ....\x01\x00", body[:_END_BYTES], re.DOTALL)
             return _heard(len(body) / (_LEAST_WAVE_BYTES_A_SECOND if is_wave else _LEAST_BYTES_A_SECOND))
-        tokens = most_tokens(fields, len(body), self.model).tokens
+        tokens = most_tokens(fields, len(body), self._model).tokens
         return {"input_tokens": self._prices.window + len(body) if tokens >= UNKNOWN else tokens}
 
     def watch(self, chunk: bytes) -> None:
@@ -95,6 +96,9 @@ class MediaMeter:
         return found[1].decode(errors="replace") if found else ""
 
     def used(self, capped: bool) -> Cost:
+        named = None if self._prices.known else _NAMED.search(self._tail) or _NAMED.search(self._head)
+        if named and (prices := prices_of(named[1].decode(), self._origin)).known:
+            self._model, self._prices = named[1].decode(), prices
         usage = _usage_in(self._tail) or _usage_in(self._head)
         counts = counts_in(usage, "openai", "images") if self._kind == "images" else None
         if counts is None and (seconds := count_at(usage, "seconds")):
@@ -113,7 +117,7 @@ class MediaMeter:
         return self._cost(counts or self._counts, exact=counts is not None)
 
     def _cost(self, counts: Counts, *, exact: bool) -> Cost:
-        cost = priced(self._prices, self.model, counts, exact=exact)
+        cost = priced(self._prices, self._model, counts, exact=exact)
         cost.amount = bounded(self._flat or cost.amount + self._storage * counts.get("input_tokens", 0))
         return cost
 

@@ -20,11 +20,10 @@ def _service(*sources: Json) -> Service:
 
 
 class Meter:
-    __slots__ = ("_body", "_dialect", "_fees", "answers", "is_certain", "limit", "model", "origin", "service", "stored")
-
     def __init__(self, dialect: Dialect, request: Json, body: bytes, model: str | None, origin: str) -> None:
         self._dialect, self._body, self.origin = dialect, body, origin
         self.model = str(model or request.get("model") or "")[:MAX_MODEL]
+        self.names = {self.model}  # with that of the model which has answered to it before
         self.limit, self.answers = dialect.output_limit(request)
         self.service = _service(request)
         self._fees = {"web_searches": 1} if "web_search_options" in request or "-search-" in self.model else {}
