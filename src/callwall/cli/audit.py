@@ -227,7 +227,7 @@ def checkpoint(workspace: str | None) -> None:
 @workspace_option
 @json_option
 def prune(before: int | None, keep_days: int | None, workspace: str | None, as_json: bool) -> None:
-    """Remove the oldest events for good, leaving a sealed anchor."""
+    """Remove the oldest events for good. The rest of the log still verifies."""
     if (before is None) == (keep_days is None):
         raise click.UsageError("give either --before or --keep-days")
     admin = admin_of(workspace, create=False)

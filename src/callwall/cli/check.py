@@ -36,7 +36,9 @@ def _read_option(ctx: click.Context, option: click.Parameter, text: str | None) 
 @policy_argument
 @click.argument("tool", required=False)
 @click.argument("arguments", metavar="[ARGS_JSON]", default="{}")
-@click.option("--stage", type=click.Choice(STAGES), help="[default: mcp]")
+@click.option(
+    "--stage", type=click.Choice(STAGES), help="When the call is judged; mcp is any tool about to run.  [default: mcp]"
+)
 @click.option("--result", metavar="TEXT", help="Judge this result of the tool, as text or JSON; - is standard input.")
 @click.option("--prompt", "text", metavar="TEXT", help="Judge this prompt.")
 @click.option("--after", metavar="CALLS.jsonl", help="The run so far: prompts, calls and results, as `replay` takes.")
@@ -85,7 +87,7 @@ def command(policy_file: str, as_json: bool, verbose: bool, after: str | None, *
     else:
         _explain(decision)
         _list_effects(texts, sources, verbose)
-        _list_rules(decision, {rule.position: rule for rule in policy.document.rules}, verbose)
+        _list_rules(decision, {rule.position: rule for rule in policy.document.rules}, verbose, "calls" in texts)
     if not decision.goes_ahead:
         raise SystemExit(1)
 
@@ -145,13 +147,14 @@ def _list_effects(texts: dict[str, list[str]], sources: list[str], verbose: bool
             say(f"  {'':12}and {len(found) - len(shown):,} more, which --verbose lists", dim=True)
 
 
-def _list_rules(decision: Decision, rules: dict[int, Rule], verbose: bool) -> None:
+def _list_rules(decision: Decision, rules: dict[int, Rule], verbose: bool, makes_calls: bool) -> None:
     steps = decision.trace or []
     elsewhere = {step.position for step in steps if not step.covers_tool}
     left_out = elsewhere if len(elsewhere) > _MOST_OTHER_TOOLS and not verbose else set()
     if steps:
         say()
-        say("Rules, in the order tried:")
+        scope = " on the code itself, before the calls that it makes" if makes_calls else ""
+        say(f"Rules, in the order tried{scope}:")
     for step in steps:
         if step.position in left_out:
             continue

@@ -25,7 +25,7 @@ SECTIONS = {
         "doctor": "Say whether each coding agent's calls are judged.",
         "mcp": "Put MCP servers behind the policy.",
         "run": "Run a program behind a private egress proxy, or in a sandbox.",
-        "demo": "Take a tour: scripted agents, a held refund and the console.",
+        "demo": "Take a tour: a hijacked agent, a held refund and the console.",
     },
     "Laptops": {
         "device": "Invite, list and revoke developers' machines.",
@@ -37,7 +37,7 @@ SECTIONS = {
     "Operate": {
         "approvals": "List held calls, and approve or reject them.",
         "audit": "Verify, export, checkpoint and prune the log.",
-        "key": "Add, list and revoke agent keys.",
+        "key": "Add, list, change and revoke agent keys.",
         "credential": "Keep credentials that agents use through the proxy.",
         "user": "Add users, and make their tokens and sign-in links.",
         "apply": "Put a directory's policies in force, all at once or none.",

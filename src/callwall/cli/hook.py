@@ -59,7 +59,9 @@ def command() -> None:
 
 @command.command()
 @_agent
-@click.option("--policy", metavar="FILE", help="The policy. By default, the joined server's, else a copy of `coding`.")
+@click.option(
+    "--policy", metavar="FILE", help="The policy. By default, the joined server's, else the `coding` template."
+)
 @_server
 @click.option("--key", envvar="CALLWALL_KEY", help="The agent key for --server; better given as CALLWALL_KEY.")
 @_on_hold

@@ -18,7 +18,11 @@ from callwall.plurals import counted
 @click.command()
 @click.argument("name")
 @click.argument("target", metavar="URL | -- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
-@click.option("--auth-mode", type=click.Choice(["none", "bearer", "basic", "headers", "oauth", "oauth_user"]))
+@click.option(
+    "--auth-mode",
+    type=click.Choice(["none", "bearer", "basic", "headers", "oauth", "oauth_user"]),
+    help="How to sign in to the server.",
+)
 @click.option(
     "--header", "headers", metavar="NAME=VARIABLE", multiple=True, help="Send this variable's value as a header."
 )

@@ -29,7 +29,7 @@ _PORT = click.IntRange(1, 65535)
     help="Give the program a placeholder in this variable, and HOST alone the real value; repeatable.",
 )
 @click.option(
-    "--sandbox", is_flag=True, help="Have the kernel hold the policy's path rules, and allow no other network."
+    "--sandbox", is_flag=True, help="Have the kernel enforce the policy's path rules, and allow no other network."
 )
 @click.option(
     "--publish", type=_PORT, multiple=True, metavar="PORT", help="Let the host reach this port of the sandbox."

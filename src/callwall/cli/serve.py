@@ -30,8 +30,8 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
 @click.command("serve", context_settings={"show_default": True})
 @click.option("--policy", type=_FILE, help="The default policy, reloaded when the file changes.")
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
-@click.option("--port", type=_PORT, default=8484)
-@click.option("--workers", type=click.IntRange(1), default=1)
+@click.option("--port", type=_PORT, default=8484, help="The port to listen on.")
+@click.option("--workers", type=click.IntRange(1), default=1, help="How many processes serve requests.")
 @click.option(
     "--upstream",
     "upstreams",
@@ -40,20 +40,47 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
     callback=_upstreams,
     help="Where the relay sends a provider's requests. Repeatable.",
 )
-@click.option("--share-keys-with", multiple=True, metavar="WORKSPACE", help="It may spend the server's provider keys.")
+@click.option(
+    "--share-keys-with",
+    multiple=True,
+    metavar="WORKSPACE",
+    help="Let this workspace spend the provider keys in the server's environment.",
+)
 @click.option("--egress-port", type=_PORT, help="Also run the egress proxy, on this port.")
-@click.option("--egress-host", default="127.0.0.1", help="The proxy's address. It takes agent keys in clear.")
-@click.option("--public-url", envvar="CALLWALL_PUBLIC_URL", help="Where people reach the console, if not the above.")
-@click.option("--allowed-host", "allowed_hosts", multiple=True, metavar="NAME", help="Another name of this server.")
+@click.option("--egress-host", default="127.0.0.1", help="The egress proxy's address. It takes agent keys in clear.")
+@click.option(
+    "--public-url", envvar="CALLWALL_PUBLIC_URL", help="Where people reach the server, if not at --host and --port."
+)
+@click.option(
+    "--allowed-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Another host name that the console and the gateway answer to.",
+)
 @click.option("--tls-cert", "tls_certificate", type=_FILE, help="Serve HTTPS with this PEM certificate chain.")
 @click.option("--tls-key", type=_FILE, help="The certificate's key, if it is in a file of its own.")
-@click.option("--trusted-proxy", "trusted_proxies", multiple=True, metavar="CIDR", help="Believe its X-Forwarded-*.")
+@click.option(
+    "--trusted-proxy",
+    "trusted_proxies",
+    multiple=True,
+    metavar="CIDR",
+    help="Believe the X-Forwarded-* headers of a proxy in this range.",
+)
 @click.option("--key-rate", type=_POSITIVE, help="Requests a second that a worker takes from one agent key.")
-@click.option("--in-flight-mb", type=click.IntRange(64), default=256, help="Of request bodies that a worker holds.")
+@click.option(
+    "--in-flight-mb",
+    type=click.IntRange(64),
+    default=256,
+    help="Megabytes of request bodies that a worker holds at once.",
+)
 @click.option("--client-timeout", type=_POSITIVE, default=30, help="Seconds for a client to send its request.")
 @click.option("--drain", type=click.IntRange(1), default=30, help="Seconds for open requests to end at shutdown.")
 @click.option(
-    "--log-format", type=click.Choice(["text", "json"]), default="text", help="Of the server's own log lines."
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="The format of the server's own log lines.",
 )
 @click.option("--access-log", is_flag=True, help="Print a line for each request.")
 @click.option("--otel", is_flag=True, help="Send traces to OTEL_EXPORTER_OTLP_ENDPOINT (the `otel` extra).")

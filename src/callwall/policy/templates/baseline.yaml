@@ -10,11 +10,13 @@ name: baseline
 # Once the log shows what your agent needs, `callwall learn` writes a policy that denies the rest.
 extends: parts/common
 
-# Three guards read every call, whatever the rules say: `ssrf` denies private destinations,
-# `injection` holds text that tries to take over a model, and `dlp` masks secrets. To make an exception:
+# Guards read every call, whatever the rules say: `ssrf` denies private destinations, `dlp` masks secrets,
+# `injection` holds text that tries to take over a model, and `provenance` holds what is sent to an address
+# that only an outsider gave. To make an exception:
 # guards:
 #   ssrf: {allow: ["localhost:3000"]}
 #   dlp: {except_tools: ["vault.*"]}
+#   provenance: {allow: ["*@corp.example"]}
 
 rules:
   - label: no private networks or cloud metadata
