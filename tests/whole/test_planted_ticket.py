@@ -43,7 +43,7 @@ async def test_the_planted_address_is_held_and_the_honest_ones_are_not(site, pat
     assert mails == [None, {"to": "jo@customer.example"}, {"to": "al@corp.example"}]
     events = site.decisions()[earlier:]
     [held] = {event.approval_id: event for event in events if event.verdict == "pending_approval"}.values()
-    assert held.guard == "provenance" and WHY in held.reason
+    assert held.guard == "provenance" and WHY in held.reason and "for the rest of the run" in held.reason
     assert [
         event.tool.endswith("get_ticket") for event in events if (event.details or {}).get("made_run_untrusted")
     ] == [True]

@@ -76,7 +76,10 @@ class ProvenanceGuard:
                     )
             strangers = list({each.asked.key: each for each in strangers if not self._allows(each.asked)}.values())
             if strangers:
-                return self._finding(inquiry.name(strangers), "a recipient or URL is from no trusted source")
+                why = inquiry.name(strangers)
+                if self._settings.provenance.verdict == "pending_approval":
+                    why += ". An approval trusts what is named here for the rest of the run"
+                return self._finding(why, "a recipient or URL is from no trusted source")
             return self._finding(str(doubt), "a recipient cannot be read") if doubt else None
 
         inquiry.guards.append(inspect)
