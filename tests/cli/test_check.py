@@ -31,6 +31,11 @@ def test_what_would_be_forwarded_is_shown_as_plain_text(policy):
     assert done.returncode == 0 and '{"text":"[redacted:email]"}' in done.stdout and "mask\\x1b[2J" in done.stdout
 
 
+def test_the_rules_listed_for_code_are_not_passed_off_as_those_of_its_calls(policy):
+    done = callwall("check", policy, "exec", json.dumps({"input": "await tools.pay({to: 'b'})"}))
+    assert done.stdout.startswith("deny: rule `domains`") and "tried on the code itself" in done.stdout
+
+
 def test_other_fields_and_json(policy):
     decision = json.loads(callwall("check", policy, "--destination", "10.0.0.1", "--json").stdout)
     assert (decision["guard"], len(decision["trace"])) == ("ssrf", 3)
