@@ -1,4 +1,6 @@
+import fnmatch
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,14 +24,26 @@ def scratch_state(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CALLWALL_HOME", str(tmp_path_factory.mktemp("state") / "callwall"))
 
 
+# A hook's resident process, and a device's background one, end when their file in the home is gone.
+LIFELINES = ("hook-*.lock", "device.beat")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_process_outlives_the_suite(tmp_path_factory):
+    yield
+    for directory, _, names in os.walk(tmp_path_factory.getbasetemp()):
+        for name in (name for pattern in LIFELINES for name in fnmatch.filter(names, pattern)):
+            Path(directory, name).unlink(missing_ok=True)
+
+
 @pytest.fixture(autouse=True)
-def no_resident_process(request):
-    """A hook's resident process ends when its lock file is gone."""
+def no_process_outlives_its_test(request):
+    """In the usual homes, since a walk after each test would be slow."""
     directory = request.getfixturevalue("tmp_path") if "tmp_path" in request.fixturenames else None
     yield
     for pattern in ("*/", "*/*/", "home/.local/share/callwall/") if directory else ():
-        for lock in directory.glob(f"{pattern}hook-*.lock"):
-            lock.unlink(missing_ok=True)
+        for file in (file for name in LIFELINES for file in directory.glob(pattern + name)):
+            file.unlink(missing_ok=True)
 
 
 @pytest.fixture(autouse=True)

@@ -39,10 +39,9 @@ def company(tmp_path):
         yield company
 
 
-def test_a_developer_joins_and_works(company, tmp_path, request):
+def test_a_developer_joins_and_works(company, tmp_path):
     company.policy(*RULES)
     server, laptop = company.server, Hooked(tmp_path, {"rules": [{"verdict": "allow"}]})
-    request.addfinalizer(lambda: Path(background.beat_file(laptop.state)).unlink(missing_ok=True))
     assert "--allow-http" in laptop.cli("join", "http://callwall.example", "cwi_0", status=2)
     assert "callwall join" in laptop.cli("sync", status=2)
     assert "is in force" in laptop.cli("join", server.url, server.cli("device", "invite", "dev"), "--machine", "book")
