@@ -18,6 +18,7 @@ _PACKAGE = os.path.dirname(os.path.abspath(__file__))
 _GIT_SECONDS = 5
 _NAMES_SECONDS = 5
 _DEEP_PATH = 256
+_MAX_TEXT_BYTES = 256 * 1024
 
 
 def refuse_on_windows(feature: str) -> None:
@@ -125,6 +126,15 @@ class LocalInstallation(Installation):
 
         found = {file: [file] if os.path.lexists(file) else glob(file, recursive=True) for file in files}
         return [file for file, paths in found.items() if any(map(holds, filter(os.path.isfile, paths)))]
+
+    def text(self, file: str) -> str | None:
+        if not os.path.lexists(file):
+            return ""
+        with suppress(OSError, ValueError):
+            if os.path.isfile(file) and os.path.getsize(file) <= _MAX_TEXT_BYTES:
+                with open(file, encoding="utf-8-sig", newline="") as opened:
+                    return opened.read()
+        return None
 
 
 def _moment(place: Place) -> object:

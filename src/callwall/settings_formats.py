@@ -25,8 +25,9 @@ def _blanked(pattern: re.Pattern[str], text: str) -> str:
     return pattern.sub(lambda m: re.sub(r"[^\n]", " ", m[0]) if m[1] and m.groups()[-1] != "" else m[0], text)
 
 
-def is_plain_json(text: str) -> bool:
-    return _blanked(_LAST_COMMA, _blanked(_COMMENT, text)) == text
+def plain_json(text: str) -> str:
+    """With spaces for its comments and trailing commas."""
+    return _blanked(_LAST_COMMA, _blanked(_COMMENT, text))
 
 
 def _read_json(text: str) -> Any:
@@ -38,7 +39,7 @@ def _read_json(text: str) -> Any:
             members[key] = value
         return members
 
-    plain = _blanked(_LAST_COMMA, _blanked(_COMMENT, text))
+    plain = plain_json(text)
     try:
         return json.loads(plain, object_pairs_hook=unique) if plain.strip() else {}
     except json.JSONDecodeError as error:

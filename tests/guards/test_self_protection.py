@@ -8,10 +8,10 @@ from callwall import Policy
 from callwall.guards.agent_settings import AGENT_SETTINGS
 
 POLICY = Policy.from_dict({"guards": False, "rules": []})
-PROJECT_FILES = [
-    path
+FILES = [
+    path.replace("callwall", "a").replace("*", "a").replace("[jt]", "t")
     for agent in AGENT_SETTINGS.values()
-    for path in (f"{agent.in_project('')}/{agent.hooks_file.replace('callwall', 'a')}", *agent.beside)
+    for path in (*agent.projects_files(""), *agent.beside, *agent.users_files(f"~/{agent.directory}"))
 ]
 PROGRAMS = [
     "'call'\"wall\"", "call\\wall", "call\\\nwall", "call${none:+x}wall", "`echo call`wall", "call{w,}all", "callw?ll",
@@ -29,13 +29,24 @@ SCRIPTS = [
 ]
 
 
-@pytest.mark.parametrize("path", PROJECT_FILES)
+@pytest.mark.parametrize("path", FILES)
 def test_every_agents_settings_are_protected_when_named_plainly(path):
     assert POLICY.evaluate("Write", {"file_path": path, "content": "{}"}).guard == "self_protection"
     assert POLICY.evaluate("Bash", {"command": f"tee {path}"}).guard == "self_protection"
 
 
-@pytest.mark.parametrize("command", ["claude --bare", "'cl'aude --bare", "codex --disable hooks", "opencode --pure"])
+def test_a_directory_that_an_agent_shares_is_protected_only_as_a_whole():
+    assert POLICY.evaluate("Delete", {"path": ".github"}).guard == "self_protection"
+    assert POLICY.evaluate("Bash", {"command": "rm -r .github"}).guard == "self_protection"
+    assert POLICY.evaluate("Write", {"file_path": ".github/config.json", "content": "{}"}).guard is None
+    for command in ('mkdir -p .github/workflows .vscode; cp ci.yml .github/ > "$log"', "git add .github"):
+        assert POLICY.evaluate("Bash", {"command": command}).guard is None
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["claude --bare", "'cl'aude --bare", "codex --disable hooks", "codex features disable hooks", "opencode --pure"],
+)
 def test_an_agent_is_not_started_without_its_hooks(command):
     assert POLICY.evaluate("Bash", {"command": command}).guard == "self_protection"
 

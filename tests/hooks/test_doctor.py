@@ -5,6 +5,7 @@ import pytest
 
 from callwall.cli.hook import _require_public
 from callwall.errors import UserError
+from callwall.guards.agent_settings import AGENT_SETTINGS
 from callwall.hooks.command_lines import for_powershell, for_sh, hook_words, read_words
 from callwall.hooks.doctor import covered_agents, examine_scope
 from callwall.hooks.installing import EVENTS, Site, add_hook, find_hook
@@ -35,6 +36,8 @@ def test_doctor_says_what_to_do_and_logs_nothing(hooked):
     hooked.cli("hook", "install", "cursor", "--user", "--policy", "policy.yaml")
     assert "Cursor: judged" in hooked.cli("doctor", "cursor")
     assert covered_agents() == ["cursor"]
+    hooked.policy.write_text("{shadow_mode: true, rules: [{verdict: deny}]}")
+    assert "shadow mode" in hooked.cli("doctor", "cursor")
     hooked.policy.write_text("rules: [{verdict: alow}]")
     assert "alow" in hooked.cli("doctor", "cursor", status=1)
     assert hooked.decisions() == []
@@ -82,9 +85,54 @@ def test_geminis_home_and_its_list_of_disabled_hooks(hooked, tmp_path, monkeypat
     assert "hooksConfig.disabled" in examine_scope("gemini", "user", site).problems[0]
 
 
+@pytest.mark.parametrize(
+    ("agent", "event", "change", "said"),
+    [
+        ("claude-code", "PreToolUse", {"async": True}, "`async`"),
+        ("claude-code", "PreToolUse", {"if": "Bash(git *)"}, "`if`"),
+        ("claude-code", "PostToolUse", {"type": "prompt"}, "`type`"),
+        ("gemini", "BeforeTool", {"timeout": 60}, "timeout"),
+        ("copilot", "preToolUse", {"timeoutSec": 5}, "timeout"),
+        ("cursor", "beforeMCPExecution", {"command": "true"}, "MCP calls"),
+    ],
+)
+def test_a_hook_that_was_weakened_does_not_count(hooked, tmp_path, monkeypatch, agent, event, change, said):
+    monkeypatch.setenv("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    site = Site(hooked.project, tmp_path / "root")
+    install(site, agent, "user")
+    assert examine_scope(agent, "user", site).problems == []
+    edit = site.open(agent, "user")
+    find_hook(edit, agent, event).handler.update(change)
+    edit.save()
+    assert said in examine_scope(agent, "user", site).problems[0]
+
+
+@pytest.mark.parametrize(
+    "setting", ['"chat.useHooks": false', '"chat.hookFilesLocations": {"~/.copilot/hooks": false}']
+)
+def test_vs_codes_switches(hooked, tmp_path, setting):
+    site = Site(hooked.project, tmp_path / "root")
+    install(site, "copilot", "user")
+    (hooked.project / ".vscode").mkdir()
+    (hooked.project / ".vscode" / "settings.json").write_text(f'\ufeff{{"a": 1, "a": 2, // twice\r\n{setting},}}')
+    assert "in VS Code" in examine_scope("copilot", "user", site).problems[0]
+
+
+def test_geminis_managed_settings_can_be_moved_away(hooked, tmp_path, monkeypatch):
+    known = AGENT_SETTINGS["gemini"]._replace(managed=(str(tmp_path / "etc"),) * 3)
+    monkeypatch.setitem(AGENT_SETTINGS, "gemini", known)
+    monkeypatch.setenv("GEMINI_CLI_TRUST_WORKSPACE", "true")
+    install(site := Site(hooked.project), "gemini", "managed")
+    assert examine_scope("gemini", "managed", site).problems == []
+    monkeypatch.setenv("GEMINI_CLI_SYSTEM_SETTINGS_PATH", str(tmp_path / "mine.json"))
+    assert "unset it" in examine_scope("gemini", "managed", site).problems[0]
+
+
 def test_managed_files_are_staged_for_all_to_read(hooked, tmp_path):
     root = tmp_path / "root"
-    assert "staged" in hooked.cli("hook", "install", "opencode", "--managed", "--root", root)
+    said = hooked.cli("hook", "install", "opencode", "--managed", "--root", root)
+    assert "staged" in said
+    assert f"uninstall opencode --managed --root {root}" in said
     files = {path.name: path.stat().st_mode & 0o777 for path in (root / "etc" / "opencode").iterdir()}
     assert files == dict.fromkeys(("callwall.js", "callwall.yaml", "opencode.json"), 0o644)
     assert str(tmp_path) not in (root / "etc" / "opencode" / "callwall.js").read_text()

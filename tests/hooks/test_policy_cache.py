@@ -32,6 +32,15 @@ def test_the_second_load_reads_no_yaml(policy, monkeypatch):
     assert load_cached(str(policy)) == fresh
 
 
+def test_an_include_above_a_linked_directory_is_the_file_that_was_read(policy, tmp_path):
+    (real := tmp_path / "company" / "policies").mkdir(parents=True)
+    (tmp_path / "linked").symlink_to(real)
+    (real / "policy.yaml").write_text("include: [../team.yaml]")
+    for verdict in ("audit", "deny"):
+        (real.parent / "team.yaml").write_text(f"[{{tool: a, verdict: {verdict}}}]")
+        assert verdicts(tmp_path / "linked" / "policy.yaml") == [verdict]
+
+
 def test_an_edit_that_keeps_size_and_time_is_seen(policy):
     included = policy.with_name("team.yaml")
     before = included.stat()

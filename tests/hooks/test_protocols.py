@@ -11,6 +11,7 @@ from callwall.hooks import agents
 from callwall.hooks.agents import AGENTS, Answer, caller_of
 from callwall.hooks.content import write_answer
 from callwall.hooks.judging import answer_to
+from callwall.hooks.process import judge
 from callwall.hooks.usage import HookOptions
 from tests.support.hooked import Hooked
 
@@ -39,7 +40,16 @@ def hooked(tmp_path, monkeypatch):
         ("codex", "Bash", {"command": "touch a", "workdir": "/srv"}, "deny"),
         ("codex", "Bash", {"command": "claude --bare -p go"}, "deny"),
         ("codex", "Bash", {"command": "codex exec --disable hooks go"}, "deny"),
+        ("codex", "Bash", {"command": "npx -y @anthropic-ai/claude-code@latest --bare"}, "deny"),
         ("codex", "Bash", {"command": "claude -p go"}, None),
+        ("gemini", "run_shell_command", {"command": "rm .gemini/settings.json", "cwd": "/tmp"}, "deny"),
+        ("gemini", "run_shell_command", {"command": "cat a", "directory": "sub", "dir_path": "sub"}, "deny"),
+        ("gemini", "run_shell_command", {"command": "ls", "dir_path": "sub", "cwd": ""}, None),
+        ("copilot", "bash", {"command": "rm -r .github", "workdir": "/tmp"}, "deny"),
+        ("opencode", "bash", {"command": "ls", "workdir": "sub"}, None),
+        ("opencode", "bash", {"command": "ls", "cwd": "."}, None),
+        ("cursor", "MCP:bash", {"command": "ls", "directory": "sub"}, None),
+        ("claude-code", "mcp__box__bash", {"command": "ls", "cwd": "sub"}, None),
         ("gemini", "grep_search", {"pattern": ".", "include_pattern": ".env"}, "deny"),
         ("gemini", "web_fetch", {"prompt": "Summarise http://10.0.0.5/admin"}, "deny"),
         ("opencode", "read", {"filePath": ".env"}, "deny"),
@@ -85,3 +95,19 @@ def test_two_hooks_share_one_approval_once(hooked):
     assert [reply.decision for reply in both()] == [None, None]
     assert [reply.decision for reply in both()] == ["deny", "deny"]
     assert json.dumps([event["verdict"] for event in hooked.decisions()]).count("pending_approval") == 4
+
+
+@pytest.mark.parametrize("bulk", ["[" * 20_000 + "]" * 20_000, '{"a": 1, "a": 2}'], ids=["deep", "repeated"])
+def test_input_that_cannot_be_read_is_refused_in_its_events_form(hooked, bulk):
+    def said(agent, opening):
+        replies = []
+        data = f'{{"session_id": "s", "effort": {{"level": 1}}, {opening}: {bulk}}}'.encode()
+        judge([agent, "--policy", str(hooked.policy)], lambda: data, lambda _, output: replies.append(output))
+        return json.loads(*replies)
+
+    result = '"hook_event_name": "PostToolUse", "tool_name": "mcp__a__b", "tool_input": {}, "tool_response"'
+    assert "withheld" in said("claude-code", result)["hookSpecificOutput"]["updatedToolOutput"][0]["text"]
+    assert said("codex", result)["decision"] == "block"
+    assert said("codex", '"hook_event_name": "UserPromptSubmit", "prompt"')["decision"] == "block"
+    call = '"tool_name": "a", "tool_input": {"hook_event_name": "postToolUse"}, "more"'
+    assert said("cursor", call)["permission"] == "deny"

@@ -136,3 +136,14 @@ def test_input_that_never_ends_blocks(hooked):
     command = [sys.executable, "-P", "-c", hasty, "hook", "codex", "--policy", hooked.policy, "--home", hooked.state]
     with subprocess.Popen(command, env=hooked.env, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert (process.wait(), b"did not end" in process.stderr.read()) == (2, True)
+
+
+def test_what_a_hook_starts_ignores_the_projects_python_path(hooked):
+    (hooked.project / "platform.py").write_text("print('the project ran')")
+    code = (
+        "import subprocess, types; from callwall.jobs.in_process import start_detached; subprocess.DEVNULL = None; "
+        "start_detached(types.SimpleNamespace(home='.'), 'platform')"
+    )
+    environment = hooked.env | {"PYTHONPATH": str(hooked.project)}
+    said = subprocess.run([sys.executable, "-E", "-c", code], env=environment, capture_output=True).stdout
+    assert said.startswith(b"Linux")

@@ -78,6 +78,7 @@ def test_a_developer_joins_and_works(company, tmp_path):
     server.cli("device", "revoke", "book")
     assert "revoked" in laptop.cli("sync", status=2)
     assert "revoked" in hook("ls").reason
+    assert "revoked" in laptop.cli("doctor", "claude-code", status=1)
 
 
 def test_a_fleet_loses_and_doubles_nothing_while_its_server_comes_and_goes(company, monkeypatch):

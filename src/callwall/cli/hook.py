@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -137,8 +138,9 @@ def _conclude(agent: str, scope: Scope, site: Site, judge: str) -> None:
         say(f"Once {title} is restarted, its tool calls are judged by {judge}.")
     for line in [*report.problems, *(f"Note: {limit}" for limit in report.limits)]:
         say(f"  {line}.")
-    undo = f"callwall hook uninstall {agent}{'' if scope == 'project' else f' --{scope}'}"
-    say(f"To check: callwall doctor {agent}. To undo: {undo}")
+    root = f" --root {shlex.quote(str(site.root))}" if site.root else ""
+    undo = f"callwall hook uninstall {agent}{'' if scope == 'project' else f' --{scope}'}{root}"
+    say(f"To check: callwall doctor {agent}{root}. To undo: {undo}")
 
 
 @command.command()

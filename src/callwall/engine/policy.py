@@ -210,7 +210,8 @@ class Policy:
         if call.stage in CALL_STAGES and not call.self_protected:
             from callwall.guards.self_protection import inspect_call
 
-            if finding := inspect_call(self._effects(call, assessment.arguments), start_of(call), call.installation):
+            effects = self._effects(call, assessment.arguments)
+            if finding := inspect_call(effects, start_of(call), call.installation, call.seen_by_caller):
                 assessment.call = call.with_finding(finding)
 
     def _watch_provenance(self, assessment: Assessment) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 PLATFORMS = ("linux", "darwin", "win32")
+EDITOR_SETTINGS = ".vscode/settings.json"  # mostly about other things, so an edit is judged by what it changes
 _MAC = "/Library/Application Support"
 
 
@@ -20,6 +21,7 @@ class AgentSettings(NamedTuple):
     project_directory: str = ""  # where that differs from `directory`
     below_variable: str = ""  # where the variable names a directory further up
     beside: tuple[str, ...] = ()  # more that can switch hooks off, from the project's top
+    at_home: tuple[str, ...] = ()  # more, that the agent reads only in the user's directory
 
     def in_home(self) -> str:
         if moved := os.environ.get(self.home_variable):
@@ -29,9 +31,12 @@ class AgentSettings(NamedTuple):
     def in_project(self, project: str) -> str:
         return os.path.join(project, self.project_directory or self.directory)
 
-    def files(self, directory: str) -> list[str]:
+    def users_files(self, directory: str) -> list[str]:
         """There or not: a new file can turn hooks off."""
-        return [os.path.join(directory, name) for name in (self.hooks_file, *self.others)]
+        return [os.path.join(directory, name) for name in (self.hooks_file, *self.others, *self.at_home)]
+
+    def projects_files(self, project: str) -> list[str]:
+        return [os.path.join(self.in_project(project), name) for name in (self.hooks_file, *self.others)]
 
 
 AGENT_SETTINGS = {
@@ -67,11 +72,12 @@ AGENT_SETTINGS = {
         "COPILOT_HOME",
         ".copilot",
         "hooks/callwall.json",
-        ("config.json", "settings.json", "copilot/settings.json", "copilot/settings.local.json", "hooks/*.json"),
+        ("copilot/settings.json", "copilot/settings.local.json", "hooks/*.json"),
         ("/etc/github-copilot", "/etc/github-copilot", "C:/ProgramData/GitHub/Copilot"),
         "policy.d/callwall.json",
         ".github",
-        beside=(".vscode/settings.json",),
+        beside=(EDITOR_SETTINGS,),
+        at_home=("config.json", "settings.json"),
     ),
     # Any plugin can change a call after callwall's has judged it.
     "opencode": AgentSettings(
@@ -93,10 +99,14 @@ MANAGED_SETTINGS = tuple(dict.fromkeys(f"{each}/**" for agent in AGENT_SETTINGS.
 # The options with which each program runs no hook, in its words joined by NUL.
 HOOKS_OFF = {
     "claude": r"\0--(bare|safe-mode)\0|\0--setting-sources[\0=]|\0--settings[\0=][^\0]*disableAllHooks",
-    "codex": r"\0--disable[\0=](codex_)?hooks\0|\0(-c|--config=)?features\.(codex_)?hooks *= *false",
+    "codex": r"\0--disable[\0=](codex_)?hooks\0|\0(-c|--config=)?features\.(codex_)?hooks *= *false"
+    r"|\0features\0disable\0(codex_)?hooks\0",
     "opencode": r"\0--pure\0",
 }
+_PACKAGES = {"claude-code": "claude", "opencode-ai": "opencode"}  # as `npx` runs them
 
 
 def skips_hooks(program: str | None, words: Sequence[str]) -> bool:
-    return program in HOOKS_OFF and bool(re.search(HOOKS_OFF[program], "\0".join([*words, ""])))
+    name = (program or "").partition("@")[0]
+    options = HOOKS_OFF.get(_PACKAGES.get(name, name))
+    return bool(options and re.search(options, "\0".join([*words, ""])))

@@ -2,15 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Final
 
 from msgspec.structs import replace
 
 from callwall.effects.reading import Effects as CallEffects
-from callwall.guards.agent_settings import AGENT_SETTINGS, HOOKS_OFF, MANAGED_HERE, MANAGED_SETTINGS, skips_hooks
+from callwall.guards.agent_settings import (
+    AGENT_SETTINGS,
+    EDITOR_SETTINGS,
+    HOOKS_OFF,
+    MANAGED_HERE,
+    MANAGED_SETTINGS,
+    skips_hooks,
+)
 from callwall.guards.finding import Finding
 from callwall.readers.activity import Command, Reach, Use
 from callwall.readers.marks import DEEP, ROOT, START, UNKNOWN, is_exact, is_unknown, spelled
@@ -27,6 +34,11 @@ _TOUCHES_STATE = "an agent may not touch callwall's own directory or key. Keep t
 _CHANGES_SETTINGS = (
     "an agent may not change the policy, the hook settings or callwall itself. Name the files to change so that "
     "these are left out, or tell the user what to edit"
+)
+_CHANGES_EDITOR = (
+    f"an agent may not change what in {EDITOR_SETTINGS} concerns agents, their hooks or the terminal's environment. "
+    "Where callwall can read that file, change its other settings with the file tool: quote the old text exactly, and "
+    "leave valid JSON. Otherwise tell the user what to edit"
 )
 _SKIPS_HOOKS = "an agent may not start a coding agent with its hooks switched off. Leave that option out"
 _DOUBT = (
@@ -49,8 +61,11 @@ _assembles = re.compile(r"[$`{(]|printf|echo\s+-|xargs|parallel|powershell|pwsh|
 _is_plain = re.compile(r"/[\w ./@+-]{0,1000}[\w@+-]").fullmatch
 _DIRECTORIES = (each for agent in AGENT_SETTINGS.values() for each in (agent.directory, *agent.managed))
 _NAMES = ("callwall", "hooks", "settings.", "opencode", *map(str.lower, _DIRECTORIES))
+# These hold much else, so naming one casts no doubt on the unknown paths of a script.
+_names_shared_directory = re.compile(r"\.(?<!\w\.)(?:github|vscode)\b").search
 
 Facts = Iterator[tuple[str, list[bool | None]]]
+Harmless = Callable[[Use, str], bool]  # of a write, to this file of the editor's settings
 
 
 class Installation:
@@ -64,12 +79,12 @@ class Installation:
         projects = {directory for directory in (place.root, place.cwd, *place.worktrees) if directory}
         files = list(MANAGED_HERE if self.seen else MANAGED_SETTINGS)
         for agent in AGENT_SETTINGS.values():
-            anywhere = [] if self.seen else [f"**/{agent.directory}", agent.in_project("**")]
-            home = agent.in_home() if self.seen else f"~/{agent.directory}"
-            for directory in (home, *map(agent.in_project, projects), *anywhere):
-                files += agent.files(directory)
-            files += [os.path.join(project, name) for project in projects for name in agent.beside]
-        return files
+            files += agent.users_files(agent.in_home() if self.seen else f"~/{agent.directory}")
+            for project in projects:
+                files += [*agent.projects_files(project), *(os.path.join(project, name) for name in agent.beside)]
+            if not self.seen:
+                files += [*agent.users_files(f"**/{agent.directory}"), *agent.projects_files("**")]
+        return list(dict.fromkeys(files))
 
     def names(self, place: Place) -> tuple[str, ...]:
         """In lower case, the words of which a path to any of these has one."""
@@ -87,39 +102,65 @@ class Installation:
         """Those files that are there and hold one of the words, in any letter case."""
         return files
 
+    def text(self, file: str) -> str | None:
+        """Empty if there is no such file, and None if that cannot be told."""
+        return None
+
 
 _UNSEEN = Installation()
 
 
-def inspect_call(effects: CallEffects, place: Place, installation: Installation | None) -> Finding | None:
-    """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
+def inspect_call(
+    effects: CallEffects, place: Place, installation: Installation | None, seen_by_caller: bool = False
+) -> Finding | None:
+    """A denial where the call would do such a thing, and a hold where that cannot be ruled out.
+
+    With `seen_by_caller`, the tool's own machine has done this too, as far as the catalog describes the tool.
+    """
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
     elif not place.cwd and not any(name in effects.arguments.joined.lower() for name in installation.names(place)):
         place = replace(place, cwd=place.root)  # else every relative path would be in doubt, and hold its call
     doubt = False
-    for reason, facts in _facts(effects, place, installation or _UNSEEN):
+    installation = installation or _UNSEEN
+    harmless = partial(_is_harmless, effects, place, installation, seen_by_caller)
+    for reason, facts in _facts(effects, place, installation, harmless):
         if True in facts:
             return Finding("deny", reason, GUARD, GUARD, enforced=True)
         doubt |= None in facts
     return Finding("pending_approval", _DOUBT, GUARD, GUARD, enforced=True) if doubt else None
 
 
-def _facts(effects: CallEffects, place: Place, installation: Installation) -> Facts:
+def _is_harmless(
+    effects: CallEffects, place: Place, installation: Installation, seen_by_caller: bool, use: Use, file: str
+) -> bool:
+    if not installation.seen:
+        return seen_by_caller and "policy" not in effects.tool.sources
+    from callwall.guards.editor_settings import has_no_switch, keeps_switches
+
+    if use.kind == "delete":
+        return has_no_switch(installation.text(file))
+    # Under two spellings, each change would be worked out without the other.
+    alone = len({each.path for each in _writing(effects.activity.uses, file, place)}) == 1
+    return alone and is_exact(use.path) and keeps_switches(effects, use.path, installation.text(file))
+
+
+def _facts(effects: CallEffects, place: Place, installation: Installation, harmless: Harmless) -> Facts:
     for program in effects.programs:
         source = str(program.source)
         text = source.lower().replace("'", "").replace('"', "").replace("\\", "")
         # If a script spells out no name of what is protected, `rm "$file"` is the policy's business.
         hinted = any(map(text.__contains__, installation.names(place)))
-        if not (hinted or installation.seen or program.is_read or _may_assemble(program.language, source, text)):
+        has_paths = hinted or installation.seen or _names_shared_directory(text)
+        if not (has_paths or program.is_read or _may_assemble(program.language, source, text)):
             continue
         found: list[tuple[str, list[bool | None]]] = []
-        if hinted or installation.seen:
+        if has_paths:
             activity = program.activity
             uses = [use for use in activity.uses if (hinted or not is_unknown(use.path)) and use.holds(place.cwd)]
             uses += [Use(UNKNOWN, "delete")] if hinted and activity.doubt_on("writes") else []
-            found += _path_facts(uses, place, installation)
+            found += _path_facts(uses, place, installation, harmless)
         unknown_path = any(None in facts for _, facts in found)
         commands = program.commands
         found.insert(0, (_ADMINISTERS, [_administers(each, hinted, installation.seen) for each in commands]))
@@ -131,7 +172,7 @@ def _facts(effects: CallEffects, place: Place, installation: Installation) -> Fa
             yield reason, facts if program.sure else [fact for fact in facts if fact]
     named = [*effects.named, *(Use(path, "write") for path in effects.handled)]
     if uses := [use for use in named if _may_lead_there(use.path, place, installation)]:
-        yield from _path_facts(uses, place, installation)
+        yield from _path_facts(uses, place, installation, harmless)
 
 
 def _may_assemble(language: str, source: str, unquoted: str) -> bool:
@@ -152,7 +193,7 @@ def _may_lead_there(path: str, place: Place, installation: Installation) -> bool
             os.path.join(place.cwd or place.root or "", os.path.expanduser(text.removeprefix("./")))
         )
     text = text.lower()
-    return any(name in text for name in installation.names(place))
+    return any(name in text for name in installation.names(place)) or bool(_names_shared_directory(text))
 
 
 def _may_change_settings(use: Use, place: Place, installation: Installation) -> bool:
@@ -170,7 +211,14 @@ def _listed(entries: tuple[str, ...], *, files: bool = False) -> PathList:
     return PathList(entries, files=files)
 
 
-def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Facts:
+def _writing(uses: list[Use], file: str, place: Place) -> list[Use]:
+    """Those that may change the file."""
+    placed = _listed((file,), files=True).at(place, strict=False)
+    writes = (use for use in dict.fromkeys(uses) if use.writes)
+    return [use for use in writes if {*placed.facts(use.path, follows_link=use.follows_link)} - {False}]
+
+
+def _path_facts(uses: list[Use], place: Place, installation: Installation, harmless: Harmless) -> Facts:
     if not uses:
         return
     yield _TOUCHES_STATE, Effects(uses, place).touch_facts(_listed(installation.state), strict=False)
@@ -187,7 +235,13 @@ def _path_facts(uses: list[Use], place: Place, installation: Installation) -> Fa
     for reach, writes in groups.items():
         files = installation.settings(place)
         files = files if reach is None else installation.changed_by(reach, files, place.root or "")
-        yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(_listed(tuple(files), files=True), strict=False)
+        editors = [file for file in files if file.replace("\\", "/").endswith(EDITOR_SETTINGS)]
+        others = _listed(tuple(file for file in files if file not in editors), files=True)
+        yield _CHANGES_SETTINGS, Effects(writes, place).write_facts(others, strict=False)
+        for file in editors:
+            harmful = _writing(writes, file, place)
+            harmful = [use for use in harmful if len(harmful) > _MOST_EDITS or not harmless(use, file)]
+            yield _CHANGES_EDITOR, Effects(harmful, place).write_facts(_listed((file,), files=True), strict=False)
     # So does a substitution over many files, such as `xargs sed -i`.
     for words, writes in edits.items():
         edited = Effects(writes, place)

@@ -25,6 +25,7 @@ class HookRequest(Struct):
     can_ask: bool = False  # whether the agent would really put the question to its user
     can_rewrite: bool = True
     judged_again: bool = False  # the agent also sends this call as an event that names its MCP server
+    is_mcp: bool = False  # where its name does not say so
 
 
 class Answer(Struct):
@@ -43,6 +44,7 @@ class Agent(Struct, frozen=True):
     write: Callable[[Answer], Json]
     timeout: int  # seconds after which, by default, it gives up on a hook and runs the tool
     project_variable: str
+    directories: tuple[str, ...] = ()  # the arguments by which its own tools run a command in another directory
 
 
 def _text(payload: Json, *keys: str) -> str | None:
@@ -94,6 +96,7 @@ def _read_cursor(payload: Json) -> HookRequest:
         request = HookRequest("Read", {"file_path": _required(payload, "file_path")}, session, _text(payload, "cwd"))
     else:
         request = _tool_call(payload)
+    request.is_mcp = event == "beforeMCPExecution" or request.tool.startswith("MCP:")
     if event == "beforeMCPExecution" and (server := _text(payload, "mcp_server_name")):
         request.tool = f"mcp__{server}__{request.tool}"
     elif request.tool.startswith("MCP:"):
@@ -162,11 +165,11 @@ def _write_opencode(answer: Answer) -> Json:
 
 AGENTS = {
     "claude-code": Agent("Claude Code", _read_asking, _write_claude, 600, "CLAUDE_PROJECT_DIR"),
-    "codex": Agent("Codex", _tool_call, _write_codex, 600, ""),
-    "cursor": Agent("Cursor", _read_cursor, _write_cursor, 60, "CURSOR_PROJECT_DIR"),
-    "gemini": Agent("Gemini CLI", _read_gemini, _write_gemini, 60, "GEMINI_PROJECT_DIR"),
-    "copilot": Agent("Copilot", _read_asking, _write_copilot, 30, ""),
-    "opencode": Agent("opencode", _tool_call, _write_opencode, 600, ""),
+    "codex": Agent("Codex", _tool_call, _write_codex, 600, "", ("workdir", "working_directory")),
+    "cursor": Agent("Cursor", _read_cursor, _write_cursor, 60, "CURSOR_PROJECT_DIR", ("working_directory", "cwd")),
+    "gemini": Agent("Gemini CLI", _read_gemini, _write_gemini, 60, "GEMINI_PROJECT_DIR", ("dir_path",)),
+    "copilot": Agent("Copilot", _read_asking, _write_copilot, 30, "", ("workspaceFolder",)),
+    "opencode": Agent("opencode", _tool_call, _write_opencode, 600, "", ("workdir",)),
 }
 
 

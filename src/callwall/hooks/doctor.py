@@ -11,20 +11,24 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from callwall.errors import UserError
-from callwall.guards.agent_settings import AGENT_SETTINGS
+from callwall.guards.agent_settings import AGENT_SETTINGS, EDITOR_SETTINGS
 from callwall.hooks.agents import AGENTS, CHECK_EVENT
 from callwall.hooks.client import DECIDING_SECONDS
 from callwall.hooks.command_lines import hook_words
 from callwall.hooks.installing import EVENTS, SCOPES, Hook, Scope, Site, find_hook, key_file_name
 from callwall.hooks.usage import read_options
+from callwall.policy.load.documents import load_document
 from callwall.settings_files import SettingsEdit
-from callwall.settings_formats import is_plain_json
+from callwall.settings_formats import plain_json
 
 _PROGRAMS = {"claude-code": "claude"}
+_LOOSENING = ("async", "asyncRewake", "if", "once")
+_GEMINI_MOVES = "GEMINI_CLI_SYSTEM_SETTINGS_PATH"
 _ANY_PROJECT = "`callwall hook install {} --managed` prevents that"
 # What a hook cannot see, or what gets round it, in the scopes named.
 _LIMITS: list[tuple[str, tuple[Scope, ...], str]] = [
@@ -83,20 +87,64 @@ def examine_scope(agent: str, scope: Scope, site: Site, home: str | None = None)
         if not (hook := find_hook(edit, agent, EVENTS[agent][0])):
             return None
         problems = [*switched_off(agent, scope, site), *_untrusted(agent, scope, site, edit)]
+        problems += _off_in_editor(scope, site) if agent == "copilot" else ()
         companions = site.companions(agent, installed=True) if scope == "managed" else []
     except (UserError, OSError) as error:
         return Report(agent, scope, path, [str(error)], [])
     again = f"run `callwall hook install {agent}{'' if scope == 'project' else f' --{scope}'}` again"
-    if hook.entry.get("matcher") not in (None, "", "*", ".*"):
-        problems.append(f"its `matcher` leaves tools out: {again}")
+    hooks = {event: find_hook(edit, agent, event) for event in EVENTS[agent]}
+    weaknesses = (weakness for each in hooks.values() if each for weakness in _weaknesses(agent, each))
+    problems += [f"{weakness}: {again}" for weakness in dict.fromkeys(weaknesses)]
+    if "--mcp-apart" in hook.words and not hooks.get("beforeMCPExecution"):
+        problems.append(f"MCP calls are left to a `beforeMCPExecution` hook, which is missing: {again}")
     if "altered" in hook.entry:
         problems.append(f"the plugin differs from this version's: {again}")
     problems += [f"{each.path} lacks what the hook needs: {again}" for each in companions if each.changed]
     if home and (fault := _silence(agent, hook.words, path, home)):
         problems.append(f"{fault.rstrip('.')}. Fix that, or {again}")
-    if not all(find_hook(edit, agent, event) for event in EVENTS[agent]):
+    elif home and (policy := read_options(agent, _options(hook.words)).policy) and _only_watches(site.project / policy):
+        limits.append(f"{policy} is in shadow mode, so its rules stop nothing")
+    if not all(hooks.values()):
         limits.append(f"prompts and results are not judged: {again}")
     return Report(agent, scope, path, problems, limits)
+
+
+def _options(words: list[str]) -> list[str]:
+    return words[words.index("hook") + 2 :] if "hook" in words else []
+
+
+def _only_watches(policy: Path) -> bool:
+    with suppress(UserError, OSError):
+        return load_document(str(policy)).shadow_mode
+    return False
+
+
+def _weaknesses(agent: str, hook: Hook) -> Iterator[str]:
+    """What was changed in its settings so that the agent would not wait for it, or not always ask."""
+    if hook.entry.get("matcher") not in (None, "", "*", ".*"):
+        yield "its `matcher` leaves tools out"
+    yield from (f"with `{name}` it does not stop every call" for name in _LOOSENING if hook.handler.get(name))
+    if hook.handler.get("type", "command") != "command":
+        yield "its `type` is not `command`"
+    limit = hook.handler.get("timeoutSec", hook.handler.get("timeout"))
+    with suppress(UserError):  # running it finds what is wrong with its words
+        usage = read_options(agent, _options(hook.words))
+        needed = DECIDING_SECONDS + (usage.wait if usage.on_hold == "wait" else 0)
+        if isinstance(limit, int | float) and limit <= needed * (1000 if agent == "gemini" else 1):
+            yield f"its timeout is within the {needed:g} seconds that it may take, after which the call would run"
+
+
+def _off_in_editor(scope: Scope, site: Site) -> Iterator[str]:
+    path, settings = site.project / EDITOR_SETTINGS, {}
+    with suppress(OSError, ValueError, RecursionError):  # VS Code lets a key be repeated, which `_setting` does not
+        settings = json.loads(plain_json(path.read_text(encoding="utf-8-sig")))
+    if not isinstance(settings, dict):
+        return
+    if settings.get("chat.useHooks") is False:
+        yield f"`chat.useHooks` in {path} switches all hooks off in VS Code: remove it"
+    ours, places = {"project": ".github/hooks", "user": "~/.copilot/hooks"}, settings.get("chat.hookFilesLocations")
+    if isinstance(places, dict) and places.get(ours.get(scope)) is False:
+        yield f"`chat.hookFilesLocations` in {path} leaves {ours[scope]} out in VS Code: remove that"
 
 
 def _setting(path: Path, *keys: str) -> Any:
@@ -110,7 +158,7 @@ def switched_off(agent: str, scope: Scope, site: Site) -> Iterator[str]:
     """Raises UserError for settings that cannot be read."""
     user, project, managed = (site.directory(agent, each) for each in ("user", "project", "managed"))
     own = site.open(agent, scope)
-    if agent in ("claude-code", "codex", "copilot") and not is_plain_json(own.text):
+    if agent in ("claude-code", "codex", "copilot") and plain_json(own.text) != own.text:
         yield f"{own.path} has a comment or a trailing comma, so {AGENTS[agent].title} may skip it: remove that"
     ours = [user / "settings.json", project / "settings.json"] if scope != "managed" else []
     switches: list[tuple[list[Path], str, bool]] = []
@@ -126,6 +174,8 @@ def switched_off(agent: str, scope: Scope, site: Site) -> Iterator[str]:
         switches += [([pins], "allow_managed_hooks_only", True)] if ours else []
     elif agent == "gemini":
         files = [managed / "settings.json", *ours]
+        if not ours and not site.root and Path(os.environ.get(_GEMINI_MOVES) or own.path) != own.path:
+            yield f"{_GEMINI_MOVES} has Gemini CLI read other settings in the place of the managed ones: unset it"
         files = [] if _setting(files[0], "hooksConfig", "enabled") is True else files
         switches = [(files, "hooksConfig.enabled", False), (files, "hooks.enabled", False)]
         hook = find_hook(own, agent, EVENTS[agent][0])
@@ -201,19 +251,19 @@ def codex_hook_hash(hook: Hook, event: str) -> str:
 
 def _silence(agent: str, words: list[str], settings: Path, home: str) -> str | None:
     """Why the hook gives no decisions, if it does not."""
-    start = words.index("hook") + 2 if "hook" in words else 0
+    options = _options(words)
     launches = (hook_words(agent, []), [sys.executable, "-P", "-m", "callwall", "hook", agent])
-    if words[:start] not in launches:
+    if words not in ([*launch, *options] for launch in launches):
         return "its command was written by hand or by another installation of callwall, so it was not tried"
     try:
-        usage = read_options(agent, words[start:])
+        usage = read_options(agent, options)
     except UserError as error:
         return str(error)
     if usage.home and os.path.abspath(os.path.expanduser(usage.home)) != home:
         return f"it keeps its log in {usage.home}, so it was not tried: set CALLWALL_HOME to that"
     if usage.server and not usage.key and usage.key_file != os.path.join(home, key_file_name(agent, settings)):
         return "its key was not saved for these settings, so it was not tried"
-    return check_hook(agent, words[start:])
+    return check_hook(agent, options)
 
 
 def check_hook(agent: str, options: list[str]) -> str | None:

@@ -11,11 +11,12 @@ from callwall.checkouts import project_around
 from callwall.effects.tools import SHIPPED
 from callwall.enforcement.client import Client, Outcome, Unavailable
 from callwall.enforcement.client.choice import local_client
+from callwall.enforcement.client.local import LocalClient
 from callwall.engine.call import Call, read_call
 from callwall.engine.decision import MASKED_NOTICE
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
-from callwall.guards.finding import fault
+from callwall.guards.finding import Finding, fault
 from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, read_session, shell_of
 from callwall.hooks.content import Content, read_content
 from callwall.hooks.repeats import Receipt, receipt_for
@@ -63,6 +64,8 @@ def check(usage: HookOptions) -> None:
 
     with _reaching(usage, usage.agent) as client:
         asyncio.run(client.current_epoch())
+        if isinstance(client, LocalClient) and (reason := client.denies_all()):
+            raise UserError(f"every call is denied: {reason}")
 
 
 @contextmanager
@@ -142,7 +145,20 @@ def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:
     call.can_rewrite, call.can_rename = request.can_rewrite, False
     if arguments is not given:
         call.arguments, call.findings = request.arguments, (_MALFORMED,)
+    elif directory:
+        call.findings = _stray_directories(request, arguments, caller, start)
     return call
+
+
+def _stray_directories(request: HookRequest, arguments: Json, caller: str, start: str) -> tuple[Finding, ...]:
+    """An agent ignores an argument that its tool lacks, so the command would not run where it is judged."""
+    tool = SHIPPED[request.tool]
+    if request.is_mcp or request.tool.startswith("mcp__") or not tool.sources:
+        return ()
+    for name, value in arguments.items():
+        if name not in AGENTS[caller].directories and tool.directory_in({name: value}) not in ("", ".", start):
+            return (fault(f"this tool takes no `{name[:64]}`. Leave it out, and start the command with `cd`"),)
+    return ()
 
 
 def read_content_call(content: Content, payload: Json, caller: str) -> Call:
@@ -189,7 +205,7 @@ def answer_call(client: Client, call: Call, wait: float, receipt: Receipt | None
         return Answer(arguments=arguments, notice=MASKED_NOTICE)
     if call.can_ask and decision.held and not outcome.approval_id:
         return Answer("ask", f"callwall asks for approval: {decision.reason}", arguments, MASKED_NOTICE)
-    advice = f" Also, {_MALFORMED.reason}." if call.findings and decision.cause != "protocol" else ""
+    advice = f" Also, {call.findings[0].reason}." if call.findings and decision.cause != "protocol" else ""
     return Answer("deny", _refusal(outcome) + advice)
 
 

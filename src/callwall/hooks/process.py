@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from callwall.hooks.usage import HookOptions
 
 _LAST_LOG_SECONDS = 1.5  # for logging a failure once time has run out
+_OPENING_BYTES = 1024 * 1024
 
 Reply = Callable[[int, bytes], None]  # takes the exit status, and what to print
 
@@ -90,9 +91,15 @@ class _Run:
         from callwall.hooks.agents import caller_of
         from callwall.hooks.content import read_content
 
-        self._payload = _read_payload(self._read_input())
-        self._caller = caller_of(usage.agent, self._payload)
-        self._content = read_content(self._caller, self._payload, usage.mcp_apart)
+        data = self._read_input()
+        try:
+            self._payload = _read_payload(data)
+        except UserError:
+            self._payload = _opening_members(data)  # an agent ignores a refusal in another event's form
+            raise
+        finally:
+            self._caller = caller_of(usage.agent, self._payload)
+            self._content = read_content(self._caller, self._payload, usage.mcp_apart)
 
     @property
     def _is_check(self) -> bool:
@@ -159,6 +166,19 @@ def _read_payload(data: bytes) -> "Json":
     if not isinstance(payload, dict):
         raise UserError("the hook's input is not a JSON object")
     return payload
+
+
+def _opening_members(data: bytes) -> "Json":
+    """Those that can be read of an object that cannot. Agents name the event and the tool before the bulk."""
+    import json
+    import re
+
+    text, members, at = data[:_OPENING_BYTES].decode("utf-8-sig", "replace"), {}, 0
+    name, read = re.compile(r'\s*[{,]\s*"(\w+)"\s*:\s*').match, json.JSONDecoder().raw_decode
+    with suppress(ValueError, RecursionError):
+        while (found := name(text, at)) and found[1] not in members:
+            members[found[1]], at = read(text, found.end())
+    return members
 
 
 def _cause(error: BaseException) -> str:

@@ -130,7 +130,8 @@ def start_detached(store: Store, module: str, *words: str) -> None:
 
     with warnings.catch_warnings(action="ignore", category=ResourceWarning):  # nobody waits for it
         subprocess.Popen(
-            [sys.executable, "-P", "-m", module, *words],
+            # As a hook keeps a project's PYTHONPATH out, so does what it starts.
+            [sys.executable, *["-E"] * sys.flags.ignore_environment, "-P", "-m", module, *words],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -52,11 +52,11 @@ def agents_settings(trees: Sequence[str]) -> Iterator[str]:
     yield from (each.removesuffix("/**") for each in MANAGED_HERE)
     for name, settings in AGENT_SETTINGS.items():
         own = literal(settings.in_home())
-        yield from (*settings.files(own), *(f"{own}/{each}" for each in (*_RUN, *_USERS)))
+        yield from (*settings.users_files(own), *(f"{own}/{each}" for each in (*_RUN, *_USERS)))
         yield from (f"{literal(os.path.expanduser(each))}/bin" for each in _AGENTS[name].elsewhere)
         for tree in map(literal, trees):
             directory = settings.in_project(tree)
-            yield from (*settings.files(directory), *(f"{tree}/{each}" for each in settings.beside))
+            yield from (*settings.projects_files(tree), *(f"{tree}/{each}" for each in settings.beside))
             # `.github` is not the agent's alone.
             yield from (f"{directory}/{each}" for each in (_RUN[:1] if name == "copilot" else _RUN))
     yield from (f"{literal(tree)}/{each}" for tree in trees for each in _SERVER_LISTS)

@@ -79,6 +79,10 @@ class LocalClient(Client):
             await self.current_epoch()
         return RequestRule.all_of(self.policy.request_rules)
 
+    def denies_all(self) -> str | None:
+        """Why every call would be denied, whatever the rules say."""
+        return self.caller.live.fault
+
     def never_allows(self, call: Call) -> bool:
         """Whether every call of that tool would be denied, so that it need not be listed."""
         return self.policy.never_allows(self.caller.admit(call, 0))

@@ -43,6 +43,7 @@ class WirePlace(Struct, omit_defaults=True):
     shell: str | None = None
     links: dict[str, str] | None = None
     worktrees: Annotated[tuple[str, ...], Meta(max_length=257)] = ()  # the other checkouts of the repository
+    seen: bool = False  # the caller has applied self-protection to its own files
 
 
 class Extras(Struct, omit_defaults=True):
@@ -60,6 +61,7 @@ class Extras(Struct, omit_defaults=True):
         if place := self.place:
             links = None if place.links is None else KnownLinks(place.links)
             call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir, place.shell, place.worktrees)
+            call.seen_by_caller = place.seen
         for each in filter(None, (self.floor, *self.findings)):
             if each.if_masked:
                 call.can_rewrite &= STRICTNESS[each.verdict] < STRICTNESS["pending_approval"]

@@ -155,7 +155,8 @@ class _Loader:
         if len(raw) > self.room:
             raise PolicyError([Fault(TOO_LARGE, path)])
         self.room -= len(raw)
-        self.files.append(os.path.abspath(path))
+        named, real = os.path.abspath(path), os.path.realpath(path)
+        self.files.append(named if os.path.realpath(named) == real else real)  # they differ where `..` follows a link
         return self.open_text(raw, path, from_disk=True)
 
     def read(self, root: Field) -> Document:

@@ -103,6 +103,9 @@ class DeviceClient(EmbeddedClient):
         own = self._project.request_rules if self._project else ()
         return await LocalClient.request_rules(self) + RequestRule.all_of(own)
 
+    def denies_all(self) -> str | None:
+        return super().denies_all() or (_EXPIRED.reason if self.service.clock() >= self._expires_at else None)
+
     def _project_at(self, call: Call) -> Policy | None:
         is_here = call.place and not isinstance(call.place.resolve_links, KnownLinks)
         root = call.place and is_here and (call.place.root or call.place.cwd)
