@@ -42,11 +42,13 @@ def test_work_goes_on_offline_until_the_bundle_expires(company, offline):
     laptop = company.laptop()
     offline()
     laptop.clock.advance(71 * 3600)
+    assert laptop.client.denies_all() is None
     assert laptop.verdict("read") == "audit"
     laptop.clock.advance(3601)
     decision = laptop.decide("read").decision
     assert (decision.verdict, decision.cause) == ("deny", "configuration")
     assert "expired" in decision.reason
+    assert "expired" in laptop.client.denies_all()
 
 
 def test_an_old_altered_or_foreign_bundle_is_refused(company, tmp_path):
