@@ -78,3 +78,23 @@ def test_malformed_arguments_are_denied_only_where_a_restricting_clause_would_re
     assert judged([clause("$.n", "gt", 100)], '{"n": 500') == ("deny", "arguments")
     assert judged([clause("$.n", "gt", 100)], '{"n": 500', guards=False) == ("audit", None)
     assert judged([clause("$.n", "gt", 100, "allow")], '{"n": 500') == ("audit", None)
+
+
+@pytest.mark.parametrize("tool", ["Bash", "run_shell", "server.execute_command"])
+@pytest.mark.parametrize(
+    ("declared", "stray", "denied"),
+    [
+        (["command"], {"cwd": "/tmp"}, True),
+        (["command", "cwd"], {"workdir": "/tmp"}, True),
+        (["command", "cwd"], {"cwd": "/tmp"}, False),
+        (["command"], {"cwd": "."}, False),
+        (["command"], {"description": "/tmp"}, False),
+        ([], {"cwd": "/tmp"}, False),
+    ],
+)
+def test_a_directory_that_the_tool_does_not_take_cannot_move_its_command(tool, declared, stray, denied):
+    policy = Policy.from_dict([{"when": {"effects.writes": {"path_in": ["/app"]}}, "verdict": "deny"}])
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in declared}}
+    decision = policy.evaluate(tool, {"command": "rm notes.txt", **stray}, schema=schema, context={"cwd": "/app"})
+    assert (decision.guard == "arguments") == denied
+    assert decision.goes_ahead == (stray == {"cwd": "/tmp"} and not denied)

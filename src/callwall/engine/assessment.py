@@ -18,7 +18,7 @@ from callwall.engine.index import RuleIndex
 from callwall.engine.matchers.check import Fact
 from callwall.engine.rules import CompiledRule
 from callwall.engine.schema import Conversion
-from callwall.guards.finding import Cause, Finding
+from callwall.guards.finding import APPROVAL_LASTS, Cause, Finding
 from callwall.policy.model import STRICTNESS, Document, Rule, Verdict
 from callwall.readers.arguments import Arguments
 
@@ -284,6 +284,8 @@ def _with_origins(
     own = inquiry.findings()
     if decision.cause == "rule" and inquiry.named_in(decision.reason):
         decision = replace(decision, public_reason=f"rule `{decision.rule}`: a value is from no source that it trusts")
+        if decision.held and not any(APPROVAL_LASTS in finding.reason for finding in own):
+            decision = replace(decision, reason=decision.reason + APPROVAL_LASTS)
     for finding in own:
         if decision.held and finding.verdict == "pending_approval":
             public = decision.public_reason or decision.reason

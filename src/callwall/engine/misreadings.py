@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+from callwall.effects.tools import Tool
 from callwall.engine.call import Call
 from callwall.engine.index import Plan
 from callwall.engine.rules import CompiledRule
@@ -99,6 +100,15 @@ class Misreadings:
 
 def misspelling(name: str, meant: str) -> Finding:
     return Finding("deny", look_alike(name, meant), guard=GUARD, severity="medium")
+
+
+def stray_directory(tool: Tool, undeclared: dict[str, Any]) -> Finding | None:
+    """A tool ignores a directory that it does not take, so its command would not run where it is judged."""
+    for name, value in undeclared.items():
+        if tool.directory_in({name: value}) not in ("", "."):
+            reason = f"this tool takes no `{name[:64]}`. Leave it out, and start the command with `cd`"
+            return Finding("deny", reason, guard=GUARD, severity="medium")
+    return None
 
 
 def _steps(path: str) -> tuple[PathStep, ...]:

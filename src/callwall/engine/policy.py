@@ -12,7 +12,7 @@ from callwall.engine.call import STAGES, Call, InvalidCall, normalise, read_call
 from callwall.engine.decision import Decision
 from callwall.engine.history import MAX_AMOUNT, Increment, NoHistory
 from callwall.engine.index import Plan, RuleIndex
-from callwall.engine.misreadings import Misreadings, misspelling
+from callwall.engine.misreadings import Misreadings, misspelling, stray_directory
 from callwall.engine.provenance.watching import Watcher
 from callwall.engine.rules import CompiledRule, Occasion
 from callwall.engine.schema import Conversion
@@ -114,6 +114,8 @@ class Policy:
                 arguments = sent if converted is sent.value else Arguments(converted)
                 if conversion.misspelt:
                     call = call.with_finding(misspelling(*conversion.misspelt))
+                elif plan.acts and (stray := stray_directory(self._tools[names], conversion.undeclared(sent.value))):
+                    call = call.with_finding(stray)
             matches: list[Match] = []
             assessment = Assessment(self.document, self._tools, call, sent, arguments, matches)
             if trace:

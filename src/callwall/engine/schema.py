@@ -158,6 +158,11 @@ class Conversion:
         """The same object if nothing changes."""
         return self._value(arguments, self._shape, 0)
 
+    def undeclared(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Those at the top, which the tool will ignore or refuse. None if the schema lists no arguments."""
+        declared = self._shape.properties
+        return {name: value for name, value in arguments.items() if declared and name not in declared}
+
     def _value(self, value: Any, shape: SchemaShape, depth: int) -> Any:
         # Past the depth limit the result is refused anyway.
         if not shape.schemas or depth > MAX_DEPTH:

@@ -34,6 +34,9 @@ Cause = Literal[
 CREDENTIAL_GUARD = "credential"  # the proxy saw a placeholder on its way to another host, which is always an alert
 
 
+APPROVAL_LASTS = ". An approval trusts what is named here for the rest of the run"
+
+
 class Finding(Struct, frozen=True, gc=False):
     verdict: Verdict
     reason: str  # names the setting that would exempt the call, and quotes no secret

@@ -14,6 +14,7 @@ from callwall.enforcement.client.choice import local_client
 from callwall.enforcement.client.local import LocalClient
 from callwall.engine.call import Call, read_call
 from callwall.engine.decision import MASKED_NOTICE
+from callwall.engine.misreadings import stray_directory
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
 from callwall.guards.finding import Finding, fault
@@ -155,10 +156,9 @@ def _stray_directories(request: HookRequest, arguments: Json, caller: str, start
     tool = SHIPPED[request.tool]
     if request.is_mcp or request.tool.startswith("mcp__") or not tool.sources:
         return ()
-    for name, value in arguments.items():
-        if name not in AGENTS[caller].directories and tool.directory_in({name: value}) not in ("", ".", start):
-            return (fault(f"this tool takes no `{name[:64]}`. Leave it out, and start the command with `cd`"),)
-    return ()
+    taken = AGENTS[caller].directories
+    stray = stray_directory(tool, {name: at for name, at in arguments.items() if name not in taken and at != start})
+    return (fault(stray.reason),) if stray else ()
 
 
 def read_content_call(content: Content, payload: Json, caller: str) -> Call:

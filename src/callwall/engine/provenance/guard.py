@@ -15,7 +15,7 @@ from callwall.engine.provenance.destinations import recipients_of, urls_of
 from callwall.engine.provenance.inquiry import Asked, Inquiry, Origin
 from callwall.engine.provenance.record import MAX_KEYS
 from callwall.engine.provenance.values import BUCKETS, host_key, url_key
-from callwall.guards.finding import Finding
+from callwall.guards.finding import APPROVAL_LASTS, Finding
 from callwall.policy.model import GuardSettings
 from callwall.readers.activity import Doubt
 from callwall.readers.arguments import Arguments, named_strings
@@ -78,7 +78,7 @@ class ProvenanceGuard:
             if strangers:
                 why = inquiry.name(strangers)
                 if self._settings.provenance.verdict == "pending_approval":
-                    why += ". An approval trusts what is named here for the rest of the run"
+                    why += APPROVAL_LASTS
                 return self._finding(why, "a recipient or URL is from no trusted source")
             return self._finding(str(doubt), "a recipient cannot be read") if doubt else None
 
