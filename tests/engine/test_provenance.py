@@ -78,7 +78,8 @@ def test_a_value_matches_in_any_spelling_of_its_kind(said, used):
 def test_a_part_or_a_look_alike_of_a_value_does_not(said, used):
     calls = prompt(said), call("act", {"it": used})
     held = last(*calls, rules=[origin_rule(not_from="user")], guards=False)
-    assert held.verdict == HELD and held.reason.endswith("for the rest of the run")
+    assert held.verdict == HELD
+    assert held.reason.endswith("for the rest of the run") == (used not in (None, True))  # those name no value
     assert last(*calls, rules=[origin_rule("allow", **{"from": "user"})], guards=False).verdict == "audit"
 
 
