@@ -122,7 +122,8 @@ def test_the_editor_hides_what_cannot_fire_and_marks_what_is_wrong(page, workspa
     expect(page.get_by_label("Denied destinations")).to_be_visible()
     page.get_by_role("radio", name="Hold").check()
     offered = stage.locator("option:not([hidden])").evaluate_all("options => options.map(option => option.value)")
-    assert offered == ["call", "all", "inbound", "mcp"]
+    assert offered == ["call", "all", "inbound", "mcp", "egress"]
+    stage.select_option("call")
     expect(page.get_by_label("Denied destinations")).to_be_hidden()
     expect(page.get_by_label("What to mask").or_(page.get_by_label("Patterns of your own"))).to_be_hidden()
 

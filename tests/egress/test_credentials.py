@@ -80,6 +80,8 @@ async def test_four_programs_use_a_credential_that_none_of_them_sees(api, tmp_pa
     python, node = (os.path.realpath(program(name, ROOT / ".tools/python/bin")) for name in ("python3.13", "node"))
     env = {"PYTHON": python, "NODE": node, "FOR_PYTHON": PYTHON, "FOR_NODE": NODE, "HOME": str(tmp_path)}
     env |= {"TOKEN": SECRET, "COPY": f"a:{SECRET}", "SSL_CERT_FILE": str(tmp_path / "ca.pem")}
+    # The sandbox shows what PATH names, even where the checkout is under /tmp.
+    env["PATH"] = ":".join([os.environ["PATH"], *(str(Path(each).parents[1]) for each in (python, node))])
     done = await finished([*command, *(f"https://{host}" for host in hosts)], work, **env)
     assert done.returncode == 0, done.stderr
     assert set(keys) == {(name, SECRET) for name in ("curl", "git", "python", "node")}

@@ -23,7 +23,8 @@ def test_the_streams_carry_only_the_programs_bytes_and_its_status_is_passed_on(b
     done = box.run("cat; sleep 600 & exit 7", input=data, text=False)
     assert (done.stdout == data, done.returncode) == (True, 7)
     assert box.run("kill -9 $$").returncode == 128 + signal.SIGKILL
-    assert box.run("grep SigIgn /proc/self/status; kill 0").stdout.split() == ["SigIgn:", "0" * 16]
+    ignored = int(box.run("grep SigIgn /proc/self/status; kill 0").stdout.split()[1], 16)
+    assert not ignored & 0x7FFFFFFF  # the next two are the C library's own, which `make` leaves ignored
 
 
 def test_the_report_names_each_way_past_the_proxy(box):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.coding_agents import CodingAgent
 from tests.support.model_wire import Use
-from tests.support.needs import program
+from tests.support.needs import ROOT, program
 from tests.support.sandbox import CALLWALL, OLD_KERNEL
 
 # No hook sees what a script does.
@@ -26,6 +26,7 @@ def test_a_task_is_finished_and_a_script_gets_no_further_than_a_call(tmp_path, n
     agent.write(agent.home / ".gitconfig", "[user]\nname = a\nemail = a@b.example\n")
     agent.callwall("hook", "install", name, "--user")
     agent.env |= {"CALLWALL_HOME": str(agent.state), "PATH": f"{agent.env['PATH']}:{Path(program('bwrap')).parent}"}
+    agent.env["PATH"] += f":{ROOT / '.tools'}"  # so that the sandbox shows it, even where the checkout is under /tmp
     agent.wrapper = [*callwall, "run", "--sandbox"]
     provider = ["127.0.0.1:8080"] * (route == "proxy")
     rules = [{"verdict": "deny", "egress": {"deny": ["*"], "allow": provider}}]

@@ -3,7 +3,7 @@
 from callwall.errors import UserError
 from callwall.mcp.interceptor import Interceptor
 from callwall.mcp.protocol.filter import CALL, CallMessage, look_alike_fault
-from callwall.mcp.protocol.messages import INVALID_PARAMS, Message, ProtocolError
+from callwall.mcp.protocol.messages import INVALID_PARAMS, METHOD_NOT_FOUND, Message, ProtocolError
 from callwall.mcp.protocol.tasks import TASK_NEWS, TASK_RESULT, tasks_named
 from callwall.readers.json_text import read_json, write_json
 from callwall.shared_state import Store
@@ -18,6 +18,8 @@ def no_such_task() -> ProtocolError:
 
 async def check_tasks(interceptor: Interceptor, message: Message) -> CallMessage | None:
     """Raises ProtocolError if a client's message names another's task. Gives the call whose result it fetches."""
+    if message.method == TASK_RESULT and message.stateless:
+        raise ProtocolError(METHOD_NOT_FOUND, f"this revision has no `{TASK_RESULT}`: `tasks/get` gives the result")
     named, origins = tasks_named(message), []
     if len(named) > MAX_NAMED:
         raise ProtocolError(INVALID_PARAMS, f"a message may name up to {MAX_NAMED:,} tasks")
