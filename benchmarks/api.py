@@ -97,19 +97,24 @@ def opa_run(rules: list[Data], calls: list[Data]) -> tuple[float, list[tuple[str
             return load(url, bodies)[0], expected
 
 
+def own_run(rules: list[Data], calls: list[Data]) -> tuple[float, list[tuple[str, str | None]]]:
+    with callwall_serving({"rules": rules}) as server:
+        given = answers(server.url, calls, server.key)
+        rate, answered = load(server.url, calls, server.key)
+        if server.decisions_logged() < answered + len(calls):
+            raise AssertionError("some requests were answered without a logged decision")
+    return rate, given
+
+
 def measure() -> list[Row]:
     rows = []
     for count, target in TARGETS.items():
         rules, calls = make_rules(count), make_calls(count)
-        peer, expected = opa_run(rules, calls)
-        with callwall_serving({"rules": rules}) as server:
-            if answers(server.url, calls, server.key) != expected:
-                raise AssertionError("callwall and OPA disagree")
-            ours, answered = load(server.url, calls, server.key)
-            if server.decisions_logged() < answered + len(calls):
-                raise AssertionError("some requests were answered without a logged decision")
+        # In turns, since a shared machine's speed changes from second to second.
+        rates, given = zip(*(run(rules, calls) for run in (opa_run, own_run) * 2), strict=True)
+        if given.count(given[0]) != len(given):
+            raise AssertionError("callwall and OPA disagree")
+        peer, ours = max(rates[::2]), max(rates[1::2])
         ratio, name = ours / peer, f"decision API, {count:,} rules"
-        rows.append(
-            Row(name, f"{ours:,.0f} requests/s", f"{target}×", ratio >= target, f"OPA {peer:,.0f}/s", ratio, name)
-        )
+        rows.append(Row(name, f"{ours:,.0f}/s", f"{target}×", ratio >= target, f"OPA {peer:,.0f}/s", ratio, name))
     return rows

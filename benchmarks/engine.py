@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from callwall.policy.templates import template_names, template_text
 
 TARGETS = {(100, False): 40, (1000, False): 150, (100, True): 20, (1000, True): 100}
 EVERY_TOOL_TARGET = 10
+TURNS = 5
 
 
 def microseconds_each(judge: Callable[[Any, Any], Any], calls: list[tuple[Any, Any]], rounds: int) -> float:
@@ -28,7 +30,8 @@ def microseconds_each(judge: Callable[[Any, Any], Any], calls: list[tuple[Any, A
     return min(times) / len(calls) * 1e6
 
 
-def cedar_run(rules: list[Data], calls: list[Data]) -> tuple[float, list[str | None]]:
+def cedar_run(rules: list[Data], calls: list[Data]) -> tuple[Callable[[], float], list[str | None]]:
+    """What times one round, and the answers."""
     import cedarpy
 
     policies, entities = cedarpy.PolicySet.from_str(as_cedar(rules)), cedarpy.Entities.from_json_str("[]")
@@ -46,22 +49,23 @@ def cedar_run(rules: list[Data], calls: list[Data]) -> tuple[float, list[str | N
         matched = cedarpy.is_authorized(request, policies, entities).diagnostics.reasons
         answers.append(f"r{min(int(name.removeprefix('policy')) for name in matched)}" if matched else None)
     pairs = [(request, policies) for request in requests]
-    return microseconds_each(lambda request, given: cedarpy.is_authorized(request, given, entities), pairs, 3), answers
+    return partial(microseconds_each, partial(cedarpy.is_authorized, entities=entities), pairs, 1), answers
 
 
 def compare(count: int, every_tool: bool) -> list[Row]:
     rules, calls = make_rules(count, every_tool=every_tool), make_calls(count)
-    peer, answers = cedar_run(rules, calls)
+    time_peer, answers = cedar_run(rules, calls)
     pairs, rows = [(call["tool"], call["arguments"]) for call in calls], []
-    for guards in (True,) if every_tool else (False, True):
-        policy = Policy.from_dict({"rules": rules, "guards": guards})
-        if [policy.evaluate(*pair).rule for pair in pairs] != answers:
-            raise AssertionError("callwall and Cedar disagree")
-        ours = microseconds_each(policy.evaluate, pairs, 30)
+    policies = {on: Policy.from_dict({"rules": rules, "guards": on}) for on in (False, True) if on or not every_tool}
+    if any([policy.evaluate(*pair).rule for pair in pairs] != answers for policy in policies.values()):
+        raise AssertionError("callwall and Cedar disagree")
+    # In turns, since a shared machine's speed changes from second to second.
+    timers = [time_peer, *(partial(microseconds_each, policy.evaluate, pairs, 10) for policy in policies.values())]
+    peer, *times = map(min, zip(*([timer() for timer in timers] for _ in range(TURNS)), strict=True))
+    for guards, ours in zip(policies, times, strict=True):
         target = EVERY_TOOL_TARGET if every_tool else TARGETS[count, guards]
         name = f"`evaluate`, {count:,} {'`*` ' * every_tool}rules, guards {'on' if guards else 'off'}"
-        ratio = peer / ours
-        path = "" if every_tool and count < 1000 else name
+        ratio, path = peer / ours, "" if every_tool and count < 1000 else name
         rows.append(Row(name, f"{ours:.1f} µs", f"{target}×", ratio >= target, f"Cedar {peer:.0f} µs", ratio, path))
     return rows
 
