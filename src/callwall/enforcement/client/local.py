@@ -3,12 +3,13 @@
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from callwall.enforcement.approvals.holds import Hold
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.client import Client, in_thread, pauses
-from callwall.enforcement.commit.batch import Job, Stale
+from callwall.enforcement.commit.batch import Job, Stale, Unprepared
 from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.dry_run import DryRun
 from callwall.enforcement.operations import AddressesNeeded, DecideCall
@@ -125,11 +126,11 @@ class LocalClient(Client):
         caller = self._caller or await in_thread(self.refresh)
         service = self.service
         for _ in range(_MAX_ATTEMPTS):
-            if large:
-                job = await service.loop_commits().prepare(prepare, service.store, caller, subject, service.clock())
-            else:
-                job = prepare(service.store, caller, subject, service.clock())
-            result = await service.loop_commits().commit(job)
+            commits, make_job = (
+                service.loop_commits(),
+                partial(prepare, service.store, caller, subject, service.clock()),
+            )
+            result = await commits.commit(await commits.prepare(make_job) if large else Unprepared(caller, make_job))
             if not isinstance(result, Exception):
                 return result
             if isinstance(result, AddressesNeeded):

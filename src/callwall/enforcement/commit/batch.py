@@ -1,8 +1,10 @@
 """One transaction on one workspace, in which jobs finish in order and their events are sealed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from callwall.enforcement.caller import CallerContext
 from callwall.notifications.outbox import Notification, queue_notification
@@ -18,6 +20,13 @@ class Job(Protocol):
     caller: CallerContext
 
     def apply(self, batch: "Batch") -> Any: ...
+
+
+class Unprepared(Struct):
+    """A job that is yet to be read and judged. Many in a row are quicker than each amid its own request's I/O."""
+
+    caller: CallerContext
+    prepare: Callable[[], Job]
 
 
 class Stale(Exception):

@@ -8,9 +8,9 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
-from callwall.enforcement.commit.batch import Job
+from callwall.enforcement.commit.batch import Job, Unprepared
 from callwall.enforcement.commit.threads import MAX_BATCH, MAX_WAITING, Committer
 from callwall.enforcement.outcome import Overloaded
 from callwall.store.db.database import Busy, StoreError
@@ -25,7 +25,6 @@ _STEADY_SECONDS, _STEADY_JOBS = 0.02, 16
 _SLOW_DISK_SECONDS = 0.005
 _SECONDS_OFF_THE_LOOP = 1.0
 
-_Job = TypeVar("_Job", bound=Job)
 _Waiting = tuple[Job, "asyncio.Future[Any]"]
 
 
@@ -33,7 +32,7 @@ class LoopCommits:
     def __init__(self, committer: Committer) -> None:
         self.loop = asyncio.get_running_loop()
         self._committer = committer
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[tuple[Job | Unprepared, asyncio.Future[Any]]] = []
         self._active = False
         self._lone = False  # whether no other job came during the last one's commit
         self._thread = ThreadPoolExecutor(1, "callwall-commit")
@@ -44,7 +43,7 @@ class LoopCommits:
         self._usual_wait = 0.0
         self._off_loop_until = 0.0 if committer.store.database.embedded else float("inf")
 
-    def submit(self, job: Job, *, bounded: bool = True) -> "asyncio.Future[Any]":
+    def submit(self, job: Job | Unprepared, *, bounded: bool = True) -> "asyncio.Future[Any]":
         """The future's result is the job's, or the exception that stands for it."""
         if bounded and len(self._waiting) >= MAX_WAITING:
             raise Overloaded(MAX_WAITING)
@@ -56,17 +55,20 @@ class LoopCommits:
             self.loop.call_soon(self._gather, len(self._waiting))
         return future
 
-    def commit(self, job: Job) -> "asyncio.Future[Any]":
+    def commit(self, job: Job | Unprepared) -> "asyncio.Future[Any]":
         """For a job whose caller waits. While they come one at a time, each is committed at once.
 
         That is one in a turn of the loop: others that come in the same turn share a commit, which ends the habit.
         """
-        if self._active or not self._lone or time.monotonic() < self._off_loop_until:
+        if time.monotonic() < self._off_loop_until:
+            return self.submit(job.prepare() if isinstance(job, Unprepared) else job)  # while the thread waits
+        if self._active or not self._lone:
             return self.submit(job)
         future = self.loop.create_future()
         self._active = True
         self.loop.call_soon(self._continue)
-        self._waiting = self._commit_here([*(each for each in self._waiting if not each[1].done()), (job, future)])
+        taken = _prepared([*self._waiting, (job, future)])
+        self._waiting = [*self._commit_here(taken)] if taken else []
         return future
 
     def submit_unhurried(self, job: Job) -> "asyncio.Future[Any]":
@@ -92,13 +94,13 @@ class LoopCommits:
         else:
             self._flush()
 
-    async def prepare(self, make_job: Callable[..., _Job], *arguments: Any) -> _Job:
+    async def prepare(self, make_job: Callable[[], Job]) -> Job:
         """In a thread, for a call so large that reading it would keep the loop."""
         if self._reading >= MAX_READING:
             raise Overloaded(MAX_READING)
         self._reading += 1
         try:
-            return await self.loop.run_in_executor(self._readers, make_job, *arguments)
+            return await self.loop.run_in_executor(self._readers, make_job)
         finally:
             self._reading -= 1
 
@@ -111,8 +113,7 @@ class LoopCommits:
             await asyncio.sleep(0.005)
 
     def _flush(self) -> None:
-        # A caller that has left must not use up an approval or a budget.
-        taken = [entry for entry in self._waiting[:MAX_BATCH] if not entry[1].done()]
+        taken = _prepared(self._waiting[:MAX_BATCH])
         del self._waiting[:MAX_BATCH]
         if taken and time.monotonic() >= self._off_loop_until:
             taken = self._commit_here(taken)
@@ -143,12 +144,13 @@ class LoopCommits:
         return postponed
 
     def _finish(self, taken: list[_Waiting], results: list[Any]) -> None:
+        futures = [future for _, future in taken]
         if all(isinstance(result, StoreError) for result in results):
             # The store is down. Those behind would each wait as long again, only to learn the same.
             workspace = taken[0][0].caller.configuration.workspace
-            behind = [entry for entry in self._waiting if entry[0].caller.configuration.workspace == workspace]
-            taken, results = taken + behind, results + [results[0]] * len(behind)
-        for (_, future), result in zip(taken, results, strict=True):
+            futures += [future for job, future in self._waiting if job.caller.configuration.workspace == workspace]
+            results = results + [results[0]] * (len(futures) - len(results))
+        for future, result in zip(futures, results, strict=True):
             if not future.done():
                 future.set_result(result)
         self._continue()
@@ -157,3 +159,14 @@ class LoopCommits:
         self._active = bool(self._waiting)
         if self._active:
             self.loop.call_soon(self._flush)
+
+
+def _prepared(waiting: list[tuple[Job | Unprepared, "asyncio.Future[Any]"]]) -> list[_Waiting]:
+    taken = []
+    for job, future in waiting:
+        if not future.done():  # a caller that has left must not use up an approval or a budget
+            try:
+                taken.append((job.prepare() if isinstance(job, Unprepared) else job, future))
+            except Exception as error:
+                future.set_exception(error)
+    return taken
