@@ -5,12 +5,12 @@ SUBMODULE = "git -c protocol.file.allow=always submodule add -q ~/lib third_part
 
 def test_gits_commands_are_kept_wherever_its_config_puts_them(box):
     box.write({".husky/_/h": "", ".husky/pre-commit": "", "scripts/push": "", "scripts/other": ""})
-    box.write({"shared config": "[include] path = more\n", "more": '[core]\r\n\thooksPath = ".husky/_"\r\n'})
+    box.write({"team config": "[include] path = more\n", "more": '[core]\r\n\thooksPath = ".husky/_"\r\n'})
     box.outside(
         f"git init -q ~/lib; git -C ~/lib commit -q --allow-empty -m a; git init -q; {SUBMODULE};"
-        "git config include.path '../shared config'; ln -s ../../scripts/push .git/hooks/pre-push"
+        "git config include.path '../team config'; ln -s ../../scripts/push .git/hooks/pre-push"
     )
-    kept = [".husky/_/h", ".husky/pre-commit", "scripts/push", "'shared config'", "more", "third_party/*/*/lib/.git"]
+    kept = [".husky/_/h", ".husky/pre-commit", "scripts/push", "'team config'", "more", "third_party/*/*/lib/.git"]
     stopped = [f"touch {name}" for name in (*kept, ".git/modules/*/*/*/lib/config")]
     working = ["touch scripts/other", "cd third_party/*/*/lib; git commit --allow-empty -m b"]
     assert box.succeeding(stopped + working) == working

@@ -15,8 +15,8 @@ from callwall.enforcement.commit.batch import Batch, Job
 from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.conversations import AfterConversation, DecideConversation, Recalled, identity_of
 from callwall.enforcement.model_requests import RequestEvaluation
-from callwall.enforcement.operations import DecideTogether
 from callwall.enforcement.outcome import KeyRevoked, Outcome
+from callwall.enforcement.replies import DecideTogether
 from callwall.enforcement.service import DecisionService
 from callwall.engine.call import Call
 from callwall.engine.decision import Decision
