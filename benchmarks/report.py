@@ -11,10 +11,15 @@ DOCS = Path(__file__).parent.parent / "docs"
 _LABELS, _DECADE, _LINE, _TOP = 400, 150, 24, 56
 
 
+def _times(ratio: float) -> str:
+    """Rounded down, so that a miss never reads as its target."""
+    return f"{math.floor(ratio * 10) / 10}×"
+
+
 def table(rows: list[Row]) -> str:
     lines = ["| path | callwall | peer | ratio | target | met |", "| --- | --- | --- | --- | --- | --- |"]
     for row in rows:
-        ratio = f"{row.ratio:.1f}×" if row.ratio else ""
+        ratio = _times(row.ratio) if row.ratio else ""
         met = "" if not row.target else "yes" if row.met else "**no**"
         lines.append(f"| {row.name} | {row.ours} | {row.peer} | {ratio} | {row.target} | {met} |")
     return "\n".join(lines)
@@ -41,7 +46,7 @@ def chart(rows: list[Row]) -> str:
             f'<text x="{_LABELS - 10}" y="{y + 13}" text-anchor="end">{escape(row.name.replace("`", ""))}</text>',
             f'<path d="M{_LABELS} {y + 8}H{end}" stroke="{colour}" stroke-width="14"/>',
             f'<path d="M{x(target)} {y - 2}v20" stroke="black" stroke-width="2"/>',
-            f'<text x="{max(end, x(target)) + 8}" y="{y + 13}">{row.ratio:.1f}×</text>',
+            f'<text x="{max(end, x(target)) + 8}" y="{y + 13}">{_times(row.ratio)}</text>',
         ]
     frame = f'viewBox="0 0 {width} {bottom + 30}" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
