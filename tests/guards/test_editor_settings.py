@@ -110,9 +110,9 @@ def test_a_link_to_other_settings_stays_protected(hooked):
     assert passing(hooked, [write("{}")]) == []
 
 
-def test_a_server_leaves_it_to_a_hook_that_sees_the_file(hooked, tmp_path):
+def test_a_server_cannot_see_the_file_and_takes_no_caller_s_word(hooked, tmp_path):
     calls = [write(f"{{{TAB}}}"), write(f"{{{OFF}}}")]
     with serve(tmp_path / "server") as server:
         usage = HookOptions("codex", server=server.url, key=server.cli("key", "add", "dev").strip())
-        assert passing(hooked, calls, usage) == calls[:1]
+        assert passing(hooked, calls, usage) == []
     assert Policy.from_dict({"rules": []}).evaluate(*calls[0]).guard == "self_protection"

@@ -72,7 +72,6 @@ class Call(Struct, gc=False):
     findings: tuple[Finding, ...] = ()
     method: str = ""  # of a request, whose `destination` is its URL. Several that it may mean are joined by `|`
     self_protected: bool = False  # that guard has seen it already, as it has a logged call on its own machine
-    seen_by_caller: bool = False  # a remote caller has applied that guard too, with its own disk in view
     answers: Any = None  # in a replay: what the run's provenance said, as the log has it
 
     @property

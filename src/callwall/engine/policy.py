@@ -213,7 +213,7 @@ class Policy:
             from callwall.guards.self_protection import inspect_call
 
             effects = self._effects(call, assessment.arguments)
-            if finding := inspect_call(effects, start_of(call), call.installation, call.seen_by_caller):
+            if finding := inspect_call(effects, start_of(call), call.installation):
                 assessment.call = call.with_finding(finding)
 
     def _watch_provenance(self, assessment: Assessment) -> None:

@@ -110,13 +110,8 @@ class Installation:
 _UNSEEN = Installation()
 
 
-def inspect_call(
-    effects: CallEffects, place: Place, installation: Installation | None, seen_by_caller: bool = False
-) -> Finding | None:
-    """A denial where the call would do such a thing, and a hold where that cannot be ruled out.
-
-    With `seen_by_caller`, the tool's own machine has done this too, as far as the catalog describes the tool.
-    """
+def inspect_call(effects: CallEffects, place: Place, installation: Installation | None) -> Finding | None:
+    """A denial where the call would do such a thing, and a hold where that cannot be ruled out."""
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
@@ -124,7 +119,7 @@ def inspect_call(
         place = replace(place, cwd=place.root)  # else every relative path would be in doubt, and hold its call
     doubt = False
     installation = installation or _UNSEEN
-    harmless = partial(_is_harmless, effects, place, installation, seen_by_caller)
+    harmless = partial(_is_harmless, effects, place, installation)
     for reason, facts in _facts(effects, place, installation, harmless):
         if True in facts:
             return Finding("deny", reason, GUARD, GUARD, enforced=True)
@@ -132,11 +127,9 @@ def inspect_call(
     return Finding("pending_approval", _DOUBT, GUARD, GUARD, enforced=True) if doubt else None
 
 
-def _is_harmless(
-    effects: CallEffects, place: Place, installation: Installation, seen_by_caller: bool, use: Use, file: str
-) -> bool:
+def _is_harmless(effects: CallEffects, place: Place, installation: Installation, use: Use, file: str) -> bool:
     if not installation.seen:
-        return seen_by_caller and "policy" not in effects.tool.sources
+        return False
     from callwall.guards.editor_settings import has_no_switch, keeps_switches
 
     if use.kind == "delete":

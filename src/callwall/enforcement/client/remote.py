@@ -113,7 +113,7 @@ class RemoteClient(Client):
         extras = Extras(None, call.can_ask, call.can_rewrite, call.can_rename, call.run_made_up)
         if call.place:
             extras.place = WirePlace(**call.place.stated(), links={} if call.place.resolve_links else None)
-            extras.place.worktrees, extras.place.seen = worktrees_of(call), True
+            extras.place.worktrees = worktrees_of(call)
         if findings:
             # The first goes in `floor`, which every version of the server reads.
             findings.sort(key=lambda finding: -STRICTNESS[finding.verdict])

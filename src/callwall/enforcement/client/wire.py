@@ -43,7 +43,6 @@ class WirePlace(Struct, omit_defaults=True):
     shell: str | None = None
     links: dict[str, str] | None = None
     worktrees: Annotated[tuple[str, ...], Meta(max_length=257)] = ()  # the other checkouts of the repository
-    seen: bool = False  # the caller has applied self-protection to its own files
 
 
 class Extras(Struct, omit_defaults=True):
@@ -61,7 +60,6 @@ class Extras(Struct, omit_defaults=True):
         if place := self.place:
             links = None if place.links is None else KnownLinks(place.links)
             call.place = Place(place.cwd, place.root, place.home, links, place.tmpdir, place.shell, place.worktrees)
-            call.seen_by_caller = place.seen
         for each in filter(None, (self.floor, *self.findings)):
             if each.if_masked:
                 call.can_rewrite &= STRICTNESS[each.verdict] < STRICTNESS["pending_approval"]
