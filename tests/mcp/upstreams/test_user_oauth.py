@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 import requests
 
+from callwall.admin import settings
 from callwall.admin.identity import keys, sign_in, users
 from callwall.admin.registry import grants, pins, servers
 from callwall.store.query.search import iter_events
@@ -33,7 +34,10 @@ def notes(cluster, endpoint):
 
     control(life=3600, clear=["access", "refresh"], quirks=[])
     server = cluster.register("notes", endpoint=endpoint, auth_mode="oauth_user")
-    return SimpleNamespace(id=server.id, page=f"/servers/{server.id}", control=control)
+    # Else links lead to the node that started last, which may be one that another test has since stopped.
+    settings.update_settings(cluster.admin, {"public_url": cluster.nodes[0].url})
+    yield SimpleNamespace(id=server.id, page=f"/servers/{server.id}", control=control)
+    settings.update_settings(cluster.admin, {"public_url": ""})
 
 
 class User:
