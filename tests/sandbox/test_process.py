@@ -72,9 +72,13 @@ class Shell:
 def test_a_terminal_has_its_size_its_keys_and_job_control(box):
     box.write(
         {
-            "program.py": "import os, signal, sys\n"
-            "signal.signal(signal.SIGWINCH, lambda *_: print('size', *os.get_terminal_size()))\n"
-            "print('size', *os.get_terminal_size())\n"
+            # `print` raises in a signal handler that interrupts it, and Python may miss a signal just before a read.
+            "program.py": "import os, signal\n"
+            "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])\n"
+            "while (size := os.get_terminal_size()) == (80, 24):\n"
+            "    print('size', *size)\n"
+            "    signal.sigwait([signal.SIGWINCH])\n"
+            "print('size', *size)\n"
             "for line in open('/dev/tty'): print(line.upper())\n",
             "typing.sh": f"{sys.executable} -c 'import fcntl, termios; fcntl.ioctl(0, termios.TIOCSTI, b\"x\")'",
         }
