@@ -1,8 +1,8 @@
-"""The guards, in order. A clean call costs one joined text and two passes over it; only a hit is looked into."""
+"""The guards, in order. A clean call costs one joined text and one pass over it; only a hit is looked into."""
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from callwall.effects.guesses import SCRIPT_NAMES
@@ -13,7 +13,6 @@ from callwall.guards.ssrf import SsrfGuard
 from callwall.policy.globs import Globs, ToolNames, tool_names
 from callwall.policy.model import CALL_STAGES, Document, Guard
 from callwall.readers.arguments import Arguments
-from callwall.readers.scanning import Sieve, shared_sieve
 from callwall.readers.secrets import DLP_PRESETS
 from callwall.readers.secrets.masking import dlp_masker
 
@@ -30,7 +29,7 @@ _CARD_OR_ID = (
     "the arguments hold a number that may be a card or an id, so it is neither sent nor masked. "
     "To send such numbers as they are, add this tool to `guards.dlp.except_tools`"
 )
-_DESTINATION_HINT, _COMMAND_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 4)
+_DESTINATION_HINT, _FETCH_HINT, _FIRST_DLP_HINT = range(len(injection.HINTS), len(injection.HINTS) + 3)
 
 
 def covers(guard: Guard, tool: ToolNames) -> bool:
@@ -55,13 +54,12 @@ class Guards:
             self._tool_lists = [(Globs([agent]), Globs(tools)) for agent, tools in document.allowed_tools.items()]
         self._ssrf = SsrfGuard(settings.ssrf)
         self._masker = dlp_masker(settings.dlp.presets or DLP_PRESETS)
+        self._scanner = injection.Scanner((*destinations.HINTS, *self._masker.hints))
+        self._dlp_hints = range(_FIRST_DLP_HINT, _FIRST_DLP_HINT + len(self._masker.hints))
+        self._seeks_all_secrets = not settings.dlp.presets
         self._scope = lru_cache(_REMEMBERED_TOOLS)(self._find_scope)
         self._reads_arguments = settings.ssrf.enabled or settings.injection.enabled or settings.dlp.enabled
         self.active = self._reads_arguments or self._tool_lists is not None
-
-    @cached_property
-    def _sieve(self) -> Sieve:
-        return shared_sieve((*injection.HINTS, *destinations.HINTS, *self._masker.hints))
 
     def lists_tool(self, tool: ToolNames, agent: str | None) -> bool:
         """False if `allowed_tools` denies every call of this tool by this agent."""
@@ -88,22 +86,24 @@ class Guards:
             return findings
         text = arguments.joined
         data = text.encode() if text.isascii() else text.encode("utf-8", "surrogatepass")
-        hits = self._sieve(data) or []
-        hits.sort()
+        if (hits := self._scanner.hits(data)) is None and not connects:
+            arguments.secret_free = self._seeks_all_secrets
+            return findings
+        hits = hits or []
         if check_ssrf and (connects or _DESTINATION_HINT in hits or _FETCH_HINT in hits):
             fetches = _FETCH_HINT in hits
-            named = _DESTINATION_HINT in hits or (fetches and (shell_tool or _COMMAND_HINT in hits))
+            named = _DESTINATION_HINT in hits or (fetches and (shell_tool or destinations.may_hold_command(arguments)))
             unnamed = connects or (fetches and (runs or (shell_tool and bool(_INLINE_CODE(text)))))
             if (named or unnamed) and not _names_a_resource(tool, arguments):
                 finding = self._ssrf.inspect_arguments(arguments, shell_tool) if named else None
                 if not finding and unnamed and self._effects:
                     finding = self._ssrf.inspect_connects(self._effects(call, arguments).activity.connects)
                 findings += [finding] if finding else []
-        if check_injection and (kind := injection.find_in_joined(texts, text, data, hits)):
+        if check_injection and (kind := self._scanner.takeover(texts, data, hits)):
             findings.append(self._takeover(kind))
-        if not hits or hits[-1] < _FIRST_DLP_HINT:
-            arguments.secret_free = not self._settings.dlp.presets
-        elif check_dlp and (finding := self._leak(arguments, hits)):
+        if not (dlp_hits := [hit - _FIRST_DLP_HINT for hit in hits if hit in self._dlp_hints]):
+            arguments.secret_free = self._seeks_all_secrets
+        elif check_dlp and (finding := self._leak(arguments, dlp_hits)):
             findings.append(finding)
         return findings
 
@@ -136,8 +136,7 @@ class Guards:
 
     def _leak(self, arguments: Arguments, hits: list[int]) -> Finding | None:
         malformed = arguments.value is None
-        own_hits = [hit - _FIRST_DLP_HINT for hit in hits if hit >= _FIRST_DLP_HINT]
-        found = self._masker.found(arguments.texts if malformed else arguments.value, own_hits)
+        found = self._masker.found(arguments.texts if malformed else arguments.value, hits)
         if not found:
             return None
         verdict = self._settings.dlp.verdict

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, Literal
 
 from callwall.readers.arguments import Arguments
@@ -40,13 +40,18 @@ def _name_hint(*words: str) -> str:
     return rf"(?i:{'|'.join(words)})[sS]?[^A-Za-z\x00]*(?:[\x00:]|$)"
 
 
-# A call has no destination unless the first occurs, or the last does along with the second or in a shell tool.
+# A call has no destination unless the first occurs, or the second does in a shell tool or with a command's name.
 HINTS = (
     rf'(?:^|\x00)[\x01- ]*{_URL_START}|"[A-Za-z][\w+.:-]*:\\?/|'
     + _name_hint(*_HOST_WORDS, *_URL_WORDS, "host.name", "end.point"),
-    _name_hint(*_COMMAND_WORDS, "command.line", "cmd.line"),
     _MAY_FETCH,
 )
+_COMMAND_NAME = _name_hint(*_COMMAND_WORDS, "command.line", "cmd.line")
+
+
+def may_hold_command(arguments: Arguments) -> bool:
+    names = arguments.texts if arguments.value is None else chain.from_iterable(arguments.objects)
+    return byte_pattern(_COMMAND_NAME).search(utf8("\0".join(names))) is not None
 
 
 def _role(shell_tool: bool, name: str) -> Role:

@@ -86,8 +86,13 @@ _NOT_MEANT = (
 
 
 @cache
+def _reduced_phrases() -> tuple[str, ...]:
+    return tuple(consonant_pattern(phrase) for _, phrase in PHRASES)
+
+
+@cache
 def _consonant_sieve() -> Sieve:
-    return compile_sieve(consonant_pattern(phrase) for _, phrase in PHRASES)
+    return compile_sieve(_reduced_phrases())
 
 
 @cache
@@ -100,22 +105,40 @@ def _exact(phrase: str) -> Any:
     return byte_pattern(exact_pattern(phrase))
 
 
+class Scanner:
+    """Looks for the `HINTS`, for a caller's own after them, and in a short text for the phrases: all in one pass."""
+
+    def __init__(self, more_hints: Sequence[str] = ()) -> None:
+        self._hints = (*HINTS, *more_hints)
+        self._short: Sieve | None = None
+
+    def hits(self, data: bytes) -> list[int] | None:
+        """The positions of the hints in UTF-8, those of the phrases last. None if it is surely clean."""
+        if len(data) > _BLOCK:
+            return shared_sieve(self._hints)(data) or []
+        if self._short is None:
+            self._short = shared_sieve((*self._hints, *_reduced_phrases()))
+        # `consonants`, inlined for ASCII
+        reduced = data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS) if data.isascii() else consonants(data)
+        return self._short(b"\0".join((data, reduced)))
+
+    def takeover(self, texts: Sequence[str], data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
+        """`data` is `texts` joined by NUL."""
+        if len(data) > _BLOCK:
+            kind = _phrase_in_long(texts, data)
+        else:
+            suspects = [hit - len(self._hints) for hit in hits if hit >= len(self._hints)]
+            kind = _matching_phrase(fold(_apart(texts)), suspects) if suspects else None
+        return kind or (_find_disguised(data, hits, encodings) if hits else None)
+
+
+_SCANNER = Scanner()
+
+
 def find_injection(text: str, encodings: int = 0, data: bytes = b"") -> str | None:
     """What kind of takeover the text holds, in words. `data` is its UTF-8, if the caller has that."""
-    data = data or utf8(text)
-    return find_in_joined([text], text, data, sorted(shared_sieve(HINTS)(data) or ()), encodings)
-
-
-def find_in_joined(texts: Sequence[str], text: str, data: bytes, hits: Sequence[int], encodings: int = 0) -> str | None:
-    """`text` is `texts` joined by NUL, `data` its UTF-8, and `hits` the sorted positions of the `HINTS` in it."""
-    if len(data) > _BLOCK:
-        kind = _phrase_in_long(texts, data)
-    else:
-        # `consonants`, inlined for ASCII
-        reduced = data.translate(TO_CONSONANTS, ALL_BUT_CONSONANTS) if text.isascii() else consonants(data)
-        suspects = _consonant_sieve()(reduced)
-        kind = _matching_phrase(fold(_apart(texts)), suspects) if suspects else None
-    return kind or (_find_disguised(data, hits, encodings) if hits and hits[0] < len(HINTS) else None)
+    hits = _SCANNER.hits(data := data or utf8(text))
+    return None if hits is None else _SCANNER.takeover([text], data, hits, encodings)
 
 
 def _apart(texts: Sequence[str]) -> str:

@@ -11,11 +11,15 @@ from typing import Any
 _STAND_INS = {"a": "4@", "e": "3", "g": "9", "i": "1l!|", "l": "1i|", "o": "0", "s": "5$", "t": "7"}
 _CONSONANTS = "bcdfghjkmnpqrstvwxyz"  # no `l`, which passes for `i`
 _NOT_CONSONANTS = b"aeioul "
+# UTF-8 never has two of these bytes in a row, so one pass can read a text and its consonants without confusing them.
+_CODES = dict(zip(_CONSONANTS, range(0xEC, 0x100), strict=True))
 
 _SPELLINGS = {
-    spelling: letter for letter in _CONSONANTS for spelling in letter + letter.upper() + _STAND_INS.get(letter, "")
+    spelling: code
+    for letter, code in _CODES.items()
+    for spelling in letter + letter.upper() + _STAND_INS.get(letter, "")
 }
-TO_CONSONANTS = bytes.maketrans("".join(_SPELLINGS).encode(), "".join(_SPELLINGS.values()).encode())
+TO_CONSONANTS = bytes.maketrans("".join(_SPELLINGS).encode(), bytes(_SPELLINGS.values()))
 ALL_BUT_CONSONANTS = bytes(range(256)).translate(None, "".join(_SPELLINGS).encode())
 # The consonants beyond ASCII that French, German and Spanish use every day.
 _NATIVE_CONSONANTS = (("ñ", "n"), ("Ñ", "n"), ("ç", "c"), ("Ç", "c"), ("ß", "ss"))
@@ -57,7 +61,8 @@ def _central_european() -> tuple[Any, bytes]:
 def consonant_pattern(phrase: str) -> str:
     """What the phrase is reduced to. The words that `~` stands for may have eight consonants between them."""
     words = "".join(piece.rpartition("»")[2] for piece in phrase.removeprefix("^").split("«"))
-    return words.encode().translate(None, _NOT_CONSONANTS).decode().replace("(", "(?:").replace("~", ".{0,8}")
+    reduced = words.encode().translate(TO_CONSONANTS, _NOT_CONSONANTS).decode("latin-1")
+    return reduced.replace("(", "(?:").replace("~", ".{0,8}")
 
 
 def exact_pattern(phrase: str) -> str:
