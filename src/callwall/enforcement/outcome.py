@@ -25,9 +25,12 @@ class Outcome(Struct, gc=False):
     def as_json(self) -> dict[str, Any]:
         fields = self.decision.as_json()
         fields["event_id"], fields["seal"] = self.event_id, self.seal
-        for name in ("approval_id", "addresses", "wait_seconds"):
-            if (value := getattr(self, name)) not in (None, ()):
-                fields[name] = value
+        if self.approval_id is not None:
+            fields["approval_id"] = self.approval_id
+        if self.addresses:
+            fields["addresses"] = self.addresses
+        if self.wait_seconds is not None:
+            fields["wait_seconds"] = self.wait_seconds
         return fields
 
 

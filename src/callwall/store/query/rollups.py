@@ -110,7 +110,7 @@ def _entries(lines: str) -> list[_Entry]:
         for line in lines.split("\n"):
             with suppress(msgspec.DecodeError):
                 entries.append(_decoder.decode(line))
-    entries.sort(key=lambda entry: entry.seq)
+    entries.sort(key=attrgetter("seq"))
     return entries
 
 
