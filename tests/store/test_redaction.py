@@ -13,7 +13,7 @@ from callwall.readers.json_text import read_json
 from callwall.store import open_store
 from callwall.store.audit.export import csv_lines, json_lines
 from callwall.store.audit.verify import verify_log
-from callwall.store.log.redaction import MAX_VALUE, logged
+from callwall.store.log.redaction import MAX_VALUE, Logged, logged
 from tests.support.enforcing import (
     HOLD_REFUNDS,
     WORKSPACE,
@@ -71,7 +71,7 @@ def test_no_credential_or_agent_key_is_stored_or_exported(store, settings):
 
 def test_ordinary_values_are_logged_as_they_are():
     value = {"token": "USDC", "max_tokens": 5, "key": "customers/42", "secretary": "Ms Ito", "password_set": True}
-    assert logged(value, digest) == (json.dumps(value, separators=(",", ":")), False, False)
+    assert logged(value, digest) == Logged(json.dumps(value, separators=(",", ":")), False, False)
 
 
 def test_what_a_rule_masks_stays_out_of_the_log():
