@@ -150,9 +150,13 @@ def _best_hider(entry: _Entry, candidates: list[_Entry], denies_offers: bool) ->
 def _implied(entry: _Entry, other: _Entry) -> Implied:
     level = Implied.ALWAYS
     for wide in other.predicates:
-        level = min(level, max((implied(own, wide) for own in entry.by_path.get(wide.path, ())), default=Implied.NO))
-        if not level:
-            return level
+        best = None
+        for own in entry.by_path.get(wide.path, ()):
+            found = implied(own, wide)
+            best = max(best, found) if best else found
+        if not best:
+            return Implied.NO
+        level = min(level, best)
     rule, wider = entry.rule, other.rule
     if not (globs_cover(wider.skills, rule.skills) and globs_cover(wider.agents, rule.agents)):
         return Implied.NO
