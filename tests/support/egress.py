@@ -93,7 +93,7 @@ async def origin(tls=None, answer=_answer):
 
 
 @asynccontextmanager
-async def proxy_for(client, network, outfit=Outfit(), proxies=None):  # noqa: B008
+async def proxy_for(client, network, outfit=Outfit(), proxies=None, tls=None):  # noqa: B008
     async def own():
         return outfit
 
@@ -106,7 +106,7 @@ async def proxy_for(client, network, outfit=Outfit(), proxies=None):  # noqa: B0
             client.service.resolve = network.resolve
     warnings, refusals = [], []
     proxy = EgressProxy(
-        authenticate, Origins(network.connect, proxies), warn=warnings.append, on_refusal=refusals.append
+        authenticate, Origins(network.connect, proxies), tls=tls, warn=warnings.append, on_refusal=refusals.append
     )
     proxy.warnings, proxy.refusals = warnings, refusals
     await proxy.start(listener)

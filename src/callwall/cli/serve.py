@@ -13,7 +13,7 @@ from callwall.errors import UserError
 from callwall.machine import refuse_on_windows
 from callwall.readers.json_text import write_json
 from callwall.server.options import ServerOptions
-from callwall.server.process import check_tls, listen, run_server
+from callwall.server.process import listen, load_tls, run_server
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _PORT = click.IntRange(0, 65535)
@@ -47,7 +47,7 @@ def _upstreams(context: click.Context, parameter: click.Parameter, given: Sequen
     help="Let this workspace spend the provider keys in the server's environment.",
 )
 @click.option("--egress-port", type=_PORT, help="Also run the egress proxy, on this port.")
-@click.option("--egress-host", default="127.0.0.1", help="The egress proxy's address. It takes agent keys in clear.")
+@click.option("--egress-host", default="127.0.0.1", help="The egress proxy's address. Beyond loopback, add --tls-cert.")
 @click.option(
     "--public-url", envvar="CALLWALL_PUBLIC_URL", help="Where people reach the server, if not at --host and --port."
 )
@@ -88,7 +88,7 @@ def command(**given: Any) -> None:
     """Run the decision API, model relay, MCP gateway and console."""
     refuse_on_windows("the server")
     if given["tls_certificate"]:
-        check_tls(given["tls_certificate"], given["tls_key"])
+        load_tls(given["tls_certificate"], given["tls_key"])
     elif given["tls_key"]:
         raise UserError("--tls-key needs --tls-cert")
     if given["otel"] and not (find_spec("opentelemetry") and find_spec("opentelemetry.exporter")):
@@ -155,7 +155,7 @@ def _announce(options: ServerOptions, steps: list[str]) -> None:
         f"  MCP gateway   {url}/api/v1/firewall/mcp",
     ]
     if options.egress_port:
-        lines.append(f"  egress proxy  {options.egress_host}, port {options.egress_port}")
+        lines.append(f"  egress proxy  {options.url_of(options.egress_host, options.egress_port)}")
     if options.policy:
         lines.append(f"  policy        {os.path.abspath(options.policy)}")
     if steps:

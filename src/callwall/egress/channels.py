@@ -7,6 +7,7 @@ from functools import cache
 
 from callwall.egress.wires import BUFFER, Wire
 
+TLS_GREETING = b"\x16"
 _RECORD = 16 * 1024
 
 
@@ -63,6 +64,11 @@ class Channel:
     async def write(self, data: bytes) -> None:
         await self.wire.send(data)
 
+    def _write_now(self, data: bytes) -> None:
+        """For the few bytes that TLS itself sends."""
+        if not self.wire.transport.is_closing():
+            self.wire.transport.write(data)
+
     def end(self) -> None:
         """Nothing more is written, and all that was written is whole."""
         if not self.wire.transport.is_closing():
@@ -77,7 +83,7 @@ class TlsChannel(Channel):
     """asyncio's own `start_tls` would lose the bytes that have already been read, and cannot close one direction."""
 
     def __init__(self, inner: Channel, context: ssl.SSLContext, server_name: str | None = None) -> None:
-        """Without `server_name`, this end is the server. `inner` is in clear."""
+        """Without `server_name`, this end is the server. `inner` may be TLS too, as a tunnel's is to a proxy."""
         super().__init__(inner.wire)
         self._inner, self._incoming, self._outgoing = inner, ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_name is None, server_name)
@@ -116,18 +122,22 @@ class TlsChannel(Channel):
 
     async def write(self, data: bytes) -> None:
         self._tls.write(data)
-        await self.wire.send(self._outgoing.read())
+        await self._inner.write(self._outgoing.read())
+
+    def _write_now(self, data: bytes) -> None:
+        self._tls.write(data)
+        self._flush()
 
     def end(self) -> None:
         with suppress(ssl.SSLError):  # it does not wait for the other end's notice
             self._tls.unwrap()
         self._flush()
         self._ended = True
-        super().end()
+        self._inner.end()
 
     def _flush(self) -> None:
-        if (data := self._outgoing.read()) and not (self._ended or self.wire.transport.is_closing()):
-            self.wire.transport.write(data)
+        if (data := self._outgoing.read()) and not self._ended:
+            self._inner._write_now(data)
 
 
 async def read_greeting(client: Channel) -> tuple[bytes, str | None]:

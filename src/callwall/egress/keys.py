@@ -1,6 +1,7 @@
 """The server's proxy: an agent key is the password, and gets its workspace's CA and its own stored credentials."""
 
 import socket
+import ssl
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from callwall.egress.authority import Authority
 
 
-async def serve_keys(keys: AgentKeys, listener: socket.socket) -> EgressProxy:
+async def serve_keys(keys: AgentKeys, listener: socket.socket, tls: ssl.SSLContext | None = None) -> EgressProxy:
     outfits: WeakKeyDictionary[KeyClient, tuple[int, Outfit]] = WeakKeyDictionary()
 
     async def outfit_of(firewall: KeyClient) -> Outfit:
@@ -36,7 +37,7 @@ async def serve_keys(keys: AgentKeys, listener: socket.socket) -> EgressProxy:
     proxies, own = Proxies(), listener.getsockname()[:2]
     ways = (proxies.to(scheme, "callwall.invalid", 1) for scheme in ("http", "https"))
     is_itself = any(way and way.port == own[1] and way.host in (own[0], "localhost", "127.0.0.1") for way in ways)
-    proxy = EgressProxy(authenticate, Origins(proxies=None if is_itself else proxies))
+    proxy = EgressProxy(authenticate, Origins(proxies=None if is_itself else proxies), tls=tls)
     await proxy.start(listener)
     return proxy
 

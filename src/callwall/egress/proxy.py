@@ -1,11 +1,14 @@
 """The forward proxy: it accepts connections, authenticates them, and answers for whatever is refused."""
 
 import asyncio
+import logging
 import socket
+import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import lru_cache
 
-from callwall.egress.channels import Channel
+from callwall.egress.channels import TLS_GREETING, Channel, TlsChannel
 from callwall.egress.messages import CutOff, ProxyRequest, Refusal, bad_request, read_request
 from callwall.egress.origins import Origins
 from callwall.egress.reviews import OpenConnections
@@ -14,6 +17,7 @@ from callwall.egress.wires import Wire
 from callwall.enforcement.client import KeyRevoked, Unavailable
 from callwall.engine.call import Call, InvalidCall, read_call
 from callwall.web.background import Background
+from callwall.web.credentials import is_loopback
 
 Authenticator = Callable[[str], Awaitable[Caller | None]]
 
@@ -28,12 +32,14 @@ class EgressProxy:
         authenticate: Authenticator,
         origins: Origins,
         *,
+        tls: ssl.SSLContext | None = None,
         run_id: str | None = None,
         agent: str | None = None,
         on_refusal: Callable[[Refusal], None] | None = None,
         warn: Callable[[str], None] | None = None,
     ) -> None:
-        """A client's own headers come before `run_id` and `agent`."""
+        """A client's own headers come before `run_id` and `agent`. With `tls`, the port also speaks TLS."""
+        self._tls = tls
         self._authenticate, self._run_id, self._agent = authenticate, run_id, agent
         self._on_refusal = on_refusal or (lambda refusal: None)
         self._connections = Background()
@@ -63,7 +69,12 @@ class EgressProxy:
         session = None
         try:
             try:
-                session, request = await self._admit(client)
+                if len(self._connections) > MAX_CONNECTIONS:
+                    raise Refusal(503, "overloaded", f"the proxy is at its limit of {MAX_CONNECTIONS} connections")
+                async with asyncio.timeout(HEAD_SECONDS):
+                    client = await self._secured(client)
+                    request = await read_request(client)
+                session = await self._admit(client, request)
                 if await session.serve(request):
                     return
             except (Refusal, Unavailable) as error:
@@ -83,15 +94,22 @@ class EgressProxy:
         finally:
             client.close()
 
-    async def _admit(self, client: Channel) -> tuple[Session, ProxyRequest]:
-        if len(self._connections) > MAX_CONNECTIONS:
-            raise Refusal(503, "overloaded", f"the proxy is at its limit of {MAX_CONNECTIONS} connections")
-        async with asyncio.timeout(HEAD_SECONDS):
-            request = await read_request(client)
+    async def _secured(self, client: Channel) -> Channel:
+        if not self._tls or await client.peek() != TLS_GREETING:
+            return client
+        channel = TlsChannel(client, self._tls)
+        await channel.shake_hands()
+        return channel
+
+    async def _admit(self, client: Channel, request: ProxyRequest) -> Session:
         call, password = self._call(request), request.password()
         if not (caller := await self._authenticate(password) if password else None):
             raise Refusal(407, "unauthorized", "send a valid agent key as the proxy password")
-        return Session(client, caller, call, self._shared), request
+        if self._tls and not isinstance(client, TlsChannel):
+            peer = client.wire.transport.get_extra_info("peername")
+            if peer and not is_loopback(peer[0]):
+                _warn_of_clear_key(peer[0])
+        return Session(client, caller, call, self._shared)
 
     def _call(self, request: ProxyRequest) -> Call:
         fields = {
@@ -104,6 +122,13 @@ class EgressProxy:
             return read_call(fields)
         except InvalidCall as error:
             raise bad_request(str(error)) from None
+
+
+@lru_cache(maxsize=1024)  # once for each address
+def _warn_of_clear_key(address: str) -> None:
+    logging.getLogger(__name__).warning(
+        "%s sent an agent key to the egress port in clear: give it an https:// proxy URL", address
+    )
 
 
 def _as_refusal(error: Refusal | Unavailable) -> Refusal:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from callwall.egress import forwarding
 from callwall.egress.bodies import Body
-from callwall.egress.channels import Channel, TlsChannel, read_greeting, stop
+from callwall.egress.channels import TLS_GREETING, Channel, TlsChannel, read_greeting, stop
 from callwall.egress.forwarding import ESTABLISHED, Forwarder
 from callwall.egress.messages import (
     Headers,
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
     from callwall.egress.authority import Authority
 
 HOLD_SECONDS = 60
-_TLS_GREETING = b"\x16"
 # These would have a server act on another path or host than the one that was judged.
 _REROUTING = (b"x-original-url", b"x-rewrite-url", b"x-forwarded-host", b"x-host", b"forwarded", b"x-forwarded-prefix")
 
@@ -71,6 +70,7 @@ class Session:
         self.client, self.method = client, b""  # of the request that is to be answered
         (self._firewall, self._outfit), self._call, self._shared = caller, call, shared
         self._origin: Origin | None = None
+        self._opened_tls = False  # TLS that is meant for the destination, not for the proxy itself
 
     async def serve(self, request: ProxyRequest) -> bool:
         """Whether the connection can be closed at once, since the client has nothing more to send."""
@@ -109,7 +109,7 @@ class Session:
 
     async def _tunnelled(self, destination: Destination, rules: Sequence[RequestRule]) -> AsyncIterator[bytes]:
         """A tunnel to an address or another name, whose TLS asks for a host with rules, is judged as that host too."""
-        if await self.client.peek() == _TLS_GREETING:
+        if await self.client.peek() == TLS_GREETING:
             greeting, name = await read_greeting(self.client)
             named = read_destination(f"{name}:{destination.port}") if name else None
             if named and named != destination and _concerning(rules, named):
@@ -124,7 +124,7 @@ class Session:
     async def _serve_opened(self, destination: Destination, authority: "Authority") -> None:
         await self.client.write(ESTABLISHED)
         async with asyncio.timeout(forwarding.IDLE_SECONDS):
-            tls = await self.client.peek() == _TLS_GREETING  # some clients tunnel plain HTTP too
+            tls = await self.client.peek() == TLS_GREETING  # some clients tunnel plain HTTP too
         if tls:
             await self._open_tls(destination, authority)
         scheme, own = "https://" if tls else "http://", authority_of(destination, tls)
@@ -152,7 +152,7 @@ class Session:
             why = "it must trust the CA in SSL_CERT_FILE, and ask for that very host"
             self._shared.warn(f"a program gave up TLS with the proxy for `{destination}` ({error.reason}): {why}")
             raise
-        self.client = channel
+        self.client, self._opened_tls = channel, True
 
     async def _next_request(self) -> ProxyRequest:
         self.method = b""
@@ -164,7 +164,7 @@ class Session:
 
     async def _forward(self, request: ProxyRequest, destination: Destination, url: str) -> Forwarder:
         self.method = request.method
-        tls, body = isinstance(self.client, TlsChannel), Body(self.client, request)
+        tls, body = self._opened_tls, Body(self.client, request)
         rules = await self._rules_for(destination)
         call = replace(self._call, destination=url, addresses=self._origin.addresses if self._origin else ())
         call.method = "|".join(await body.methods()) if rules else request.method.decode()

@@ -23,6 +23,7 @@ from callwall.server.management.site import Site
 from callwall.server.metrics import Metrics
 from callwall.server.options import ServerOptions
 from callwall.server.policy_file import follow_policy_file
+from callwall.server.process import load_tls
 from callwall.store import open_store
 from callwall.web.asgi import Handler, Receive, Scope, Send
 from callwall.web.background import Background
@@ -96,7 +97,9 @@ class Node:
         await self.gateway.start()
         stack.push_async_callback(self.gateway.close)
         if self._egress_listener:
-            proxy = await serve_keys(self.keys, self._egress_listener)
+            certificate = self.options.tls_certificate
+            tls = load_tls(certificate, self.options.tls_key) if certificate else None
+            proxy = await serve_keys(self.keys, self._egress_listener, tls)
             stack.push_async_callback(proxy.close)
         background = Background()
         stack.push_async_callback(background.cancel)

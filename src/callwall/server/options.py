@@ -29,7 +29,8 @@ class ServerOptions(Struct, frozen=True, kw_only=True):
 
     @property
     def url(self) -> str:
-        if self.public_url:
-            return self.public_url.rstrip("/")
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
-        return f"http{'s' if self.tls_certificate else ''}://{f'[{host}]' if ':' in host else host}:{self.port}"
+        return self.public_url.rstrip("/") if self.public_url else self.url_of(self.host, self.port)
+
+    def url_of(self, host: str, port: int) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        return f"http{'s' if self.tls_certificate else ''}://{f'[{host}]' if ':' in host else host}:{port}"

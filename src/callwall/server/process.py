@@ -30,13 +30,15 @@ def listen(host: str, port: int, flags: str) -> socket.socket:
         raise UserError(f"cannot listen on {host}:{port}: {cause}; choose another with {flags}") from None
 
 
-def check_tls(certificate: str, key: str | None) -> None:
+def load_tls(certificate: str, key: str | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password=b"")
+        context.load_cert_chain(certificate, key, password=b"")
     except OSError as error:
         raise UserError(
             f"--tls-cert and --tls-key must be a PEM certificate and its unencrypted key: {error}"
         ) from None
+    return context
 
 
 def run_server(
