@@ -46,7 +46,7 @@ def answer_hold(service: DecisionService, key: str, asked: HoldRequest) -> HoldA
             event = device.event(at, "hold", action="hold.opened", stage=asked.stage, severity=asked.severity, **names)
             event.reason = loggable_text(f"for {device.person}, on {device.machine}: {asked.reason}")
             event.notes, event.approval_id = loggable_text(asked.notes), answer.review.id
-            event.arguments, event.masked, event.cut = shown
+            event.arguments, event.masked, event.cut = shown.json, shown.masked, shown.cut
             if context:
                 event.context = context.json
                 event.masked, event.cut = shown.masked or context.masked, shown.cut or context.cut
