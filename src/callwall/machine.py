@@ -11,7 +11,7 @@ from callwall.checkouts import other_worktrees
 from callwall.errors import UserError
 from callwall.guards.self_protection import Installation
 from callwall.readers.activity import Reach
-from callwall.readers.place import SIZE, Place
+from callwall.readers.place import SIZE, Disk, Place
 from callwall.store.home import home_directory
 
 _PACKAGE = os.path.dirname(os.path.abspath(__file__))
@@ -42,12 +42,29 @@ class RealPaths(dict[str, str]):
 
     def __missing__(self, path: str) -> str:
         parent, _, name = path.rpartition("/")
-        if os.name != "posix" or path[:1] != "/" or name in ("", ".", "..") or "\0" in path or len(path) > _DEEP_PATH:
+        if os.name != "posix" or path[:1] != "/" or name == ".." or "\0" in path or len(path) > _DEEP_PATH:
             real = os.path.realpath(path)
-        elif os.access(real := f"{self[parent or '/'].rstrip('/')}/{name}", os.F_OK, follow_symlinks=False):
-            real = os.path.realpath(real) if os.path.islink(real) else real
+        elif name in ("", "."):
+            real = self[parent] if parent else "/"
+        else:
+            real = f"{self[parent].rstrip('/')}/{name}" if parent else path
+            if os.access(real, os.F_OK, follow_symlinks=False) and os.path.islink(real):
+                real = os.path.realpath(real)
         self[path] = real
         return real
+
+    def ask(self, path: str) -> str:
+        """Where a path leads, or after SIZE, a file's size. With no such directory, it may be another machine's."""
+        if not path.startswith(SIZE):
+            return self[path]
+        file = path.removeprefix(SIZE)
+        with suppress(OSError, ValueError):
+            if os.path.isdir(os.path.dirname(file)):
+                return str(os.path.getsize(file) if os.path.isfile(file) else 0)
+        return path
+
+
+ask_disk = Disk(lambda: RealPaths().ask)
 
 
 def local_place(cwd: str | None, root: str | None = None) -> Place:
@@ -55,17 +72,6 @@ def local_place(cwd: str | None, root: str | None = None) -> Place:
     tmpdir = os.environ.get("TMPDIR", "")
     home, temporary = os.path.expanduser("~"), tmpdir if os.path.isabs(tmpdir) else None
     return Place(cwd, root, home, ask_disk, temporary, find_worktrees=other_worktrees)
-
-
-def ask_disk(path: str) -> str:
-    """Where a path leads, or after SIZE, a file's size. With no such directory, this may be another machine's path."""
-    if not path.startswith(SIZE):
-        return os.path.realpath(path)
-    file = path.removeprefix(SIZE)
-    with suppress(OSError, ValueError):
-        if os.path.isdir(os.path.dirname(file)):
-            return str(os.path.getsize(file) if os.path.isfile(file) else 0)
-    return path
 
 
 class LocalInstallation(Installation):

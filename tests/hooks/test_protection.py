@@ -134,3 +134,18 @@ def test_a_substitution_everywhere_endangers_only_what_it_would_change(decide, c
 )
 def test_other_tools(decide, tool, arguments, decision):
     assert decide(arguments, tool) == decision
+
+
+def test_a_hook_sees_whether_a_file_would_be_lost(tmp_path, monkeypatch):
+    hooked = Hooked(tmp_path, [{"when": {"effects.destroys": {"path_in": ["**/.env"]}}, "verdict": "deny"}])
+    for name, value in hooked.env.items():
+        monkeypatch.setenv(name, value)
+
+    def denied(command):
+        payload = hooked.payload("claude-code", {"command": command})
+        return answer_to(payload, HookOptions("claude-code", str(hooked.policy)), "claude-code").decision == "deny"
+
+    assert not denied("cp a .env")
+    assert not denied("rm -f .env")
+    (hooked.project / ".env").write_text("A=1")
+    assert denied("cp a .env")

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from callwall.machine import ask_disk
 from callwall.readers.paths import PathList
-from callwall.readers.place import Place
+from callwall.readers.place import Links, Place
 
 APP = Place("/work/app/src", "/work/app", "/home/ada")
 WINDOWS = Place("C:\\work\\app", None, "C:\\Users\\Ada")
@@ -80,6 +81,21 @@ def test_links(tmp_path):
     assert fact(".", tmp_path / "app" / "a", True) == [True]
     assert fact(".", "out/a", True) == [False]
     assert fact("out", "out/a", True) == [False]
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_list_follows_its_links_anew_in_each_judgement(tmp_path, strict):
+    paths, link = PathList([f"{tmp_path}/keys"]), tmp_path / "keys"
+
+    def covered():
+        place = Place(str(tmp_path), resolve_links=Links(ask_disk))
+        return [name for name in "ab" if paths.facts(f"{name}/x", place, strict=strict) == [True]]
+
+    assert covered() == []
+    for name in "aba":
+        link.unlink(missing_ok=True)
+        link.symlink_to(name)
+        assert covered() == covered() == [name]
 
 
 @given(st.lists(st.sampled_from(["a", "b", "..", ".", "", "ab"]), max_size=8))

@@ -23,7 +23,7 @@ from callwall.hooks.content import Content, read_content
 from callwall.hooks.repeats import Receipt, receipt_for
 from callwall.hooks.usage import HookOptions
 from callwall.inside import in_sandbox
-from callwall.machine import RealPaths, local_place
+from callwall.machine import local_place
 from callwall.policy.model import CONTENT_STAGES, Document
 from callwall.readers.json_text import read_json
 from callwall.readers.patches import is_patch
@@ -187,12 +187,7 @@ def _root(roots: tuple[str, ...], start: str, arguments: Json) -> str:
 
 def answer_call(client: Client, call: Call, wait: float, receipt: Receipt | None = None) -> Answer:
     """Raises Unavailable."""
-
-    def afresh() -> Call:
-        """Links may have changed during a wait."""
-        return replace(call, place=call.place and replace(call.place, resolve_links=RealPaths().__getitem__))
-
-    outcome = client.decide_and_wait(afresh, wait)
+    outcome = client.decide_and_wait(lambda: call, wait)
     decision = outcome.decision
     if call.stage in CONTENT_STAGES:
         if decision.goes_ahead:

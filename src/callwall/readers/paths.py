@@ -2,7 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+
+from msgspec.structs import replace
 
 from callwall.readers.marks import (
     DEEP,
@@ -51,19 +53,21 @@ class PathList:
         self._entries = [_checked(entry) for entry in entries]
         self._files = files
         self._as_spelled = as_spelled
-        self._placed: dict[Place, PlacedList] = {}
+        self._placed: dict[tuple[Place, bool, bool], PlacedList] = {}
 
     def facts(self, path: str, place: Place, *, strict: bool) -> list[bool | None]:
         return self.at(place, strict=strict).facts(marked_path(path))
 
     def at(self, place: Place, *, strict: bool) -> "PlacedList":
-        if place.resolve_links:  # links change, so what they led to is not kept
-            return PlacedList(self._entries, place, strict, self._files, self._as_spelled)
-        placed = self._placed.get(place)
+        resolve = place.resolve_links
+        key = replace(place, resolve_links=None), resolve is None, strict
+        placed = self._placed.get(key)
+        if placed and resolve:
+            placed = placed.on_disk(resolve)
         if placed is None:
             if len(self._placed) >= _MAX_PLACES:
                 self._placed.clear()
-            placed = self._placed[place] = PlacedList(self._entries, place, strict, self._files, self._as_spelled)
+            placed = self._placed[key] = PlacedList(self._entries, place, strict, self._files, self._as_spelled)
         return placed
 
 
@@ -88,6 +92,7 @@ class PlacedList:
         self._certain = Entries()
         self._doubtful = Entries()  # where entries under an unknown home directory may lie
         self._unplaced = False
+        self._answers: dict[str, str | None] = {}  # what the disk said of the entries
         excepted = (entry.removeprefix(_EXCEPT) for entry in entries if entry.startswith(_EXCEPT))
         self.excepted = [name.casefold() if self._folds else name for name in excepted]
         for entry in self._entries:
@@ -96,6 +101,15 @@ class PlacedList:
             for entry in self._entries:
                 if not f"{entry}/".startswith(("/", "**/", "~", "$")):
                     self._place(entry, worktree)
+
+    def on_disk(self, resolve: Callable[[str], str]) -> "PlacedList | None":
+        """The same list for another look at the disk. None if an entry leads elsewhere now."""
+        for path, real in self._answers.items():
+            if _answer(resolve, path) != real:
+                return None
+        placed = object.__new__(PlacedList)
+        vars(placed).update(vars(self), _resolve=resolve)
+        return placed
 
     @property
     def entries(self) -> list[PathEntry]:
@@ -195,17 +209,18 @@ class PlacedList:
         path = path.replace(ROOT, self._top).replace(INSTALLED, UNKNOWN)
         return path.replace(START, self._cwd).replace(HOME, self._home).replace(TEMPORARY, self._temporary)
 
-    def _real(self, path: str, follows_link: bool) -> str:
+    def _real(self, path: str, follows_link: bool, answers: dict[str, str | None] | None = None) -> str:
         """Links are resolved as far as the path is spelled out."""
         assert self._resolve
         names = path.split("/")
         end = len(names) - (not follows_link and names[-1] not in ("", ".", ".."))
-        end = next((at for at in range(end) if not is_exact(names[at])), end)
-        try:
-            real = self._resolve("/".join(names[:end]).removeprefix("/" if self._windows else "") or "/")
-        except (OSError, ValueError):
-            return UNKNOWN
-        return "/".join([self._absolute(unmarked(real)), *names[end:]])
+        if not is_exact(path):
+            end = next((at for at in range(end) if not is_exact(names[at])), end)
+        asked = "/".join(names[:end]).removeprefix("/" if self._windows else "") or "/"
+        real = _answer(self._resolve, asked)
+        if answers is not None:
+            answers[asked] = real
+        return UNKNOWN if real is None else "/".join([self._absolute(unmarked(real)), *names[end:]])
 
     def _place(self, text: str, root: str) -> None:
         entry = marked_path(text.replace("\\", "/") if self._windows or _has_drive(text) else text)
@@ -226,8 +241,8 @@ class PlacedList:
         directories = {f"{base}/{rest}"}
         if self._resolve and base != HOME and (base or rest):
             # A link inside the project must not widen what a rule permits.
-            inside = self._strict and base
-            directories.add(f"{self._real(base, True)}/{rest}" if inside else self._real(f"{base}/{rest}", True))
+            followed, kept = (base, f"/{rest}") if self._strict and base else (f"{base}/{rest}", "")
+            directories.add(self._real(followed, True, self._answers) + kept)
         for directory in directories:
             segments, anchored = _segments(directory.casefold() if self._folds else directory)
             self._unplaced |= not anchored
@@ -267,6 +282,13 @@ def _checked(entry: str) -> str:
     return entry
 
 
+def _answer(resolve: Callable[[str], str], path: str) -> str | None:
+    try:
+        return resolve(path)
+    except (OSError, ValueError):
+        return None
+
+
 def _has_drive(path: str) -> bool:
     return path[1:3] in (":\\", ":/") and path[0].isalpha()
 
@@ -275,7 +297,9 @@ def _segments(path: str) -> tuple[Segments, bool]:
     """The normalised segments, and whether they start at the root. If not, they are the known end of the path."""
     segments: list[str] = []
     anchored = True
-    for name in _names(path):
+    for name in path.split("/") if path.isascii() else _names(path):
+        if name in ("", "."):
+            continue
         if name == ".." and segments[-1:] not in ([HOME], [DEEP]):
             del segments[-1:]
         elif name == ".." or UNKNOWN in name or SPLIT in name:
@@ -288,13 +312,10 @@ def _segments(path: str) -> tuple[Segments, bool]:
 def _names(path: str) -> Iterator[str]:
     names = path.split("/")
     for at, name in enumerate(names, 1):
-        if name.isascii():
-            if name not in ("", "."):
-                yield name
-        elif name == STAR * 2:
+        if name == STAR * 2:
             yield DEEP
         elif (
-            at < len(names) and name[0] == "." and has_wildcard(name) and could_match("..", name.replace(NAME, ONE * 2))
+            at < len(names) and has_wildcard(name) and name[0] == "." and could_match("..", name.replace(NAME, ONE * 2))
         ):
             yield UNKNOWN  # in many shells `.*` also finds `..`
         else:

@@ -27,11 +27,20 @@ class Place(Struct, frozen=True):
 NO_PLACE = Place()
 
 
+class Disk(Struct, frozen=True):
+    """A `resolve_links` that keeps nothing. `look` gives one for a single judgement, which may keep what it sees."""
+
+    look: Callable[[], Callable[[str], str]]
+
+    def __call__(self, path: str) -> str:
+        return self.look()(path)
+
+
 class Links:
     """Resolves each path once, and keeps the answers, so that the log can record them."""
 
     def __init__(self, resolve: Callable[[str], str]) -> None:
-        self.resolve = resolve
+        self.resolve = resolve.look() if isinstance(resolve, Disk) else resolve
         self.answers: dict[str, str] = {}
 
     def __call__(self, path: str) -> str:

@@ -33,6 +33,7 @@ from callwall.outbound.trust import authorities_as_text
 from callwall.policy.model import CALL_STAGES, STRICTNESS
 from callwall.readers.arguments import Arguments, RefusedArguments
 from callwall.readers.json_text import read_json, write_json
+from callwall.readers.place import Links
 from callwall.store.home import authorities_file, home_directory, make_home, write_durably
 
 _MAX_ROUNDS = 16  # of questions about links: each answer may bring the search to a further rule
@@ -80,7 +81,8 @@ class RemoteClient(Client):
             if status != LINKS_NEEDED or not (call.place and call.place.resolve_links and extras.place):
                 break
             paths = self._read(status, payload, list[str], "paths")
-            extras.place.links = (extras.place.links or {}) | {path: call.place.resolve_links(path) for path in paths}
+            resolve = Links(call.place.resolve_links)
+            extras.place.links = (extras.place.links or {}) | {path: resolve(path) for path in paths}
         answer: WireDecision = self._read(status, payload, WireDecision)
         holdless = status == 202 and not (answer.approval_id or call.can_ask)
         unusable = answer.masked and not call.can_rewrite and answer.verdict != "deny"

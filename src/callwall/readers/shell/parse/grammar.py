@@ -24,6 +24,8 @@ def parse(source: str, budget: WorkBudget) -> Node:
 
 def _read_commands(scanner: Scanner, nested: bool) -> Node:
     outline = Outline(scanner, nested)
+    if outline.tokens == ["w0"] and not outline.negated and isinstance(lone := outline.parts[0], syntax.Simple):
+        return lone
     text = " ".join(outline.tokens).encode() + b"\n"
     root = _short_tree(text) if len(text) <= _SHORT_OUTLINE else _tree(text)
     if root.has_error:

@@ -12,6 +12,7 @@ name of an option.
 | `!-n`, `!ENV=test` | no such option, operand or variable is given |
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -23,7 +24,7 @@ _MAX_OPERANDS = 64  # a subcommand comes sooner
 
 
 class Pattern:
-    __slots__ = ("_conditions", "_operands", "first", "tag")
+    __slots__ = ("_conditions", "_operands", "_pieces", "first", "tag")
 
     def __init__(self, tag: str, text: str) -> None:
         self.tag = tag
@@ -33,9 +34,14 @@ class Pattern:
         first = "|".join(self._operands[0]) if self._operands else "*"
         # The words of which a command must have one, where that is plain: most patterns end at this test.
         self.first = None if "*" in first or "?" in first or first == "$" else frozenset(self._operands[0])
+        # Where it is not, the command has the longest piece of one of them.
+        needed = [] if self.first else next((each for each in self._operands if each not in (["**"], ["$"])), [])
+        self._pieces = {max(re.split(r"[*?]|\[.*\]", choice), key=len) for choice in needed}
 
     def match(self, action: Sequence[str], options: Options, feed: str, variables: Iterable[str]) -> bool | None:
         """`action` is the subcommands and operands, in lower case. None where an unknown word decides."""
+        if self._pieces and (text := " ".join(action)).isascii() and not any(map(text.__contains__, self._pieces)):
+            return False
         matched = self._match_operands(action, options)
         for wanted, choices in self._conditions if matched is not False else ():
             if any(_holds(choice, action, options, feed, variables) for choice in choices) != wanted:
