@@ -12,8 +12,8 @@ from callwall.cli.reporting import printable
 from callwall.errors import UserError
 from callwall.machine import refuse_on_windows
 from callwall.readers.json_text import write_json
-from callwall.server.options import ServerOptions
-from callwall.server.process import listen, load_tls, run_server
+from callwall.server.options import ServerOptions, load_tls
+from callwall.server.process import listen, run_server
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _PORT = click.IntRange(0, 65535)

@@ -21,9 +21,8 @@ from callwall.server.device_api import SILENCE
 from callwall.server.management.app import build_app
 from callwall.server.management.site import Site
 from callwall.server.metrics import Metrics
-from callwall.server.options import ServerOptions
+from callwall.server.options import ServerOptions, load_tls
 from callwall.server.policy_file import follow_policy_file
-from callwall.server.process import load_tls
 from callwall.store import open_store
 from callwall.web.asgi import Handler, Receive, Scope, Send
 from callwall.web.background import Background

@@ -1,8 +1,11 @@
 """How a server was asked to run. Each worker process gets a copy."""
 
+import ssl
 from typing import Literal
 
 from msgspec import Struct, field
+
+from callwall.errors import UserError
 
 
 class ServerOptions(Struct, frozen=True, kw_only=True):
@@ -34,3 +37,14 @@ class ServerOptions(Struct, frozen=True, kw_only=True):
     def url_of(self, host: str, port: int) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         return f"http{'s' if self.tls_certificate else ''}://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def load_tls(certificate: str, key: str | None) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(certificate, key, password=b"")
+    except OSError as error:
+        raise UserError(
+            f"--tls-cert and --tls-key must be a PEM certificate and its unencrypted key: {error}"
+        ) from None
+    return context

@@ -2,7 +2,6 @@
 
 import os
 import socket
-import ssl
 import tempfile
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,17 +27,6 @@ def listen(host: str, port: int, flags: str) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
         raise UserError(f"cannot listen on {host}:{port}: {cause}; choose another with {flags}") from None
-
-
-def load_tls(certificate: str, key: str | None) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(certificate, key, password=b"")
-    except OSError as error:
-        raise UserError(
-            f"--tls-cert and --tls-key must be a PEM certificate and its unencrypted key: {error}"
-        ) from None
-    return context
 
 
 def run_server(
