@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, quote_plus
 
@@ -32,14 +33,25 @@ _REFRESHERS = ThreadPoolExecutor(16, "callwall-refresh")
 
 
 class Presented:
-    """`headers` are good until `expires_at`, on the monotonic clock. These are fixed."""
-
-    renewable = False
+    """Fixed headers."""
 
     def __init__(self, connection: ServerConnection) -> None:
         self._connection, self._url = connection, connection.endpoint or ""
         self.headers = dict(each.header_for(self._url) for each in connection.credentials)
-        self.expires_at = 0.0 if self.renewable else float("inf")
+
+    def refusal(self, response: aiohttp.ClientResponse) -> Exception:
+        """Passed on, its status would tell the client that its own key is wrong."""
+        if response.status == 401 and self._connection.auth_mode == "none":
+            return Unreachable(_NO_CREDENTIALS)
+        return Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
+
+
+class Renewable(Presented, ABC):
+    """`headers` are good until `expires_at`, on the monotonic clock."""
+
+    def __init__(self, connection: ServerConnection) -> None:
+        super().__init__(connection)
+        self.expires_at = 0.0
         self._token: str | None = None
         self._refused: str | None = None
         self._renewing = asyncio.Lock()
@@ -55,20 +67,12 @@ class Presented:
         if headers is self.headers:
             self._refused, self.expires_at = self._token, 0
 
-    def refusal(self, response: aiohttp.ClientResponse) -> Exception:
-        """Passed on, its status would tell the client that its own key is wrong."""
-        if response.status == 401 and self._connection.auth_mode == "none":
-            return Unreachable(_NO_CREDENTIALS)
-        return Unreachable(f"the server refused the gateway's credentials (HTTP {response.status})")
-
+    @abstractmethod
     async def _fetch(self) -> tuple[str, float]:
         """A token, and the seconds for which to use it."""
-        raise NotImplementedError
 
 
-class _OwnToken(Presented):
-    renewable = True
-
+class _OwnToken(Renewable):
     def __init__(self, connection: ServerConnection, client: aiohttp.ClientSession) -> None:
         super().__init__(connection)
         self._client = client
@@ -91,9 +95,7 @@ class _OwnToken(Presented):
         raise Unreachable(f"the token endpoint gave no token (HTTP {response.status})")
 
 
-class _UsersToken(Presented):
-    renewable = True
-
+class _UsersToken(Renewable):
     def __init__(self, server: Registration, store: Store) -> None:
         super().__init__(server.connection)
         self._name, self._grant, self._store = server.name, server.grant or Grant(None, None), store

@@ -10,7 +10,7 @@ from yarl import URL
 from callwall.mcp.protocol.framing import MAX_MESSAGE_BYTES, TOO_LARGE
 from callwall.mcp.protocol.headers import SESSION
 from callwall.mcp.protocol.messages import Message, ProtocolError, read_server_messages
-from callwall.mcp.upstreams.credentials import Presented
+from callwall.mcp.upstreams.credentials import Presented, Renewable
 from callwall.mcp.upstreams.exchange import Exchange, Sink, Unreachable
 from callwall.shared_state.mcp_servers import ServerConnection
 from callwall.web.client import why_unreached
@@ -31,6 +31,7 @@ class HttpUpstream:
         urls = [str(URL(url).origin()) for url in connection.urls] if connection.public_only else []
         self._barred = next(filter(None, map(why_not_public, urls)), None)
         self._presented = presented
+        self._token = presented if isinstance(presented, Renewable) else None
 
     async def exchange(self, exchange: Exchange, sink: Sink, hold: Callable[[int], None]) -> None:
         """`hold` is told how many bytes of the reply are in memory."""
@@ -53,10 +54,10 @@ class HttpUpstream:
         body = exchange.message and exchange.message.as_judged()
         if body:
             headers["content-type"] = "application/json"
-        presented = self._presented
+        presented, token = self._presented, self._token
         for _ in range(2):
-            if time.monotonic() >= presented.expires_at:
-                await presented.renew()
+            if token and time.monotonic() >= token.expires_at:
+                await token.renew()
             headers.update(sent := presented.headers)
             response = await self._client.request(
                 exchange.verb, self._endpoint, data=body, headers=headers, allow_redirects=False
@@ -64,9 +65,9 @@ class HttpUpstream:
             if response.status not in (401, 403):
                 return response
             response.release()
-            if response.status == 403 or not presented.renewable:
+            if response.status == 403 or not token:
                 break
-            presented.note_refused(sent)
+            token.note_refused(sent)
         raise presented.refusal(response)
 
 
