@@ -1,4 +1,5 @@
 import json
+import re
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -214,3 +215,13 @@ def test_metrics_add_up_all_workers(server, key):
         'callwall_request_duration_seconds_bucket{le="+Inf",route="evaluate"}' in server.request("GET", "/metrics").text
     )
     assert EVALUATE in server.request("GET", "/openapi.json").json()["paths"]
+
+
+def test_metrics_need_no_key_and_so_hold_no_callers_text(server, key):
+    server.evaluate(key, "ultramarine", {"ultramarine": 1}, agent="ultramarine", run_id="ultramarine")
+    server.evaluate(key, "wipe", stage="ultramarine")
+    for path in ("/ultramarine", "/api/ultramarine", "/relay/ultramarine/v1/models", f"{EVALUATE}/ultramarine"):
+        server.request("GET", path, None, key)
+    page = server.request("GET", "/metrics").text
+    assert "ultramarine" not in page
+    assert set(re.findall(r'(\w+)="', page)) == {"stage", "verdict", "guard", "route", "status", "le"}
