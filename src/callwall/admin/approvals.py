@@ -15,6 +15,7 @@ from callwall.enforcement.caller import CallerContext, PolicyCache, read_configu
 from callwall.enforcement.outcome import HoldState, UnknownHold
 from callwall.policy.write.sentences import describe_rule
 from callwall.store import now
+from callwall.store.log.events import Event
 from callwall.store.query.search import read_event
 from callwall.store.tables import AGENT_KEYS, HOLDS, above, at_most
 
@@ -29,6 +30,7 @@ class Circumstances(Struct, frozen=True):
     obstacle: str  # why the call cannot run, even if it is approved
     machine: str  # the laptop that asks
     rejected: Hold | None  # the last earlier hold of the very same call that was rejected
+    event: Event | None  # the one that opened it
 
 
 def list_holds(
@@ -75,7 +77,7 @@ def circumstances(actor: Actor, hold: Hold) -> Circumstances:
         obstacle = denial and f"it is now denied: {denial}"
     rule = event and deciding_rule(actor, event)
     sentence, machine = describe_rule(rule.rule) if rule else "", event.machine if event else ""
-    return Circumstances(approvals.objection(hold, actor.person), sentence, obstacle, machine, rejected)
+    return Circumstances(approvals.objection(hold, actor.person), sentence, obstacle, machine, rejected, event)
 
 
 def who_asked(hold: Hold) -> str:

@@ -76,7 +76,7 @@ _deciding = stacked(
 
 @_deciding
 def approve(**options: Any) -> None:
-    """Let a held call go ahead, once."""
+    """Let a held call go ahead. If its reason says so, what that names is trusted for the rest of the run."""
     _decide(True, **options)
 
 
@@ -87,6 +87,7 @@ def reject(**options: Any) -> None:
 
 
 def _decide(approves: bool, hold_id: str, note: str, user: str | None, workspace: str | None, as_json: bool) -> None:
+    from callwall.admin.approvals import circumstances
     from callwall.admin.identity.users import acting_as
     from callwall.jobs.in_process import send_waiting_notifications
 
@@ -100,16 +101,25 @@ def _decide(approves: bool, hold_id: str, note: str, user: str | None, workspace
         say(str(error), err=True)
         raise SystemExit(1) from None
     send_waiting_notifications(admin.store)
-    what = f"this call to {hold.tool or 'a model'}"
-    tell(
-        as_json, hold.as_json(), f"Approved: {what} can go ahead once." if approves else f"Rejected: {what} is denied."
-    )
+    what, until = f"this call to {hold.tool or 'a model'}", _expiry(hold)
+    if not approves:
+        said = f"Rejected: {what} " + ("stays denied." if hold.exception else f"is denied until {until}.")
+    elif obstacle := circumstances(actor, hold).obstacle:
+        said = f"Approved, but {what} cannot run: {obstacle}."
+    else:
+        said = f"Approved: {what} can go ahead{' once' * (not hold.lasting)}, until {until}. {hold.lasting}"
+    tell(as_json, hold.as_json(), said.strip())
+
+
+def _expiry(hold: Hold) -> str:
+    return moment_of(hold.expires_at).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def _describe(hold: Hold, longest: int | None) -> None:
     say(f"{hold.id}  {hold.state}  {hold.tool or '(a request to a model)'}", bold=True)
+    arguments = "(erased)" if hold.arguments is None else json_text(hold.arguments, longest)
     facts = {
-        "arguments": "(erased)" if hold.arguments is None else json_text(hold.arguments, longest),
+        "arguments": "" if hold.stage == "egress" and hold.arguments == {} else arguments,
         "context": json_text(hold.context, longest) if hold.context else "",
         "exception": "the policy denies this call, and an approval lets it run once" * hold.exception,
         "reason": hold.reason,
@@ -120,10 +130,10 @@ def _describe(hold: Hold, longest: int | None) -> None:
         "run": hold.run_id,
         "reviewer": hold.reviewer,
         "note": hold.note,
-        "expires": moment_of(hold.expires_at).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z"),
+        "expires": _expiry(hold),
     }
     for name, text in facts.items():
         if text:
             say(f"  {name:<10} {text}")
-    if longest and len(json_text(hold.arguments)) > longest:
+    if longest and max(len(json_text(each)) for each in (hold.arguments, hold.context)) > longest:
         say(f"  Read all of it before you decide: callwall approvals show {hold.id}", fg="yellow")

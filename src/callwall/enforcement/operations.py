@@ -301,7 +301,8 @@ def notification_of(
     whole = (arguments, context) == texts and not (event.masked or event.cut)
     facts = {"Verdict": event.verdict, **caller_facts(event.person, event.key_name, event.agent, event.claimed)}
     facts |= {"Machine": event.machine, "Run": event.run_id, "Rule": event.rule, "Destination": event.destination}
-    facts |= {"Approvers": ", ".join(approvers or ()), "Expires": expires, "Arguments": arguments, "Context": context}
+    facts |= {"Approvers": ", ".join(approvers or ()), "Expires": expires}
+    facts |= {"Arguments": "" if event.stage == "egress" and arguments == "{}" else arguments, "Context": context}
     names = ("event_id", "approval_id", "tool", "stage", "agent", "run_id", "verdict", "would_verdict", "rule", "guard")
     data = {name: getattr(event, name) or None for name in (*names, "person", "key_id", "key_name")}
     data |= {"claimed": event.claimed, "expires_at": expires or None}

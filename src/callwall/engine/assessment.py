@@ -284,7 +284,7 @@ def _with_origins(
     own = inquiry.findings()
     if decision.cause == "rule" and inquiry.named_in(decision.reason):
         decision = replace(decision, public_reason=f"rule `{decision.rule}`: a value is from no source that it trusts")
-        if decision.held and not any(APPROVAL_LASTS in finding.reason for finding in own):
+        if decision.held and inquiry.has_record and not any(APPROVAL_LASTS in finding.reason for finding in own):
             decision = replace(decision, reason=decision.reason + APPROVAL_LASTS)
     for finding in own:
         if decision.held and finding.verdict == "pending_approval":

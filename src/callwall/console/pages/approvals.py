@@ -3,6 +3,7 @@
 from litestar import MediaType, Response
 
 from callwall.admin import approvals
+from callwall.console.requests import split_request
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 from callwall.enforcement.client import HoldState
@@ -39,7 +40,10 @@ def show_hold(visit: PageRequest, hold_id: str) -> Answer:
         return Response(hold.state.encode(), media_type=MediaType.TEXT)
     waiting = [] if hold.state == "pending" else approvals.list_holds(visit.actor, limit=1)
     around = approvals.circumstances(visit.actor, hold)
-    return visit.show("hold.html", hold=hold, around=around, next_hold=waiting[0] if waiting else None)
+    asked, context = split_request(around.event, hold.context)
+    return visit.show(
+        "hold.html", hold=hold, around=around, asked=asked, context=context, next_hold=waiting[0] if waiting else None
+    )
 
 
 @action("/approvals/{hold_id:str}/approve", "reviewer", form_on=show_hold)

@@ -11,6 +11,7 @@ from callwall.admin.errors import Invalid
 from callwall.admin.identity import keys
 from callwall.admin.in_force import policy_of_key
 from callwall.admin.policies import policies, versions
+from callwall.console.requests import split_request
 from callwall.console.routing import action, page
 from callwall.console.visit import Answer, PageRequest
 from callwall.ids import DAY, HOUR
@@ -83,11 +84,15 @@ def show_event(visit: PageRequest, event_id: str) -> Answer:
     judge = next((each for each in policies.list_policies(actor) if each.id == event.policy_id), None)
     rule = versions.deciding_rule(actor, event)
     kept = judge and rule and any(saved.id == rule.id for saved in policies.get_policy(actor, judge.id).rules)
+    call, inputs = event.as_call(), event.as_json()["inputs"]
+    asked, context = split_request(event, call.context)
     return visit.show(
         "event.html",
         event=event,
-        call=event.as_call(),
-        inputs=event.as_json()["inputs"],
+        call=call,
+        asked=asked,
+        context=context,
+        inputs={name: value for name, value in inputs.items() if name not in asked} if asked and inputs else inputs,
         broken_seal=events.check_event(actor, event_id),
         checkpoint=events.last_checkpoint(actor),
         key_names=key_names(visit),

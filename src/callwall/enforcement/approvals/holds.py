@@ -6,6 +6,7 @@ from msgspec import Struct, json, structs
 
 from callwall.enforcement.evaluation import Review
 from callwall.enforcement.outcome import HoldState
+from callwall.guards.finding import APPROVAL_LASTS
 from callwall.notifications.outbox import Notification, queue_notification
 from callwall.store import Store
 from callwall.store.clock import SKEW, is_believable
@@ -54,6 +55,12 @@ class Hold(Struct, kw_only=True):
     @property
     def caller(self) -> dict[str, str]:
         return caller_facts(self.person, self.key_name, self.agent, self.claimed)
+
+    @property
+    def lasting(self) -> str:
+        """What its approval does beyond this call, if anything. Of a laptop's hold, only the reason tells."""
+        vouches = APPROVAL_LASTS in self.reason and not self.exception
+        return "What the reason names is trusted for the rest of the run, in other calls too." * vouches
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: None if value == "" else value for name, value in structs.asdict(self).items()}

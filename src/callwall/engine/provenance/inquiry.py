@@ -65,6 +65,7 @@ class Inquiry:
         self.written: Callable[[], Sequence[str]] = tuple  # the keys of what the agent put in the call
         self.put_off: Callable[[], object] | None = None  # asks what is not worth asking in a run with no record
         self.named: dict[str, list[Asked]] = {}  # by the reason that names them
+        self.has_record = False  # without one, an approval has nowhere to vouch
         self.unanswered = False  # the recorded answers lack one that was needed
         self._questions: dict[str, Sequence[Asked]] = {}
         self._in_context: set[str] = set()
@@ -106,7 +107,7 @@ class Inquiry:
 
     def assume(self, answers: Answers) -> None:
         self._ask_the_rest()
-        self.answers, self.unanswered = answers, False
+        self.answers, self.unanswered, self.has_record = answers, False, True
 
     def _ask_the_rest(self) -> None:
         if ask := self.put_off:

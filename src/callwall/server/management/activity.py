@@ -160,7 +160,7 @@ def get_hold(actor: Actor, hold_id: str) -> dict[str, Any]:
 
 @api("POST", "/approvals/{hold_id:str}/approve", "reviewer")
 def approve_hold(actor: Actor, hold_id: str, data: NoteBody | None = None) -> dict[str, Any]:
-    """Let the held call go ahead once. The first decision stands; a later one is 409."""
+    """Approve the held call; its reason says if that lasts. The first decision stands; a later one is 409."""
     return approvals.decide_hold(actor, hold_id, True, data.note if data else "").as_json()
 
 

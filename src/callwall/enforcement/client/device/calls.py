@@ -17,7 +17,7 @@ from callwall.engine.call import Call
 from callwall.engine.decision import Decision
 from callwall.engine.history import Entry
 from callwall.engine.policy import Policy
-from callwall.guards.finding import Finding
+from callwall.guards.finding import APPROVAL_LASTS, Finding
 from callwall.guards.self_protection import GUARD
 from callwall.ids import DAY
 from callwall.policy.model import CALL_STAGES, STRICTNESS
@@ -175,6 +175,8 @@ def _findings_of(project: Evaluation) -> list[Finding]:
     if STRICTNESS[decision.verdict] < STRICTNESS["sanitize"]:
         return []
     reason = f"the project's policy: {decision.public_reason or decision.reason}"
+    if decision.public_reason and APPROVAL_LASTS in decision.reason:
+        reason += APPROVAL_LASTS
     maskers = [masker for each in (assessment, *assessment.aliases, *assessment.inner) for masker in each.maskers]
     maskers += [finding.masker for finding in assessment.findings if finding.masker]
     findings = [Finding("sanitize", reason, "project", masker=masker) for masker in maskers]
