@@ -16,7 +16,7 @@ from tests.support.egress import origin, server_tls
 from tests.support.loopback import QuietHandler
 from tests.support.needs import program
 from tests.support.sandbox import CALLWALL, OLD_KERNEL
-from tests.support.server import free_port
+from tests.support.server import free_port, serve, wait_until
 
 PYTHON = f"{sys.executable} -S -c"
 OWN_SOCKET = (
@@ -99,6 +99,55 @@ def test_fault_7_ports_are_bridged_both_ways_and_a_server_inside_is_reached_insi
         assert [running.stdout.readline() for _ in range(2)] == ["hello\n", "inside\n"]
         fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
         assert fetch(f"http://127.0.0.1:{port}/page").read() == b"inside\n"
+
+
+def no_deleting(host, **more):
+    return {"label": "no deleting", "request": {"host": host, "method": "DELETE"}, "verdict": "deny", **more}
+
+
+@pytest.mark.parametrize(
+    ("rule", "said"),
+    [
+        (no_deleting("localhost:45001"), "would lead past the rule `no deleting`"),
+        (no_deleting("127.0.0.0/8:45001"), "would lead past"),
+        (no_deleting("[::1]:45001", verdict="allow"), "would lead past"),
+        ({"egress": {"deny": ["*:45001"]}, "verdict": "deny"}, "would lead past"),
+        (no_deleting("localhost"), "the rule `no deleting` does not hold on the host's port 45001"),
+        (no_deleting(["localhost:45002", "api.example.com:45001"]), ""),
+        (no_deleting("localhost:45001", shadow=True), ""),
+        ({"egress": {"deny": ["*"], "allow": ["localhost:45001"]}, "verdict": "deny"}, ""),
+    ],
+)
+def test_no_port_is_bridged_past_a_rule_without_a_word(box, rule, said):
+    done = box.run("true", "--dry-run", "--host-port", 45001, *box.policy({"rules": [rule]}))
+    assert said in done.stderr and bool(done.returncode) == ("lead past" in said)
+    assert ("does not hold" in done.stderr) == ("does not hold" in said)
+
+
+def test_nor_past_a_credential_or_a_servers_rule(box):
+    bridged = "true", "--dry-run", "--host-port", 45001
+    done = box.run(*bridged, "--credential", "TOKEN=localhost:45001", env={"TOKEN": "ultramarine"})
+    assert done.returncode and "would lead past the credential `TOKEN`" in done.stderr
+    _, policy = box.policy({"rules": [no_deleting("localhost:45001")]})
+    with serve(box.directory / "server", args=["--policy", str(policy)]) as server:
+        done = box.run(*bridged, "--server", server.url, env={"CALLWALL_KEY": server.key()})
+    assert done.returncode and "would lead past a rule of the server's" in done.stderr
+
+
+def test_nor_is_such_a_rule_taken_up_later(box):
+    options, said = box.policy({"rules": []}), box.directory / "said"
+    with said.open("w") as errors, box.start("echo; read a", "--host-port", 45001, *options, stderr=errors) as running:
+        running.stdout.readline()
+        box.policy({"rules": [no_deleting("localhost:45001")]})
+        wait_until(lambda: "would lead past" in said.read_text())
+    assert "was not loaded" in said.read_text()
+
+
+def test_without_the_bridge_the_rule_holds_on_that_port(box, host_port):
+    host = f"127.0.0.1:{host_port}"
+    policy = box.policy({"rules": [no_deleting(host)], "guards": {"ssrf": {"allow": [host]}}})
+    script = f"for m in GET DELETE; do curl -so /dev/null -w '%{{http_code}} ' -X $m http://{host}/; done"
+    assert box.run(script, *policy).stdout == "200 403 "
 
 
 async def test_a_credential_reaches_its_server_and_is_nowhere_inside(box):

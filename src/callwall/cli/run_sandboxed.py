@@ -45,6 +45,8 @@ def run_sandboxed(
     own = file.load() if file else Document()
     documents = [_servers_policy(), own] if joined else [own]
     launch = Launch(program, documents, agent, (home, checkpoints_of(home), default_home()), openings)
+    if openings.host_ports:
+        launch.notice += _bypassed(openings.host_ports, () if server else documents, options(), server)
     if server and not policy:
         launch.notice.append(f"the server judges, but does not give out its policy: the mounts are those of {path}")
     for line in launch.notice:
@@ -74,6 +76,28 @@ def run_sandboxed(
         return _serve(launch, started, firewall, given, None if server else file)
 
 
+def _bypassed(
+    ports: Sequence[int], documents: Sequence[Document], options: "ProxyOptions", server: tuple[str, str] | None = None
+) -> list[str]:
+    from callwall.sandbox.bridged_rules import Claim, bypassed, claims_of
+
+    claims = [claim for document in documents for claim in claims_of(document)]
+    claims += [Claim(f"the credential `{name}`", [str(each.destination)]) for name, each in options.credentials]
+    if server:
+        import asyncio
+
+        from callwall.enforcement.client import Unavailable
+        from callwall.enforcement.client.remote import RemoteClient
+
+        try:
+            with closing(RemoteClient(*server)) as client:
+                rules = asyncio.run(client.request_rules())
+        except Unavailable as error:
+            raise UserError(f"nothing was run, since --host-port needs the server's rules: {error}") from None
+        claims += [Claim("a rule of the server's on requests", rule.request.host) for rule in rules]
+    return bypassed(claims, ports)
+
+
 def _serve(
     launch: Launch, started: Started, firewall: "Callable[[], Client]", options: "ProxyOptions", file: PolicyFile | None
 ) -> int:
@@ -87,9 +111,12 @@ def _serve(
 
         if exposed := next(filter(launch.could_be_replaced, document.files), None):
             raise UserError(f"{exposed} lies where the program can write, so it is read only at the start")
+        notices = _bypassed(launch.openings.host_ports, [document], options)
         if isinstance(client := firewall(), EmbeddedClient):
             client.use(document)
         warn("the new policy judges calls and connections; the mounts stay as they were at the start")
+        for line in notices:
+            warn(line)
 
     async def serve() -> int:
         background = Background()
