@@ -29,7 +29,7 @@ def claims_of(document: Document) -> Iterator[Claim]:
 
 def bypassed(claims: Iterable[Claim], ports: Sequence[int]) -> list[str]:
     """What to say of those that cover a port among others. Raises UserError for one that names it."""
-    notices = {}
+    notices: dict[str, None] = {}
     for what, entries in claims:
         for entry, port in ((entry, port) for entry in entries for port in ports):
             places = (read_destination(f"{host}:{port}") for host in _LOOPBACK)
