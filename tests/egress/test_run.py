@@ -86,6 +86,21 @@ def test_a_signal_reaches_the_program(policy_file):
         assert running.wait(60) == 128 + signal.SIGTERM
 
 
+def test_so_does_one_that_comes_as_the_program_starts(policy_file):
+    signalled = """
+import os, signal, subprocess
+class Popen(subprocess.Popen):
+    def __init__(self, words, **more):
+        super().__init__(words, **more)
+        if words[0] == "/bin/sleep":
+            os.kill(os.getpid(), signal.SIGTERM)
+subprocess.Popen = Popen
+import callwall.__main__
+"""
+    done = finished([sys.executable, "-c", signalled, "run", "--policy", policy_file, "--", "/bin/sleep", "60"])
+    assert done.returncode == 128 + signal.SIGTERM
+
+
 def test_mistakes_are_named_and_the_program_does_not_start(policy_file, tmp_path):
     program = [sys.executable, "-c", "print('ran')"]
     for words, cause in (

@@ -97,20 +97,24 @@ async def run_behind_proxy(command: Sequence[str], firewall: Client, options: Pr
     """The program's exit status, as a shell would report it."""
     async with private_proxy(socket.create_server(("127.0.0.1", 0)), firewall, options) as surroundings:
         try:
-            child = subprocess.Popen(command, env=surroundings.environment, close_fds=False)
+            child = _start(command, surroundings.environment)
         except OSError as error:
             raise UserError(f"`{command[0]}` cannot be run: {error.strerror}") from None
-        _pass_signals_to(child)
         status = await asyncio.to_thread(child.wait)
     return status if status >= 0 else 128 - status
 
 
-def _pass_signals_to(child: "subprocess.Popen[bytes]") -> None:
+def _start(command: Sequence[str], environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+    """Signals are passed on from before it runs: one that came sooner would end this process and leave the program."""
+    loop = asyncio.get_running_loop()
+
     def pass_on(number: int, _: object) -> None:
         # A terminal sends Ctrl-C to the program itself, which must not get it twice.
-        if number != signal.SIGINT or not os.isatty(0):
-            child.send_signal(number)
+        if (number != signal.SIGINT or not os.isatty(0)) and loop.is_running():
+            loop.call_soon_threadsafe(lambda: child.send_signal(number))
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
-        if hasattr(signal, name):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:  # as under `nohup`
             signal.signal(getattr(signal, name), pass_on)
+    child = subprocess.Popen(command, env=environment, close_fds=False)
+    return child
