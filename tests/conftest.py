@@ -1,9 +1,11 @@
 import fnmatch
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 pytest_plugins = ["tests.support.postgres"]
 
@@ -11,6 +13,17 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of every local module that is loaded, so examples would differ with the tests that
+# ran before, and with each edit of the source. It has no setting for this.
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", lambda: providers._local_constants)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def programs_get_every_signal():
+    """`nohup` and a shell's `&` leave these ignored, which a started program inherits. It inherits no handler."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)

@@ -8,12 +8,12 @@ from playwright.sync_api import expect
 from callwall.admin import workspaces
 from callwall.admin.actor import local_admin
 from callwall.store import open_store
-from tests.support.browser import chromium
+from tests.support.browser import chromium, new_page
 from tests.support.console import Workspace
 from tests.support.server import serve
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("console")) as running:
         yield running
@@ -48,7 +48,7 @@ def page(browser, workspace):
     """Signed in as an admin, by keyboard. Any script error or breach of the content security policy fails the test."""
     complaints = []
     with browser.new_context(base_url=workspace.url, timezone_id="Asia/Tokyo") as context:
-        page = context.new_page()
+        page = new_page(context)
         page.on("pageerror", lambda error: complaints.append(str(error)))
         page.on(
             "console",

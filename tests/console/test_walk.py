@@ -30,10 +30,11 @@ WIDTH_IN_FONT = """font => {
 
 def tab_to(page, control):
     """Reaches the control with the Tab key alone."""
+    control.wait_for(state="attached")
     page.wait_for_load_state()
-    handle = control.element_handle()
     for _ in range(120):
-        if handle.evaluate("element => element === document.activeElement"):
+        # Found anew each time, since a live part of the page may be drawn again.
+        if control.and_(page.locator(":focus")).count():
             return
         page.keyboard.press("Tab")
     pytest.fail(f"the keyboard cannot reach {control}")

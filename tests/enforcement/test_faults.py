@@ -110,6 +110,7 @@ def test_after_kill_9_every_answered_call_is_logged_and_counted(store):
             lines += worker.stdout.readlines()
     answered = {line.split()[1] for line in lines if line.endswith("\n")}
     restarted = open_store()
+    restarted.ping()  # waits for a commit that a worker sent just before it died
     logged = {event.event_id for event in events(restarted, tool="think")}
     assert 300 <= len(answered) < 16_000 and answered <= logged
     assert verify_log(restarted, WORKSPACE).ok
@@ -231,6 +232,7 @@ def test_nodes_recover_from_a_database_crash_under_load(postgres_server, postgre
             try:
                 with pytest.raises(Unavailable):
                     asyncio.run(gates[0].decide_async(Call("think")))
+                wait_until(lambda: answers[-1] is None)
             finally:
                 postgres_server.start()
             wait_until(lambda: all(answers[-20:]), 60)
@@ -246,7 +248,7 @@ def test_nodes_recover_from_a_database_crash_under_load(postgres_server, postgre
 def test_a_frozen_database_is_given_up_on(postgres_url, monkeypatch):
     store = open_store()
     client = client_for(store)
-    monkeypatch.setattr(postgres, "_ANSWER_SECONDS", 0.5)
+    monkeypatch.setattr(postgres, "_ANSWER_SECONDS", 2)
     frozen = []
 
     def freeze(backend):

@@ -83,7 +83,8 @@ async def test_following_skips_halves_and_bad_edits_and_takes_a_removal(path, mo
         path.write_text(WHOLE + "include: more.yaml\n")
         assert "stays in force" in await heard.get()
         await asyncio.sleep(0.1)
-        path.with_name("more.yaml").write_text("[{tool: a, verdict: deny}]")
+        path.with_name("whole").write_text("[{tool: a, verdict: deny}]")
+        path.with_name("whole").replace(path.with_name("more.yaml"))  # not watched yet, so it could be read empty
         assert await heard.get() == 3
         monkeypatch.setattr(policy_files, "QUIET_SECONDS", 0.1)
         path.write_text("".join(LINES[:4]))

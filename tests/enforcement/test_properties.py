@@ -114,7 +114,8 @@ def with_request_fields(call, choose):
 
 
 def review_some(store, choose):
-    for hold in list_holds(store, WORKSPACE):
+    logged = [event.approval_id for event in events(store)]  # holds of one moment are listed by their random ids
+    for hold in sorted(list_holds(store, WORKSPACE), key=lambda hold: logged.index(hold.id)):
         if choose.random() < 0.6:
             decide_hold(store, WORKSPACE, hold.id, choose.random() < 0.7, "reviewer")
 

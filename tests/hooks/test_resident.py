@@ -8,7 +8,6 @@ import socket
 import struct
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,21 +15,15 @@ import pytest
 
 import callwall
 from tests.support.hooked import Hooked
+from tests.support.server import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds the process through its socket")
 
 POLICY = {"rules": [{"when": {"arguments.command": {"contains": "release"}}, "verdict": "pending_approval"}]}
-# Fails if the call is judged in the hook's own process.
-THIN = [sys.executable, "-P", "-c", "import sys; sys.modules['msgspec'] = None; import callwall.__main__"]
+# Fails if the call is judged in the hook's own process, so it waits for a resident one that is slow to answer.
+_PATIENT = "import callwall.hooks.client as c; c._READY_SECONDS = 60; import callwall.__main__"
+THIN = [sys.executable, "-P", "-c", f"import sys; sys.modules['msgspec'] = None; {_PATIENT}"]
 WHOLE = [sys.executable, "-P", "-m", "callwall"]
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def has_ended(pid):
@@ -47,8 +40,8 @@ class Resident(Hooked):
         """Gives the process's id."""
         self.state.mkdir(exist_ok=True)
         self.ask("ls", program=WHOLE)
-        pid = until(self.listening)
-        self.ask("ls", program=WHOLE)
+        pid = wait_until(self.listening)
+        self.ask("ls")
         return pid
 
     def listening(self):
@@ -80,7 +73,7 @@ def test_it_follows_the_policy_and_the_clients_environment_and_ends_with_its_hom
     assert hooked.ask("ls", "--policy", "here.yaml").decision == "deny"
     assert [event["context"].get("tmpdir") for event in hooked.decisions()] == [None, None, "/var/tmp/mine", None, None]
     shutil.rmtree(hooked.state)
-    until(lambda: has_ended(pid))
+    wait_until(lambda: has_ended(pid))
 
 
 def test_one_that_is_stopped_or_killed_costs_no_call_and_doubles_none(hooked):
@@ -92,9 +85,9 @@ def test_one_that_is_stopped_or_killed_costs_no_call_and_doubles_none(hooked):
         os.kill(pid, signal.SIGCONT)
     assert hooked.ask("woken", program=WHOLE).decision is None
     os.kill(pid, signal.SIGKILL)
-    until(lambda: has_ended(pid))
+    wait_until(lambda: has_ended(pid))
     assert hooked.ask("killed", program=WHOLE).decision is None
-    assert until(hooked.listening) != pid
+    assert wait_until(hooked.listening) != pid
     assert [event["arguments"]["command"] for event in hooked.decisions()][2:] == ["stopped", "woken", "killed"]
 
 
@@ -103,10 +96,10 @@ def test_a_waiting_call_ends_with_either_process(hooked, victim):
     pid = hooked.warm()
     options = "--home", hooked.state, "--on-hold", "wait"
     with hooked.start("codex", hooked.payload("codex", "release"), *options, program=THIN) as waiting:
-        until(lambda: len(hooked.decisions()) == 3)
+        wait_until(lambda: len(hooked.decisions()) == 3)
         assert hooked.ask("ls", program=WHOLE).decision is None
         os.kill(waiting.pid if victim == "hook" else pid, signal.SIGKILL)
-        until(lambda: has_ended(pid))
+        wait_until(lambda: has_ended(pid))
         assert (waiting.wait(), waiting.stdout.read()) == (-9 if victim == "hook" else 2, b"")
     assert len(hooked.decisions()) == 4
 
@@ -118,7 +111,7 @@ def test_an_upgrade_governs_the_next_call(hooked, tmp_path):
     judging = package / "hooks" / "judging.py"
     judging.write_text(judging.read_text().replace("callwall is holding", "a new callwall is holding"))
     assert "a new callwall" in hooked.ask("release", program=WHOLE).reason
-    until(lambda: has_ended(pid))
+    wait_until(lambda: has_ended(pid))
 
 
 def test_a_store_that_is_replaced_is_opened_again(hooked):
@@ -132,7 +125,7 @@ def test_a_store_that_is_replaced_is_opened_again(hooked):
 
 def test_input_that_never_ends_blocks(hooked):
     hooked.warm()
-    hasty = "import callwall.hooks.client as c; c.DECIDING_SECONDS = 1; import callwall.__main__"
+    hasty = f"import callwall.hooks.client as c; c.DECIDING_SECONDS = 1; {_PATIENT}"
     command = [sys.executable, "-P", "-c", hasty, "hook", "codex", "--policy", hooked.policy, "--home", hooked.state]
     with subprocess.Popen(command, env=hooked.env, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert (process.wait(), b"did not end" in process.stderr.read()) == (2, True)

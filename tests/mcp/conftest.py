@@ -1,4 +1,4 @@
-"""Two nodes on one store, shared by all the tests here. Each test registers servers of its own."""
+"""Two nodes on one store, shared by the tests of a file. Each test registers servers of its own."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -48,7 +48,7 @@ class Cluster:
         return [event for event in iter_events(self.store, "default") if event.stage == stage and event.skill == server]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def _cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("cluster")
     with ExitStack() as stack:
@@ -88,7 +88,7 @@ def wire(request, cluster, scripted):
         yield (cluster.wire(name) if request.param == "one server" else cluster.wire(prefix=f"{name}.")).shake_hands()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def sdk_url():
     with sdk_server_at(free_port()) as url:
         yield url

@@ -31,8 +31,8 @@ async def test_the_gateway_logs_it_in_its_own_format(caplog):
     child = Child("crm", ServerConnection(command=tuple(saying("'no ' + os.environ['X']")), env={"X": GIVEN}), "")
     await child._start()
     async with asyncio.timeout(30):
-        while not caplog.records:
+        while not (records := [record for record in caplog.records if record.name.startswith("callwall.mcp")]):
             await asyncio.sleep(0.01)
     await child.close()
-    line = json.loads(Lines(as_json=True).format(caplog.records[0]))
+    line = json.loads(Lines(as_json=True).format(records[0]))
     assert (line["server"], line["line"]) == ("crm", "no [REDACTED]")

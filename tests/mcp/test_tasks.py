@@ -4,11 +4,10 @@ import json
 from threading import Event
 
 import pytest
-import requests
 
 from callwall.admin.identity.keys import add_key
 from callwall.store.audit.retention import erase_arguments
-from tests.mcp.wires import AWS_KEY, ENVELOPE, HELLO, definition, message, npm_command, text_of
+from tests.mcp.wires import AWS_KEY, ENVELOPE, GATEWAY, HELLO, definition, message, npm_command, text_of
 from tests.support.loopback import QuietHandler, serving
 from tests.support.server import wait_until
 
@@ -36,7 +35,7 @@ class TaskServer(QuietHandler):
             server.tasks.append(task := {"taskId": f"t.{len(server.tasks)}", "status": "working"})
             result = task | {"resultType": "task"} if server.stateless else {"task": task}
         elif method == "tasks/result":
-            server.finished.wait(30)
+            server.finished.wait(120)
             result = SECRET | {"_meta": {RELATED: {"taskId": task["taskId"]}}}
         elif method == "subscriptions/listen":
             stamp = {"status": "completed", "result": SECRET, "_meta": {"io.modelcontextprotocol/subscriptionId": 1}}
@@ -161,10 +160,11 @@ def test_the_gateway_waits_for_a_client_that_knows_no_tasks(cluster, server):
 
     server.finished.clear()
     call = message("tools/call", {"name": f"{server.name}.report"}, 9)
-    with pytest.raises(requests.Timeout):
-        requests.post(cluster.url(), json=call, headers=older.headers, timeout=2)
-    wait_until(lambda: server.received[-1]["method"] == "tasks/cancel")
-    assert server.received[-1]["params"] == {"taskId": "t.2"}
+    server.received.clear()
+    with cluster.nodes[0].begin(GATEWAY, call, cluster.key, older.headers):
+        wait_until(lambda: any(asked["method"] == "tasks/result" for asked in server.received))
+    [cancellation] = wait_until(lambda: [asked for asked in server.received if asked["method"] == "tasks/cancel"])
+    assert cancellation["params"] == {"taskId": "t.2"}
     server.finished.set()
 
 

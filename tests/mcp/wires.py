@@ -67,7 +67,8 @@ class Scripted:
 
     def offer(self, **descriptions):
         tools = {name: definition(name) for name in TOOLS} | {k: definition(k, v) for k, v in descriptions.items()}
-        (self.directory / "tools.json").write_text(json.dumps(list(tools.values())))
+        (self.directory / "tools.new").write_text(json.dumps(list(tools.values())))
+        (self.directory / "tools.new").replace(self.directory / "tools.json")  # the server may be listing them
 
     def received(self, method):
         lines = (self.directory / "received.jsonl").read_text().split("\n")[:-1]

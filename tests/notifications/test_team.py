@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.support.browser import chromium
+from tests.support.browser import chromium, new_page
 from tests.support.loopback import QuietHandler, serving
 from tests.support.server import serve, wait_until
 from tests.support.slack import SIGNING_SECRET, TOKEN, buttons_of, click, slack_api, texts_of
@@ -166,7 +166,7 @@ def test_a_pagerduty_incident_s_link_leads_through_sign_in_to_a_decision_that_re
         incident = wait_until(lambda: pagerduty.incidents.get(hold))
         link = incident["links"][0]["href"]
         assert incident["payload"]["custom_details"]["Person"] == "owner" and f"<{link}|" in str(message)
-        page = browser.new_page()
+        page = new_page(browser)
         page.goto(link)
         page.locator("[name=name]").fill("on-call")
         page.locator("[name=password]").fill("a long enough password")

@@ -41,7 +41,7 @@ class Agent:
         return sum(event.cost for event in self.events() if event.verdict not in ("deny", "pending_approval")) / 1e6
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def relay_deployment(tmp_path_factory):
     home = tmp_path_factory.mktemp("relay") / "home"
     with scripted_provider() as provider:

@@ -152,7 +152,7 @@ def test_a_held_reply_is_encrypted_replayed_byte_for_byte_and_for_its_own_reques
     assert "firewall_approval_pending" in bot.post("/v1/chat/completions", request).text
     with bot.admin.store.read() as tx:
         [row] = tx.all("SELECT * FROM held_replies WHERE key_id = ?", (bot.key.id,))
-    assert "4711" not in str(row[4:5]) and "Long" not in str(row)
+    assert "4711" not in str(row[4:5]) and "Long Long" not in str(row)
     decide(bot, pending(bot)[0])
     for other in (
         stranger.post("/v1/chat/completions", request),

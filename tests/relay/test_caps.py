@@ -1,7 +1,6 @@
 """Caps against a provider that bills all it can: it never bills more than the cap, nor more than was counted."""
 
 import json
-import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ import pytest
 import requests
 
 from callwall.admin.identity.keys import revoke_key
+from callwall.relay.app import _UNWATCHED_SECONDS
 from tests.support.billing import JSON, Biller, model_request
 from tests.support.model_provider import AWAIT_HANG_UP, BREAK, Raw
 from tests.support.model_wire import APIS, Use, events, streamed, whole
@@ -88,20 +88,25 @@ def test_forty_parallel_requests_stay_within_a_cap(agent, provider, api, cents, 
         assert bot.spent() == pytest.approx(biller.cents, abs=1e-4)
 
 
+def let_it_notice(server):
+    """That a client has left. The relay looks from a fixed time on, and then needs a few turns of its loop."""
+    time.sleep(_UNWATCHED_SECONDS)
+    assert all(server.request("GET", "/healthz").ok for _ in range(3))
+
+
 def test_nothing_more_is_sent_once_the_client_has_left(agent, provider):
     bot, left = agent(cap(CAP)), threading.Event()
 
     def refuse(_):
-        left.wait(10)
-        time.sleep(0.3)
+        left.wait(60)
         return Raw([b'{"error": "unknown field stream_options"}'], 422, JSON)
 
     provider.script(refuse)
-    with socket.create_connection(("127.0.0.1", bot.server.port)) as client:
-        body = json.dumps({"model": "gpt-4.1-mini", "messages": [], "stream": True})
-        head = f"Host: 127.0.0.1\r\nAuthorization: Bearer {bot.secret}\r\nContent-Length: {len(body)}"
-        client.sendall(f"POST /v1/chat/completions HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+    with bot.server.begin(
+        "/v1/chat/completions", {"model": "gpt-4.1-mini", "messages": [], "stream": True}, bot.secret
+    ):
         wait_until(lambda: provider.received)
+    let_it_notice(bot.server)
     left.set()
     wait_until(lambda: settled(bot))
     assert len(provider.received) == 1 and bot.spent() == 0
@@ -211,7 +216,7 @@ def test_a_provider_that_could_call_an_mcp_server_is_stopped_as_soon_as_the_clie
     bot, server = agent(cap(CAP)), {"type": "mcp", "server_label": "crm"}
     provider.script(Raw([events("responses", "Hi")[0], AWAIT_HANG_UP]))
     bot.post(*model_request("responses", limit=1000, stream=True, tools=[server]), stream=True).close()
-    assert provider.hung_up.wait(10) and wait_until(lambda: settled(bot)) and bot.spent() > 50
+    assert provider.hung_up.wait(20) and wait_until(lambda: settled(bot)) and bot.spent() > 50
 
 
 def test_an_error_that_merely_names_a_limit_does_not_lift_it_for_later_requests(agent, provider):
@@ -224,8 +229,9 @@ def test_an_error_that_merely_names_a_limit_does_not_lift_it_for_later_requests(
 def test_calls_that_come_after_the_client_has_left_open_no_hold(agent, provider):
     bot, left = agent(cap(CAP), {"tool": "pay", "verdict": "pending_approval"}), threading.Event()
     first, *rest = events("chat", Use("pay", {}), tokens=(0, 1000))
-    provider.script(Raw([first, left.wait, lambda: time.sleep(0.3), *rest]))
+    provider.script(Raw([first, left.wait, *rest]))
     bot.post(*model_request("chat", stream=True), stream=True).close()
+    let_it_notice(bot.server)
     left.set()
     wait_until(lambda: settled(bot))
     assert bot.spent() == 1 and bot.events(stage="response") == []

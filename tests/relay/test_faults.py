@@ -54,9 +54,9 @@ def test_a_stream_that_dies_inside_a_call_is_an_error_and_delivers_none_of_it(ag
 
 
 def test_a_connection_that_breaks_after_the_last_event_spoils_nothing(agent, provider):
-    stream = events("anthropic", SEARCH)
-    provider.script(Raw([*stream, lambda: time.sleep(0.2), BREAK]))
-    assert agent().converse("anthropic", stream=True).turn().calls == [SEARCH]
+    bot, stream = agent(), events("anthropic", SEARCH)
+    provider.script(Raw([*stream, lambda: wait_until(bot.spent), BREAK]))
+    assert bot.converse("anthropic", stream=True).turn().calls == [SEARCH]
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -83,8 +83,8 @@ def test_a_client_that_leaves_early_ends_the_request_and_is_charged(agent, provi
 def test_a_client_that_leaves_before_a_whole_reply_is_charged_for_all_that_it_asked_for(agent, provider):
     bot = agent()
     provider.script(Raw([AWAIT_HANG_UP], headers=JSON))
-    with pytest.raises(OSError, match="timed out"):
-        bot.post(CHAT, {"model": "gpt-4o", "messages": [], "max_tokens": 10_000}, timeout=(30, 1))
+    with bot.server.begin(CHAT, {"model": "gpt-4o", "messages": [], "max_tokens": 10_000}, bot.secret):
+        wait_until(lambda: provider.received)
     assert provider.hung_up.wait(30)
     assert wait_until(bot.spent) == pytest.approx(10, abs=0.01)
 

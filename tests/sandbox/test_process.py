@@ -23,7 +23,8 @@ def test_the_streams_carry_only_the_programs_bytes_and_its_status_is_passed_on(b
     done = box.run("cat; sleep 600 & exit 7", input=data, text=False)
     assert (done.stdout == data, done.returncode) == (True, 7)
     assert box.run("kill -9 $$").returncode == 128 + signal.SIGKILL
-    ignored = int(box.run("grep SigIgn /proc/self/status; kill 0").stdout.split()[1], 16)
+    afresh = ["env", "--default-signal", *CALLWALL]
+    ignored = int(box.run("grep SigIgn /proc/self/status; kill 0", callwall=afresh).stdout.split()[1], 16)
     assert not ignored & 0x7FFFFFFF  # the next two are the C library's own, which `make` leaves ignored
 
 
@@ -34,7 +35,7 @@ def test_the_report_names_each_way_past_the_proxy(box):
 
 def test_signals_reach_the_program(box):
     script = "trap 'echo int' INT; trap 'echo term; exit 3' TERM; echo; while :; do sleep 0.05; done"
-    with box.start(script, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as running:
+    with box.start(script) as running:
         running.stdout.readline()
         for number, said in ((signal.SIGINT, "int\n"), (signal.SIGTERM, "term\n")):
             running.send_signal(number)
@@ -74,6 +75,7 @@ def test_a_terminal_has_its_size_its_keys_and_job_control(box):
         {
             # `print` raises in a signal handler that interrupts it, and Python may miss a signal just before a read.
             "program.py": "import os, signal\n"
+            "signal.signal(signal.SIGINT, signal.SIG_DFL)\n"
             "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])\n"
             "while (size := os.get_terminal_size()) == (80, 24):\n"
             "    print('size', *size)\n"

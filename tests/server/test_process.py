@@ -20,7 +20,13 @@ from tests.support.server import CALLWALL, EVALUATE, serve, wait_until
 def server(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / "base.yaml").write_text("- {tool: a, verdict: deny}\n")
-    with serve(home, "include: [base.yaml]\n", ["--client-timeout", "1", "--key-rate", "40"]) as running:
+    with serve(home, "include: [base.yaml]\n") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def strict(tmp_path_factory):
+    with serve(tmp_path_factory.mktemp("strict"), args=["--client-timeout", "1", "--key-rate", "2"]) as running:
         yield running
 
 
@@ -41,14 +47,14 @@ def test_the_policy_follows_its_files_and_survives_a_bad_edit(server):
     wait_until(lambda: server.evaluate(key, "c").status_code == 403)
 
 
-def test_one_key_s_rate_does_not_limit_another(server):
-    busy, calm = server.key("busy"), server.key("calm")
+def test_one_key_s_rate_does_not_limit_another(strict):
+    busy, calm = strict.key("busy"), strict.key("calm")
     with requests.Session() as session:
         session.headers["Authorization"] = f"Bearer {busy}"
-        responses = (session.get(f"{server.url}{EVALUATE}") for _ in range(5000))
+        responses = (session.get(f"{strict.url}{EVALUATE}") for _ in range(5000))
         refused = next(response for response in responses if response.status_code == 429)
     assert refused.headers["Retry-After"] == "1"
-    assert server.evaluate(calm, "t").status_code == 200
+    assert strict.evaluate(calm, "t").status_code == 200
 
 
 @pytest.mark.parametrize(
@@ -59,8 +65,8 @@ def test_one_key_s_rate_does_not_limit_another(server):
         b"POST /api/v1/firewall/approvals/a/callback HTTP/1.1\r\nContent-Length: 9999\r\n\r\n",
     ],
 )
-def test_a_client_that_trickles_is_cut_off(server, start):
-    with socket.create_connection(("127.0.0.1", server.port)) as client, pytest.raises(ConnectionError):
+def test_a_client_that_trickles_is_cut_off(strict, start):
+    with socket.create_connection(("127.0.0.1", strict.port)) as client, pytest.raises(ConnectionError):
         client.sendall(start)
         for _ in range(300):
             time.sleep(0.1)

@@ -23,3 +23,11 @@ def chromium():
     path = program("chromium")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=path, args=QUIET) as browser:
         yield browser
+
+
+def new_page(context):
+    """Its actions wait until a page's scripts have run. Until then a button may do something else, and focus moves."""
+    page = context.new_page()
+    page.add_init_script("addEventListener('load', () => document.documentElement.setAttribute('loaded', ''))")
+    page.add_locator_handler(page.locator("html:not([loaded])"), lambda: None)
+    return page

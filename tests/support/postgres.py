@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 from glob import glob
@@ -14,6 +13,7 @@ import pytest
 
 from callwall.store import open_store
 from tests.support.needs import program
+from tests.support.server import free_port
 
 SECRET = "a-secret-for-tests-0123456789abcdef"
 
@@ -25,9 +25,8 @@ class PostgresServer:
         self.account = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
         if self.account:
             shutil.chown(self.directory, self.account)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
         self._run("initdb", "--no-sync", "--auth=trust", "--username=callwall", "--encoding=UTF8", "--locale=C")
+        self.port = free_port()
 
     def _run(self, name, *words, check=True):
         command = [self.programs / name, "-D", self.directory / "data", *words]

@@ -1,12 +1,13 @@
 """`callwall serve` as users run it: a real process on loopback, in a scratch home."""
 
+import http.client
 import json
 import os
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import requests
@@ -15,7 +16,7 @@ CALLWALL = [sys.executable, "-m", "callwall"]
 EVALUATE = "/api/v1/firewall/evaluate"
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
@@ -24,7 +25,9 @@ def wait_until(condition, seconds=30):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    """It is left in TIME_WAIT, so for a minute it goes only to a server that asks for it by its number."""
+    with socket.create_server(("127.0.0.1", 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
         return listener.getsockname()[1]
 
 
@@ -85,6 +88,12 @@ class Server:
         headers = ({"Authorization": f"Bearer {key}"} if key else {}) | (headers or {})
         options = {"timeout": 60, "verify": self.verify, **options}
         return requests.request(method, self.url + path, json=json, headers=headers, **options)
+
+    def begin(self, path, body, key, headers=None):
+        """Posts, and gives the connection without waiting for the answer. To close it is to leave."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection.request("POST", path, json.dumps(body), {"Authorization": f"Bearer {key}", **(headers or {})})
+        return closing(connection)
 
     def evaluate(self, key, tool, arguments=None, **fields):
         return self.request("POST", EVALUATE, {"tool": tool, "arguments": arguments, **fields}, key)

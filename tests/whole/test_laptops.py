@@ -17,7 +17,8 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from callwall.admin import devices
-from callwall.enforcement.client.device import background
+from callwall.enforcement.client.device import background, sync
+from callwall.store.audit.shipping import next_upload
 from callwall.store.audit.verify import verify_log
 from tests.support.enforcing import events
 from tests.support.entry_points import echo_command
@@ -82,17 +83,22 @@ def test_a_developer_joins_and_works(company, tmp_path):
 
 
 def test_a_fleet_loses_and_doubles_nothing_while_its_server_comes_and_goes(company, monkeypatch):
-    threads, server, made = [], company.server, Counter()
+    threads, server, made, last_start = [], company.server, Counter(), threading.Event()
 
     def start_thread(store, token):
         threads.append(threading.Thread(target=background.keep_in_step, args=(store, token), daemon=True))
         threads[-1].start()
+
+    def upload_in_turn(store, cursor):
+        """One laptop sends nothing until the last start, so that no kill comes too late."""
+        return next_upload(store, cursor) if store is not laptops[0].store or last_start.is_set() else None
 
     monkeypatch.setattr(background, "start", start_thread)
     if not SIZE:
         monkeypatch.setattr(background, "INTERVAL_SECONDS", 0.1)
     company.policy()
     laptops = [company.laptop(f"person {number}") for number in range(SIZE or 4)]
+    monkeypatch.setattr(sync, "next_upload", upload_in_turn)
 
     def work(calls):
         for laptop in laptops:
@@ -124,6 +130,7 @@ def test_a_fleet_loses_and_doubles_nothing_while_its_server_comes_and_goes(compa
             server.process.kill()
             server.process.wait()
             assert shipped() < len(made)
+        last_start.set()
         server.start()
         company.policy({"tool": "drop", "verdict": "deny"})
         rule_seconds = seconds_until(lambda terms: terms.policy_version == 2)

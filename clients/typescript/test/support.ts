@@ -4,7 +4,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { createServer, type RequestListener } from "node:http";
-import type { AddressInfo } from "node:net";
+import { type AddressInfo, createConnection, createServer as createTcpServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -34,13 +34,17 @@ export async function listen(handler: RequestListener) {
   await once(server, "listening");
   server.on("connection", (socket) => socket.unref());
   const { port } = server.address() as AddressInfo;
-  return { port, url: `http://127.0.0.1:${port}`, close: () => server.close() };
+  return { url: `http://127.0.0.1:${port}` };
 }
 
+/** It is left in TIME_WAIT, so for a minute it goes only to a server that asks for it by its number. */
 export async function closedPort() {
-  const listener = await listen(() => {});
+  const listener = createTcpServer((socket) => socket.end()).listen(0, "127.0.0.1");
+  await once(listener, "listening");
+  const { port } = listener.address() as AddressInfo;
+  await once(createConnection(port, "127.0.0.1").resume(), "close");
   await once(listener.close(), "close");
-  return listener;
+  return { port, url: `http://127.0.0.1:${port}` };
 }
 
 const env = { PATH: process.env.PATH, HOME: scratch, CALLWALL_HOME: join(scratch, "home") };

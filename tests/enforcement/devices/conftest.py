@@ -7,7 +7,7 @@ from callwall.enforcement.client.remote import RemoteClient
 from tests.support.laptops import company_in
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def company(tmp_path_factory):
     with company_in(tmp_path_factory.mktemp("company")) as company:
         yield company

@@ -16,7 +16,7 @@ from callwall.store.query.search import iter_events
 from callwall.store.tables import MCP_GRANT_KEYS, MCP_GRANTS, MCP_SERVERS, VAULT
 from tests.mcp import wires
 from tests.mcp.wires import HELLO, sdk_server_at
-from tests.support.browser import chromium
+from tests.support.browser import chromium, new_page
 from tests.support.console import Person, text_of
 from tests.support.server import free_port
 
@@ -86,7 +86,7 @@ def test_the_link_in_the_error_connects_in_a_browser(cluster, notes):
     assert session.tools() == ["connect"] and link in ada.whoami(session)
     assert servers.get_server(cluster.admin, "notes").status == "unknown"
     with chromium() as browser:
-        page = browser.new_page()
+        page = new_page(browser)
         page.context.add_cookies(
             [{"name": c.name, "value": c.value, "url": ada.url} for c in ada.console.session.cookies]
         )

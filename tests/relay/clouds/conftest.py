@@ -29,7 +29,7 @@ def offline(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def relay_deployment(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clouds")
     with scripted_provider(Clouds) as provider:

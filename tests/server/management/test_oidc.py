@@ -14,7 +14,7 @@ from callwall.admin.identity import users
 from callwall.errors import UserError
 from callwall.server.management.site import Site
 from callwall.store import open_store
-from tests.support.browser import chromium
+from tests.support.browser import chromium, new_page
 from tests.support.loopback import serving
 from tests.support.management import URL, deployed
 from tests.support.server import serve
@@ -166,7 +166,7 @@ def test_the_console_s_button_signs_in_and_leads_to_the_page_that_was_asked_for(
     settings = {name: value for name, value in os.environ.items() if name.startswith("CALLWALL_OIDC_")}
     with serve(tmp_path / "served", env=settings) as server, chromium() as browser:
         server.cli("user", "add", EMAIL, "--role", "reviewer")
-        page = browser.new_page()
+        page = new_page(browser)
         for claims, shown in (({"email": "stranger@example.com"}, "did not let you in"), ({}, "Nothing is waiting")):
             provider.claims = claims
             page.goto(f"{server.url}/approvals")

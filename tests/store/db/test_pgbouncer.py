@@ -1,4 +1,3 @@
-import socket
 import subprocess
 from contextlib import closing
 
@@ -8,11 +7,11 @@ from callwall.store.audit.verify import verify_log
 from tests.support.enforcing import WORKSPACE, client_for
 from tests.support.needs import program
 from tests.support.postgres import SECRET
+from tests.support.server import free_port
 
 
 def test_postgres_behind_pgbouncer_in_transaction_mode(postgres_server, monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     schema, settings = postgres_server.new_url().rpartition("%3D")[2], postgres_server.directory / "pgbouncer.ini"
     settings.write_text(
         f"[databases]\nshared = host=127.0.0.1 port={postgres_server.port} dbname=postgres user=callwall"
