@@ -93,8 +93,8 @@ def test_malformed_arguments_are_denied_only_where_a_restricting_clause_would_re
     ],
 )
 def test_a_directory_that_the_tool_does_not_take_cannot_move_its_command(tool, declared, stray, denied):
-    policy = Policy.from_dict([{"when": {"effects.writes": {"path_in": ["/app"]}}, "verdict": "deny"}])
+    policy = Policy.from_dict([{"when": {"effects.writes": {"path_in": ["/app"]}}, "verdict": "pending_approval"}])
     schema = {"type": "object", "properties": {name: {"type": "string"} for name in declared}}
     decision = policy.evaluate(tool, {"command": "rm notes.txt", **stray}, schema=schema, context={"cwd": "/app"})
     assert (decision.guard == "arguments") == denied
-    assert decision.goes_ahead == (stray == {"cwd": "/tmp"} and not denied)
+    assert decision.goes_ahead == (stray == {"cwd": "/tmp"} and "cwd" in declared)

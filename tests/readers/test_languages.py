@@ -1,11 +1,11 @@
 import pytest
 
 from callwall.readers.languages import read_program
-from callwall.readers.marks import HOME, spelled
+from callwall.readers.marks import HOME, START, spelled
 
 
 def uses(language, source, *directory):
-    return {(use.kind, spelled(use.path)) for use in read_program(language, source, *directory).uses}
+    return {(use.kind, spelled(use.path)) for use in read_program(language, source, directory or (START,)).uses}
 
 
 def test_a_script_gives_its_commands_paths_and_destinations():

@@ -3,6 +3,7 @@
 There, names and paths are lists with spaces between, and a path starts inside the arguments. An agent's tool is known
 by its bare name only, and an MCP server's under any server. Where several products use one name, the paths add up.
 A `case` takes the entry's place for the calls in which one argument has certain values.
+Of an entry's `cwd` arguments, the first is the one that the tool takes, and the others are those of other versions.
 """
 
 import os
@@ -26,6 +27,8 @@ class Case(NamedTuple):
 class Listing(NamedTuple):
     description: ToolDescription
     cases: tuple[Case, ...] = ()
+    directory: str = ""  # the argument by which a call moves
+    unmoved: frozenset[str] = frozenset()  # the scripts of products whose tool of this name lacks that argument
 
 
 @cache
@@ -52,7 +55,11 @@ def look_up(name: str, *, has_server: bool) -> Listing | None:
         for own in found
         for case in own.get("cases", ())
     ]
-    return Listing(_described(found), tuple(cases))
+    directories = [entry.get("cwd", "").partition(" ")[0] for entry in found]
+    directory = max(directories)
+    others = (entry for entry, own in zip(found, directories, strict=True) if own != directory)
+    unmoved = {path.removesuffix("[*]") for entry in others for path in entry.get("shell", "").split()}
+    return Listing(_described(found), tuple(cases), directory, frozenset(unmoved))
 
 
 def _described(found: list[_Entry]) -> ToolDescription:

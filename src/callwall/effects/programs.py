@@ -13,20 +13,26 @@ from callwall.readers.work import MAX_STEPS, WorkBudget
 
 class Program:
     def __init__(
-        self, language: str, source: Source, sure: bool, cwd: str, budget: WorkBudget, arguments: Arguments
+        self,
+        language: str,
+        source: Source,
+        sure: bool,
+        directories: tuple[str, ...],
+        budget: WorkBudget,
+        arguments: Arguments,
     ) -> None:
         """If not `sure`, it may well be no program, so only what is plain to see in it counts."""
         self.language, self.source, self.sure = language, source, sure
-        self._cwd, self._budget, self._arguments = cwd, budget, arguments
+        self._directories, self._budget, self._arguments = directories, budget, arguments
 
     @Lazy
     def activity(self) -> Activity:
         reader = None
-        if self.language == "shell" and self._cwd == START and self._budget.steps == MAX_STEPS:
+        if self.language == "shell" and self._directories == (START,) and self._budget.steps == MAX_STEPS:
             from callwall.readers.shell.reader import reader_after
 
             reader = reader_after(self._script())
-        return read_program(self.language, self.source, self._cwd, self._budget, reader)
+        return read_program(self.language, self.source, self._directories, self._budget, reader)
 
     @property
     def is_read(self) -> bool:

@@ -27,6 +27,7 @@ from callwall.readers.work import WorkBudget
 
 MAX_PROGRAMS = 256
 MAX_VALUES = 10_000
+MAX_DIRECTORIES = 8
 _USES: dict[str, UseKind] = {"reads": "read", "writes": "write", "deletes": "delete", "lists": "load"}
 _PATH_KEYS = frozenset((*_USES, "connects", "filters", "searches"))
 _FORMATS = {"uri": "connects", "url": "connects", "iri": "connects", "hostname": "connects", "email": "recipients"}
@@ -53,16 +54,26 @@ class Effects:
     """Each part is worked out when it is first asked for."""
 
     def __init__(
-        self, tool: Tool, arguments: Arguments, schema: Any = None, place: Place = NO_PLACE, powershell: bool = False
+        self,
+        tool: Tool,
+        arguments: Arguments,
+        schema: Any = None,
+        place: Place = NO_PLACE,
+        powershell: bool = False,
+        moved: bool = False,
     ) -> None:
-        """With `powershell`, that is the agent's real shell, whatever its tool is called."""
+        """With `powershell`, that is the agent's real shell, whatever its tool is called.
+
+        With `moved`, the entry point knows that this tool takes the directory that the call names.
+        """
         self.tool = tool.for_call(arguments.value or {})
         self.values: list[Value] = []
         self._by_key: dict[str, list[Value]] = {}
         self.doubts: dict[str, Doubt] = {}  # for each kind of effect, why some may be missing
-        self.formats: dict[str, str] = {}  # what the schema said, where a guess rests on it
+        self.declared: dict[str, dict[str, str]] = {}  # what the schema said, where a guess rests on it
         self.arguments = arguments
         self.place, self._powershell = place, powershell
+        self.directories: tuple[str, ...] = (START,)  # each in which the call may run, as a marked path
         if arguments.value is None:
             keys = {key for key, _ in self.tool.fields} or _OPENED.keys() | {"recipients"}
             self._doubt(f"the arguments of `{tool.name}` cannot be read", "write them out as a plain object", *keys)
@@ -76,12 +87,15 @@ class Effects:
                 if key == "shell" and len(at) == 2 and isinstance(holder := arguments.value[str(at[0])], dict):
                     self.values[-1] = Value(key, at, _with_args(value, at[1], holder))
         named = {value.steps for value in self.values}
-        self._guess(arguments.value, named, schema.get("properties") if isinstance(schema, dict) else None)
+        properties = schema.get("properties") if isinstance(schema, dict) else None
+        self._guess(arguments.value, named, properties)
         if len(self.values) > MAX_VALUES:
             self._too_many(*{value.key for value in self.values[MAX_VALUES:]})
             del self.values[MAX_VALUES:]
         for given in self.values:
             self._by_key.setdefault(given.key, []).append(given)
+        if "cwd" in self._by_key:
+            self._move(arguments.value, properties if isinstance(properties, dict) else {}, moved)
 
     @property
     def guessed(self) -> bool:
@@ -96,16 +110,8 @@ class Effects:
                 if len(programs) == MAX_PROGRAMS:
                     self._doubt(f"the call is over the limit of {MAX_PROGRAMS} programs", "split it up", "shell")
                     return programs
-                programs.append(Program(language, source, given.sure, self.cwd, budget, self.arguments))
+                programs.append(Program(language, source, given.sure, self.directories, budget, self.arguments))
         return programs
-
-    @Lazy
-    def cwd(self) -> str:
-        """Where the call runs, as a marked path."""
-        directories = {text for text in self._texts("cwd") if text}
-        if not directories:
-            return START
-        return UNKNOWN if len(directories) > 1 else joined_path(START, marked_path(min(directories)))
 
     @Lazy
     def named(self) -> list[Use]:
@@ -120,7 +126,7 @@ class Effects:
         if "filters" not in self._by_key and "searches" not in self._by_key:
             return uses
         filters = [choice for text in self._texts("filters") for choice in filter_choices(text)]
-        directories = self._paths("searches") or [self.cwd] * bool(filters)
+        directories = self._paths("searches") or list(self.directories) * bool(filters)
         uses += [Use(f"{directory}/{DEEP}") for directory in self._paths("searches")]
         if len(directories) * len(filters) > MAX_VALUES:
             self._too_many("filters")
@@ -209,6 +215,22 @@ class Effects:
             return True
         return any((query := read_sql(text)) is None or query.kinds != {"read"} for text in self._texts("sql"))
 
+    def _move(self, arguments: dict[str, Any], properties: dict[str, Any], moved: bool) -> None:
+        """A tool ignores a directory that it does not take, so one that is not certain only adds a place."""
+        sure, others = list[str](), list[str]()
+        for given in self._by_key["cwd"]:
+            name, is_taken = str(given.steps[0]) if len(given.steps) == 1 else "", False
+            if name and name in properties:
+                self.declared[name], is_taken = {}, True
+            is_taken |= bool(name and moved) or self.tool.takes_directory(given.steps, arguments)
+            for text in _items(given.value):
+                if isinstance(text, str) and text:
+                    (sure if is_taken else others).append(joined_path(START, marked_path(text)))
+                elif text not in (None, ""):
+                    self._misshapen("cwd", given.steps)
+        found = tuple(dict.fromkeys((*sure, *[START] * (len(set(sure)) != 1), *others)))
+        self.directories = found if len(found) <= MAX_DIRECTORIES else (*found[: MAX_DIRECTORIES - 1], UNKNOWN)
+
     def _doubt(self, what: str, advice: str, *keys: str) -> None:
         for kind in {kind for key in keys for kind in _OPENED.get(key, (key,))}:
             self.doubts.setdefault(kind, Doubt(what, advice))
@@ -276,7 +298,7 @@ class Effects:
         form = schema.get("format") if isinstance(schema, dict) else None
         key = _FORMATS.get(form) if isinstance(form, str) else None
         if key and value is not None and not (key == "recipients" and self.tool.traits.looks_up):
-            self.formats[name] = str(form)
+            self.declared[name] = {"format": str(form)}
             self.values.append(Value(key, (name,), value, True))
 
     def _sources(self, given: Value) -> Iterator[tuple[str, Source]]:
@@ -318,11 +340,9 @@ class Effects:
         return texts[:MAX_VALUES]
 
     def _paths(self, key: str) -> list[str]:
-        return (
-            [joined_path(self.cwd, marked_path(text)) for text in self._texts(key) if text]
-            if key in self._by_key
-            else []
-        )
+        if key not in self._by_key:
+            return []
+        return [joined_path(each, marked_path(text)) for text in self._texts(key) if text for each in self.directories]
 
 
 def _items(value: Any) -> Iterator[Any]:

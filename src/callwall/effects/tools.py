@@ -6,7 +6,7 @@ For each key of a description, the policy comes first (an exact name before a gl
 from collections.abc import Mapping
 from typing import Any
 
-from callwall.effects.catalog import look_up
+from callwall.effects.catalog import Listing, look_up
 from callwall.effects.guesses import Traits, is_directory, traits_of
 from callwall.policy.globs import Globs, ToolNames, split_tool, tool_names
 from callwall.policy.model import LANGUAGE_KEYS, PATH_KEYS, ToolDescription, merged
@@ -18,9 +18,12 @@ Steps = tuple[PathStep, ...]
 
 
 class Tool:
-    __slots__ = ("acts", "cases", "description", "fields", "keys", "name", "sources", "traits")
+    __slots__ = ("_listing", "acts", "cases", "description", "fields", "keys", "name", "sources", "traits")
 
-    def __init__(self, name: str, layers: list[tuple[str, ToolDescription]], traits: Traits) -> None:
+    def __init__(
+        self, name: str, layers: list[tuple[str, ToolDescription]], traits: Traits, listing: Listing | None = None
+    ) -> None:
+        self._listing = None if any(source == "policy" and layer.cwd for source, layer in layers) else listing
         self.name = name  # its own, without the server's
         self.sources = tuple(dict.fromkeys(source for source, _ in layers))  # `policy`, `catalog`; none: only guessed
         self.description = description = merged([layer for _, layer in layers])
@@ -49,17 +52,27 @@ class Tool:
         """In a language from which other tools can be called."""
         return self.traits.language in ("python", "javascript") or self.has("python", "javascript")
 
-    def directory_in(self, arguments: Mapping[str, Any]) -> str:
-        """The directory in which a call is told to run, or nothing."""
+    def takes_directory(self, at: Steps, arguments: Mapping[str, Any]) -> bool:
+        """Whether its description makes it certain that a call runs in the directory at that place."""
+        if listing := self._listing:
+            return at == (listing.directory,) and listing.unmoved.isdisjoint(arguments)
+        return any(key == "cwd" and _names(steps) == _names(at) for key, steps in self.fields)
+
+    def directories_in(self, arguments: Mapping[str, Any]) -> dict[str, str]:
+        """The arguments that may tell a call where to run."""
         texts = ((name, text) for name, text in arguments.items() if text and isinstance(text, str))
         named = {steps for key, steps in self.fields if key == "cwd"}
-        return next((text for name, text in texts if (name,) in named or is_directory(self.traits, name)), "")
+        return {name: text for name, text in texts if (name,) in named or is_directory(self.traits, name)}
 
     def for_call(self, arguments: Mapping[str, Any]) -> "Tool":
         for name, values, tool in self.cases:
             if isinstance(value := arguments.get(name), str) and values.match(value):
                 return tool
         return self
+
+
+def _names(steps: Steps) -> list[str]:
+    return [step for step in steps if isinstance(step, str)]
 
 
 class Tools:
@@ -84,8 +97,10 @@ class Tools:
         listing, traits = look_up(name, has_server=bool(server)), traits_of(server, name)
         if listing is None:
             return Tool(name, own, traits)
-        tool = Tool(name, [*own, ("catalog", listing.description)], traits)
-        tool.cases = [(*case[:2], Tool(name, [*own, ("catalog", case.description)], traits)) for case in listing.cases]
+        tool = Tool(name, [*own, ("catalog", listing.description)], traits, listing)
+        tool.cases = [
+            (*case[:2], Tool(name, [*own, ("catalog", case.description)], traits, listing)) for case in listing.cases
+        ]
         return tool
 
 

@@ -21,6 +21,7 @@ MICROCENTS = 1_000_000
 MAX_NAME = 1024
 MAX_COST_CENTS = 10**9
 STAGES: tuple[Stage, ...] = get_args(Stage)
+_MOST_PLACES = 8
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -116,6 +117,15 @@ def place_of(call: Call) -> Place:
     if context := call.context:
         place = replace(place, **{name: text for name in STATED if isinstance(text := context.get(name), str) and text})
     return place if place.root or place.root == place.cwd else replace(place, root=place.cwd)
+
+
+def places_of(call: Call) -> list[Place]:
+    """Each in which the call may run: a hook cannot know whether a server's tool takes a directory."""
+    place, others = place_of(call), call.context and call.context.get("maybe_cwd")
+    if not isinstance(others, list):
+        return [place]
+    known = [each for each in others[:_MOST_PLACES] if isinstance(each, str)]
+    return [place, *(replace(place, cwd=each) for each in [*known, *[None] * (len(known) < len(others))])]
 
 
 def worktrees_of(call: Call) -> tuple[str, ...]:

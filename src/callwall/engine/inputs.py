@@ -30,10 +30,10 @@ def inputs_of(assessment: Assessment) -> dict[str, Any]:
         inputs["findings"] = [[each.verdict, each.reason, each.cause, each.guard, each.enforced] for each in kept]
     if assessment.arguments is not assessment.sent:
         inputs["schema"] = _masked(schema_between(assessment.sent.value, assessment.arguments.value), assessment)
-    if assessment.arguments.effects and (formats := assessment.arguments.effects.formats):
+    if assessment.arguments.effects and (declared := assessment.arguments.effects.declared):
         properties = inputs.setdefault("schema", {}).setdefault("properties", {})
-        for name, form in _masked(formats, assessment).items():
-            properties[name] = {**properties.get(name, {}), "format": form}
+        for name, said in _masked(declared, assessment).items():
+            properties[name] = properties.get(name, {}) | said
     if call.place and isinstance(links := call.place.resolve_links, Links) and links.answers:
         inputs["place"] = {name: at for name, at in call.place.stated().items() if name not in (call.context or {})}
         if call.place.worktrees:

@@ -104,8 +104,8 @@ def misspelling(name: str, meant: str) -> Finding:
 
 def stray_directory(tool: Tool, undeclared: dict[str, Any]) -> Finding | None:
     """A tool ignores a directory that it does not take, so its command would not run where it is judged."""
-    for name, value in undeclared.items():
-        if tool.directory_in({name: value}) not in ("", "."):
+    for name, directory in tool.directories_in(undeclared).items():
+        if directory != ".":
             reason = f"this tool takes no `{name[:64]}`. Leave it out, and start the command with `cd`"
             return Finding("deny", reason, guard=GUARD, severity="medium")
     return None

@@ -60,10 +60,11 @@ def has_no_switch(text: str | None) -> bool:
 
 def keeps_switches(effects: Effects, path: str, before: str | None) -> bool:
     """`path` is marked, and `before` is what that file holds now."""
-    if before is None or effects.tool.sources != ("catalog",):
+    if before is None or effects.tool.sources != ("catalog",) or len(effects.directories) > 1:
         return False
     try:
-        changes = [change for name, change in _changes(effects) if joined_path(effects.cwd, marked_path(name)) == path]
+        [cwd] = effects.directories
+        changes = [change for name, change in _changes(effects) if joined_path(cwd, marked_path(name)) == path]
         if not 0 < len(changes) <= _MOST_CHANGES:
             return False
         kept, text = [] if has_no_switch(before) else _switches(before), before.replace("\r\n", "\n")

@@ -17,7 +17,7 @@ from callwall.engine.decision import MASKED_NOTICE
 from callwall.engine.misreadings import stray_directory
 from callwall.engine.policy import Policy
 from callwall.errors import UserError
-from callwall.guards.finding import Finding, fault
+from callwall.guards.finding import fault
 from callwall.hooks.agents import AGENTS, Answer, HookRequest, Json, read_session, shell_of
 from callwall.hooks.content import Content, read_content
 from callwall.hooks.repeats import Receipt, receipt_for
@@ -134,31 +134,32 @@ def read_hook_call(request: HookRequest, caller: str, on_hold: str) -> Call:
     named_root = os.environ.get(AGENTS[caller].project_variable)
     roots = request.roots or ((named_root,) if named_root else ())
     start = request.cwd or (roots[0] if roots else os.getcwd())
-    directory = SHIPPED[request.tool].directory_in(arguments)
-    cwd = os.path.join(start, os.path.expanduser(directory))
-    place = local_place(os.path.normpath(cwd), _root(roots, start, arguments))
+    tool = SHIPPED[request.tool]
+    named = tool.directories_in(arguments)
+    # Which arguments a tool takes is known only of the agent's own.
+    is_own = bool(tool.sources) and not (request.is_mcp or request.tool.startswith("mcp__"))
+    taken = AGENTS[caller].directories if is_own else ()
+    directory = next((named[name] for name in taken if name in named), "")
+    place = local_place(_from(start, directory), _root(roots, start, arguments))
     place = replace(place, shell=shell_of(caller, request.tool, sys.platform))
     fields = {"tool": request.tool, "agent": caller, "run_id": request.session, "call_id": request.call_id}
-    context = place.stated() | ({"agent_cwd": os.path.normpath(start)} if directory else {})
+    context: Json = place.stated() | ({"agent_cwd": os.path.normpath(start)} if directory else {})
+    if others := {_from(start, each) for each in named.values()} - {place.cwd}:
+        context["maybe_cwd"] = sorted(others)
     call = read_call({**fields, "arguments": arguments, "context": context})
     call.place, call.can_ask = place, request.can_ask and on_hold == "ask"
     # Gemini CLI merges a rewrite into the original, where a renamed argument would stay under its old name too.
     call.can_rewrite, call.can_rename = request.can_rewrite, False
     if arguments is not given:
         call.arguments, call.findings = request.arguments, (_MALFORMED,)
-    elif directory:
-        call.findings = _stray_directories(request, arguments, caller, start)
+    elif is_own and named:
+        stray = stray_directory(tool, {name: at for name, at in named.items() if name not in taken and at != start})
+        call.findings = (fault(stray.reason),) if stray else ()
     return call
 
 
-def _stray_directories(request: HookRequest, arguments: Json, caller: str, start: str) -> tuple[Finding, ...]:
-    """An agent ignores an argument that its tool lacks, so the command would not run where it is judged."""
-    tool = SHIPPED[request.tool]
-    if request.is_mcp or request.tool.startswith("mcp__") or not tool.sources:
-        return ()
-    taken = AGENTS[caller].directories
-    stray = stray_directory(tool, {name: at for name, at in arguments.items() if name not in taken and at != start})
-    return (fault(stray.reason),) if stray else ()
+def _from(start: str, directory: str) -> str:
+    return os.path.normpath(os.path.join(start, os.path.expanduser(directory)))
 
 
 def read_content_call(content: Content, payload: Json, caller: str) -> Call:

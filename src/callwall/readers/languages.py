@@ -61,12 +61,12 @@ _DESTROYING_SQL = (
 def read_program(
     language: str,
     source: Source,
-    directory: str = START,
+    directories: tuple[str, ...] = (START,),
     budget: WorkBudget | None = None,
     reader: Reader | None = None,
 ) -> Activity:
-    """For a call's own argument. Never raises. `directory` is a marked path; START is the call's working directory."""
-    scope = Scope(Activity(), budget or WorkBudget(), (joined_path(START, directory),))
+    """For a call's own argument. Never raises. It may run in any of `directories`, which are marked paths."""
+    scope = Scope(Activity(), budget or WorkBudget(), directories)
     scope.read(language, unmarked(source) if isinstance(source, str) else tuple(map(unmarked, source)), reader=reader)
     return scope.activity
 

@@ -40,7 +40,8 @@ def effects_of(tools: Tools, call: Call, arguments: Arguments) -> Effects:
         tool = tools[call.names]
         place = start_of(call)
         powershell = tool.is_shell and _in_powershell(place, tool.name, call.agent)
-        arguments.effects = Effects(tool, arguments, call.schema, place, powershell)
+        moved = call.context is not None and "agent_cwd" in call.context
+        arguments.effects = Effects(tool, arguments, call.schema, place, powershell, moved)
     effects: Effects = arguments.effects
     return effects
 

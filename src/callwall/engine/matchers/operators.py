@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from callwall.effects.tools import SHIPPED
-from callwall.engine.call import Call, place_of
+from callwall.engine.call import Call, places_of
 from callwall.engine.matchers.check import Fact
 from callwall.engine.matchers.values import (
     BOOLEAN_WORDS,
@@ -150,7 +150,9 @@ def _paths(entries: list[str], strict: bool) -> ReadFacts:
 
     paths = PathList(entries)
     return lambda value, call, _: (
-        paths.facts(value, place_of(call), strict=strict) if isinstance(value, str) else [None]
+        [fact for place in places_of(call) for fact in paths.facts(value, place, strict=strict)]
+        if isinstance(value, str)
+        else [None]
     )
 
 
@@ -177,8 +179,11 @@ def _effects(condition: Condition, strict: bool) -> ReadFacts:
     def facts(value: Any, call: Call, arguments: Arguments) -> list[Fact]:
         if not isinstance(value, (str, tuple)):
             return [None]
-        effects = arguments.read(read_effects, value, place_of(call), arguments.read, SHIPPED[call.names].is_shell)
-        return (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
+        found: list[Fact] = []
+        for place in places_of(call):
+            effects = arguments.read(read_effects, value, place, arguments.read, SHIPPED[call.names].is_shell)
+            found += (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
+        return found
 
     return facts
 
