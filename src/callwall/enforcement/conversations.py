@@ -21,14 +21,21 @@ from callwall.store import Store
 
 _KEPT = 3600 * SECOND  # far shorter than a run's record is, so nothing is remembered that the store has dropped
 _MAX_BYTES, _ENTRY_BYTES = 64 * 1024 * 1024, 640
+_NONCE, _TAG_BYTES = bytes(12), 16
+
+
+def _substance(call: Call) -> tuple[tuple[Any, ...], bytes]:
+    """With its arguments, what tells a prompt or a result from the others of its run."""
+    content = call.text if call.stage == "prompt" else call.result
+    head = call.stage, call.prompt_kind, call.server, call.tool, call.call_id, isinstance(content, str)
+    return head, utf8(content) if isinstance(content, str) else write_json(content)
 
 
 def identity_of(call: Call) -> str:
-    """Of a prompt or a result within its run."""
-    content = call.text if call.stage == "prompt" else call.result
-    head = call.stage, call.prompt_kind, call.server, call.tool, call.call_id, isinstance(content, str)
+    """The same in every process."""
+    head, content = _substance(call)
     digester = hashlib.sha256(ascii(head).encode())
-    digester.update(utf8(content) if isinstance(content, str) else write_json(content))
+    digester.update(content)
     digester.update(write_json(call.arguments))
     return f"judged:{digester.hexdigest()}"
 
@@ -37,14 +44,28 @@ class Judged:
     """What this process has already seen committed. It keeps a text only if it was changed."""
 
     def __init__(self) -> None:
-        self._decisions: OrderedDict[object, tuple[Decision, int, int]] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-    def find(self, key: object, at: int) -> Decision | None:
+        self._decisions: OrderedDict[bytes, tuple[Decision, int, int]] = OrderedDict()
+        self._bytes, self._lock = 0, threading.Lock()
+        self._encrypt = AESGCM(AESGCM.generate_key(256)).encrypt
+
+    def keys(self, whose: object, parts: Sequence[Call]) -> list[bytes]:
+        """They tell parts apart as `identity_of` does, at many times its speed.
+
+        They are AES-GCM's tags under a random key. Nobody can make two collide, so long as none leaves the process.
+        """
+        run, keys = self._encrypt(_NONCE, b"", write_json(whose)), []
+        for part in parts:
+            head, content = _substance(part)
+            keys.append(run + self._encrypt(_NONCE, write_json((head, part.arguments)), content)[-_TAG_BYTES:])
+        return keys
+
+    def find(self, key: bytes, at: int) -> Decision | None:
         decision, _, until = self._decisions.get(key) or (None, 0, 0)
         return decision if until >= at else None
 
-    def add(self, key: object, decision: Decision, at: int) -> None:
+    def add(self, key: bytes, decision: Decision, at: int) -> None:
         changed = decision.masked or decision.verdict == "deny"
         size = _ENTRY_BYTES + (len(write_json(decision.result)) if changed else 0)
         kept = replace(decision, arguments=None, result=decision.result if changed else None)
@@ -63,18 +84,18 @@ class Recalled:
         first = parts[0] if parts else Call()
         if parts and not (first.run_id or first.conversation):
             raise ValueError("the parts of a conversation need a `run_id` or a `conversation`")
-        context = write_json(first.context) if first.context and caller.live.policy.reads_context else None
-        self._whose = whose = caller.key_id, caller.configuration.epoch, scope_of(first), first.agent, context
-        identities = list(map(identity_of, parts))
-        self._found = [judged.find((whose, identity), at) for identity in identities]
+        context = first.context if first.context and caller.live.policy.reads_context else None
+        whose = caller.key_id, caller.configuration.epoch, scope_of(first), first.agent, context
+        self._keys = judged.keys(whose, parts)
+        self._found = [judged.find(key, at) for key in self._keys]
         self._missing = [number for number, decision in enumerate(self._found) if decision is None]
-        self.new = [(parts[number], identities[number]) for number in self._missing]
+        self.new = [(parts[number], identity_of(parts[number])) for number in self._missing]
         self.uncommitted: list[Decision] = []  # those on `new`
 
     def remember(self) -> None:
         """`uncommitted` have been committed."""
-        for number, (_, identity), decision in zip(self._missing, self.new, self.uncommitted, strict=True):
-            self._judged.add((self._whose, identity), decision, self._at)
+        for number, decision in zip(self._missing, self.uncommitted, strict=True):
+            self._judged.add(self._keys[number], decision, self._at)
             self._found[number] = decision
         self._missing, self.new, self.uncommitted = [], [], []
 
