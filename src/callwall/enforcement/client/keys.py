@@ -10,7 +10,7 @@ from callwall.enforcement.budget import ModelRequest, Reservation, ReserveReques
 from callwall.enforcement.caller import CallerContext
 from callwall.enforcement.charges import Bookkeeper, Charge, Cost, account_awaiting, stored_tokens
 from callwall.enforcement.client import pauses
-from callwall.enforcement.client.local import LocalClient, is_large
+from callwall.enforcement.client.local import LARGE, LocalClient, is_large
 from callwall.enforcement.commit.batch import Batch, Job
 from callwall.enforcement.commit.threads import refusal_for
 from callwall.enforcement.conversations import AfterConversation, DecideConversation, Recalled, identity_of
@@ -29,6 +29,7 @@ __all__ = ["AgentKeys", "Cost", "KeyClient", "ModelRequest", "Recalled", "Reserv
 BUDGET_WAIT_SECONDS = 240  # coding agents give up on a silent request after five minutes
 _MAX_CLIENTS = 10_000
 _MANY_TOOLS, _MANY_CALLS = 512, 32
+_MUCH_TEXT = 8 * LARGE
 
 
 class _Write:
@@ -40,7 +41,11 @@ class _Write:
 
 
 def _has_much(recalled: Recalled) -> bool:
-    return len(recalled.new) > _MANY_CALLS or any(is_large(part) for part, _ in recalled.new)
+    """Prompts and results are only scanned, so they may be longer than arguments, which are parsed."""
+    room = max(LARGE, _MUCH_TEXT // len(recalled.new))
+    return len(recalled.new) > _MANY_CALLS or any(
+        is_large(part, room) or is_large(Call("", part.arguments, context=part.context)) for part, _ in recalled.new
+    )
 
 
 class KeyClient(LocalClient):

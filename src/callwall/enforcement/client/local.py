@@ -197,10 +197,9 @@ def _reaching(use_store: Callable[..., _Result], *arguments: Any) -> _Result:
         raise Unavailable(str(error)) from error
 
 
-def is_large(call: Call) -> bool:
+def is_large(call: Call, room: int = LARGE) -> bool:
     """Stops as soon as it knows, so that it is quick whatever the size."""
     pending: list[Any] = [call.arguments, call.context, call.text, call.result]
-    room = LARGE
     for value in pending:
         kind = type(value)
         if kind is str:
