@@ -7,7 +7,7 @@ from callwall.enforcement.client import Outcome
 from callwall.relay.dialect import Dialect, Problem
 from callwall.relay.errors import UNINSPECTABLE
 from callwall.relay.reply import StreamedReply
-from callwall.web.asgi import Request, Send, send_bytes, send_json
+from callwall.web.asgi import Request, Send, send_bytes, send_head, send_json
 from callwall.web.in_flight import SMALL_BYTES
 
 _QUIET_SECONDS = 10
@@ -35,7 +35,7 @@ class ResponseWriter:
         whole = last and not self.begun
         self.has_content = self.has_content or not data.isspace()
         if not self.begun and not whole:
-            await self._send({"type": "http.response.start", "status": self.status, "headers": self.headers})
+            await send_head(self._send, self.status, self.headers, data)
         self.begun, self._last_sent, self._finished = True, time.monotonic(), last
         if whole:
             await send_bytes(self._send, self.status, data, self.headers)

@@ -112,10 +112,13 @@ def parse_json(data: bytes, what: str = "the request body") -> Any:
         raise HttpError(400, "ambiguous_json", f"parsers disagree on {what}: {error}") from None
 
 
+def send_head(send: Send, status: int, headers: Headers, start: bytes) -> Awaitable[None]:
+    """Send `start`, the first bytes of the body, next: the server puts both in one write."""
+    return send({"type": "http.response.start", "status": status, "headers": headers, "callwall.body": start})
+
+
 async def send_bytes(send: Send, status: int, body: bytes, headers: Headers = ()) -> None:
-    head = [(b"content-length", b"%d" % len(body)), *headers]
-    # `callwall.body` lets the server send the head and the body in one write.
-    await send({"type": "http.response.start", "status": status, "headers": head, "callwall.body": body})
+    await send_head(send, status, [(b"content-length", b"%d" % len(body)), *headers], body)
     await send({"type": "http.response.body", "body": body})
 
 
