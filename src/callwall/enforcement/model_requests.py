@@ -61,16 +61,17 @@ class RequestEvaluation(Evaluation):
         self._asking_history: list[Evaluation] = []
         if policy.reads_hours or (request.context and policy.reads_context):
             known = {}
-        identities = [(values, request.agent) for values in map(_offer_values, tools)]
+        offer = list(map(_offer_values, tools)), request.agent
         last, offers = known.get(_LAST_OFFERS) or (None, None)
-        if offers is None or last != identities:
+        if offers is None or last != offer:
+            identities = [(values, request.agent) for values in offer[0]]
             if len(known) > _MAX_KNOWN_OFFERS:
                 known.clear()
             pairs = zip(tools, identities, strict=True)
             offered = [known.get(each) or self._offer(policy, admit(tool), known, each) for tool, each in pairs]
             offers = Offers(tools, offered, self._strips)
             if all(map(known.__contains__, identities)):
-                known[_LAST_OFFERS] = identities, offers
+                known[_LAST_OFFERS] = offer, offers
         self.offers: Offers = offers
         self._combine()
         self.needs_ledger = self.needs_ledger or bool(self._asking_history) or self.decision.held

@@ -51,8 +51,6 @@ class Problem(Exception):
 class ToolCall:
     """A call that the client would run. The flow sets `notice` to withhold it, or `masked` to change it."""
 
-    shown: Any  # the call that takes this one's place in the reply
-
     def __init__(self, name: str, arguments: Any = None) -> None:
         self.name = name
         self.arguments = arguments  # an object, or raw JSON text
@@ -64,7 +62,12 @@ class ToolCall:
         self.remark: str | None = None  # tells of the mask
         self.preface = ""  # the remarks on the calls that are released with this one, if it is the first
         self.id: Any = None
-        self.shown = self
+        self.replacement: Any = None
+
+    @property
+    def shown(self) -> Any:
+        """The call that takes this one's place in the reply."""
+        return self.replacement or self
 
 
 def custom_input(arguments: Json) -> Any:
@@ -128,7 +131,7 @@ class Reader(ABC, Generic[AnyCall]):
     def arrange(self, calls: Sequence[AnyCall]) -> None:
         """These calls are ruled on. Providers want a turn's calls last, next to their results, so notices go first."""
         for place, call in zip(calls, sorted(calls, key=lambda call: call.notice is None), strict=True):
-            place.shown = call
+            place.replacement = call
         if calls:
             calls[0].preface = "\n\n".join(call.remark for call in calls if call.remark and not call.notice)
 

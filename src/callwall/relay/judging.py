@@ -32,7 +32,7 @@ class Judge:
         self.stripped: list[Offered] = []
         self.remarks = True  # whether the reply may gain a text on each masked call
         for tool in tools:
-            _check_name(tool.name, *tool.aliases)
+            _check_names(tool)
             self._schemas[tool.name] = tool.schema or self._schemas.get(tool.name)
             call = Call(tool.name, None, "inbound", None, tool.aliases, schema=tool.schema)
             call.provider_run, call.can_rewrite = tool.provider_run, tool.home is not None
@@ -79,7 +79,7 @@ class Judge:
         return any(decision.masked for decision in decisions)
 
     def _as_call(self, call: ToolCall) -> Call:
-        _check_name(call.name, *call.aliases)
+        _check_names(call)
         return replace(
             self._caller,
             tool=call.name,
@@ -101,8 +101,8 @@ def why_blocked(reservation: Reservation) -> str:
     return f"it offers `{reservation.tool}`: {reason}" if reservation.tool and not for_all else reason
 
 
-def _check_name(*names: str) -> None:
-    if max(map(len, names)) > MAX_NAME:
+def _check_names(tool: Offered | ToolCall) -> None:
+    if len(tool.name) > MAX_NAME or (tool.aliases and max(map(len, tool.aliases)) > MAX_NAME):
         raise Uninspectable(f"a tool's name is over the limit of {MAX_NAME} characters")
 
 

@@ -17,6 +17,8 @@ from callwall.web.sse import EventTooLarge, Framer, SseEvent, write_event
 
 MAX_HELD_BYTES = 64 * 1024 * 1024
 _TOO_LARGE = "the part of it that must be read as a whole is over the limit of 64 MB"
+# Looking one up in its class is slow, and each event needs several.
+_TEXT, _CALL, _OTHER, _END, _FAILURE = Role.TEXT, Role.CALL, Role.OTHER, Role.END, Role.FAILURE
 
 
 class CutOff(Exception):
@@ -142,7 +144,7 @@ class StreamedReply(Reply):
     def as_round(self, body: bytes) -> Round[Any]:
         framer, reader = self.framing(), self.dialect.reader()
         events = [event for event in framer.feed(body) + (framer.close() if self._closed else []) if event.data]
-        read = [(parse_object(one.data or b""), one.name) for one in events if not _is_done(one)]
+        read = [(parse_object(one.data or b""), one.name) for one in events if not _is_done(one.data or b"")]
         sent = next(number for number, one in enumerate(read) if reader.read(*one) and reader.calls)
         return Round(self.reader, [payload for payload, _ in read], sent)
 
@@ -184,23 +186,26 @@ class StreamedReply(Reply):
         return b"".join(passed)
 
     def _read(self, event: SseEvent, passed: list[bytes]) -> None:
-        role: Role | ToolCall = Role.OTHER
+        reader = self.reader
         if event.stray:
             event = _without_stray_lines(event)
-        if _is_done(event):
-            role, event.data = Role.END, None
-        elif event.data:
+        role: Role | ToolCall
+        if not event.data:
+            role = _OTHER
+        elif _is_done(event.data):
+            role, event.data = _END, None
+        else:
             payload = parse_object(event.data)
-            role = self.reader.read(payload, event.name)
-            if self._hide_usage and payload.get("choices") == [] and payload.get("usage") and role is Role.OTHER:
+            role = reader.read(payload, event.name)
+            if self._hide_usage and payload.get("choices") == [] and payload.get("usage") and role is _OTHER:
                 return
-        self.ended |= role is Role.END
-        if role is Role.FAILURE and self._waiting and len(self.reader.calls) > self._ruled:
+        self.ended |= role is _END
+        if role is _FAILURE and self._waiting and len(reader.calls) > self._ruled:
             # A client that is told of a failure asks again; the calls of the failed attempt must not run as well.
             self._failed = self.ended = True
             self._waiting.clear()
             passed.append(self._as_last(event))
-        elif not self.reader.calls and type(role) is Role and role is not Role.CALL and not self.reader.irregular:
+        elif not reader.calls and type(role) is Role and role is not _CALL and not reader.irregular:
             if written := self._written(event, None) if self._joined else event.raw:
                 passed.append(written)
                 self._begun = True
@@ -213,7 +218,7 @@ class StreamedReply(Reply):
         if self._waiting_bytes > MAX_HELD_BYTES:
             raise Uninspectable(_TOO_LARGE)
         none_to_rule = len(self.reader.calls) == self._ruled
-        if role is Role.END or none_to_rule or (role is Role.TEXT and not self.reader.open and not self.patient):
+        if role is _END or none_to_rule or (role is _TEXT and not self.reader.open and not self.patient):
             self._fall_due()
 
     def _fall_due(self) -> None:
@@ -265,8 +270,8 @@ class StreamedReply(Reply):
         return self._as_last(event) + (self._named(closing, event) if closing else b"")
 
 
-def _is_done(event: SseEvent) -> bool:
-    return event.data is not None and event.data.rstrip() == b"[DONE]"
+def _is_done(data: bytes) -> bool:
+    return data.rstrip() == b"[DONE]"
 
 
 def _without_stray_lines(event: SseEvent) -> SseEvent:

@@ -79,7 +79,8 @@ class Transcript:
         self._follows = self._follows or "reminder"  # what comes with results was added by the agent's software
         content = _content(part)
         if waiting := self._unanswered[part.name if part.by_name else part.call_id]:
-            call = next((one for one in islice(waiting, _OUT_OF_ORDER) if one.call_id == part.call_id), waiting[0])
+            if (call := waiting[0]).call_id != part.call_id:
+                call = next((one for one in islice(waiting, _OUT_OF_ORDER) if one.call_id == part.call_id), call)
             waiting.remove(call)
             part.name = call.name
             self._add(part, self._result(part, {} if call.value in (None, "") else call.value, content))

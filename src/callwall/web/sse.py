@@ -85,6 +85,8 @@ class Framer:
         match lines:
             case [line, b""] if line.startswith(b"data: "):
                 return SseEvent(raw, line[6:])
+            case [name, line, b""] if name.startswith(b"event: ") and line.startswith(b"data: "):
+                return SseEvent(raw, line[6:], name[7:] or None)
         event = SseEvent(raw)
         data, stray = [], []
         for line in lines:

@@ -43,8 +43,8 @@ class ChatCall(ToolCall):
         self.as_object = False  # some vendors send the arguments themselves, not their text
 
     def is_followed_by(self, call_id: str, name: str, piece: str) -> bool:
-        """Whether a fragment in this call's slot starts another call."""
-        if not name or not self.name:
+        """Whether a fragment with a name, in this call's slot, starts another call."""
+        if not self.name:
             return False
         if call_id and self.envelope.get("id"):
             if call_id != self.envelope["id"]:
@@ -104,19 +104,18 @@ class ChatReader(Reader[ChatCall]):
                 self._extend(self._start(state, slot, kind), entry, name, piece)
 
     def read(self, event: Json, name: bytes | None) -> Role:
-        role = Role.OTHER
+        has_text = has_call = False
         for choice in objects_at(event, "choices"):
             if "message" in choice and _fragments(object_at(choice, "message")):
                 raise Uninspectable("a streamed choice has calls outside its `delta`")
             index = index_at(choice, "index") or 0
             state = self._choices.get(index) or self._choices.setdefault(index, _Choice())
             delta = object_at(choice, "delta")
-            if self._read_text(state, delta) and role is Role.OTHER:
-                role = Role.TEXT
+            has_text |= self._read_text(state, delta)
             if "tool_calls" in delta or "function_call" in delta:
                 for slot, fragment in _fragments(delta):
                     self._join(state, slot, fragment)
-                    role = Role.CALL
+                    has_call = True
             if choice.get("finish_reason"):
                 self.open -= state.open
                 state.open, self._has_stopped = False, True
@@ -124,7 +123,7 @@ class ChatReader(Reader[ChatCall]):
             self._note_sources(event)
             final = self._has_stopped or not event.get("choices")  # some servers state the usage so far in each event
             self.note_usage(event.get("model"), event.get("usage"), event.get("service_tier"), final=final)
-        return Role.FAILURE if role is not Role.CALL and event.get("error") else role
+        return Role.CALL if has_call else Role.FAILURE if event.get("error") else Role.TEXT if has_text else Role.OTHER
 
     def _read_text(self, state: _Choice, message: Json) -> bool:
         content = message.get("content")
@@ -143,7 +142,7 @@ class ChatReader(Reader[ChatCall]):
         if state.ruled:
             raise Uninspectable("a choice's calls go on after it has finished")
         call_id = text_at(fragment, "id")
-        call = state.by_id.get((slot, call_id))
+        call = state.by_id.get((slot, call_id)) if call_id else None
         # Vendors that give all their calls one id still send them one after another.
         if call is None or state.latest[slot].envelope.get("id") == call_id:
             call = state.latest.get(slot)
@@ -151,7 +150,7 @@ class ChatReader(Reader[ChatCall]):
         if not name and slot is None and state.calls and (call is None or call.slot is not None):
             call = state.latest[slot] = state.calls[-1]
             self.irregular = True
-        if call is None or call.is_followed_by(call_id, name, piece) or (name and kind != call.kind):
+        if call is None or (name and (kind != call.kind or call.is_followed_by(call_id, name, piece))):
             previous = state.calls[-1].slot if state.calls else None
             self.irregular |= bool(state.calls) and (previous is None or slot != previous + 1 or previous == LEGACY)
             call = state.latest[slot] = self._start(state, slot, kind)
@@ -221,15 +220,16 @@ class ChatReader(Reader[ChatCall]):
 
 def _fragments(message: Json) -> list[tuple[int | None, Json]]:
     found = [(index_at(entry, "index"), entry) for entry in objects_at(message, "tool_calls")]
-    legacy = object_at(message, "function_call")
     # One vendor puts a blank `function_call` on every message.
-    return [*found, (LEGACY, {"function": legacy})] if any(legacy.values()) else found
+    if "function_call" in message and any((legacy := object_at(message, "function_call")).values()):
+        found.append((LEGACY, {"function": legacy}))
+    return found
 
 
 def _payload(entry: Json, usual_kind: str) -> tuple[str, str, str]:
     """A call's or a fragment's kind, name and text."""
-    function, custom = object_at(entry, "function"), object_at(entry, "custom")
-    if any(custom.values()):
+    function = object_at(entry, "function")
+    if "custom" in entry and any((custom := object_at(entry, "custom")).values()):
         if any(function.values()):
             raise Uninspectable("a call is both a function and a custom tool")
         return "custom", text_at(custom, "name"), text_at(custom, "input")
@@ -323,8 +323,10 @@ class Chat(Dialect):
 
 def _offers(tool: Json, tools: list[Json]) -> list[Offered]:
     require_spelling(tool, _TOOL_KEYS)
-    kind = text_at(tool, "type")
-    found = [_function(object_at(tool, key), tools, tool) for key in _PAYLOAD_KEYS if tool.get(key)]
+    kind, found = text_at(tool, "type"), []
+    for key in _PAYLOAD_KEYS:
+        if tool.get(key):
+            found.append(_function(object_at(tool, key), tools, tool))
     if kind == "mcp":
         found += hosted_server(text_at(tool, "server_label"), texts_at(tool, "allowed_tools"), tools, tool)
     elif kind and kind not in _PAYLOAD_KEYS:

@@ -31,8 +31,9 @@ class Responses(Dialect):
 
     def offered(self, request: Json) -> list[Offered]:
         require_spelling(request, _TOOL_KEYS)
-        found = [offer for definition in _definitions(request) for offer in _offers(*definition)]
-        asking = {tool.get("server_label") for tool, _, _ in _definitions(request) if _asks(tool)}
+        definitions = list(_definitions(request))
+        found = [offer for definition in definitions for offer in _offers(*definition)]
+        asking = {tool.get("server_label") for tool, _, _ in definitions if _asks(tool)}
         for item in _items(request):
             if item.get("type") == "mcp_list_tools":
                 label, tools = text_at(item, "server_label"), objects_at(item, "tools")
