@@ -379,3 +379,13 @@ def test_enforce_refuses_a_mistyped_field_and_keeps_the_run_for_an_empty_one(fir
     with firewall.run("r"):
         firewall.enforce("t", run_id=None, agent=None)
     assert [(event.run_id, event.agent) for event in decisions(state)] == [("r", "bot")]
+
+
+def test_a_call_that_does_not_fit_the_function_is_not_judged(firewall, state):
+    pair = firewall.guard(lambda a, b: (a, b), name="pair")
+    for args, kwargs in [((1,), {}), ((1,), {"c": 2}), ((1,), {"a": 2}), ((1, 2), {"b": 2})]:
+        assert pair(1, b=2) == (1, 2)
+        for _ in range(2):
+            with pytest.raises(TypeError):
+                pair(*args, **kwargs)
+    assert len(decisions(state)) == 4

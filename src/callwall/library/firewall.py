@@ -137,7 +137,7 @@ class Firewall:
         refuse_unknown_fields(fields)
         fields = {key: value for key, value in fields.items() if value is not None}
         run_id, context, conversation, _ = self._run.get()
-        context = {**context, **as_json(fields.pop("context", None) or {})}
+        context = {**context, **(as_json(given) if (given := fields.pop("context", None)) else {})}
         known = {"tool": tool, "arguments": as_json(arguments), "agent": self.agent, "run_id": run_id}
         call = read_call({**known, "context": context or None, **fields})
         if conversation:  # it outranks the id that a framework gives to an agent inside the block

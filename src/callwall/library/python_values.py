@@ -7,7 +7,7 @@ import numbers
 import os
 from collections import UserList, UserString, deque
 from collections.abc import Collection, Mapping, MappingView, Sequence, Set
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum
 from types import SimpleNamespace
@@ -20,6 +20,7 @@ from callwall.readers.arguments import MAX_BYTES, MAX_DEPTH, TOO_DEEP, TOO_LARGE
 _TEXTS = (str, UserString, bytes, bytearray, memoryview)
 _BUILT_FROM_A_LIST = (list, tuple, set, frozenset, deque, UserList)
 _AS_IT_IS = {str, int, bool, type(None)}
+_SCALARS = {float, Decimal, date, datetime, bytes}  # the usual ones, spared the search for members
 # JSON has no infinity, yet `timeout=math.inf` is ordinary, and must be over any ceiling.
 _BEYOND_ANY_FLOAT = Decimal("1e999")
 
@@ -30,22 +31,26 @@ def as_json(value: Any, *, result: bool = False) -> Any:
 
     def read(value: Any, depth: int) -> Any:
         nonlocal room
-        if type(value) in _AS_IT_IS:
+        kind = type(value)
+        if kind in _AS_IT_IS or (kind is float and math.isfinite(value)):
             return value
         if depth > MAX_DEPTH:
             raise RefusedArguments(TOO_DEEP)
-        members: Mapping[Any, Any] | None = value if type(value) is dict else None
-        if members is None and type(value) is not list:
-            if (inner := _inner(value)) is not value:
+        members: Mapping[Any, Any] | None = value if kind is dict else None
+        if members is None and kind is not list:
+            if kind not in _SCALARS and (inner := _inner(value)) is not value:
                 return read(inner, depth + 1)
-            if (members := _members(value)) is None and not _is_list(value):
+            if kind in _SCALARS or ((members := _members(value)) is None and not _is_list(value)):
                 return _printed(value) if result else _scalar(value)
         room -= len(value if members is None else members)
         if room < 0:
             raise RefusedArguments(TOO_LARGE)
         if members is None:
-            return [read(item, depth + 1) for item in _items(value)]
-        named = {_key(key): read(member, depth + 1) for key, member in members.items()}
+            return [item if type(item) in _AS_IT_IS else read(item, depth + 1) for item in _items(value)]
+        named = {
+            key if type(key) is str else _key(key): member if type(member) in _AS_IT_IS else read(member, depth + 1)
+            for key, member in members.items()
+        }
         if len(named) != len(members):
             raise RefusedArguments("two keys of one mapping are the same as text")
         return named
@@ -143,7 +148,7 @@ def _is_list(value: Any) -> bool:
 
 def _items(value: Any) -> Collection[Any]:
     """A set is sorted, so that the same call is the same call in another process."""
-    return sorted(value, key=repr) if isinstance(value, set | frozenset) else list(value)
+    return sorted(value, key=repr) if isinstance(value, (set, frozenset)) else list(value)
 
 
 def _key(key: Any) -> str:
@@ -153,6 +158,8 @@ def _key(key: Any) -> str:
 def _scalar(value: Any) -> Any:
     if type(value) in _AS_IT_IS:
         return value
+    if isinstance(value, (date, time)):
+        return value.isoformat()
     if isinstance(value, str | UserString):
         return str.__str__(value) if isinstance(value, str) else value.data
     if isinstance(value, numbers.Integral):
@@ -165,8 +172,6 @@ def _scalar(value: Any) -> Any:
         return bytes(value).decode(errors="surrogateescape")
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
-    if isinstance(value, date | time):
-        return value.isoformat()
     kind: Any = type(value)
     if kind.__str__ is not object.__str__:
         return str(value)  # URLs, UUIDs, addresses, SQL clauses
@@ -176,9 +181,10 @@ def _scalar(value: Any) -> Any:
 def _printed(value: Any) -> Any:
     """A result may reach the model as `str` spells it, and may well hold a NaN."""
     scalar, kind = _scalar(value), cast(Any, type(value))
-    if isinstance(scalar, float | Decimal) and not Decimal(scalar).is_finite():
+    if isinstance(scalar, (float, Decimal)) and not Decimal(scalar).is_finite():
         return "NaN"
-    return repr(value) if kind.__repr__ is not object.__repr__ and scalar == _label(value) else scalar
+    is_label = kind not in _SCALARS and scalar == _label(value)
+    return repr(value) if is_label and kind.__repr__ is not object.__repr__ else scalar
 
 
 def _label(value: Any) -> str:

@@ -34,14 +34,16 @@ class ToolSignature:
         self._rest = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), None)
         self._never_keywords = {p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.VAR_POSITIONAL)}
         self._decorated = hasattr(function, "__wrapped__")
+        self._bound: tuple[object, ...] = ()  # the number of arguments and the keywords that last fitted
 
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """By name, with the defaults, without `self`, and with `**kwargs` among the others."""
         named = {parameter.name: value for parameter, value in zip(self._positional, args, strict=False)}
         receivers = self._first == "self" or (self._first == "cls" and isinstance(named.get("cls"), type))
         # A decorator may supply arguments, or take more. That is safe to allow only where keywords name them all.
-        if not self._decorated or len(args) > receivers:
+        if (not self._decorated or len(args) > receivers) and (shape := (len(args), *kwargs)) != self._bound:
             self._signature.bind(*args, **kwargs)
+            self._bound = shape
         if receivers and args:
             del named[self._positional[0].name]
         if self._rest:
