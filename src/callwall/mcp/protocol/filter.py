@@ -80,7 +80,8 @@ class CallMessage:
             self.fault = "the tool's name holds a control character"
 
     def with_params(self, /, **params: Any) -> "CallMessage":
-        return CallMessage(Message(self.message.with_params(**params).fields, None, self.message.doubt), self.fault)
+        fields = self.message.fields | {"params": self.message.params | params}
+        return CallMessage(Message(fields, None, self.message.doubt), self.fault)
 
     @property
     def can_be_masked(self) -> bool:

@@ -143,7 +143,9 @@ class ClientSession:
             return await self._ask_in_session(message, news, headers)
         else:
             reply = await self._fetch("POST", message, news, headers)
-        return reply.answer().changed(id=message.id)
+        response = reply.answer()
+        as_asked = type(response.id) is type(message.id) and response.id == message.id and not response.doubt
+        return response if as_asked else response.changed(id=message.id)
 
     async def tell(self, message: Message) -> None:
         """A notification or a response, neither of which the stateless revision has a place for."""
