@@ -54,8 +54,8 @@ def other_worktrees(root: str) -> tuple[str, ...]:
     trees = [os.path.dirname(common)] * (record is not None and os.path.basename(common) == ".git")
     with suppress(OSError):
         for name in sorted(os.listdir(records))[:_MAX_WORKTREES]:
-            link = _pointer(os.path.join(records, name, "gitdir"))
-            if link and (back := _record_of(link)) == os.path.join(records, name) and back != record:
+            link = _pointer(os.path.join(other := os.path.join(records, name), "gitdir"))
+            if link and other != record and os.path.basename(link) == ".git" and _pointer(link) == other:
                 trees.append(os.path.dirname(link))
     return tuple(trees)
 

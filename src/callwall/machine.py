@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import repeat
 
 from callwall.checkouts import other_worktrees
 from callwall.errors import UserError
@@ -103,7 +104,7 @@ class LocalInstallation(Installation):
             whole = {os.path.join(place.root or "", os.path.expanduser(file)) for file in fixed}
             self._directories = key, tuple({_prefix(each) for file in whole for each in (file, os.path.realpath(file))})
         prefix, protected = _prefix(path), self._directories[1]
-        return prefix.startswith(protected) or any(each.startswith(prefix) for each in protected)
+        return prefix.startswith(protected) or any(map(str.startswith, protected, repeat(prefix)))
 
     def changed_by(self, reach: Reach, files: list[str], root: str) -> list[str]:
         from glob import glob

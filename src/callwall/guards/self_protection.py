@@ -115,7 +115,7 @@ def inspect_call(effects: CallEffects, place: Place, installation: Installation 
     if installation is None:
         cwd = place.cwd or place.root or "/project"
         place = replace(place, cwd=cwd, root=place.root or cwd, home=place.home or "/home/user", resolve_links=None)
-    elif not place.cwd and not any(name in effects.arguments.joined.lower() for name in installation.names(place)):
+    elif not place.cwd and not any(map(effects.arguments.joined.lower().__contains__, installation.names(place))):
         place = replace(place, cwd=place.root)  # else every relative path would be in doubt, and hold its call
     doubt = False
     installation = installation or _UNSEEN
@@ -196,7 +196,7 @@ def _may_change_settings(use: Use, place: Place, installation: Installation) -> 
         return True
     directory, name = os.path.split(path)
     real = place.resolve_links(path) if use.follows_link else os.path.join(place.resolve_links(directory), name)
-    return installation.may_be_settings(path, place) or installation.may_be_settings(real, place)
+    return any(installation.may_be_settings(each, place) for each in {path, real})
 
 
 @lru_cache(maxsize=16)

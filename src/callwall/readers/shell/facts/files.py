@@ -41,6 +41,8 @@ def script_uses(script: Script, scope: Scope) -> list[Use]:
         if len(uses) > MAX_PATHS:
             scope.doubt(f"the script is over the limit of {MAX_PATHS:,} paths", "split it into several calls", *_PATHS)
             break
+    if not uses:
+        return []
     found = _into_worktrees(script, list(uses))
     return found + list(_through_links(found, scope))
 

@@ -38,7 +38,7 @@ from callwall.readers.shell.parse.syntax import (
     Substitution,
     Word,
 )
-from callwall.readers.work import Unreadable, WorkBudget
+from callwall.readers.work import CHARACTERS_PER_STEP, Unreadable, WorkBudget
 
 MAX_ARITHMETIC = 2000
 PIPE = "/dev/fd/63"  # what a process substitution expands to
@@ -100,7 +100,8 @@ class Expander:
         self._budget.spend(len(words))
         for word in words:
             if word.template.isascii():
-                self._budget.spend(0, len(word.template))
+                if len(word.template) >= CHARACTERS_PER_STEP:
+                    self._budget.spend(0, len(word.template))
                 fields.append(word.template)
                 continue
             values = self._values(word, splits=True)

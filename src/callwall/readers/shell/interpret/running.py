@@ -189,7 +189,8 @@ class Runner(ABC):
         self.record(command, invocation)
         if self._loading:
             self.trace.load(command, diverted=streams.diverted)
-        self._run_variables(environment, state)
+        if environment:
+            self._run_variables(environment, state)
         if words[0].startswith(LOCATED):  # `$(which missing) rm x` runs rm
             with self.budget:
                 self.run_words(words[1:], state, feed)
@@ -205,10 +206,12 @@ class Runner(ABC):
         return Flow(flow.succeeded, flow.failed if opens else join(flow.failed, state), UNKNOWN)
 
     def _observe(self, invocation: Invocation, state: State, environment: dict[str, str]) -> str:
-        """Notes its risks, and gives what it prints."""
+        """Notes its risks, and gives what it prints, if the script reads that."""
         command, name = invocation.command, invocation.command.words[0]
-        variables = [f"{key}={value}" for key, value in environment.items()]
-        variables += [f"{key}=test" for key in _STAGES if state.variables.get(f"-{key}") == state.value(key) == "test"]
+        variables = [f"{key}={value}" for key, value in environment.items()] if environment else []
+        for key in _STAGES if state.variables else ():
+            if state.variables.get(f"-{key}") == state.value(key) == "test":
+                variables.append(f"{key}=test")
         tags = invocation.tags(variables)
         has_input = self._has_input or command.feed is not None
         known = command.program and name not in self.definitions
@@ -219,7 +222,7 @@ class Runner(ABC):
             self._made.update(invocation.action)
         if "prints_directory" in tags and (environment or command.words[-1] in state.variables):
             del tags["prints_directory"]  # the script has chosen it
-        return output_of(invocation, tags)
+        return output_of(invocation, tags) if self.trace.depth else UNKNOWN
 
     def _follow(self, invocation: Invocation, state: State, environment: dict[str, str]) -> Flow:
         command = invocation.command

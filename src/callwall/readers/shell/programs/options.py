@@ -18,7 +18,7 @@ class Options(Struct, gc=False):
     open_ended: bool  # an unquoted expansion among the words may hold more options, unless it is named as a value
 
     def has(self, names: str) -> bool:
-        return names == "*" or bool(self.values(names))
+        return names == "*" or bool(self.given and self.values(names))
 
     def values(self, names: str) -> list[str]:
         """The values of the options in `names`, which are separated by spaces. A long one may be cut short."""
