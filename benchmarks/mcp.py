@@ -2,6 +2,7 @@
 
 Calls go one at a time, in turns to the server itself and through each proxy. The medians are subtracted.
 FastMCP keeps one session for all clients, which it warns of, and which over HTTP is ten times as fast as its default.
+The floor is the least that any proxy adds if it has a call on disk before the call runs.
 """
 
 import http.client
@@ -26,6 +27,7 @@ CALLWALL = [sys.executable, "-m", "callwall"]
 PROGRAMS = ["-P", str(Path(__file__).with_name("mcp_programs.py"))]
 SERVER = pinned([sys.executable, *PROGRAMS, "server"], LOAD_CORE)
 PEER_ENVIRONMENT = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off", "FASTMCP_LOG_LEVEL": "ERROR"}
+FLOOR = [sys.executable, *PROGRAMS, "floor"]
 HANDSHAKE, STATELESS = "2025-11-25", "2026-07-28"
 HELLO = {"protocolVersion": HANDSHAKE, "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 ENVELOPE = {"io.modelcontextprotocol/protocolVersion": STATELESS, "io.modelcontextprotocol/clientCapabilities": {}}
@@ -110,7 +112,8 @@ def compare(revision: str, direct: Client, peer: Client, ours: dict[str, Client]
             own = max(added[client], 0.001)
             row = Row(f"MCP {revision} {name}{label}", f"{own:.2f} ms", "", True, f"FastMCP {kept:.2f} ms", kept / own)
             path = f"MCP {name.partition(',')[0]}, added time"
-            yield row if label else row._replace(target=f"{TARGET}×", met=kept / own >= TARGET, path=path)
+            targeted = not label and "floor" not in name
+            yield row._replace(target=f"{TARGET}×", met=kept / own >= TARGET, path=path) if targeted else row
 
 
 def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]:
@@ -127,7 +130,8 @@ def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]
 
         theirs = piped([*peer, setting, "-", *SERVER], peer_env)
         proxy = piped([*CALLWALL, "mcp", "--policy", str(policy), "--name", "bench", "--", *SERVER], env)
-        yield from compare(revision, piped(SERVER, {}), theirs, {"over stdio": proxy})
+        ours = {"over stdio": proxy, "over stdio, the floor": piped([*FLOOR, "-", *SERVER], peer_env)}
+        yield from compare(revision, piped(SERVER, {}), theirs, ours)
 
     with ExitStack() as stack:
 
@@ -148,6 +152,7 @@ def measure_revision(revision: str, peer: list[str], home: str) -> Iterator[Row]
         ours = {
             "over HTTP": over_http(gateway, revision, "/api/v1/firewall/mcp/bench", key),
             "over HTTP, combined": over_http(gateway, revision, "/api/v1/firewall/mcp", key, "bench.echo"),
+            "over HTTP, the floor": over_http(listening(lambda port: [*FLOOR, port, url], peer_env), revision),
         }
         yield from compare(revision, over_http(server, revision), theirs, ours)
 

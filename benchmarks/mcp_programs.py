@@ -1,9 +1,18 @@
-"""The programs of the MCP benchmark: `server [PORT]`, and FastMCP as `SETTING PORT URL` or `SETTING - COMMAND...`."""
+"""The programs of the MCP benchmark: `server [PORT]`, and the proxies as `NAME PORT URL` or `NAME - COMMAND...`.
+
+The name is one of FastMCP's modes, or `floor`.
+"""
 
 import asyncio
 import json
+import os
+import select
+import socket
+import sqlite3
+import subprocess
 import sys
 from contextlib import AsyncExitStack
+from urllib.parse import urlsplit
 
 TYPES = dict.fromkeys(["command", "connection", "ip", "note", "text"], "string")
 TYPES |= dict.fromkeys(["count", "limit", "words"], "integer") | {"force": "boolean"}
@@ -52,5 +61,30 @@ async def run_peer(mode: str, port: str, *target: str) -> None:
             await proxy.run_http_async(host="127.0.0.1", port=int(port), json_response=True, **quiet)
 
 
+def run_floor(port: str, *target: str) -> None:
+    """The least that has a call on disk before it runs: it syncs one row, and copies bytes without parsing them."""
+    log = sqlite3.connect(os.path.expanduser(f"~/floor{port}.db"), isolation_level=None)
+    log.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE calls (start)")
+    log.execute("INSERT INTO calls VALUES (zeroblob(5000000))")  # a journal that need not grow syncs sooner
+    log.execute("PRAGMA synchronous = FULL")
+
+    def copy(routes: dict[int, int]) -> None:
+        while data := os.read(source := select.select(routes, [], [])[0][0], 1 << 20):
+            if b'"tools/call"' in data:
+                log.execute("INSERT INTO calls VALUES (?)", (data[:1000],))
+            os.write(routes[source], data)
+
+    if port == "-":
+        with subprocess.Popen(target, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+            return copy({0: server.stdin.fileno(), server.stdout.fileno(): 1})
+    listener = socket.create_server(("127.0.0.1", int(port)))
+    while True:
+        with listener.accept()[0] as near, socket.create_connection(("127.0.0.1", urlsplit(target[0]).port)) as far:
+            for each in (near, far):
+                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            copy({near.fileno(): far.fileno(), far.fileno(): near.fileno()})
+
+
 if __name__ == "__main__":
-    run_server(*sys.argv[2:]) if sys.argv[1] == "server" else asyncio.run(run_peer(*sys.argv[1:]))
+    run = {"server": run_server, "floor": run_floor}.get(sys.argv[1])
+    run(*sys.argv[2:]) if run else asyncio.run(run_peer(*sys.argv[1:]))
