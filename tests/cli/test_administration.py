@@ -64,3 +64,7 @@ def test_a_workspace_is_made_only_on_purpose(opened):
     assert credentials.holder(opened, "token", token).workspace_name == "acme"
     assert "ops" in run("user", "list", "--workspace", "acme").stdout
     assert "ops" not in run("user", "list").stdout
+
+
+def test_a_mistyped_command_gets_the_nearest():
+    assert "did you mean `approvals`?" in run("aprovals", "list", status=2).stderr

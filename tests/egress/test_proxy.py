@@ -189,6 +189,10 @@ async def test_a_store_that_is_down_refuses(network, monkeypatch, tmp_path):
     assert network.connected == []
 
 
+async def test_a_name_that_does_not_resolve_is_named(proxy):
+    assert b"`unknown.example` does not resolve" in await exchange(proxy, request("http://unknown.example/"))
+
+
 async def test_an_origin_that_refuses_is_a_bad_gateway(proxy, network):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

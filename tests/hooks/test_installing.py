@@ -83,7 +83,7 @@ def test_the_key_stays_out_of_the_settings(hooked, tmp_path):
     assert "agent key is needed" in hooked.cli("hook", "install", "codex", "--server", "http://127.0.0.1:9", status=2)
     with serve(tmp_path / "server", {"rules": []}) as server:
         install, key = ["hook", "install", "codex", "--server", server.url, "--key"], server.key()
-        assert "did not take the key" in hooked.cli(*install, "cwk_made_up", status=2)
+        assert "nothing was installed" in hooked.cli(*install, "cwk_made_up", status=2)
         assert not (hooked.project / ".codex").exists() and not hooked.state.exists()
         output = hooked.cli(*install, key)
     assert key not in output + (hooked.project / ".codex" / "hooks.json").read_text()

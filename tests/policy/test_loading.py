@@ -124,6 +124,8 @@ def test_json_faults_have_lines_too():
         ("tool: *exec\nverdict: deny", "quote a value that starts with `*`"),
         ('when: {$.x: {regex: "\\d+"}}', "single quotes"),
         ("rules:\n\t- verdict: deny", "a tab"),
+        ("when: {effects.commands: {runs: [“git push”]}}\nverdict: deny", "straight quotes"),
+        ("rules:\n  tool: a\n  verdict: deny", "start each item with `- `"),
         ("verdict:\xa0deny\ntool: a", "no-break space"),
         ("# a comment\u2028- verdict: allow\n- verdict: deny", "U+2028"),
         ("- name: a\n action: BLOCK", "check the indentation"),

@@ -1,7 +1,7 @@
 from contextlib import suppress
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from msgspec import structs
@@ -99,6 +99,7 @@ def test_the_boundary_format_says_its_own_rules_and_no_others(data):
 
 
 @given(JSON)
+@example("“quoted”")
 def test_any_json_value_survives_as_yaml_and_as_json(value):
     assume(value is not None)
     assert parse_source(yaml_text([value]), "p").value == [value]

@@ -9,8 +9,9 @@ from callwall.admin.identity import keys
 from callwall.admin.registry import upstreams as registry
 from callwall.errors import UserError
 from callwall.relay.headers import outbound
-from callwall.relay.providers import Provider, Providers
+from callwall.relay.providers import Provider, Providers, _own_provider
 from callwall.relay.routes import find_route
+from callwall.shared_state.providers import BUILT_IN
 from callwall.web.asgi import HttpError, Request
 from tests.support.model_provider import Raw
 from tests.support.model_wire import APIS
@@ -136,6 +137,17 @@ def test_a_registered_upstream_governs_the_next_request(agent, provider):
     assert bot.post("/relay/vendor/v1/chat/completions", CHAT).json()["error"]["code"] == "upstream_failed"
     registry.remove_upstream(bot.admin, "vendor")
     assert bot.post("/relay/vendor/v1/chat/completions", CHAT).status_code == 404
+
+
+@pytest.mark.parametrize(("path", "cure"), [("/chat/completions", "must end in /v1"), ("/v1/v1/messages", "no /v1")])
+def test_a_mistaken_base_url_is_named(agent, path, cure):
+    assert cure in agent().post(path, CHAT).json()["error"]["message"]
+
+
+def test_an_agent_key_in_the_servers_environment_is_not_a_providers(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "cwk_made_up")
+    assert _own_provider("openai", BUILT_IN["openai"]).credential is None
+    assert _own_provider("openai", "http://127.0.0.1:8484").credential.value == "cwk_made_up"
 
 
 def test_a_workspace_has_its_own_credentials_and_cannot_draw_out_the_servers(agent, provider):

@@ -106,22 +106,22 @@ def test_a_default_of_deny_closes_what_the_permits_leave_out():
 @pytest.mark.parametrize(
     ("more", "access", "said"),
     [
-        ({}, "hidden", "holds `r`, but only for paths that exist now"),
+        ({}, "hidden", "enforces `r`, but only for paths that exist now"),
         ({"verdict": "pending_approval"}, "hidden", "no approval lifts"),
-        ({"agent_scope": "codex"}, "hidden", "holds `r`"),
+        ({"agent_scope": "codex"}, "hidden", "enforces `r`"),
         ({"agent_scope": "other"}, "write", ""),
         ({"expires": "2026-01-01T00:00:00Z"}, "write", ""),
         ({"enabled": False}, "write", ""),
-        ({"when": {"context.cwd": {"exists": True}}}, "hidden", "holds `r`"),
+        ({"when": {"context.cwd": {"exists": True}}}, "hidden", "enforces `r`"),
         ({"when": {"context.cwd": {"exists": False}}}, "write", ""),
-        ({"shadow": True}, "write", "cannot hold `r`: it is in shadow mode"),
-        ({"tool": "Read"}, "write", "cannot hold `r`: it has further conditions"),
+        ({"shadow": True}, "write", "cannot enforce `r`: it is in shadow mode"),
+        ({"tool": "Read"}, "write", "cannot enforce `r`: it has further conditions"),
         ({"when": {"context.stage": {"eq": "prod"}}}, "write", "further conditions"),
         ({"when": {"effects.connects": {"host_in": ["*"]}}}, "write", "further conditions"),
         ({"kind": "deletes"}, "write", "cannot tell deleting from writing"),
     ],
 )
-def test_it_says_what_the_kernel_holds(more, access, said):
+def test_it_says_what_the_kernel_enforces(more, access, said):
     given = {"verdict": "deny", "kind": "reads", "label": "r"} | more
     planned = Planned(Imagined("a"), [rule(given.pop("verdict"), given.pop("kind"), "a", **given)], agent="codex")
     assert planned("a") == access and said in planned.said and ("`r`" in planned.said) == bool(said)
@@ -149,7 +149,7 @@ def test_it_says_when_no_file_is_hidden():
 
 def test_it_says_that_a_rule_on_calls_connections_does_not_bind_the_proxy():
     rules = [{"label": "r", "when": {"effects.connects": {"not_host_in": ["a.example"]}}, "verdict": "deny"}]
-    assert "cannot hold `r`: the proxy knows no `effects`" in Planned(Imagined(), rules).said
+    assert "cannot enforce `r`: the proxy knows no `effects`" in Planned(Imagined(), rules).said
     assert "the proxy knows" not in Planned(Imagined(), {"extends": "browser"}).said  # which has an `egress` rule too
 
 

@@ -54,6 +54,17 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"callwall.cli.{cmd_name}").command if cmd_name in self.list_commands(ctx) else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # click suggests only commands that are already imported.
+        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            from callwall.policy.faults import did_you_mean
+
+            if hint := did_you_mean(args[0], names):
+                ctx.fail(f"there is no command `{printable(args[0])}`: {hint}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, summaries in SECTIONS.items():
             with formatter.section(title):

@@ -223,7 +223,7 @@ def _server_options(agent: str, server: str, key: str, settings: Path, dry_run: 
                 asyncio.run(client.current_epoch())
                 client.keep_authorities()
         except Unavailable as error:
-            raise UserError(f"nothing was installed, since the server did not take the key: {error}") from None
+            raise UserError(f"nothing was installed: {error}") from None
     path = os.path.join(home_directory(), key_file_name(agent, settings))
     if not dry_run:
         make_home()

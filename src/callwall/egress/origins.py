@@ -19,7 +19,6 @@ from callwall.readers.hosts import Destination
 Connector = Callable[[Sequence[str], int], Awaitable[Wire]]
 
 CONNECT_SECONDS = 30
-UNRESOLVED = "the destination's name does not resolve"
 
 
 async def connect_to_any(addresses: Sequence[str], port: int) -> Wire:
@@ -48,7 +47,7 @@ class Origins:
     async def open(self, destination: Destination, addresses: tuple[str, ...], scheme: str) -> Origin:
         """`scheme` is `http`, `https`, or empty for a tunnel."""
         if not addresses:
-            raise bad_gateway(UNRESOLVED)
+            raise unresolved(destination)
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 return await self._open(destination, addresses, scheme)
@@ -82,6 +81,10 @@ class Origins:
             channel.close()
             raise
         return Origin(channel, addresses)
+
+
+def unresolved(destination: Destination | None) -> Refusal:
+    return bad_gateway(f"`{destination.host if destination else 'the name'}` does not resolve")
 
 
 async def _reach(proxy: Proxy) -> Channel:

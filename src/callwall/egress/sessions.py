@@ -22,12 +22,11 @@ from callwall.egress.messages import (
     Refusal,
     Unanswered,
     authority_of,
-    bad_gateway,
     bad_request,
     read_request,
     without,
 )
-from callwall.egress.origins import CONNECT_SECONDS, UNRESOLVED, Origin, Origins
+from callwall.egress.origins import CONNECT_SECONDS, Origin, Origins, unresolved
 from callwall.egress.placeholders import Placeholders, filled
 from callwall.egress.reviews import OpenConnections, Watched
 from callwall.enforcement.client import Client, Outcome, RequestRule, Wait
@@ -238,7 +237,9 @@ class Session:
         elif (outcome := await self._firewall.decide_async(call)).decision.held or outcome.decision.reviewed:
             raise _policy_changed()
         if not outcome.decision.goes_ahead:
-            raise bad_gateway(UNRESOLVED) if outcome.decision.cause == "unresolved" else _refusal(call, outcome)
+            if outcome.decision.cause == "unresolved":
+                raise unresolved(read_destination(call.destination or ""))
+            raise _refusal(call, outcome)
         call.addresses, call.findings = outcome.addresses, ()
         return outcome
 

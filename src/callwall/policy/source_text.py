@@ -29,6 +29,8 @@ _WORDS: dict[str, bool | None] = {
 _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]{0,400})(\.[0-9]*)?|(\.[0-9]+))([eE][-+]?[0-9]{1,9})?")
 _JSON_TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[^\s,:\[\]{}"]+|[\[\]{}\n]')
 _MERGE = "<<"
+CURLY_QUOTES = ("“", "”", "„", "‘", "’")
+_PROSE_KEYS = ("description", "label", "name", "notes")
 _QUOTE_HINT = 'quote a value that starts with `*`, as in "*.exec"'
 _INDENT_HINT = (
     "check the indentation: a rule's keys line up under its first key, two columns after the `-`, "
@@ -133,6 +135,10 @@ class _Tree:
         self.size += len(text) + 1
         top = self.stack[-1] if self.stack else None
         is_key = top is not None and top.key is None and type(top.value) is dict
+        if plain and text.startswith(CURLY_QUOTES) and not (top and top.key in _PROSE_KEYS):
+            # As part of the text, it would keep a rule from ever matching.
+            hint = 'type straight quotes ("); if the curly one is meant, put them around it'
+            self.refuse(f"{quoted(text)} starts with a curly quote, which YAML takes for a letter", line, hint)
         value = plain_scalar(text) if plain and not is_key else text
         self.blank_at_end = top.key_line if top and top.key and plain and not text else None
         if anchor:

@@ -26,7 +26,7 @@ def blocked(reason: str) -> Problem:
 def held(outcome: Outcome) -> Problem:
     reason = outcome.decision.public_reason or outcome.decision.reason
     message = (
-        f"The firewall is holding this for a reviewer, as {outcome.approval_id}: {reason}."
+        f"The firewall is holding this for a reviewer, as {outcome.approval_id}: {reason.removesuffix('.')}."
         " Repeat the request once it is approved."
     )
     return Problem(400, "firewall_approval_pending", message, outcome.approval_id)

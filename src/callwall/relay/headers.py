@@ -102,8 +102,9 @@ def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[t
         prefix = variable_prefix(provider.name)
         variables = f"{prefix}_API_KEY" + ("" if provider.base in BUILT_IN.values() else f" or {prefix}_IDENTITY")
         message = (
-            f"The firewall has no key for `{provider.name}`: set {variables} for the server, store"
-            " one in the console, or keep your own key and send the agent key as X-Callwall-Key."
+            f"The firewall has no key for `{provider.name}`: set {variables} for the server (to the provider's key,"
+            " not an agent key), store one in the console, or keep your own key and send the agent key as"
+            " X-Callwall-Key."
         )
         raise HttpError(401, "no_provider_key", message)
     return headers, "&".join(parameters), None

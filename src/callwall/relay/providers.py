@@ -13,7 +13,7 @@ from yarl import URL
 
 from callwall.enforcement.client.keys import KeyClient
 from callwall.errors import UserError
-from callwall.ids import DEFAULT_WORKSPACE
+from callwall.ids import AGENT_KEY, DEFAULT_WORKSPACE
 from callwall.relay.identities import IDENTITIES, Identity, identity_of, missing_extra
 from callwall.shared_state.providers import (
     BUILT_IN,
@@ -143,7 +143,11 @@ def _own_provider(name: str, url: str) -> Provider:
     """With the key, or the machine's own identity in a cloud, that the environment names for it."""
     prefix = variable_prefix(name)
     variables = [f"{prefix}_API_KEY", *(["GOOGLE_API_KEY"] if name == "gemini" else [])]
-    key = next((key for variable in variables if (key := os.environ.get(variable, "").strip())), None)
+    keys = [os.environ.get(variable, "").strip() for variable in variables]
+    # The shell may have been set up for an agent. Only an upstream that is another callwall could want its key.
+    key = next(
+        (key for key in keys if key and not (key.startswith(AGENT_KEY) and _base(url) in BUILT_IN.values())), None
+    )
     try:
         provider = _provider(name, url, key)
     except ValueError as fault:

@@ -156,6 +156,8 @@ def find_route(request: Request) -> Route:
                 return Route(kind, named or family, family, dialect, path, deployment or model, bills, stored, mount)
     family = _apparent_family(request, path)
     why = _UNKNOWN_FAMILY if family == "bedrock" and re.search(f"/{_INVOKE}$", path) else _REFUSED
+    if re.search("/v1/v1(beta)?/", request.scope["path"]):
+        why = "The path has its version twice: this client's base URL takes no /v1."
     return Route("refused", named or family, family, _USUAL[family], why_refused=why)
 
 

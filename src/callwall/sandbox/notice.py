@@ -1,9 +1,8 @@
-"""What is said at the start: what the kernel holds, and what it does not."""
+"""What is said at the start: what the kernel enforces, and what it does not."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from callwall.plurals import counted
 from callwall.sandbox.layout import Site
 from callwall.sandbox.plan import HOME_DEPTH, Layout, Plan
 from callwall.sandbox.rules import PathRule, PathRules
@@ -30,7 +29,7 @@ def notice(policies: Sequence[PathRules], plan: Plan, site: Site, ways: Sequence
     places = ", ".join(filter(None, [named(tops, most=len(tops)), "a private /tmp and cache"]))
     yield f"sandboxed. Writable: {places}. Network: {network}"
     if not layout.trees:
-        yield f"{layout.cwd} is too wide to be a project, so it is not writable: start in a project's directory"
+        yield f"{layout.cwd} is read-only, since it is too wide to be a project: start in a project's directory"
     if all(policy.in_shadow for policy in policies):
         yield "the policy is in shadow mode: it hides no file, and the proxy refuses no connection for it"
         policies = ()
@@ -39,14 +38,14 @@ def notice(policies: Sequence[PathRules], plan: Plan, site: Site, ways: Sequence
     rules = [rule for policy in policies for rule in policy.held]
     gaps = {rule: list(_gaps(rule, plan, layout)) for rule in rules}
     if whole := [f"`{rule.rule.name}`" for rule in rules if not gaps[rule]]:
-        yield f"the kernel holds {', '.join(whole)}"
+        yield f"the kernel enforces {', '.join(whole)}"
     for rule in filter(gaps.get, rules):
-        yield f"the kernel holds `{rule.rule.name}`, but {'; and '.join(gaps[rule])}"
+        yield f"the kernel enforces `{rule.rule.name}`, but {'; and '.join(gaps[rule])}"
     for unheld in (each for policy in policies for each in policy.unheld):
         opens = "" if unheld.rule.restricts else ", so it opens nothing"
-        yield f"the kernel cannot hold `{unheld.rule.name}`: {unheld.why}{opens}"
+        yield f"the kernel cannot enforce `{unheld.rule.name}`: {unheld.why}{opens}"
     if others := sum(policy.others for policy in policies):
-        yield f"not about paths, so only for calls that are reported, as by a hook: {counted(others, 'rule')}"
+        yield f"rules that are not about paths ({others}) apply only to calls that a hook or the like reports"
     if site.login:
         yield f"left open, since the agent needs its own login: {named([site.login])}"
     if own := [path for path in layout.programs if any(is_within(path, tree) for tree in layout.trees)]:
@@ -56,16 +55,16 @@ def notice(policies: Sequence[PathRules], plan: Plan, site: Site, ways: Sequence
     if plan.relinkable:
         yield f"read-only, but behind a link that can be replaced: {named(plan.relinkable)}"
     if layout.repository and plan.access(layout.repository) == "write":
-        yield "git's config and hooks are read-only, so no upstream can be set: give `push` and `pull` the branch"
+        yield "git's config and hooks are read-only, so name the branch when you push or pull: `git push origin BRANCH`"
 
 
 def _gaps(rule: PathRule, plan: Plan, layout: Layout) -> Iterator[str]:
     patterns = [entry for entry, _ in rule.entries() if own_globs(entry)]
     restricting = [entry for entry, opens in rule.entries() if own_globs(entry) and not opens]
     if any(entry.floats for entry in restricting):
-        yield f"its name patterns only for files now in the project, or up to {HOME_DEPTH} levels into ~"
+        yield f"name patterns match only files that are now in the project, or up to {HOME_DEPTH} levels into ~"
     elif restricting or (patterns and not rule.rule.restricts):
-        yield "its patterns only for files that exist now"
+        yield "patterns match only files that exist now"
     elif rule.kind == "reads" and rule.rule.restricts and not rule.is_remainder:
         yield "only for paths that exist now"
     missed = plan.unsearched * any("**" in own_globs(entry) for entry in restricting)

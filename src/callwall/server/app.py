@@ -50,6 +50,7 @@ class App:
             f"{AGENT_API}/epoch": ("epoch", _only("GET", api.epoch)),
             f"{AGENT_API}/request_rules": ("request_rules", _only("GET", api.request_rules)),
             **{path: ("device", _only("POST", respond)) for path, respond in device_routes(node.service).items()},
+            **dict.fromkeys(("/chat/completions", "/responses", "/embeddings"), ("relay", _without_version)),
             "/healthz": ("health", _only("GET", self._alive)),
             "/readyz": ("health", _only("GET", self._ready)),
             "/metrics": ("metrics", _only("GET", self._metrics)),
@@ -142,6 +143,10 @@ def _only(method: str, respond: Callable[[Request, Send], Awaitable[None]]) -> H
         return respond(Request(scope, receive), send)
 
     return handler
+
+
+async def _without_version(scope: Scope, receive: Receive, send: Send) -> None:
+    raise HttpError(404, "not_found", "this client's base URL must end in /v1")
 
 
 def _answer_to(error: Exception) -> HttpError:

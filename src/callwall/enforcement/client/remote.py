@@ -62,7 +62,9 @@ class RemoteClient(Client):
             raise UserError("the server's URL must look like http://127.0.0.1:8484 or https://callwall.example.com")
         key = key.strip()
         if not key or not key.isascii() or not key.isprintable():
-            raise UserError("an agent key is needed; `callwall key add NAME` makes one on the server")
+            raise UserError(
+                "an agent key is needed (commands read CALLWALL_KEY); `callwall key add NAME` makes one on the server"
+            )
         self.url, self._timeout, self._proxies = url, timeout, Proxies(to_firewall=True)
         self._authorities = authorities_file(home_directory()) if for_hooks and self._proxies else None
         if self._authorities and not os.path.exists(self._authorities):

@@ -64,7 +64,8 @@ class Field(Struct):
 
     def items(self) -> Iterator["Field"]:
         if not isinstance(self.value, list | tuple):
-            self.expected("a list", "write it as [a, b]")
+            hint = "start each item with `- `" if isinstance(self.value, dict) else "write it as [a, b]"
+            self.expected("a list", hint)
         return map(self.child, range(len(self.value)))
 
     def entries(self, example: str | None = None) -> dict[str, "Field"]:

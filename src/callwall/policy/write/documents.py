@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from callwall.policy.boundary_format import ACTIONS, FIRST_PRIORITY, PREDICATES, is_boundary
 from callwall.policy.model import Condition, Document, GuardSettings, Hours, PolicyTest, Rule, ToolDescription
-from callwall.policy.source_text import plain_scalar
+from callwall.policy.source_text import CURLY_QUOTES, plain_scalar
 from callwall.readers.json_text import exact_number, write_json
 
 _LINE_WIDTH = 100
@@ -245,6 +245,7 @@ def _events(value: Any, flow: bool, depth: int) -> Iterator[Any]:
     elif isinstance(value, str):
         # Quote what another YAML reader could take for a boolean, a number or a time.
         plain = plain_scalar(value) == value and value.lower() not in _OLD_YAML_BOOLEANS and not value[0].isdigit()
+        plain &= not value.startswith(CURLY_QUOTES)
         yield yaml.ScalarEvent(None, None, (plain, True), value, style=None if value.isprintable() else '"')
     else:
         text = str(value) if isinstance(value, Decimal) else write_json(value).decode()
