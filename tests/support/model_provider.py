@@ -1,6 +1,7 @@
 """A scripted model provider on loopback. It speaks all four APIs, and refuses a history that a real one would."""
 
 import json
+import re
 import select
 import threading
 from collections import deque
@@ -37,7 +38,7 @@ class Received(NamedTuple):
     @property
     def api(self):
         endings = {"completions": "chat", "responses": "responses", "messages": "anthropic"}
-        if "/publishers/anthropic/" in self.path or "anthropic.claude" in self.path:
+        if "/publishers/anthropic/" in self.path or re.search(r"anthropic\.claude|profile.*/invoke", self.path):
             return "anthropic"
         return endings.get(self.path.partition("?")[0].rpartition("/")[2], "gemini")
 

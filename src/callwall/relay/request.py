@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import ClientError, ClientResponse, SocketTimeoutError
@@ -25,6 +26,7 @@ from callwall.relay.response import RelayedResponse
 from callwall.relay.routes import Route
 from callwall.relay.spend.bill import Bill
 from callwall.relay.spend.ceiling import Quote
+from callwall.relay.spend.probe import probe
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 from callwall.web.asgi import ClientLeft, HttpError, Request
@@ -182,6 +184,8 @@ class RelayedRequest:
     async def _send(self, provider: Provider, bill: Bill, body: bytes) -> ClientResponse:
         headers, query, identity = outbound(self._request, self._route, provider)
         method, url = self._request.scope["method"], provider.url(self._route.path, query)
+        if bill.is_probe:  # or its reply would be given for the client's request
+            headers = [header for header in headers if header[0] != "idempotency-key"]
         if identity:
             headers += await identity.headers(method, url, body)
         if self._writer.abandoned:
@@ -251,13 +255,25 @@ class RelayedRequest:
             judge.recall_request()  # nothing is reserved for a hosted tool that will be taken out
             doomed = set(map(id, judge.stripped))
             offered = [tool for tool in offered if id(tool) not in doomed]
-        reservation = await self._admit(judge, body, await bill.quote(request, body, offered), recalled)
+        quote = await bill.quote(request, body, offered)
+        if bill.guesses and not self._route.path.endswith("/compact"):
+            await self._probe(request, quote.enough)
+            quote = await bill.quote(request, body, offered)
+        reservation = await self._admit(judge, body, quote, recalled)
         self._continues &= not reservation.decision.reviewed  # another round would need another approval
         changed = bill.open(reservation, request)
         changed |= self._conversation.apply()
         if judge.stripped:
             self._dialect.strip(request, judge.stripped)
         return changed or bool(judge.stripped)
+
+    async def _probe(self, request: Json, needed: int) -> None:
+        bill, dispatched = Bill(self._firewall, self._route, self._provider, self._providers.habits), self.dispatched
+        bill.is_probe = True
+        await probe(
+            self._firewall, self._caller, self._dialect, request, needed, bill, partial(self._send, self._provider)
+        )
+        self.dispatched = dispatched
 
     async def _admit(self, judge: Judge, body: bytes, quote: Quote, recalled: Recalled | None = None) -> Reservation:
         """Raises Problem unless the request goes ahead."""

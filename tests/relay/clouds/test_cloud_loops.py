@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from callwall.relay.apis.chat import Chat
 from callwall.relay.providers import Habits, Provider
+from callwall.relay.routes import Route
 from callwall.relay.spend import bill
 from callwall.relay.spend.tokens import UNKNOWN, most_tokens
 from tests.relay.test_agent_loops import (
@@ -262,6 +264,64 @@ def test_an_unlisted_name_of_a_dear_model_keeps_within_a_cap_from_its_first_requ
     with ThreadPoolExecutor(12) as pool:
         answers = list(pool.map(lambda _: ask_azure(bot, f"dear-{failures}", max_tokens=1000), range(12)))
     assert sum(answer.ok for answer in answers) == 3 and bot.spent() == 180
+
+
+def dear(request):
+    return azure_reply("o1-pro", request.json.get("max_tokens") or request.json["max_completion_tokens"])
+
+
+def test_a_first_request_that_could_overrun_the_cap_waits_to_learn_its_model(agent, provider):
+    """It would cost 60 cents. As a large model it would reserve 2.5, and pass."""
+    bot = agent({**CAP, "cap_cost_cents": 50})
+    provider.script(dear, dear)
+    assert "over the cap" in ask_azure(bot, "hidden", max_tokens=1000).text
+    assert [sent.json["max_tokens"] for sent in provider.received] == [16] and bot.spent() == 0.96
+    assert ask_azure(bot, "hidden").ok and 49 < bot.spent() <= 50
+
+
+@both_ways
+@pytest.mark.parametrize("client", ["AzureChat", "AzureV1", "Foundry", "BedrockClaude"])
+def test_a_cheap_model_behind_a_name_is_not_stopped_or_cut_short(agent, provider, talk, client, stream):
+    name = f"{PROFILE[:-1]}{stream:d}" if client == "BedrockClaude" else f"plain-{client}-{stream}"
+    bot = agent({**CAP, "cap_cost_cents": 100})
+    options = {"max_output_tokens" if client == "AzureV1" else "max_tokens": 16_000}
+    assert talk(bot, client, stream=stream, model=name, **options).turn().text == "Done."
+    assert len(provider.received) == 2 and b"16000" in provider.received[1].body
+    assert [event.verdict for event in bot.events(stage="inbound", kind="decision")] == ["allow"] * 2
+    assert [event.details["estimated"] for event in bot.events(kind="spend")] == [False] * 2
+
+
+@pytest.mark.parametrize("method", ["generateContent", "streamGenerateContent?alt=sse"])
+def test_so_with_an_endpoint_of_vertexs(agent, provider, method):
+    bot, path = (
+        agent({**CAP, "cap_cost_cents": 100}),
+        f"/relay/vertex/v1/projects/shop/locations/global/endpoints/{len(method)}",
+    )
+    assert bot.post(f"{path}:{method}", {"contents": []}, headers={"Idempotency-Key": "a"}).ok
+    assert [sent.headers.get("idempotency-key") for sent in provider.received] == [None, "a"]
+    assert [event.details["estimated"] for event in bot.events(kind="spend")] == [False] * 2
+
+
+def test_a_reasoning_model_behind_a_name_gets_its_limit_as_it_wants_it(agent, provider):
+    def fussy(request):
+        refusal = Raw([b'{"error": {"message": "Use max_completion_tokens instead."}}'], 400, JSON)
+        return refusal if "max_tokens" in request.json else dear(request)
+
+    bot = agent({**CAP, "cap_cost_cents": 50})
+    provider.script(*[fussy] * 4)
+    assert ask_azure(bot, "fussy").ok and 49 < bot.spent() <= 50
+
+
+def test_a_name_whose_model_is_not_told_stays_the_dearest(agent, provider):
+    bot = agent({**CAP, "cap_cost_cents": 50})
+    provider.script(azure_reply("", 0, status=429))
+    assert "priced_as" in ask_azure(bot, "mute", max_tokens=1000).text and bot.spent() == 0
+
+
+@pytest.mark.parametrize(("origin", "hides"), [("https://gateway.example", True), ("http://127.0.0.1:8000", False)])
+def test_a_gateways_name_may_stand_for_a_listed_model_too(origin, hides):
+    route = Route("generate", "openai", "openai", Chat())
+    assert bill.Bill(None, route, Provider("a", origin, None), Habits())._may_stand_in() == hides
 
 
 async def test_the_others_wait_for_a_slow_first_reply_only_so_long(monkeypatch):

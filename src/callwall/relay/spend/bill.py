@@ -6,6 +6,9 @@ from collections.abc import Awaitable, Sequence
 from decimal import Decimal
 from typing import Any
 
+from msgspec.structs import replace
+from yarl import URL
+
 from callwall.enforcement.client.keys import Cost, KeyClient, Reservation
 from callwall.readers.json_text import write_json
 from callwall.relay.dialect import Offered
@@ -17,13 +20,15 @@ from callwall.relay.spend.ceiling import SHORT_OUTPUT_TOKENS, Ceiling, Quote
 from callwall.relay.spend.media import MediaMeter
 from callwall.relay.spend.meter import Meter
 from callwall.relay.spend.prefixes import WORTH_MEASURING, Prefixes
-from callwall.relay.spend.prices import Prices, priced_as, prices_of
+from callwall.relay.spend.prices import Prices, dearest_model, priced_as, prices_of
 from callwall.relay.spend.tokens import UNKNOWN
+from callwall.web.credentials import is_loopback
 
 _DISPENSABLE = ("stream_options", "max_tool_calls")  # the relay's additions that some compatible servers refuse
 _ABOUT_THE_LIMIT = re.compile(rb"max\w{0,12}[ _]?(tokens|context|length)", re.IGNORECASE)
 _MAX_RETRIES = 6
 FIRST_REPLY_SECONDS = 30
+_AS_THE_DEAREST = ". No reply has told which model this name stands for, so it counts as the dearest: see `priced_as`."
 
 
 class Bill:
@@ -37,6 +42,8 @@ class Bill:
         self._capped = self._background = self._in_conversation = False
         self._correction: asyncio.Future[None] | None = None
         self._first_of: tuple[str, str, str] | None = None  # the name whose other requests wait for this one
+        self.guesses = False  # the name was quoted as the dearest model, for want of a reply that names its own
+        self.is_probe = False
         self._retries = 0
         self._dropped: list[str] = []
         self.added: list[str] = []  # the keys of `_DISPENSABLE` that the relay has put in the request
@@ -61,9 +68,16 @@ class Bill:
         if not capped:
             return Quote()
         key = self._origin, meter.model, "model"
-        if key not in self._habits and firewall.policy.enforces_caps and not prices_of(meter.model, seller).known:
-            await self._await_first_reply(key)
-        meter.names = {meter.model, self._habits.get(key, meter.model)}
+        if key in self._habits:
+            self.guesses = False
+            self._let_others_go()
+        elif firewall.policy.enforces_caps and not prices_of(meter.model, seller).known:
+            stands_in = self._may_stand_in()
+            if not (self.is_probe or self.guesses):
+                await self._await_first_reply(key, stands_in)
+            self.guesses = stands_in and key not in self._habits
+        hidden = dearest_model(dialect.prices[0]) if self.guesses else self._habits.get(key, meter.model)
+        meter.names = {meter.model, hidden}
         # A project may have a dearer tier as its default, which only a reply tells.
         tier = self._habits.get((self._origin, meter.model, "tier"), "")
         services = (meter.service, (("service_tier", tier),)) if tier else (meter.service,)
@@ -78,19 +92,34 @@ class Bill:
         self._ceiling = Ceiling(meter, dialect, request, body, tools, prices, measured)
         acts = any(tool.provider_run and ("mcp" in tool.aliases or tool.name == "multi_agent") for tool in tools)
         self.reads_on = firewall.policy.enforces_caps and not self._background and not acts
-        return self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
+        quote = self._ceiling.quote(can_limit=not route.path.endswith("/compact"))
+        return replace(quote, hint=_AS_THE_DEAREST) if self.guesses else quote
 
-    async def _await_first_reply(self, key: tuple[str, str, str]) -> None:
-        """An unlisted name could be of any model. Its first request goes alone, so that only one can cost too much."""
+    def _may_stand_in(self) -> bool:
+        """Whether a reply may name a listed model. A server on this machine is taken to run the one asked for."""
+        route = self._route
+        if route.family in ("bedrock", "ollama"):
+            return route.dialect.prices[0] == "anthropic"  # Converse's replies name none
+        return route.mount is not None or not is_loopback(URL(self._origin).host or "")
+
+    async def _await_first_reply(self, key: tuple[str, str, str], stands_in: bool = False) -> None:
+        """An unlisted name's first request goes alone, since its reply tells the others what to reserve."""
         habits = self._habits
         try:
             async with asyncio.timeout(FIRST_REPLY_SECONDS):
                 while key not in habits and key in habits.first_requests:
                     await habits.first_requests[key].wait()
         except TimeoutError:
+            if stands_in:
+                return
             habits.setdefault(key, key[1])
         if key not in habits:
             habits.first_requests[key], self._first_of = asyncio.Event(), key
+
+    def _let_others_go(self) -> None:
+        if self._first_of:
+            self._habits.first_requests.pop(self._first_of).set()
+            self._first_of = None
 
     def open(self, reservation: Reservation, request: Json | None) -> bool:
         """The request goes ahead. Whether it had to be changed, to keep within its reservation or to state usage."""
@@ -124,6 +153,9 @@ class Bill:
                 del request[key]
                 return True
         limit = self._ceiling.imposed
+        if limit and b"max_completion_tokens" in error and "max_tokens" in request:
+            request["max_completion_tokens"] = request.pop("max_tokens")  # a reasoning model, by another name
+            return True
         if limit <= SHORT_OUTPUT_TOKENS or not _ABOUT_THE_LIMIT.search(error):
             return False
         # The error usually names the model's own limit, or its window.
@@ -137,9 +169,7 @@ class Bill:
 
     def settle(self, reply: Reply | None) -> Awaitable[Any] | None:
         """Queues the cost, once. Under a cap, the client's next request must find it: wait for what is returned."""
-        if self._first_of:
-            self._habits.first_requests.pop(self._first_of).set()  # they wake after the cost below is queued
-            self._first_of = None
+        self._let_others_go()  # they wake after the cost below is queued
         if self._route.kind == "retrieve":
             return self._correct(reply) if reply and reply.reader.usage_final else None
         reservation, self._reservation = self._reservation, None
@@ -181,7 +211,8 @@ class Bill:
         if reader and not finished and reader.id and self._background:
             cost.reply = self._digest(reader.id)
         if reader and self._ceiling:
-            self._note_model(meter, cost.details["model"])
+            if finished or reader.model:
+                self._note_model(meter, cost.details["model"])
             if reader.tier and dict(meter.service).get("service_tier", "auto") == "auto":
                 self._habits.note((self._origin, meter.model, "tier"), reader.tier)
             self._note_size(cost, reader.turn, known=finished)

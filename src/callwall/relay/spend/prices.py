@@ -121,6 +121,19 @@ def _model(name: str, origin: str) -> "ModelInfo | None":
     return next(filter(None, found), None)
 
 
+@cache
+def dearest_model(provider_id: str) -> str:
+    """Of that maker's list, by what it charges for writing."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    def rate(model: "ModelInfo") -> Any:
+        price = vars(model.get_prices(datetime.now(UTC), {})).get("output_mtok") or 0
+        return getattr(price, "base", price)
+
+    ranked = sorted(get_snapshot().find_provider(None, provider_id, None).models, key=rate, reverse=True)
+    return next(model.id for model in ranked if _model(model.id, ""))
+
+
 def counts_in(usage: Json, provider_id: str, flavor: str) -> Counts | None:
     """None if the usage is missing, or is not that API's."""
     counts: Counts = {}
