@@ -21,6 +21,7 @@ from callwall.enforcement.approvals.review import decide_hold, list_holds
 from callwall.store import DEFAULT_WORKSPACE, open_store
 from callwall.store.audit.verify import verify_log
 from callwall.store.query.search import iter_events
+from tests.support.egress import origin
 from tests.support.server import free_port, wait_until
 
 KEY = "AKIA" + "J7QW2ZP4XN6RT3LM"
@@ -240,8 +241,14 @@ def test_a_store_that_cannot_be_opened_blocks(tmp_path, monkeypatch):
 
 
 def test_an_unreachable_server_blocks():
-    with pytest.raises(Blocked, match="cannot be reached"):
+    with pytest.raises(Blocked, match="cannot be reached: nothing listens there"):
         Firewall.remote(f"http://127.0.0.1:{free_port()}", "cwk_none").guard(lambda: None, name="t")()
+
+
+async def test_a_server_without_tls_is_named():
+    async with origin() as port:
+        with pytest.raises(Blocked, match="does not speak TLS"):
+            await Firewall.remote(f"https://127.0.0.1:{port}", "cwk_none").enforce_async("t", {})
 
 
 def test_the_arguments_that_a_partial_fixes_are_judged_and_masked(firewall):

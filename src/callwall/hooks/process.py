@@ -45,7 +45,7 @@ class _Run:
         from callwall.hooks.usage import HookOptions
 
         if words[0] not in AGENTS:
-            raise UserError(f"there is no hook for {words[0]!r}; the agents are {', '.join(AGENTS)}")
+            raise UserError(f"{words[0]!r} is not `install`, `uninstall` or one of the agents: {', '.join(AGENTS)}")
         self._caller, self._words, self._read_input, self._reply = words[0], words[1:], read_input, reply
         self._usage = HookOptions(words[0], mcp_apart="--mcp-apart" in words)  # until the options have been read
         self._content: Content | None = None

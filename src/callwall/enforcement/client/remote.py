@@ -160,7 +160,7 @@ class RemoteClient(Client):
             data = response.read()
         except (OSError, http.client.HTTPException) as error:
             connection.close()
-            raise Unavailable(f"the firewall at {self.url} cannot be reached: {error}") from None
+            raise Unavailable(f"the firewall at {self.url} cannot be reached: {_cause(error)}") from None
         self._idle.append((os.getpid(), time.monotonic(), connection))
         try:
             return response.status, read_json(data)
@@ -208,3 +208,11 @@ def _is_open(connection: http.client.HTTPConnection) -> bool:
         return connection.sock is not None and not select.select([connection.sock], [], [], 0)[0]
     except ValueError:
         return False
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ConnectionRefusedError):
+        return "nothing listens there; is `callwall serve` running?"
+    if getattr(error, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+        return "it does not speak TLS; start it with --tls-cert"
+    return str(error)
