@@ -55,7 +55,9 @@ def save_policy(store, *rules, workspace=WORKSPACE, **settings):
         row = {"id": policy_id, "workspace": workspace, "name": "main", "version": version, "is_default": 1}
         tx.insert("policies", **row, created_at=at, updated_at=at)
         source = json.dumps({"rules": list(rules), **settings})
-        tx.insert("policy_versions", policy_id=policy_id, version=version, source=source, author="t", created_at=at)
+        stamps = json.dumps([[number, version, "2027-01-01T00:00:00Z"] for number in range(1, len(rules) + 1)])
+        row = {"policy_id": policy_id, "version": version, "source": source, "rule_stamps": stamps}
+        tx.insert("policy_versions", **row, author="t", created_at=at)
 
 
 def add_row(store, table, workspace=WORKSPACE, **columns):
