@@ -226,12 +226,14 @@ def _find_disguised(data: bytes, hits: Sequence[int], encodings: int) -> str | N
 
 
 def _around(patterns: Sequence[str], data: bytes) -> bytes:
-    """The stretches in which the patterns occur, with NUL for what lies between them."""
+    """The stretches in which the patterns occur. Where those meet, each is twice as long as the last."""
     spans = []
     for pattern in patterns:
-        end = 0
+        end, stride = 0, _STRIDE
         while end < len(data) and (match := byte_pattern(pattern).search(data, max(0, end - _MARGIN))):
-            spans.append((match.start() - _MARGIN, end := match.end() + _STRIDE))
+            first, last = match.span()
+            stride = min(2 * stride, _BLOCK) if first < end else _STRIDE
+            spans.append((first - _MARGIN, end := last + stride))
     stretches = []
     start = end = 0
     for first, last in sorted(spans):
@@ -262,8 +264,11 @@ def _from_base64(run: bytes) -> bytes:
 
 def _unescaped(data: bytes) -> str:
     """As nested JSON, a URL's query or HTML would be read."""
-    pieces = data.replace(b"\\n", b"\n").replace(b"=", b"=3D").replace(b"%", b"=")
-    text = binascii.a2b_qp(pieces).decode(errors="replace")
+    data = re.sub(rb"\\n", b"\n", data)  # several times as quick as `replace`
+    if b"%" in data:
+        data = binascii.a2b_qp(data.replace(b"=", b"=3D").replace(b"%", b"="))
+    # Some pages have this between any two words.
+    text = data.replace(b"&nbsp;", "\xa0".encode()).decode(errors="replace")
     for pattern in _CHARACTER_ESCAPES:
         parts = re.split(pattern, text)
         parts[1::2] = map(_character, parts[1::2])

@@ -5,6 +5,7 @@ Only where those match a phrase's consonants is the text folded to ASCII and mat
 """
 
 import codecs
+from collections import Counter
 from functools import cache
 from typing import Any
 
@@ -25,6 +26,7 @@ ALL_BUT_CONSONANTS = bytes(range(256)).translate(None, "".join(_SPELLINGS).encod
 _NATIVE_CONSONANTS = (("ñ", "n"), ("Ñ", "n"), ("ç", "c"), ("Ç", "c"), ("ß", "ss"))
 _NATIVE_LAST_BYTES = bytes(consonant.encode()[1] for consonant, _ in _NATIVE_CONSONANTS)
 _FOLDED_AT_ONCE = 32  # characters for each of a run that is not ASCII, since the next run is often near
+_SAMPLED = 1024  # characters for each that is looked at, to tell a text's alphabet
 
 # Letters of other scripts that Unicode's own normalisation does not relate to the Latin ones that they look like.
 _LOOK_ALIKES = {
@@ -111,4 +113,17 @@ codecs.register_error("callwall.fold", _fold_from)
 
 def fold(text: str) -> bytes:
     """Lower-case ASCII: accents and invisible characters go, look-alikes become letters, the rest spaces."""
-    return text.encode("ascii", "callwall.fold").lower()
+    sample = text[_SAMPLED::_SAMPLED]
+    pages = [ord(each) >> 7 for each in sample if "\x7f" < each < "\uff80"]
+    if 4 * len(pages) <= len(sample):
+        return text.encode("ascii", "callwall.fold").lower()
+    encoding, to_ascii = _alphabet(Counter(pages).most_common(1)[0][0])
+    return codecs.charmap_encode(text, "callwall.fold", encoding)[0].translate(to_ascii)
+
+
+@cache
+def _alphabet(page: int) -> tuple[Any, bytes]:
+    """ASCII and one page of 128 characters as a one-byte encoding, which is far quicker than a look-up for each."""
+    plain = {chr(code): fold(chr(code)) for code in (*range(0x80), *range(page << 7, (page + 1) << 7))}
+    single = {character: letters for character, letters in plain.items() if len(letters) == 1}
+    return codecs.charmap_build("".join(single).ljust(256, "\ufffe")), b"".join(single.values()).ljust(256)
