@@ -55,15 +55,17 @@ def _leak(verdict: Verdict, found: set[str], masker: Masker) -> Finding:
 class ContentAssessment(Assessment, gc=False):
     words: bool = False  # whether rules ask where other values than addresses came from
     unread_arguments: bool = False
+    encoded: bytes = b""  # a result that is one text, as UTF-8
 
     def inspect_result(self, content: Arguments) -> None:
         """Sets `findings`. The guards do not share a pass: one automaton for both would outgrow RE2's memory."""
         call, settings = self.call, self.document.guards
-        dlp, findings, data = settings.dlp, [], b""
+        dlp, findings, data = settings.dlp, [], utf8(content.joined)
+        self.encoded = data if isinstance(call.result, str) else b""
         if dlp.results and covers(dlp, call.names):
             masker, found = result_masker(dlp.presets or GROUPS["secrets"]), set[str]()
-            if hits := masker.sieve(data := utf8(content.joined)):
-                self.masks = {(masker,): masker.mask(call.result, found, hits)}
+            if hits := masker.sieve(data):
+                self.masks = {(masker,): masker.mask(call.result, found, hits, self.encoded)}
             findings += [_leak(dlp.verdict, found, masker)] if found else []
         if covers(settings.injection, call.names) and (kind := find_injection(content.joined, data=data)):
             findings.append(Finding("audit", f"the result holds {kind}", guard="injection", severity="high"))
@@ -102,7 +104,8 @@ class ContentAssessment(Assessment, gc=False):
             if call.stage == "prompt":
                 return prompt_lesson(call, given or "", self.words)
             if values:
-                lesson = result_lesson(call, given, Effects(self.tools[call.names], self.arguments), self.words)
+                effects = Effects(self.tools[call.names], self.arguments)
+                lesson = result_lesson(call, given, effects, self.words, self.encoded if given is call.result else b"")
                 lesson.written = bounded(keys_in(self.sent.value or self.sent.joined, words=self.words, loose=True))
             else:
                 lesson = Lesson(flags=result_flags(*parts_of(given), self.tools[call.names]))

@@ -23,6 +23,11 @@ def test_a_secret_among_clean_rows_is_masked_as_it_is_alone(mask, part):
     assert mask({"rows": [*ROWS, [part], *ROWS]}) == {"rows": [*ROWS, [mask(part)], *ROWS]}
 
 
+def test_a_row_that_occurs_twice_is_masked_in_both_places():
+    row, masked = {"password": "Tr0ub4dor&3"}, {"password": "[REDACTED]"}
+    assert mask_for_log([row, *ROWS, *ROWS, row, *ROWS]) == [masked, *ROWS, *ROWS, masked, *ROWS]
+
+
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
 def test_a_card_between_the_rows_of_a_table_is_masked(ending):
     rows = ending.join(["1200 1300 1400 1500 1600 1700 1800"] * 3)

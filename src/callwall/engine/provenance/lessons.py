@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 from typing import Any
 
@@ -13,21 +13,23 @@ from callwall.effects.tools import Tool
 from callwall.engine.call import Call
 from callwall.engine.matchers.values import UNREADABLE, descend
 from callwall.engine.provenance.record import Lesson, RunState, bounded
+from callwall.engine.provenance.stretches import likely_addresses
 from callwall.engine.provenance.values import (
     MAX_LENGTH,
     address_keys,
     is_id,
     key_of,
     keys_in,
-    likely_addresses,
     scalars,
     spellings,
 )
 from callwall.policy.model import LANGUAGE_KEYS
 from callwall.policy.value_paths import parse_path
+from callwall.readers.regex import utf8
 from callwall.readers.results import MAX_YAML, UNREAD, parts_of, read_data
 
 _MOST_SEEN, _LONGEST_SEARCHED = 1000, 256 * 1024
+_CONTAINERS = (dict, list, tuple)
 _WORD = re.compile(r"[^\W_]+")
 # With any of these, what comes back is whatever a file, a page or a program holds, or what the agent has put together.
 _RELAYING = (*LANGUAGE_KEYS, "sql", "reads", "searches", "filters", "connects", "handles")
@@ -36,6 +38,7 @@ _PROSE_LINE = re.compile(r"(?m)^(?:Body|Content|Message|Text|Description|Comment
 _FREE_FIELDS = ("description", "subject", "text", "metadata", "custom_fields", "customfields")  # in any shape
 _NAME = r'(?:"[^"]*+"|[^"<>@,;]*+)'
 _MAILBOX = rf"\s*+(?:{_NAME}\s*+<[^<>\s]++>|[^\s<>,;]++)\s*+"
+_AROUND_MAILBOX = re.compile(r"""[\s<>(),;:"']""")
 _MAILBOXES = re.compile(rf"{_MAILBOX}(?:[,;]{_MAILBOX})*+")
 
 
@@ -43,7 +46,7 @@ def prompt_lesson(call: Call, text: str, words: bool) -> Lesson:
     flags = RunState(prompted=True, untrusted=call.prompt_kind == "summary")
     if call.prompt_kind in ("user", "opening", "aside"):
         return Lesson(vouched=_addresses_first(text, words), flags=flags)
-    return Lesson(seen=_seen([text]), flags=flags)
+    return Lesson(seen=_seen(utf8(text)), flags=flags)
 
 
 def result_flags(data: list[Any], texts: list[str], tool: Tool) -> RunState:
@@ -53,7 +56,8 @@ def result_flags(data: list[Any], texts: list[str], tool: Tool) -> RunState:
     return RunState(untrusted=given and tool.description.returns != "trusted", private=bool(tool.description.private))
 
 
-def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Lesson:
+def result_lesson(call: Call, result: Any, effects: Effects, words: bool, encoded: bytes = b"") -> Lesson:
+    """`encoded` is the UTF-8 of a result that is one text, if the caller has that."""
     description, name = effects.tool.description, call.full_name
     data, texts = parts_of(result)
     flags = result_flags(data, texts, effects.tool)
@@ -66,9 +70,9 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool) -> Les
         lesson.vouched = _addresses_first([[each for each in part if each is not UNREADABLE] for part in parts], words)
     elif description.returns is None and description.trusted is None and not _relays(effects):
         readings = _readings(data, list(map(_before_prose, texts)))
-        keys = bounded(_address_fields(readings, accounts=_has_accounts(call.tool[-16:])))
+        keys = bounded(_field_keys(_address_fields(readings, _has_accounts(call.tool[-16:]))))
         lesson.vouched = _not_assembled(keys, effects.arguments.joined)
-    lesson.seen = _seen(texts + list(map(str, dict.fromkeys(scalars(data, keys=True)))))
+    lesson.seen = _seen(encoded or utf8("\n".join([*texts, *map(str, dict.fromkeys(scalars(data, keys=True)))])))
     return lesson
 
 
@@ -86,8 +90,8 @@ def _before_prose(text: str) -> str:
     return text[: prose.start()] if prose and isinstance(read_data(text), dict) else text
 
 
-def _seen(texts: list[str]) -> list[str]:
-    text = likely_addresses("\n".join(texts), _MOST_SEEN)
+def _seen(data: bytes) -> list[str]:
+    text = likely_addresses(data, _MOST_SEEN)
     # In JSON text the first two stand between values, and in HTML the last stands in links.
     text = text.replace("\\n", "\n").replace('\\"', '"').replace("&amp;", "&")
     return bounded(address_keys(text[:_LONGEST_SEARCHED], bare_links=False), _MOST_SEEN)
@@ -117,24 +121,41 @@ def _has_accounts(name: str) -> bool:
     return bool(re.search(r"(?i)(?:account|payee|beneficiar(?:y|ie)|wallet)s?$", name))
 
 
-def _address_fields(value: Any, is_field: bool = False, accounts: bool = False) -> Iterator[str]:
-    """Only a whole value counts, without its display name: anyone can put an address in their own name.
+def _address_fields(value: Any, accounts: bool) -> list[Any]:
+    """With `accounts`, the value is an account or a list of them, so its `id` is an address too."""
+    found: list[Any] = []
+    role = cache(_role)  # rows repeat their names
 
-    With `accounts`, the value is an account or a list of them, so its `id` is an address too.
-    """
-    if isinstance(value, dict):
-        is_field |= value.get("name") in ("From", "To", "Cc")  # a mail header
-        for name, item in value.items():
-            own = is_address_field(name[-64:]) or (is_field and name.lower() in ("address", "number", "value"))
-            own = own or (accounts and name.lower() in ("id", "number"))
-            if own or (isinstance(item, (dict, list, tuple)) and name.lower() not in _FREE_FIELDS):
-                listed = accounts and name in ("data", "items", "results")
-                yield from _address_fields(item, own, listed or _has_accounts(name[-16:]))
-    elif isinstance(value, (list, tuple)):
-        for item in value:
-            yield from _address_fields(item, is_field, accounts)
-    elif is_field:
-        several = isinstance(value, str) and "@" in value and len(value) <= MAX_LENGTH and _MAILBOXES.fullmatch(value)
-        for each in split_recipients(value) if several else [value]:
+    def visit(value: Any, is_field: bool, accounts: bool) -> None:
+        if isinstance(value, dict):
+            is_field |= value.get("name") in ("From", "To", "Cc")  # a mail header
+            for name, item in value.items():
+                own, is_free, holds_accounts = role(name, is_field, accounts)
+                if own or (not is_free and isinstance(item, _CONTAINERS)):
+                    visit(item, own, holds_accounts)
+        elif isinstance(value, _CONTAINERS):
+            for item in value:
+                if is_field or type(item) is not str:
+                    visit(item, is_field, accounts)
+        elif is_field:
+            found.append(value)
+
+    visit(value, False, accounts)
+    return found
+
+
+def _role(name: str, in_field: bool, in_account: bool) -> tuple[bool, bool, bool]:
+    """Whether what stands under the name is an address, is free text, and holds accounts."""
+    lower = name.lower()
+    own = is_address_field(name[-64:]) or (in_field and lower in ("address", "number", "value"))
+    listed = in_account and name in ("data", "items", "results")
+    return own or (in_account and lower in ("id", "number")), lower in _FREE_FIELDS, listed or _has_accounts(name[-16:])
+
+
+def _field_keys(values: list[Any]) -> Iterator[str]:
+    """Only a whole value counts, without its display name: anyone can put an address in their own name."""
+    for value in values:
+        dressed = isinstance(value, str) and "@" in value and len(value) <= MAX_LENGTH and _AROUND_MAILBOX.search(value)
+        for each in split_recipients(value) if dressed and _MAILBOXES.fullmatch(value) else [value]:
             if (key := key_of(each)) and (key.startswith(("email:", "account:", "number:")) or is_id(str(each))):
                 yield from spellings(str(each), key)

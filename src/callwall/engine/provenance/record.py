@@ -72,8 +72,11 @@ def vouches(source: str) -> bool:
 
 def bounded(keys: Iterable[str], most: int = MAX_KEYS) -> list[str]:
     """The first different ones, and one more than `most` if there are more."""
-    seen: set[str] = set()
-    return list(islice((key for key in keys if key not in seen and not seen.add(key)), most + 1))  # type: ignore[func-returns-value]
+    found: dict[str, None] = {}
+    rest = iter(keys)
+    while some := dict.fromkeys(islice(rest, most + 1 - len(found))):
+        found |= some
+    return list(found)
 
 
 def teach(record: Record, scope: Scope, lesson: Lesson, at: int) -> None:

@@ -5,7 +5,7 @@ A key starts with its kind: `email:`, `account:`, `number:`, `url:`, `host:` or 
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, pairwise
+from itertools import chain, pairwise
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,13 +13,13 @@ from callwall.effects.addresses import links_in
 from callwall.engine.matchers.values import exact, is_number
 from callwall.readers.hosts import read_destination
 from callwall.readers.regex import utf8
-from callwall.readers.scanning import byte_pattern, shared_sieve
+from callwall.readers.scanning import shared_sieve
 
 ADDRESS_KINDS = ("email:", "account:", "number:", "url:")
 BUCKETS = ("s3://", "gs://")
 MAX_LENGTH = 4096  # a longer value is never vouched for
 _MOST_WORDS = 64
-_WINDOW = 128 * 1024  # bytes that are copied at once
+_AT_ONCE = 128  # words that are read together; a caller may stop after any key
 
 _EMAIL = re.compile(r"[^\s@/:]++@[^\s@/:.]++\.[^\s@/:]++")
 _IBAN = r"[A-Za-z]{2}\d\d[A-Za-z\d]{10,30}|[A-Za-z]{2}\d\d(?: [A-Za-z\d]{4}){2,7}(?: [A-Za-z\d]{1,3})?"
@@ -46,13 +46,8 @@ _SIGNS = (
     r"[A-Za-z][_-]*\d|\d[_-]*[A-Za-z]",
 )
 _DOTTED, _DIGITS, _MIXED = range(3)
-# The stretches of a text in which `address_keys` could find an address or a URL, and an account or a number.
-# A pattern that opens with fixed text is twenty times as quick, so each sign of a link has its own.
-_LINK_SIGNS = (r"@\S+\.\S*", r"%40\S+\.\S*", r"://\S*", r"www\.\S*")
-_AT_SIGN = r"(?:@|%40)\S+\."
-_SIX_DIGITS = "0(?:[ ().-]*0){5}"
-_MAY_BE_NUMBER = r"\S*(?:\d(?:[ ().-]{0,2}\d){5}|[A-Z]{2}\d\d ?[A-Z\d]{4}|acct_|0x\w{40})[\dA-Z ().-]*\S*"
-_DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
+# No parser would respell this: a lower-case name with no port, then a path with nothing to encode or to resolve.
+_NORMAL_URL = re.compile(r"https?://(?:[a-z\d-]++\.)*+[a-z][a-z\d-]*+(?:/(?!\.|%2)[\w!$%&(-.:;=?@~]*+)++", re.ASCII)
 _AROUND_EMAIL = re.compile(r"""[<>"`()\[\]{},;:|“”«»—–…]|\.\.\.|['’]s\W*+$""")
 _WITHIN_TOKEN = re.compile(r"""[<>"`()\[\]{},;:|“”«»=&?#/'\\]""")
 _SETTING = re.compile(r"""(?i)-{0,2}(?:to|b?cc|\w*mail|address|recipient|user)='?(.+@.+)""")
@@ -118,9 +113,11 @@ def spellings(text: str, key: str) -> list[str]:
 
 def url_key(text: str) -> str:
     """A URL that parsers read differently equals only its own spelling."""
+    url = text if "://" in text else f"https://{text}"
+    if _NORMAL_URL.fullmatch(url):
+        return f"url:{url}"
     import ada_url
 
-    url = text if "://" in text else f"https://{text}"
     try:
         return f"url:{ada_url.normalize_url(url).partition('#')[0] if read_destination(url) else url}"
     except ValueError:
@@ -158,26 +155,32 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
         yield from _number_keys(text)
     if _MIXED in signs:
         found = _ID_IN_PROSE.findall(" ".join(filter(_has_digit, words)))
-        yield from (key for word in dict.fromkeys(found) if is_id(word) and (key := key_of(word)))
+        yield from (key for word in filter(_ID.fullmatch, dict.fromkeys(found)) if (key := key_of(word)))
 
 
 def _spelled_keys(words: Iterable[str], loose: bool, bare_links: bool) -> Iterator[str]:
-    tokens = dict.fromkeys([token for token in words if ("." in token or "://" in token) and len(token) <= MAX_LENGTH])
+    tokens = [token for token in words if ("." in token or "://" in token) and len(token) <= MAX_LENGTH]
     if loose:
-        tokens.update(dict.fromkeys(unquote(token) for token in list(tokens) if "%" in token))
-    for token in tokens:
-        if "@" in token:
-            pieces = _AROUND_EMAIL.split(token) if loose or "://" not in token else []
-            pieces += (part for piece in tuple(pieces) if piece.count("@") > 1 for part in piece.split("/"))
-            for piece in pieces + _WITHIN_TOKEN.split(token) if loose else pieces:
-                address = piece.lstrip(_OPENERS).rstrip(_CLOSERS)
-                address = address.strip("_") if address[:1] == address[-1:] else address  # Markdown's emphasis
-                if _EMAIL.fullmatch(address):
-                    yield _email_key(address)
-                    if setting := _SETTING.fullmatch(address):
-                        yield _email_key(setting[1])
-        if (bare_links and "." in token[:-1]) or "://" in token or "www." in token:
-            yield from map(url_key, links_in(token))
+        tokens += [unquote(token) for token in tokens if "%" in token]
+    for first in range(0, len(tokens), _AT_ONCE):
+        some = tokens[first : first + _AT_ONCE]
+        if with_at := [token for token in some if "@" in token and (loose or "://" not in token)]:
+            yield from map(_email_key, _emails(with_at, loose))
+        if linked := [
+            token for token in some if "://" in token or "www." in token or (bare_links and "." in token[:-1])
+        ]:
+            yield from map(url_key, links_in(" ".join(linked)))
+
+
+def _emails(tokens: list[str], loose: bool) -> list[str]:
+    pieces = [piece for piece in chain.from_iterable(map(_AROUND_EMAIL.split, tokens)) if "@" in piece]
+    pieces += [part for piece in pieces if "/" in piece and piece.count("@") > 1 for part in piece.split("/")]
+    if loose:
+        pieces += chain.from_iterable(map(_WITHIN_TOKEN.split, tokens))
+    pieces = [piece.lstrip(_OPENERS).rstrip(_CLOSERS) for piece in pieces]
+    pieces = [piece.strip("_") if piece[:1] == "_" == piece[-1] else piece for piece in pieces]  # Markdown's emphasis
+    found = list(filter(_EMAIL.fullmatch, pieces))
+    return found + [setting[1] for address in found if "=" in address and (setting := _SETTING.fullmatch(address))]
 
 
 def _number_keys(text: str) -> Iterator[str]:
@@ -204,27 +207,6 @@ def _ibans(groups: list[str]) -> Iterator[str]:
     return (f"account:{text}" for text in valid or [whole] * whole.isupper() if _ACCOUNT.fullmatch(text))
 
 
-def likely_addresses(text: str, most: int) -> str:
-    """Of a long text, quickly, the first stretches that may hold an address or a URL, and the first with a number."""
-    data = utf8(text)
-    spans = sorted({span for sign in _LINK_SIGNS for span in islice(_words_with(sign, data), most)})[:most]
-    # This takes half of the search's time, and spares most texts the search.
-    windows = (data[at : at + _WINDOW + MAX_LENGTH].translate(_DIGITS_ALIKE) for at in range(0, len(data), _WINDOW))
-    if any(map(byte_pattern(_SIX_DIGITS).search, windows)) or byte_pattern("acct_").search(data):
-        spans += [match.span() for match in islice(byte_pattern(_MAY_BE_NUMBER).finditer(data), most)]
-    return b"\n".join(dict.fromkeys([data[start:end] for start, end in spans])).decode(errors="replace")
-
-
-def _words_with(sign: str, data: bytes) -> Iterator[tuple[int, int]]:
-    end = 0
-    for match in byte_pattern(sign).finditer(data):
-        start, (at, end) = end, match.span()
-        for blank in b"\n \t\r\f":
-            start = data.rfind(blank, start, at) + 1 or start
-        if at > start or data[at] not in b"@%" or byte_pattern(_AT_SIGN).search(data, at + 1, end):
-            yield start, end
-
-
 def word_keys(text: str) -> Iterator[str]:
     """The words of prose, and each two neighbours. Prose never vouches for a number of fewer than six digits."""
     words = _words(text)
@@ -238,19 +220,23 @@ def word_keys(text: str) -> Iterator[str]:
 
 def scalars(value: Any, keys: bool = False) -> Iterator[Any]:
     """Each text and number in a JSON value; with `keys`, the names too."""
-    pending = [value]
+    pending = [iter((value,))]
     while pending:
-        value = pending.pop()
-        if isinstance(value, str):
-            yield value
-        elif isinstance(value, dict):
-            pending += reversed(value.values())
-            if keys:
-                yield from value
-        elif isinstance(value, (list, tuple)):
-            pending += reversed(value)
-        elif is_number(value):
-            yield value
+        for item in pending[-1]:
+            if (kind := type(item)) is str or kind is int:
+                yield item
+            elif isinstance(item, dict):
+                if keys:
+                    yield from item
+                pending.append(iter(item.values()))
+                break
+            elif isinstance(item, (list, tuple)):
+                pending.append(iter(item))
+                break
+            elif isinstance(item, str) or is_number(item):
+                yield item
+        else:
+            pending.pop()
 
 
 def keys_in(value: Any, *, words: bool, loose: bool = False) -> Iterator[str]:

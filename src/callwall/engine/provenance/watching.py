@@ -14,7 +14,7 @@ from callwall.guards.destinations import HINTS
 from callwall.policy.globs import ToolNames
 from callwall.policy.model import LANGUAGE_KEYS, Document
 from callwall.readers.arguments import Arguments
-from callwall.readers.regex import regex_finder
+from callwall.readers.regex import regex_finder, utf8
 
 if TYPE_CHECKING:
     from callwall.effects.reading import Effects
@@ -99,7 +99,8 @@ class Watcher:
             return None
         from callwall.engine.provenance.inquiry import Inquiry
         from callwall.engine.provenance.record import MAX_KEYS, bounded
-        from callwall.engine.provenance.values import keys_in, likely_addresses
+        from callwall.engine.provenance.stretches import likely_addresses
+        from callwall.engine.provenance.values import keys_in
 
         inquiry = arguments.read(Inquiry)
         if later:
@@ -109,7 +110,7 @@ class Watcher:
         else:
             searched = arguments.value or text
             if not self._trusts_more:
-                searched = likely_addresses(text.replace("\0", "\n"), MAX_KEYS)
+                searched = likely_addresses(utf8(text.replace("\0", "\n")), MAX_KEYS)
             found = keys_in(searched, words=self.words, loose=True)
             keys = bounded(chain((key for _, key in asked if key), found))
             inquiry.written = lambda: keys

@@ -18,6 +18,7 @@ from callwall.readers.secrets.shapes import LOOK_BACK
 
 REDACTED = "[REDACTED]"
 _NAMED = "named"  # in place of a preset
+_ROWS_AT_ONCE = 32
 
 
 def _long_number(value: Any) -> str | None:
@@ -76,10 +77,13 @@ class Masker:
     def sieve(self) -> Sieve:
         return shared_sieve(self.hints)
 
-    def mask(self, value: Any, found: set[str] | None = None, hits: Sequence[int] | None = None) -> Any:
+    def mask(
+        self, value: Any, found: set[str] | None = None, hits: Sequence[int] | None = None, data: bytes = b""
+    ) -> Any:
         """A masked copy, or the very same object if there is nothing to mask. `found` gets the presets that match.
 
-        `hits` are the positions of the `hints` that occur, if the caller has looked.
+        `hits` are the positions of the `hints` that occur, if the caller has looked. `data` is the UTF-8 of a
+        value that is one text, if the caller has that.
         """
         texts: list[str] = []
         extents: dict[int, tuple[int, int]] = {}
@@ -89,7 +93,7 @@ class Masker:
         if not hits and not self.custom:
             return value
         search = _Search(self, sorted(hits), texts, extents, set() if found is None else found)
-        return search.value(value, "", len(texts))
+        return search.text(value, "", self.custom, data) if data else search.value(value, "", len(texts))
 
     def found(self, value: Any, hits: Sequence[int] | None = None) -> set[str]:
         presets: set[str] = set()
@@ -120,7 +124,7 @@ class _Search:
         if self._named and self._named.is_field(name, value):
             return self._label(_NAMED)
         if isinstance(value, str):
-            return self._text(value, name, self._masker.custom)
+            return self.text(value, name, self._masker.custom)
         if not self._masker.quiet:
             return value  # a rule masks text only
         if digits := (str(value) if type(value) is int and 10**8 <= value < 10**9 else _long_number(value)):
@@ -130,13 +134,29 @@ class _Search:
         return value
 
     def _list(self, value: Sequence[Any], name: str, sifted: int) -> Sequence[Any]:
-        names = self._named.names_in_list(value, name) if self._named else repeat(name)
-        items = [self.value(item, own, sifted) for item, own in zip(value, names, strict=False)]
-        if self._named:
-            self._mask_options(self._named, items)
+        if len(value) > _ROWS_AT_ONCE and all(map(self._extents.__contains__, map(id, value))):
+            items = self._rows(value, name, sifted)
+        else:
+            names = self._named.names_in_list(value, name) if self._named else repeat(name)
+            items = [self.value(item, own, sifted) for item, own in zip(value, names, strict=False)]
+            if self._named:
+                self._mask_options(self._named, items)
         if all(map(is_, items, value)):
             return value
         return items if isinstance(value, list) else tuple(items)
+
+    def _rows(self, rows: Sequence[Any], name: str, sifted: int) -> list[Any]:
+        """Many objects or lists are sifted a few at a time, as if those were a list of their own."""
+        extents, items = self._extents, []
+        end = extents[id(rows)][0]
+        for at in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[at : at + _ROWS_AT_ONCE]
+            # By their sizes, since a row that occurs twice has the extent of its last place.
+            size = sum([last - first for first, last in map(extents.__getitem__, map(id, some))])
+            extents[id(some)] = end, (end := end + size)
+            items += self.value(some, name, sifted)
+            del extents[id(some)]
+        return items
 
     def _mask_options(self, named: NamedSecrets, words: list[Any]) -> None:
         """A list of words may be a command, in which `-p` means a password only after some programs."""
@@ -152,7 +172,7 @@ class _Search:
         for (key, item), own in zip(value.items(), names, strict=True):
             if (label := self._keys.get(key)) is None:
                 # No custom pattern here: one that fits ordinary words would rename the tool's parameters.
-                label = self._keys[key] = self._text(key, "", ())
+                label = self._keys[key] = self.text(key, "", ())
             new_key = label
             # Two keys that are masked alike must both keep their values.
             while label != key and (new_key in masked or new_key in value):
@@ -178,8 +198,8 @@ class _Search:
                 spans += [(*span, _NAMED) for span in self._named.spans(beyond, data, name)]
         return spans
 
-    def _text(self, text: str, name: str, custom: Sequence[Any]) -> str:
-        data = utf8(text)
+    def text(self, text: str, name: str, custom: Sequence[Any], data: bytes = b"") -> str:
+        data = data or utf8(text)
         spans = self._preset_spans(data, name)
         for pattern in custom:
             spans += [_whole_characters(data, *match.span()) for match in pattern.finditer(data) if match.group()]
