@@ -424,9 +424,9 @@ async def test_a_servers_reviewer_answers_for_a_laptop_and_for_a_remote_proxy(tm
     held = {"request": {"host": ["shop.example", "203.0.113.5"], "method": "DELETE"}, "verdict": "pending_approval"}
     with company_in(tmp_path) as company:
         company.policy(held | {"reviewer": True}, hold_wait_seconds=0)
-        remote = RemoteClient(company.server.url, company.server.key())
+        laptop, remote = company.laptop(), RemoteClient(company.server.url, company.server.key())
         # The server would look a name up, so it is given an address.
-        for client, host in ((company.laptop().client, "shop.example"), (remote, "203.0.113.5")):
+        for client, host in ((laptop.client, "shop.example"), (remote, "203.0.113.5")):
             async with (
                 origin() as port,
                 proxy_for(client, network := Network(port)) as proxy,
@@ -434,6 +434,7 @@ async def test_a_servers_reviewer_answers_for_a_laptop_and_for_a_remote_proxy(tm
             ):
                 hold = (await (await http.delete(f"http://{host}/a")).json())["error"]["details"]["approval_id"]
                 assert network.looked_up == []
+                laptop.sync()  # else its events would be at the server only sometimes
                 assert f"DELETE http://{host}/a" in company.server.cli("approvals", "approve", hold)
                 assert [(await http.delete(f"http://{host}/a")).status for _ in range(2)] == [200, 403]
         remote.close()

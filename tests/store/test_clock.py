@@ -22,6 +22,7 @@ HOURLY = {"tool": "pay", "verdict": "deny", "total": {"path": "arguments.amount"
 @pytest.fixture
 def set_clock(store, monkeypatch):
     start = now()
+    monkeypatch.setattr("callwall.jobs.in_process._SECONDS_FOR_JOBS_AT_EXIT", 60)
     return lambda offset: monkeypatch.setattr(time, "time_ns", lambda: (start + offset) * 1000)
 
 
