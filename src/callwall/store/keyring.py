@@ -7,9 +7,14 @@ import hashlib
 import hmac
 import os
 from binascii import a2b_base64, b2a_base64
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from callwall.store.db.database import StoreError
 from callwall.store.home import write_durably
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 MIN_SECRET_LENGTH = 16
 
@@ -34,11 +39,15 @@ class Secret:
         digester.update(data)
         return digester.hexdigest()
 
-    def encrypt(self, data: bytes, purpose: str) -> str:
+    @cached_property
+    def cipher(self) -> "AESGCM":
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+        return AESGCM(self.derive("encrypt"))
+
+    def encrypt(self, data: bytes, purpose: str) -> str:
         nonce = os.urandom(12)
-        sealed = nonce + AESGCM(self.derive("encrypt")).encrypt(nonce, data, purpose.encode())
+        sealed = nonce + self.cipher.encrypt(nonce, data, purpose.encode())
         return f"{self.id}:{purpose}:{b2a_base64(sealed, newline=False).decode()}"
 
 
@@ -98,9 +107,8 @@ class Keyring:
 
     def decrypt(self, token: str, purpose: str) -> bytes:
         from cryptography.exceptions import InvalidTag
-        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        cipher = AESGCM(self.get(token.partition(":")[0]).derive("encrypt"))
+        cipher = self.get(token.partition(":")[0]).cipher
         try:
             sealed = a2b_base64(token.rpartition(":")[2])
             return cipher.decrypt(sealed[:12], sealed[12:], purpose.encode())
