@@ -11,6 +11,7 @@ from callwall.admin.policies import policies
 from callwall.policy.load.documents import read_document
 from callwall.store import open_store
 from callwall.store.query.search import EventFilter, iter_events
+from callwall.store.tables import STORED_OWNERS
 from tests.support.model_clients import CONVERSATIONS
 from tests.support.model_provider import scripted_provider
 from tests.support.server import serve
@@ -57,6 +58,8 @@ def relay_deployment(tmp_path_factory):
 @pytest.fixture
 def provider(relay_deployment):
     relay_deployment[1].reset()
+    with relay_deployment[2].store.write() as tx:  # the provider's ids start again
+        STORED_OWNERS.where(tx).delete()
     return relay_deployment[1]
 
 

@@ -18,6 +18,7 @@ from callwall.relay.apis.histories import HISTORIES, Part
 from callwall.relay.dialect import Dialect, Offered, Reader
 from callwall.relay.errors import blocked
 from callwall.relay.fields import Json, parse_request
+from callwall.relay.ownership import RESPONSE_LASTS, Ownership
 from callwall.relay.transcript import Transcript
 from callwall.shared_state import held_responses as kept
 
@@ -32,6 +33,7 @@ class Conversation:
         self._firewall, self._caller, self._dialect = firewall, caller, dialect
         self._history, self.body = HISTORIES[type(dialect)], b""
         self.is_kept = False  # by the provider
+        self.maker: Ownership | None = None  # of the reply, if that is new and made with a shared key
         self._turn: kept.Turn | None = None
         self._opening: PromptKind = "opening"
         self._is_unseen = False  # the provider keeps a history that this run or conversation has not seen
@@ -148,6 +150,8 @@ class Conversation:
         # A response that is still at work is fetched by its own id, and a stream is known by its first.
         names = {reader.turn, first_turn or reader.turn, reader.turn if reader.usage_final else reader.id}
         turn = kept.Turn(caller.run_id, caller.conversation, calls, reader.turn if first_turn else "")
+        if self.maker:
+            self.maker.claim([reader.id], RESPONSE_LASTS)
         written = firewall.write_unhurried(kept.turn_writer(firewall.store, firewall.key_id, names, turn))
         return asyncio.shield(written) if calls or first_turn else None
 

@@ -65,27 +65,45 @@ def _is_ours(value: str) -> bool:
     return value.rpartition(" ")[2].startswith((AGENT_KEY, USER_TOKEN))
 
 
+def _is_key(value: str) -> bool:
+    return value[:5] not in ("", "AWS4-") and not _is_ours(value)
+
+
+def _parameters(request: Request) -> list[tuple[str, str, str]]:
+    """Each as it came, and its name and value."""
+    if not (query := request.scope["query_string"]):
+        return []
+    parts = ((each, each.partition("=")) for each in query.decode(errors="replace").split("&") if each)
+    return [(each, unquote(name), unquote(value)) for each, (name, _, value) in parts]
+
+
+def brings_own_key(request: Request) -> bool:
+    """For the provider, so that the relay adds none."""
+    if b"x-callwall-key" not in request.headers:
+        return False
+    given = (raw.decode(errors="replace") for name, raw in request.scope["headers"] if name in _KEY_HEADERS)
+    in_query = (value for _, name, value in _parameters(request) if name in _KEY_PARAMETERS)
+    return any(map(_is_key, given)) or not all(map(_is_ours, in_query))
+
+
 def outbound(request: Request, route: Route, provider: Provider) -> tuple[list[tuple[str, str]], str, Identity | None]:
     """The headers and the query for the provider, and the identity whose headers are yet to be added."""
     if route.family == "bedrock" and (missing := missing_extra("aws")):
         raise HttpError(501, "missing_extra", f"Bedrock {missing}")
     own_keys_pass = b"x-callwall-key" in request.headers
-    has_own_key = False
+    has_own_key = brings_own_key(request)
     headers = [("accept-encoding", "identity")]
     for name, raw in request.scope["headers"]:
         if name in _NOT_SENT or name.startswith((b"x-callwall-", b"x-forwarded-", b"x-amz-")):
             continue
         value = raw.decode(errors="replace")
-        if _is_ours(value) or (name in _KEY_HEADERS and (not own_keys_pass or value[:5] in ("", "AWS4-"))):
+        if _is_ours(value) or (name in _KEY_HEADERS and (not own_keys_pass or not _is_key(value))):
             continue
-        has_own_key |= name in _KEY_HEADERS
         headers.append((name.decode(), value))
     parameters = []
-    for parameter in filter(None, request.scope["query_string"].decode(errors="replace").split("&")):
-        name, _, value = map(unquote, parameter.partition("="))
+    for parameter, name, value in _parameters(request):
         if _is_ours(value) or name == "$httpMethod" or (name in _KEY_PARAMETERS and not own_keys_pass):
             continue
-        has_own_key |= name in _KEY_PARAMETERS
         parameters.append(parameter)
     if provider.identity and not has_own_key:
         # In the one spelling that AWS signs. Its error for a signature that does not match quotes the session token.

@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from urllib import parse
 
 from aiohttp import ClientError, ClientResponse, SocketTimeoutError
 from msgspec.structs import replace
@@ -19,14 +20,16 @@ from callwall.relay.conversation import Conversation
 from callwall.relay.dialect import Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
 from callwall.relay.fields import LARGE_BODY, Json, Uninspectable, parse_object, parse_request
-from callwall.relay.headers import outbound, require_plain_text, returned, session_id
+from callwall.relay.headers import brings_own_key, outbound, require_plain_text, returned, session_id
 from callwall.relay.judging import Judge, why_blocked
+from callwall.relay.ownership import NOT_OWNER, Ownership, lists_files, makes_something, names_at, names_in
+from callwall.relay.probe import probe
 from callwall.relay.providers import Provider, Providers
+from callwall.relay.reply import MAX_HELD_BYTES
 from callwall.relay.response import RelayedResponse
 from callwall.relay.routes import Route
 from callwall.relay.spend.bill import Bill
 from callwall.relay.spend.ceiling import Quote
-from callwall.relay.spend.probe import probe
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
 from callwall.web.asgi import ClientLeft, HttpError, Request
@@ -37,6 +40,8 @@ _ERROR_BYTES = 8192
 
 class RelayedRequest:
     _provider: Provider
+    _any_files: bool  # whether anyone has stored one through the relay
+    _ownership: Ownership | None  # unless the client has a key of its own for the provider
 
     def __init__(
         self, request: Request, route: Route, firewall: KeyClient, providers: Providers, writer: ResponseWriter
@@ -67,14 +72,14 @@ class RelayedRequest:
             raise HttpError(403, UNINSPECTABLE, self._route.why_refused)
         self._body = await self._request.body()
         self._writer.request_bytes, self._conversation.body = len(self._body), self._body
-        is_read = self._route.kind != "harmless" or self._route.bills
+        is_read = self._route.kind != "harmless" or self._route.bills or "/containers/" in self._route.path
         if is_read and self._request.header(b"content-encoding") not in (None, "identity"):
             raise HttpError(415, UNINSPECTABLE, "The firewall takes no compressed requests.")
 
     async def log_refusal(self, problem: Problem) -> None:
         """For what was stopped without the policy being asked. It is refused all the same if the store is down."""
         cut_off = self._calls_unruled and problem.code.startswith("upstream_")
-        if not cut_off and problem.code not in (UNINSPECTABLE, "body_too_large"):
+        if not cut_off and problem.code not in (UNINSPECTABLE, NOT_OWNER, "body_too_large"):
             return
         scope, why = self._request.scope, problem.message
         # The cause is among the arguments too, since a denial by the policy would give its own reason.
@@ -86,12 +91,13 @@ class RelayedRequest:
 
     async def run(self) -> None:
         firewall = self._firewall
-        epoch, has_held_replies = await firewall.read_async(
+        epoch, has_held_replies, self._any_files = await firewall.read_async(
             kept.glance, firewall.store, firewall.workspace, firewall.key_id
         )
         if epoch != firewall.epoch:
             await firewall.current_epoch()
         self._provider = await self._providers.find(firewall, self._route.upstream)
+        self._ownership = None if brings_own_key(self._request) else Ownership(firewall, self._provider.base)
         self._new_bill()
         try:
             await self._begin(has_held_replies)
@@ -125,6 +131,10 @@ class RelayedRequest:
     async def _begin(self, has_held_replies: bool) -> None:
         judge, body, bill = Judge(self._firewall, self._caller, ()), self._body, self._bill
         assert bill
+        if self._route.kind == "generate":
+            self._conversation.maker = self._ownership
+        elif self._ownership and (names := await names_at(self._route, body)):
+            await self._ownership.require_own(names)
         if self._route.kind in ("generate", "offer"):
             judge, prepared = await self._prepare(bill, has_held_replies)
             if prepared is None:
@@ -181,8 +191,10 @@ class RelayedRequest:
         self._answering, (self._delivery, self._bill, self._request.scope["callwall.outcome"]) = None, before
         return False
 
-    async def _send(self, provider: Provider, bill: Bill, body: bytes) -> ClientResponse:
+    async def _send(self, provider: Provider, bill: Bill, body: bytes, cursor: Json | None = None) -> ClientResponse:
         headers, query, identity = outbound(self._request, self._route, provider)
+        if cursor:
+            query = parse.urlencode(dict(parse.parse_qsl(query)) | cursor, quote_via=parse.quote)
         method, url = self._request.scope["method"], provider.url(self._route.path, query)
         if bill.is_probe:  # or its reply would be given for the client's request
             headers = [header for header in headers if header[0] != "idempotency-key"]
@@ -210,6 +222,8 @@ class RelayedRequest:
         """The body to send, or None if a held reply has answered. The parsed request is not kept: it is large."""
         request, dialect, conversation = await parse_request(self._body), self._dialect, self._conversation
         self._take_run(self._route.stored_id or dialect.session(request))
+        if self._ownership and (names := names_in(request, self._body, files=self._any_files)):
+            await self._ownership.require_own(names)
         judge, self._writer.in_lines = self._judge_of(request), dialect.streams_lines(request)
         if self._firewall.policy.document.on_response_deny == "continue":
             _, answers = dialect.output_limit(request)
@@ -295,7 +309,7 @@ class RelayedRequest:
             raise Uninspectable("it is a redirect, which would take the client past the firewall")
         writer.status, writer.headers = response.status, returned(response)
         if response.status >= 400 or self._route.kind in ("harmless", "offer"):
-            chunk = start or await content.readany()
+            chunk = start or await self._as_owned(response) or await content.readany()
             while chunk and not content.at_eof():
                 bill.watch(chunk)
                 await writer.write(chunk)
@@ -308,6 +322,37 @@ class RelayedRequest:
         if self._paid_turn:
             await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, self._paid_turn, [])
         return await self._new_delivery(judge).run(content.readany, content.at_eof)
+
+    async def _as_owned(self, response: ClientResponse) -> bytes:
+        """The whole reply, if it tells of something new or lists files. Nothing is read of any other."""
+        ownership, route, method = self._ownership, self._route, self._request.scope["method"]
+        if not ownership or response.status >= 400:
+            return b""
+        if makes_something(method, route):
+            await ownership.claim_made(body := await self._whole(response))
+            return body
+        if not lists_files(method, route):
+            return b""
+        backwards = bool(self._request.query("before_id"))
+        return await ownership.own_page(route, backwards, await self._whole(response), self._next_page)
+
+    async def _next_page(self, cursor: dict[str, str]) -> bytes:
+        assert self._bill
+        async with await self._send(self._provider, self._bill, b"", cursor) as response:
+            if response.status != 200:
+                raise Problem(
+                    502, "upstream_failed", f"The provider answered a later page with HTTP {response.status}."
+                )
+            return await self._whole(response)
+
+    async def _whole(self, response: ClientResponse) -> bytes:
+        body = bytearray()
+        async for chunk in response.content.iter_any():
+            body += chunk
+            self._writer.hold(len(body))
+            if len(body) > MAX_HELD_BYTES:
+                raise Uninspectable("it is too large")
+        return bytes(body)
 
     def _new_delivery(self, judge: Judge) -> RelayedResponse:
         assert self._bill

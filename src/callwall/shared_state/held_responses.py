@@ -64,10 +64,10 @@ class Turn(Struct, frozen=True, array_like=True):
     continued_as: str  # the id of the reply's last round, if the client knows it by its first
 
 
-def glance(store: Store, workspace: str, key_id: str) -> tuple[int, bool]:
-    """The one read that each request makes: the workspace's epoch, and whether this key has any held reply."""
+def glance(store: Store, workspace: str, key_id: str) -> tuple[int, bool, bool]:
+    """The one read that each request makes: the epoch, and whether this key has a held reply, and anyone a file."""
     row = epoch_and_any_reply(store.database, workspace, key_id)
-    return (row[0], bool(row[1])) if row else (-1, False)
+    return (row[0], bool(row[1]), bool(row[2])) if row else (-1, False, True)
 
 
 def find_reply(store: Store, key_id: str, request: str) -> HeldReply | None:

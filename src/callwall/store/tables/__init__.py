@@ -150,6 +150,7 @@ HELD_REPLIES = Table("held_replies")
 OWED_RESULTS = Table("owed_results")
 OPEN_BILLS = Table("open_bills")
 STORED_CONTEXTS = Table("stored_contexts")
+STORED_OWNERS = Table("stored_owners")
 VAULT = Table("vault")
 _SECRET = "(SELECT secret_encrypted FROM vault WHERE workspace = {0}.workspace AND kind = '{1}' AND name = {0}.{2})"
 UPSTREAMS = Table("upstreams", "name", sealed=_SECRET.format("upstreams", "provider credential", "name"))

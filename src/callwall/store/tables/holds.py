@@ -27,7 +27,11 @@ def most_urgent_holds(tx: Transaction, workspace: str, at: int) -> Rows:
 
 
 def epoch_and_any_reply(database: Database, workspace: str, key_id: str) -> Row | None:
-    sql = "SELECT epoch, EXISTS (SELECT 1 FROM held_replies WHERE key_id = ?) FROM workspaces WHERE id = ?"
+    """And whether any file, or the like, has a known maker."""
+    sql = (
+        "SELECT epoch, EXISTS (SELECT 1 FROM held_replies WHERE key_id = ?),"
+        " EXISTS (SELECT 1 FROM stored_owners WHERE erase_at IS NULL) FROM workspaces WHERE id = ?"
+    )
     return database.one(sql, (key_id, workspace))
 
 

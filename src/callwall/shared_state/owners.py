@@ -1,0 +1,21 @@
+"""Who made what a provider keeps. Names and owners are digests."""
+
+from collections.abc import Callable, Iterable
+
+from callwall.store import Store, now
+from callwall.store.db.database import Transaction
+from callwall.store.tables import STORED_OWNERS
+
+
+def owners_of(store: Store, names: Iterable[str]) -> list[set[str]]:
+    """A name has several only where ids repeat, as those that users choose do."""
+    with store.read() as tx:
+        return [{owner for (owner,) in STORED_OWNERS.where(tx, name=name).tuples("owner")} for name in names]
+
+
+def owner_writer(names: Iterable[str], owner: str, lasting: int | None) -> Callable[[Transaction], None]:
+    def write(tx: Transaction) -> None:
+        for name in names:
+            STORED_OWNERS.upsert(tx, {"name": name, "owner": owner}, erase_at=lasting and now() + lasting)
+
+    return write
