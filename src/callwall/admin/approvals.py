@@ -53,31 +53,37 @@ def has_hold(actor: Actor, hold_id: str) -> bool:
 
 def circumstances(actor: Actor, hold: Hold) -> Circumstances:
     with actor.reading("reviewer") as tx:
-        key = AGENT_KEYS.where(tx, workspace=actor.workspace, id=hold.key_id).get(AgentKey)
         digest = HOLDS.where(tx, id=hold.id).scalar("call_digest") or ""
         earlier = HOLDS.where(tx, call_digest=digest, state="rejected", created_at=at_most(hold.created_at - 1))
         rejected = earlier.get(Hold)
-        configuration = read_configuration(tx, actor.workspace, 0)
-        live = _policies.governing(tx, actor.workspace, key.firewall_policy_id) if key else None
-    event, obstacle = read_event(actor.store, actor.workspace, hold.event_id, damaged=True), ""
-    if key and not key.live:
-        obstacle = f"its key `{key.name}` {'is revoked' if key.revoked_at else 'has expired'}"
-    elif key and live and event and hold.arguments is not None:
-        call = structs.replace(
-            event.as_call(), arguments=hold.arguments, context=hold.context, agent=hold.agent or None
-        )
-        call = CallerContext(configuration, live, key.id, key.name, key.agent).admit(call, now())
-        denial = next((each.reason for each in call.findings if each.verdict == "deny"), "")
-        # Only a laptop knows its own files, and its exception lifts the policy's denial.
-        if not (denial or key.is_device or event.request):
-            decision = live.policy.decide(call)
-            # Without the run's history, a rule that reads it may be wrong.
-            by_history = decision.deciding_rule and decision.deciding_rule.reads_history and decision.cause == "rule"
-            denial = decision.reason if decision.verdict == "deny" and not by_history else ""
-        obstacle = denial and f"it is now denied: {denial}"
+    event = read_event(actor.store, actor.workspace, hold.event_id, damaged=True)
     rule = event and deciding_rule(actor, event)
     sentence, machine = describe_rule(rule.rule) if rule else "", event.machine if event else ""
-    return Circumstances(approvals.objection(hold, actor.person), sentence, obstacle, machine, rejected, event)
+    objection = approvals.objection(hold, actor.person)
+    return Circumstances(objection, sentence, obstacle_to(actor, hold), machine, rejected, event)
+
+
+def obstacle_to(actor: Actor, hold: Hold) -> str:
+    """Why the call cannot run even once it is approved, or nothing."""
+    with actor.reading("reviewer") as tx:
+        key = AGENT_KEYS.where(tx, workspace=actor.workspace, id=hold.key_id).get(AgentKey)
+        configuration = read_configuration(tx, actor.workspace, 0)
+        live = _policies.governing(tx, actor.workspace, key.firewall_policy_id) if key else None
+    if key and not key.live:
+        return f"its key `{key.name}` {'is revoked' if key.revoked_at else 'has expired'}"
+    event = read_event(actor.store, actor.workspace, hold.event_id, damaged=True)
+    if not (key and live and event and hold.arguments is not None):
+        return ""
+    call = structs.replace(event.as_call(), arguments=hold.arguments, context=hold.context, agent=hold.agent or None)
+    call = CallerContext(configuration, live, key.id, key.name, key.agent).admit(call, now())
+    denial = next((each.reason for each in call.findings if each.verdict == "deny"), "")
+    # Only a laptop knows its own files, and its exception lifts the policy's denial.
+    if not (denial or key.is_device or event.request):
+        decision = live.policy.decide(call)
+        # Without the run's history, a rule that reads it may be wrong.
+        by_history = decision.deciding_rule and decision.deciding_rule.reads_history and decision.cause == "rule"
+        denial = decision.reason if decision.verdict == "deny" and not by_history else ""
+    return denial and f"it is now denied: {denial}"
 
 
 def who_asked(hold: Hold) -> str:

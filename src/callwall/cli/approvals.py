@@ -87,7 +87,7 @@ def reject(**options: Any) -> None:
 
 
 def _decide(approves: bool, hold_id: str, note: str, user: str | None, workspace: str | None, as_json: bool) -> None:
-    from callwall.admin.approvals import circumstances
+    from callwall.admin.approvals import obstacle_to
     from callwall.admin.identity.users import acting_as
     from callwall.jobs.in_process import send_waiting_notifications
 
@@ -104,7 +104,7 @@ def _decide(approves: bool, hold_id: str, note: str, user: str | None, workspace
     what, until = f"this call to {hold.tool or 'a model'}", _expiry(hold)
     if not approves:
         said = f"Rejected: {what} " + ("stays denied." if hold.exception else f"is denied until {until}.")
-    elif obstacle := circumstances(actor, hold).obstacle:
+    elif obstacle := obstacle_to(actor, hold):
         said = f"Approved, but {what} cannot run: {obstacle}."
     else:
         said = f"Approved: {what} can go ahead{' once' * (not hold.lasting)}, until {until}. {hold.lasting}"
