@@ -1,6 +1,8 @@
+import gc
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -419,3 +421,17 @@ def test_any_arguments_can_be_read(tool, arguments):
 @given(st.lists(st.sampled_from(["Jo <a@x.example>", "b@y.example", '"Doe, J" <c@z.example>']), min_size=1))
 def test_no_recipient_is_lost(parts):
     assert split_recipients(", ".join(parts)) == [part.rpartition("<")[2].rstrip(">") for part in parts]
+
+
+@pytest.mark.parametrize(("tool", "name"), [("Bash", "command"), ("Write", "file_path")])
+def test_a_calls_arguments_are_freed_without_the_collector(tool, name):
+    policy = Policy.from_dict([{"when": {"effects.writes": {"path_in": ["/srv"]}}, "verdict": "deny"}])
+    arguments = {name: "touch a"}
+    policy.evaluate(tool, dict(arguments))  # a first call imports
+    held = sys.getrefcount(arguments)
+    gc.disable()
+    try:
+        assert policy.evaluate(tool, arguments, context={"cwd": "/srv"}).verdict == "deny"
+        assert sys.getrefcount(arguments) == held
+    finally:
+        gc.enable()

@@ -77,6 +77,14 @@ class Arguments:
         reading: _Reading = self._readings[key]
         return reading
 
+    def twin(self) -> "Arguments":
+        """With the same readings, for `effects` to keep. In a cycle, a large call would wait for the collector."""
+        twin = object.__new__(Arguments)
+        twin._readings = self._readings = {} if self._readings is None else self._readings
+        twin.value, twin.texts, twin.objects, twin.joined = self.value, self.texts, self.objects, self.joined
+        twin.effects, twin.secret_free, twin.mistyped = None, self.secret_free, self.mistyped
+        return twin
+
 
 def _size(text: str) -> int:
     return len(text if text.isascii() else text.encode(errors="surrogatepass"))

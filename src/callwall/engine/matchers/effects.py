@@ -41,7 +41,7 @@ def effects_of(tools: Tools, call: Call, arguments: Arguments) -> Effects:
         place = start_of(call)
         powershell = tool.is_shell and _in_powershell(place, tool.name, call.agent)
         moved = call.context is not None and "agent_cwd" in call.context
-        arguments.effects = Effects(tool, arguments, call.schema, place, powershell, moved)
+        arguments.effects = Effects(tool, arguments.twin(), call.schema, place, powershell, moved)
     effects: Effects = arguments.effects
     return effects
 

@@ -36,6 +36,7 @@ def walk_script(source: str | tuple[str, ...], scope: Scope, *, alone: bool = Fa
         walk.give_up(error.doubt)
     except RecursionError:
         walk.give_up(TOO_DEEP)
+    del walk.definitions  # it refers back, and both would wait for the collector
     trace, invocations = walk.trace, tuple(filter(None, walk.commands.values()))
     trace.finish()
     return Script(
