@@ -11,7 +11,7 @@ from callwall.effects.guesses import is_address_field
 from callwall.effects.reading import Effects
 from callwall.effects.tools import Tool
 from callwall.engine.call import Call
-from callwall.engine.matchers.values import UNREADABLE, descend
+from callwall.engine.matchers.values import UNREADABLE, descend, is_number
 from callwall.engine.provenance.record import Lesson, RunState, bounded
 from callwall.engine.provenance.stretches import likely_addresses
 from callwall.engine.provenance.values import (
@@ -50,10 +50,14 @@ def prompt_lesson(call: Call, text: str, words: bool) -> Lesson:
 
 
 def result_flags(data: list[Any], texts: list[str], tool: Tool) -> RunState:
-    given = any(
-        not isinstance(each, str) or each.strip() not in ("", "[]", "{}") for each in scalars([data, texts], True)
-    )
+    given = _holds_anything([data, texts])
     return RunState(untrusted=given and tool.description.returns != "trusted", private=bool(tool.description.private))
+
+
+def _holds_anything(value: Any) -> bool:
+    if isinstance(value, _CONTAINERS):
+        return any(map(_holds_anything, chain(value, value.values()) if isinstance(value, dict) else value))
+    return value.strip() not in ("", "[]", "{}") if isinstance(value, str) else is_number(value)
 
 
 def result_lesson(call: Call, result: Any, effects: Effects, words: bool, encoded: bytes = b"") -> Lesson:
@@ -72,7 +76,9 @@ def result_lesson(call: Call, result: Any, effects: Effects, words: bool, encode
         readings = _readings(data, list(map(_before_prose, texts)))
         keys = bounded(_field_keys(_address_fields(readings, _has_accounts(call.tool[-16:]))))
         lesson.vouched = _not_assembled(keys, effects.arguments.joined)
-    lesson.seen = _seen(encoded or utf8("\n".join([*texts, *map(str, dict.fromkeys(scalars(data, keys=True)))])))
+    # A fraction is no address, and is slow to print.
+    texts += [str(each) for each in dict.fromkeys(scalars(data, keys=True)) if type(each) is not float]
+    lesson.seen = _seen(encoded or utf8("\n".join(texts)))
     return lesson
 
 

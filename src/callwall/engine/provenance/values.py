@@ -218,25 +218,25 @@ def word_keys(text: str) -> Iterator[str]:
     yield from (f"text:{first} {second}" for first, second in pairwise(words) if len(first + second) <= MAX_LENGTH)
 
 
-def scalars(value: Any, keys: bool = False) -> Iterator[Any]:
+def scalars(value: Any, keys: bool = False) -> list[Any]:
     """Each text and number in a JSON value; with `keys`, the names too."""
-    pending = [iter((value,))]
-    while pending:
-        for item in pending[-1]:
-            if (kind := type(item)) is str or kind is int:
-                yield item
-            elif isinstance(item, dict):
-                if keys:
-                    yield from item
-                pending.append(iter(item.values()))
-                break
-            elif isinstance(item, (list, tuple)):
-                pending.append(iter(item))
-                break
-            elif isinstance(item, str) or is_number(item):
-                yield item
-        else:
-            pending.pop()
+    found: list[Any] = []
+    _gather((value,), found, keys)
+    return found
+
+
+def _gather(items: Iterable[Any], found: list[Any], keys: bool) -> None:
+    for item in items:
+        if (kind := type(item)) is str or kind is int or kind is float:
+            found.append(item)
+        elif isinstance(item, dict):
+            if keys:
+                found += item
+            _gather(item.values(), found, keys)
+        elif isinstance(item, (list, tuple)):
+            _gather(item, found, keys)
+        elif isinstance(item, str) or is_number(item):
+            found.append(item)
 
 
 def keys_in(value: Any, *, words: bool, loose: bool = False) -> Iterator[str]:
