@@ -39,3 +39,8 @@ def test_every_address_of_a_long_list_is_found():
     text = " ".join(f"<U{n}@shop.example>, https://Shop.example/{n}" for n in range(300))
     keys = {key for n in range(300) for key in (f"email:u{n}@shop.example", f"url:https://shop.example/{n}")}
     assert {key for key in address_keys(text) if not key.startswith("text:")} == keys
+
+
+def test_a_wallet_is_found_though_it_has_no_six_digits_in_a_row():
+    wallet = "0x" + "ab12" * 10
+    assert likely_addresses(f"pay to\n{wallet}\ntoday".encode(), 100) == wallet

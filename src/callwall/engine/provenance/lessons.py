@@ -30,6 +30,7 @@ from callwall.readers.results import MAX_YAML, UNREAD, parts_of, read_data
 
 _MOST_SEEN, _LONGEST_SEARCHED = 1000, 256 * 1024
 _CONTAINERS = (dict, list, tuple)
+_EMPTY = re.compile(r"\s*+(?:\[\]|\{\})?\s*+")
 _WORD = re.compile(r"[^\W_]+")
 # With any of these, what comes back is whatever a file, a page or a program holds, or what the agent has put together.
 _RELAYING = (*LANGUAGE_KEYS, "sql", "reads", "searches", "filters", "connects", "handles")
@@ -57,7 +58,7 @@ def result_flags(data: list[Any], texts: list[str], tool: Tool) -> RunState:
 def _holds_anything(value: Any) -> bool:
     if isinstance(value, _CONTAINERS):
         return any(map(_holds_anything, chain(value, value.values()) if isinstance(value, dict) else value))
-    return value.strip() not in ("", "[]", "{}") if isinstance(value, str) else is_number(value)
+    return not _EMPTY.fullmatch(value) if isinstance(value, str) else is_number(value)
 
 
 def result_lesson(call: Call, result: Any, effects: Effects, words: bool, encoded: bytes = b"") -> Lesson:
