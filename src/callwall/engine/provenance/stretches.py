@@ -6,6 +6,7 @@ from itertools import islice
 
 from callwall.readers.scanning import byte_pattern
 
+_SHORT = 4096
 _WINDOW = 128 * 1024  # bytes that are copied at once
 _STRIDE = 256  # bytes after the sign of a number that are searched with it, at least
 _CUT = re.compile(rb"\n|(?<=[a-z]) [a-z]")  # no number goes on past this
@@ -35,9 +36,9 @@ def likely_addresses(data: bytes, most: int) -> str:
 
 
 def _words_with(sign: str, data: bytes) -> Iterator[tuple[int, int]]:
-    """RE2 is the quicker to find the first, and `re` to go from one to the next."""
+    """In a long text RE2 is the quicker to find the first, and `re` to go from one to the next."""
     end = 0
-    if first := byte_pattern(sign).search(data):
+    if first := (byte_pattern(sign) if len(data) > _SHORT else re.compile(sign.encode())).search(data):
         for match in re.compile(_LINK_SIGNS[sign].encode()).finditer(data, first.start()):
             start, (at, end) = end, match.span()
             start = data.rfind(b" ", start, at) + 1 or start
