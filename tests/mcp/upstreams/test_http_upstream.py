@@ -14,6 +14,7 @@ from callwall.admin.errors import Invalid
 from callwall.admin.identity.sign_in import link_url
 from callwall.admin.identity.users import add_user, new_link
 from callwall.admin.registry.servers import add_server, get_server
+from callwall.mcp.upstreams.credentials import Presented, Renewable
 from callwall.server.management.probing import probe_server
 from callwall.store import open_store
 from tests.mcp.wires import HttpWire, definition
@@ -201,3 +202,9 @@ async def test_only_an_admins_name_may_resolve_to_this_machine(provider, admin, 
     else:
         assert "not public" in probe.detail
         assert provider.requests == provider.grants == []
+
+
+def test_only_credentials_that_can_fetch_a_token_can_be_renewed():
+    assert not hasattr(Presented, "renew")
+    with pytest.raises(TypeError, match="abstract"):
+        Renewable(None)
