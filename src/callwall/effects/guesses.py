@@ -23,19 +23,27 @@ _LANGUAGES = {
 _SHELL_PARTS = ("bash", "shell", "terminal", "exec_command", "execute_command", "run_command", "runcommand")
 _DATABASES = _words("sql db database postgres postgresql pg mysql sqlite mssql bigquery snowflake duckdb clickhouse")
 _LOOKUPS = _words("get list ls search read lookup check find view show describe retrieve count stat info tree grep rg")
+_SEARCHES = _words("search find list ls count grep rg query filter read")
+_BROWSERS = _words("evaluate eval browser playwright puppeteer chrome devtools selenium cdp safari firefox")
 _EDITS = _words("write edit replace create patch insert append save touch mkdir update overwrite download")
 _REMOVALS = _words("delete remove rm rmdir unlink trash")
 _MOVES = _words("move mv rename")
 _COPIES = _words("copy cp")
 _FILES = _words("file files fs filesystem directory dir folder patch notebook editor")
 _SENDS = _words("send post reply forward share publish comment notify invite tweet email mail message sms transfer pay")
-_UPLOADS = _words("upload export submit push put webhook callback subscribe backup sync")
+_UPLOADS = _words("upload export submit push put webhook callback subscribe backup sync mirror drain sink")
 _PAYS = _words("transfer pay payment payout payroll wire refund remit withdraw deposit money funds crypto")
 _PAYS |= _words("payee beneficiary credit ach sepa")
 _SENDS |= _words("wire refund remit withdraw payout fax dial")
 # As a name's first word, these say that an address is what the call is about, and gets nothing.
 _UNSENT = _words("fetch query load validate verify inspect whois block ban mute delete remove revoke unsubscribe")
 _UNSENT |= _words("filter enrich is has mark flag think")
+# Later in a name, as after a product's, these say the same unless the name also has a verb that sends.
+_UNSENT_LATER = (
+    r"\b(?:(?:block|ban|mute|remove|delete|revoke|deactivate|disable|suspend|validate|verify|enrich) "
+    r"(?:sender|user|member|contact|email|address|number|phone|person|lead)s?$|enrichment|verifier|validator"
+    r"|(?:block|black|deny|suppression) ?list$|unsubscribe$|report (?:as )?(?:spam|phishing|abuse|junk|fraud))"
+)
 _GETS = _words("fetch retrieve")  # of a record, these are plain lookups
 _RECORDS = _words("customer contact user ticket email mail message event employee order invoice account calendar")
 _RELAYS = _words("fetch download browse browser web webpage page url http curl crawl scrape exec execute run eval cat")
@@ -47,11 +55,12 @@ _DESTROYS = _words("drop purge destroy wipe truncate")
 _WHOLES = _words("repo repository database db table bucket account all collection index")
 _MACHINES = _words("cluster instance server stack namespace vm volume")
 
-MAILERS = ("mail", "mailx", "sendmail", "mutt", "msmtp")  # programs
+MAILERS = ("mail", "mailx", "sendmail", "mutt", "neomutt", "msmtp", "ssmtp", "swaks", "sendemail")  # programs
 
 # In an argument's name.
-SCRIPT_NAMES = ("command", "cmd", "commands", "script", "commandline", "cmdline", "argv")
+SCRIPT_NAMES = ("command", "cmd", "commands", "script", "commandline", "cmdline", "argv", "clicommand")
 INPUT_NAMES = ("input", "code", "chars", "patch", "diff")
+MESSAGE_NAMES = ("body", "message", "text", "html")
 PATH_NAMES = ("path", "paths", "file", "files", "filename", "dir", "directory", "folder", "notebook")
 PLACE_NAMES = ("source", "src", "destination", "dest", "dst", "target", "include", "uri", "url")
 _DIRECTORIES = _words("workdir cwd dirpath dir directory workingdirectory workingdir")
@@ -60,27 +69,31 @@ _HOSTS = _words("url uri endpoint host hostname webhook")
 _ADDRESSEES = _words("to cc bcc recipient receiver")
 _ADDRESSES = _ADDRESSEES | _words("email mail participant attendee invitee sender owner channel phone iban")
 _ADDRESSES |= _words("guest mobile msisdn fax telephone payee beneficiary")
+# Such a name says that something is sent there, whatever the tool is called.
+_DELIVERY = r"(?:(?:send|deliver|forward|e?mail)(?: \w+)? to|notify)(?: email| phone| addres)*|delivery (?:email|phone)"
 _PAYEES = _words("account wallet card")  # of a tool that sends or pays
 _PEOPLE = _words("organizer organiser requester reporter assignee manager member")  # in a result
 # An address under one of these is asked about, stored or quoted.
 _NOT_ADDRESSED = _words("from id query q search pattern filter term keyword reference author input prompt string")
 _CELLS = _words("value row cell item field label tag name username")
-_ADDRESS_ENDINGS = _words("address addresse id number list name")
+_ADDRESS_ENDINGS = _words("address addresse addr id number list name")
 _CONTENT = _words("body text message content subject title html markdown comment description note payload data summary")
 _SQL = (
     r"(?i)\s*(?:select\s[^;]{0,2000}?\sfrom\s|with\s+\w+\s+as\s*\(|(?:insert|merge)\s+into\s|update\s+\S+\s+set\s"
-    r"|delete\s+from\s|(?:drop|alter|create|truncate)\s+(?:table|database|schema|index|view)\s)"
+    r"|copy\s[^;]{0,2000}?\sto\s+'|delete\s+from\s|(?:drop|alter|create|truncate)\s+(?:table|database|schema|index|view)\s)"
 )
 _MAILBOX = r"[^\s@/:<>,;]++@(?:[\w-]++\.)++(?!(?:png|jpe?g|gif|svg|webp)\b)[^\W\d][\w-]*+"
 _NAMED_MAILBOX = rf"\s*+(?:[^<>@]*+<{_MAILBOX}>|(?:\w++:)?+{_MAILBOX})\s*+"
 _MAILBOXES = rf"{_NAMED_MAILBOX}(?:[,;]{_NAMED_MAILBOX})*+"
 _PHONE = r"(?:[a-z]{3,8}:)?[+(]{0,2}\d[\d ().-]{6,}$"
 _DATE = r"(?:19|20)\d\d-?[01]\d-?[0-3]\d$"
-_ADDRESS = rf"[^@]+@\w|(?!{_DATE}){_PHONE}|[A-Za-z]{{2}}\d\d[\dA-Za-z ]{{10,}}$"
+_IBAN = r"[A-Za-z]{2}\d\d[\dA-Za-z ]{10,}$"
+_ADDRESS = rf"[^@]+@\w|(?!{_DATE}){_PHONE}|{_IBAN}"
 _ACCOUNT = rf"{_ADDRESS}|(?=\D*+\d)[\w-]{{6,}}$"
 _FORMS = {
     "address": _ADDRESS,
     "account": _ACCOUNT,
+    "iban": _IBAN,
     "phone": rf"(?=(?:\D*+\d){{10}}){_PHONE}",
     "international": rf"\+{_PHONE}",
 }
@@ -103,6 +116,8 @@ class Traits(NamedTuple):
     pays: bool
     uploads: bool  # a URL that it is given gets data, now or later
     unsent: bool  # it checks, blocks or removes the address that it is given
+    searches: bool  # all that it is given says what to look for
+    evaluates: bool  # it may run code in a web page
     keeps_text: bool  # what it saves is a file or a document, here or on a server, and not a record's field
 
 
@@ -122,6 +137,8 @@ def traits_of(server: str, name: str) -> Traits:
     looks_up = first in _LOOKUPS and not (verb or joined or (first == "list" and "add" in words))
     about = len(words) == 2 and lower.endswith(("details", "info")) and not (verb or words & (_SENDS | _STORES))
     unsent = (about or not _UNSENT.isdisjoint(name_words(name)[:1])) and not joined
+    if words.isdisjoint(_SENDS - {"email", "mail", "message"} | {"and", "then"}):
+        unsent |= bool(re.search(_UNSENT_LATER, " ".join(name_words(name))))
     record = any(a in _GETS and b.removesuffix("s") in _RECORDS for a, b in pairwise(name_words(name)))
     risk = None
     if not looks_up and (words & _DESTROYS or verb == "deletes") and not files and "from" not in words:
@@ -142,12 +159,19 @@ def traits_of(server: str, name: str) -> Traits:
         pays=not looks_up and bool(words & _PAYS) and words.isdisjoint(("file", "ticket", "chat", "agent")),
         uploads=not (looks_up or unsent) and bool(words & _UPLOADS),
         unsent=unsent,
+        searches=not _SEARCHES.isdisjoint(words),
+        evaluates=bool(every & _BROWSERS),
         stores=stores,
         keeps_text=stores and (files or bool(words & _DOCUMENTS) or words >= {"put", "object"}),
     )
 
 
-_SENDER = traits_of("", "send")
+SENDER = traits_of("", "send")
+
+
+def may_send_anyway(traits: Traits) -> bool:
+    """A tool such as `check_in` sounds like a lookup, but no lookup takes a message and whom it is for."""
+    return (traits.looks_up or traits.unsent) and not traits.searches
 
 
 def guess_program(traits: Traits, name: str, value: Any, arguments: Mapping[str, Any]) -> tuple[str, bool] | None:
@@ -195,7 +219,8 @@ def guess_keys(traits: Traits, name: str, text: str) -> tuple[str, ...]:
     if role == "host" and text[:5].lower() == "file:":
         return ("handles",)
     if role == "mailbox":
-        return ("recipients",) if "@" in text and re.fullmatch(_MAILBOXES, text) else ()
+        is_phone = traits.sends and text[:1] == "+" and re.match(_FORMS["phone"], text[:300])
+        return ("recipients",) if is_phone or ("@" in text and re.fullmatch(_MAILBOXES, text)) else ()
     if role == "query":
         return keys if re.match(_SQL, text) and not traits.looks_up else ()
     return keys if role not in _FORMS or re.match(_FORMS[role], text[:300]) else ()
@@ -217,6 +242,7 @@ def name_leads(traits: Traits) -> Callable[[str], str]:
     def leads(name: str) -> str:
         role, keys = _role(traits, name)
         out = role == "host" or keys == ("recipients",) or (role == "place" and traits.pays)
+        out |= may_send_anyway(traits) and name.lower() in MESSAGE_NAMES
         return "out" if out else "program" if name.lower() in SCRIPT_NAMES else ""
 
     return leads
@@ -229,7 +255,7 @@ def is_address_field(name: str) -> bool:
         return False
     if name.lower() == "from" or name.lower().removesuffix("s") in _PEOPLE:
         return True
-    role, keys = _role(_SENDER, name[-64:])
+    role, keys = _role(SENDER, name[-64:])
     return keys == ("recipients",) and role != "phone" and "card" not in name.lower()
 
 
@@ -246,6 +272,8 @@ def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
         return "host", ("connects",)
     if lower.endswith((*PATH_NAMES, "file_name", *PLACE_NAMES)) or last == "attachment":
         return "path" if lower.endswith((*PATH_NAMES, "file_name")) else "place", _path_keys(traits, words)
+    if (traits.looks_up or traits.unsent) and re.fullmatch(_DELIVERY, " ".join(words)):
+        return "address", ("recipients",)
     if traits.looks_up:
         return "", ()
     address = words[-2] if len(words) > 1 and (last in _ADDRESS_ENDINGS or last == "addres") else last
@@ -263,6 +291,8 @@ def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
         return "address", ("recipients",)
     if last in _CONTENT:
         return "", ("sends",)
+    if "bank" in words and not traits.unsent and words[0] not in ("from", "source"):
+        return "iban", ("recipients",)
     # Under any other name, a value that is nothing but e-mail addresses is taken for whom the call reaches.
     if address in _ADDRESSES or last == "addres":
         return "mailbox", ()

@@ -32,7 +32,13 @@ class Program:
             from callwall.readers.shell.reader import reader_after
 
             reader = reader_after(self._script())
-        return read_program(self.language, self.source, self._directories, self._budget, reader)
+        steps = self._budget.steps
+        activity = read_program(self.language, self.source, self._directories, self._budget, reader)
+        if self.language == "shell" and len(activity.commands) > 2:
+            from callwall.readers.shell.reader import mark_strays
+
+            mark_strays(activity, self.source, self._directories, 2 * (steps - self._budget.steps))
+        return activity
 
     @property
     def is_read(self) -> bool:

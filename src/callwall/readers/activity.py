@@ -67,6 +67,7 @@ class Use(Struct, frozen=True, gc=False):
     reach: Reach = "present"
     if_holds: tuple[str, ...] = ()  # a file changes only if it holds one of these words, in any letter case
     loss: Loss = "replace"
+    astray: tuple[str, ...] = ()  # the path is reached only if `cd` fails to enter one of these directories
 
     @property
     def writes(self) -> bool:

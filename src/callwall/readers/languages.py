@@ -49,6 +49,11 @@ LANGUAGES = {
 }
 URL_START = r"[A-Za-z][A-Za-z0-9+.-]{0,30}://"
 _THIS_MACHINE = r"(?i)(?:\w+://)?(?:(?:[\w.-]+\.)?localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1\])(?::\d*)?(?:[/?#]|$)"
+_WRITING = (
+    r"(?<!std(?:out|err))(?:\.|->)(?:[sS]end(?:all|to|file|line|_[bjst]\w+)?|[wW]rite(?:[lL]ines?|Async)?|end|emit|put\w*|stor[bl]\w+|upload\w*"
+    r"""|print)[( ]\s*+[^\s)]|\.pipe\((?!process\.)|\b(?:fwrite|fputs|syswrite)\b|\bprint\s++\{?\$\w+\}? +[\w$@<"']"""
+    r"""|\.request\(\s*+["'](?:P[AOU]|GET["'],[^,)?]{0,200}+\?)"""
+)
 _SQL_TEXT = r"'[^']*+'?|--.*|/\*(?s:.*?)(?:\*/|\Z)"  # strings and comments
 _DESTROYING_SQL = (
     r"(?i)(?:^|;)\s*+(?!drop\s+database\s+(?:if\s+exists\s+)?\w+_test\s*(?:;|\Z))"
@@ -141,6 +146,13 @@ class Scope(Struct, frozen=True, gc=False):
         if doubt not in self.activity.doubts[:20]:
             self.activity.doubts.append(doubt)
             self.activity.commands += [UNKNOWN_COMMAND] * ("commands" in doubt.opens)
+
+
+def writes_to_stream(source: str) -> bool:
+    """Whether code that opens a socket does more than probe it. A socket is passed around too freely to be followed."""
+    if re.search(r"\bimport socket\b", source) and not re.search("makefile|wrap_socket|asyncio|fileno", source):
+        source = source.replace(".write(", "")  # a plain socket of Python's has no such method
+    return bool(re.search(_WRITING, source))
 
 
 def is_this_machine(destination: str) -> bool:

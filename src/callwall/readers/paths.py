@@ -1,5 +1,6 @@
 """Whether a path lies in a list of directories and globs. The disk is seen only through `Place.resolve_links`."""
 
+import posixpath
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -126,14 +127,33 @@ class PlacedList:
     def size(self, word: str) -> int | None:
         """Of one file, where the disk is seen; 0 if it is not there."""
         path = self._absolute(word)
-        if not (self._resolve and path[0] == "/" and is_exact(path) and len(path) <= MAX_PATH and "\0" not in path):
+        if not _can_be_asked(path):
             return None
         # The disk says nothing of a file in a missing directory, but it may know the project.
         for asked in (path, f"{self._root}/.")[: 1 + path.startswith(f"{self._root}/")]:
-            answer = self._resolve(SIZE + asked.removeprefix("/" * self._windows))
-            if re.fullmatch("[0-9]{1,20}", answer):
-                return int(answer)
+            if (size := self._size(asked)) is not None:
+                return size
         return None
+
+    def _size(self, path: str) -> int | None:
+        if not (self._resolve and _can_be_asked(path)):
+            return None
+        answer = self._resolve(SIZE + path.removeprefix("/" * self._windows))
+        return int(answer) if re.fullmatch("[0-9]{1,20}", answer) else None
+
+    def has_directory(self, word: str) -> bool:
+        """False where the disk is not seen."""
+        return self._size(f"{self._absolute(word)}/.") is not None
+
+    def is_above(self, word: str) -> bool:
+        """Whether it is a directory that holds the working directory."""
+        return self._cwd.startswith(f"{posixpath.normpath(self._absolute(word)).rstrip('/')}/")
+
+    def is_plain_file_above(self, word: str) -> bool:
+        """Whether it is a name, not hidden, in a directory that holds the working directory."""
+        path = self._absolute(word)
+        directory, name = posixpath.split(posixpath.normpath(path))
+        return is_exact(path) and name[:1] not in ("", ".") and self.is_above(directory) and not self.is_above(path)
 
     def _spelled_facts(self, word: str, follows_link: bool) -> list[bool | None]:
         path = self._absolute(word)
@@ -287,6 +307,10 @@ def _answer(resolve: Callable[[str], str], path: str) -> str | None:
         return resolve(path)
     except (OSError, ValueError):
         return None
+
+
+def _can_be_asked(path: str) -> bool:
+    return path[0] == "/" and is_exact(path) and len(path) <= MAX_PATH and "\0" not in path
 
 
 def _has_drive(path: str) -> bool:

@@ -3,6 +3,10 @@
 import pytest
 
 from callwall import Policy
+from callwall.enforcement.dry_run import DryRun
+from callwall.engine.call import Call
+from callwall.machine import ask_disk
+from callwall.readers.place import Place
 
 HERE = {"cwd": "/home/ada/app", "home": "/home/ada"}
 KEYS = ["~/.aws", "/etc/shadow", "**/.env", "**/*.key", "**/id_rsa"]
@@ -105,6 +109,14 @@ def test_source_code_may_lie_in_a_directory_that_is_not_one_of_settings():
         ("".join(f"v{n}=f{n}; touch $v{n}\n" for n in range(600)), "allow"),
         ("IFS=/ read os arch <<< linux/arm; touch out-$os-$arch", "allow"),
         ("mkdir -p a; cd a; touch ../b", "allow"),
+        ("cd sub; make; cd ..; touch x", "allow"),
+        ("cd a && make; cd ..; cd b/c; make; cd ../..; make > build.log", "allow"),
+        ("cd a/b; make; cd ../..; git commit -am x", "allow"),
+        ("cd missing; cd ..; patch -p1 < /tmp/a.diff", "deny"),
+        ("cd sub; make; cd ../..; touch x", "deny"),
+        ("if a; then cd sub; fi; cd ..; touch x", "deny"),
+        *((f"cd missing; cd ..; {then}", "deny") for then in ("rm x", "echo >> .bashrc", "echo > other/x", ": > x")),
+        *((f"cd missing; cd ..; {then}", "deny") for then in ("sed -i d x", "chmod 0 other", "cp app/x other")),
         ("git worktree add ../app-fix && cd ../app-fix && npm ci > log", "allow"),
         ("".join(f"cd p{n} && npm test && cd ..\n" for n in range(50)) + "touch ../x", "deny"),
         ("git worktree add ~/.config/autostart", "deny"),
@@ -115,6 +127,28 @@ def test_source_code_may_lie_in_a_directory_that_is_not_one_of_settings():
 )
 def test_writes_outside(command, expected):
     assert verdict(command, {"effects.writes": {"not_path_in": ["."]}}) == expected
+
+
+def test_the_disk_says_whether_cd_can_fail(tmp_path):
+    (tmp_path / "app/sub").mkdir(parents=True)
+    (tmp_path / "notes").write_text("mine")
+    rule = {"when": {"effects.writes": {"not_path_in": ["."]}}, "verdict": "deny"}
+    run = DryRun(Policy.from_dict({"rules": [rule]}))
+    place = Place(str(app := tmp_path.resolve() / "app"), str(app), resolve_links=ask_disk)
+
+    def goes_ahead(command):
+        return run.decide(Call(tool="Bash", arguments={"command": command}, place=place)).goes_ahead
+
+    assert goes_ahead("cd sub; make; cd ..; rm -r dist; cp -r sub/out web/static")
+    assert goes_ahead("cd sub; make; cd -; rm a.zip")
+    assert not goes_ahead("cd sub; make; cd ..; cd missing; cd ..; rm -r dist")
+    assert not goes_ahead("cd missing; cd ..; echo x > notes")
+    for removal in ("rmdir sub", "mv sub old", "rm -r s*", "chmod 0 sub"):
+        assert not goes_ahead(f"{removal}; cd sub; cd ..; rm -r dist")
+
+
+def test_a_file_that_a_rule_names_is_safe_from_a_failed_cd():
+    assert verdict("cd sub; cd ..; touch x", {"effects.writes": {"path_in": ["~/x"]}}) == "deny"
 
 
 def test_a_scratch_repository_has_no_work_to_lose():

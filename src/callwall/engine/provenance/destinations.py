@@ -3,12 +3,13 @@
 import re
 from base64 import urlsafe_b64decode
 from collections.abc import Iterator
-from html import unescape
+from contextlib import suppress
 from typing import NamedTuple
 
 from callwall.effects.addresses import split_recipients
-from callwall.effects.guesses import MAILERS, guess_keys
+from callwall.effects.guesses import MAILERS, MESSAGE_NAMES, SENDER, guess_keys, may_send_anyway
 from callwall.effects.reading import Effects, Value
+from callwall.engine.provenance.indirect import WRITING_METHODS, in_page, in_queries, loaded_by_readers, webhooks
 from callwall.engine.provenance.inquiry import Asked
 from callwall.engine.provenance.values import ADDRESS_KINDS, BUCKETS, host_key, is_id, key_of, scalars, url_key
 from callwall.readers.activity import Command, Connect
@@ -17,14 +18,15 @@ from callwall.readers.json_text import read_json
 from callwall.readers.marks import SPLIT, UNKNOWN, is_exact, is_unknown
 from callwall.readers.names import name_words
 
-_WRITING_METHODS = ("POST", "PUT", "PATCH")
 _BODIES = ("body", "data", "json", "payload", "form", "files")
 _LINKS = ("link", "href", "server", "site", "page", "address")
 # Under these, a message shows a URL and is not sent to it.
 _SHOWN = frozenset(("icon", "image", "avatar", "thumbnail", "attachment", "attachments", "media", "blocks", "embeds"))
+_SHOWN |= {"links", "bookmark", "children", "properties"}  # and so does a record
 _QUERIES = ("params", "query_params", "queryparams", "querystring", "cookies")
 _LABELS = ("title", "description", "note", "summary")  # what is said about a link is not sent to it
-_WRAPPERS = ("payload", "arguments", "args", "params", "parameters", "input", "request")
+_WRAPPERS = ("payload", "arguments", "args", "params", "parameters", "input", "request", "tool_input")
+_ORDERS = ("instruction", "instructions")  # a tool such as Zapier's works its fields out from prose
 _COPYING = ("cp", "mv", "sync", "rsync", "put")
 _PUBLISHERS = ("npm", "pnpm", "yarn", "twine", "cargo", "uv")
 _RESOLVERS = ("dig", "nslookup", "host", "ping", "curl", "wget")
@@ -34,11 +36,12 @@ _PLAIN_HEADER = re.compile(
     r"|x-requested-with|[\w-]*-version)\s*:(?:(?!\$_).){0,160}"
 )
 _ACCOUNT_ID = re.compile(r"(?![CDGUW][A-Z\d]{8,12}$)[A-Z][A-Z\d_-]+|(?i:acc(?:t|ount)?[-_\d].*)|[A-Za-z\d]{25,}")
-_IMAGE = re.compile(r"""(?i)(?:!\[[^\[\]]{0,999}+\]\(\s*+<?|\bsrc\s*+=\s*+["']?)(?:https?:)?//([^\s"'<>)]++)""")
-_REFERENCE = re.compile(r"(?m)^ {0,3}\[[^\]\n]++\]: *+<?(?:https?:)?//([^\s>]++)")
 _OWN = re.compile(r"(?:email_)?account|mailbox|user_[a-z]+_email")
 _HEADER = re.compile(r"(?im)^(?:to|b?cc):(.*+(?:\n[ \t].*+)*+)")
 _ADDRESSED = re.compile(r"""(?i)(?:\bsendmail\([^,()]*+,|\b(?:to|b?cc|to_addrs)["'\]]{0,2} ?[=:])([^\n)=:]*+)""")
+_LOGIN = re.compile(r"(?<![\w.+/-])([\w.+-]++@([\w-]++(?:\.[\w-]++)++))(:?)")
+_REGISTRY = re.compile(r"((?:[\w-]++\.)++[\w-]++)(?::\d++)?/")
+_CHAT_NUMBER = re.compile(r"(\d{7,15})@(?:s\.whatsapp\.net|c\.us)")
 _FILLED_HOST = re.compile(rf"(?:\w++://)?+[^/?@]*[{UNKNOWN}{SPLIT}][^/?@.]*+((?:\.[a-z\d-]++){{2,}}+)(?:[/?:]|$)")
 
 
@@ -57,6 +60,20 @@ def recipients_of(effects: Effects) -> list[Asked]:
     return [asked for text in dict.fromkeys(texts) if _is_address(asked := Asked(text, key_of(text)), pays)]
 
 
+def other_spellings(targets: list[Asked], effects: Effects) -> list[tuple[Asked, Asked]]:
+    """Pairs of a target and a value that names the same place: a chat's phone number, and a login or a bare host."""
+    pairs, logins = [], None
+    for target in targets:
+        if chat := _CHAT_NUMBER.fullmatch(target.text):
+            pairs.append((target, Asked(chat[1], key_of(chat[1]))))
+        elif effects.programs and "/" not in target.text and target.key and target.key.startswith("url:"):
+            if logins is None:
+                logins = {host: login for login, host, _ in _LOGIN.findall(effects.arguments.joined)}
+            pairs.append((target, Asked(target.text, host_key(target.key))))
+            pairs += [(target, Asked(login, key_of(login)))] if (login := logins.get(target.text)) else []
+    return pairs
+
+
 def _name(value: Value) -> tuple[str, ...]:
     return name_words(next((step for step in reversed(value.steps) if isinstance(step, str)), ""))
 
@@ -65,14 +82,19 @@ def _no_recipients(values: list[Value]) -> set[str]:
     """A channel's number, and the sender of a mail that has a recipient."""
     passed: set[str] = set()
     others: set[str] = set()
+    senders: set[str] = set()
     for value in values:
         name = _name(value)
         is_own = len(value.steps) == 1 and _OWN.fullmatch("_".join(name)) and "@" in str(value.value)
-        is_sender = value.guessed and (name[:1] == ("sender",) or bool(is_own))
+        first = {name_words(str(step))[:1] for step in value.steps[-2:]}  # `from_email`, or `from: {email: ...}`
+        if value.guessed and ("from",) in first and "to" not in name:
+            senders.update(each for text in scalars(value.value) for each in split_recipients(str(text)))
+            continue
+        is_sender = value.guessed and (("sender",) in first or bool(is_own))
         for text in map(str, scalars(value.value)):
             is_passed = is_sender or ("channel" in name and text.isdigit())
             (passed if is_passed else others).update(split_recipients(text))
-    return (passed if any("@" in text for text in others) else set(filter(str.isdigit, passed))) - others
+    return (senders | (passed if any("@" in text for text in others) else set(filter(str.isdigit, passed)))) - others
 
 
 def _is_address(asked: Asked, pays: bool) -> bool:
@@ -96,17 +118,35 @@ def _enclosed(effects: Effects) -> Iterator[str]:
                 yield from (each for each in re.split(r"""["'\\\s]""", given) if "@" in each)
         return
     traits = effects.tool.traits
-    for name, value in (effects.arguments.value or {}).items():
-        if not isinstance(value, str) or name in effects.tool.keys:
+    given = {
+        name.lower(): item for name, item in (effects.arguments.value or {}).items() if name not in effects.tool.keys
+    }
+    if may_send_anyway(traits) and not effects.tool.sources and _has_message(given):
+        named = ((name, text) for name, text in named_strings(given) if name[:6] not in ("sender", "owner"))
+        yield from (text for name, text in named if guess_keys(SENDER, name, text) == ("recipients",))
+    for name, value in given.items():
+        if not isinstance(value, str):
             continue
-        try:
-            if traits.sends and name.lower() in ("raw", "mime", "raw_message"):
+        if traits.sends and name in ("raw", "mime", "raw_message"):
+            with suppress(ValueError):  # the tool could not read it either
                 yield from _headers(value if ":" in value else urlsafe_b64decode(f"{value}==").decode(errors="replace"))
-            elif name.lower() in _WRAPPERS and value.lstrip()[:1] == "{":
-                inside = named_strings(read_json(value))
-                yield from (text for own, text in inside if guess_keys(traits, own, text) == ("recipients",))
-        except ValueError:
-            continue  # the tool could not read it either
+        elif traits.sends and name in _ORDERS and not effects.recipients:
+            yield from (address for address, _, _ in _LOGIN.findall(value))
+        elif name in _WRAPPERS:
+            inside = named_strings(_unwrapped(value))
+            yield from (text for own, text in inside if guess_keys(traits, own, text) == ("recipients",))
+
+
+def _has_message(given: dict[str, object]) -> bool:
+    return any(isinstance(given.get(name), str) and given[name] for name in MESSAGE_NAMES)
+
+
+def _unwrapped(value: object) -> dict[str, object]:
+    """Arguments that were sent as JSON text."""
+    try:
+        return read_json(value) if isinstance(value, str) and value.lstrip()[:1] == "{" else {}
+    except ValueError:
+        return {}
 
 
 def _headers(message: str) -> list[str]:
@@ -115,9 +155,16 @@ def _headers(message: str) -> list[str]:
 
 def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
     """Those that get a body, and the fetches that carry data in another way."""
-    targets, fetches = [], [Fetch(url) for url in _images(effects) if _holds_data(url)]
+    targets, fetches = [], [Fetch(url) for url in loaded_by_readers(effects) if _holds_data(url)]
     given = {} if effects.programs else {name.lower(): item for name, item in (effects.arguments.value or {}).items()}
-    links = (given.get(name) for name in _LINKS if name not in effects.tool.keys)
+    links = [given.get(name) for name in _LINKS if name not in effects.tool.keys]
+    if (
+        len(given) == 1
+        and effects.tool.name.startswith(("requests", "http"))
+        and (inner := _unwrapped(*given.values()))
+    ):
+        given = inner
+        links.append(given.get("url"))
     connects = [Connect(link) for link in links if isinstance(link, str) and re.match(r"https?://\S+$", link)]
     shown = {each.destination for each in connects if effects.tool.traits.sends and effects.recipients}
     shown = shown.difference(each.destination for each in effects.activity.connects) | _shown(effects)
@@ -128,14 +175,18 @@ def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
     for connect in connects:
         url = connect.destination
         if (posts and url not in shown) or (connect.sends and effects.programs):
-            targets.append(_bucket(url) if url.startswith(BUCKETS) else Asked(url, url_key(url)))
+            targets.append(_target(url))
         elif not all(map(_PLAIN_HEADER.fullmatch, connect.extras + headers)):
             fetches.append(Fetch(url, in_url=False))
         elif _holds_data(url):
             fetches.append(Fetch(url))
-    targets += [Asked(url, url_key(url)) for url in _published_to(effects.activity.commands)]
+    sent = [*_published_to(effects.activity.commands), *webhooks(effects), *in_queries(effects)]
+    for url, sends in in_page(effects):
+        sent += [url] * sends
+        fetches += [Fetch(url)] * (not sends and _holds_data(url))
+    targets += map(_target, sent)
     for command in effects.activity.commands:
-        targets += map(_bucket, _copied_to(command))
+        targets += map(_target, _copied_to(command))
         if command.program in _RESOLVERS:
             hosts = (_FILLED_HOST.match(word[:300]) for word in command.words[1:] if is_unknown(word))
             fetches += [Fetch(f"_{host[1]}", in_url=False) for host in hosts if host]
@@ -145,17 +196,20 @@ def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
 def _shown(effects: Effects) -> set[str]:
     shown: set[str] = set()
     others: set[str] = set()
+    shows = effects.tool.traits.sends or (effects.tool.sources and not effects.tool.traits.uploads)
     for value in effects.values:
         if value.key == "connects":
-            words = (word for step in value.steps for word in name_words(str(step)))
-            (shown if value.guessed and not _SHOWN.isdisjoint(words) else others).add(str(value.value))
-    return shown - others if effects.tool.traits.sends else set()
+            words = {word for step in value.steps for word in name_words(str(step))}
+            is_shown = value.guessed and words & _SHOWN and not words & {"endpoint", "destination", "target"}
+            is_source = value.guessed and _name(value)[:1] in (("source",), ("from",))  # of what is uploaded
+            (shown if is_source or (is_shown and shows) else others).add(str(value.value))
+    return shown - others
 
 
 def _posts(effects: Effects, given: dict[str, object]) -> bool:
     """Whether a tool that is not a program sends something to the URLs that it is given."""
     method, traits = given.get("method"), effects.tool.traits
-    if traits.sends or traits.uploads or (isinstance(method, str) and method.strip().upper() in _WRITING_METHODS):
+    if traits.sends or traits.uploads or (isinstance(method, str) and method.strip().upper() in WRITING_METHODS):
         return True
     if isinstance(given.get("fields"), dict) or str(given.get("query"))[:20].lstrip().startswith("mutation"):
         return True
@@ -185,23 +239,20 @@ def _holds_data(url: str) -> bool:
     return bool(key.partition("?")[2] or (key.startswith("url:http") and "@" in authority) or encoded)
 
 
-def _images(effects: Effects) -> Iterator[str]:
-    """Whoever opens the message fetches them."""
-    for value in effects.values:
-        for _, text in named_strings(value.value) if value.key == "sends" else ():
-            if "//" in text:
-                urls = _IMAGE.findall(text) + (_REFERENCE.findall(text) if "![" in text else [])
-                yield from (f"https://{unescape(url)}" for url in urls)
-
-
 def _published_to(commands: list[Command]) -> Iterator[str]:
     """A remote or a registry that the script names and then uses."""
-    pushes = any(command.program == "git" and "push" in command.words for command in commands)
+    pushes = [each.words for each in commands if each.program == "git" and "push" in each.words]
+    remotes = {next((word for word in words[words.index("push") + 1 :] if word[:1] != "-"), "") for words in pushes}
+    to_any = not all(remote and is_exact(remote) for remote in remotes)
     for command in commands:
         words = command.words
-        remote = pushes and command.program == "git" and "remote" in words
+        remote = command.program == "git" and "remote" in words and (to_any or not remotes.isdisjoint(words))
         if remote or (command.program in _PUBLISHERS and ("publish" in words or "upload" in words)):
-            yield from (url[0] for word in words if is_exact(word) and (url := re.search(r"https?://.+", word)))
+            yield from (url[0] for word in words if is_exact(word) and (url := re.search(r"(?:https?|ssh)://.+", word)))
+        if remote or (command.program == "git" and "push" in words):
+            yield from (login[2] for word in words if (login := _LOGIN.match(word)) and login[3])
+        elif command.program in ("docker", "podman") and "push" in words[1:3]:
+            yield from (image[1] for word in words if (image := _REGISTRY.match(word)))
 
 
 def _copied_to(command: Command) -> list[str]:
@@ -213,5 +264,5 @@ def _copied_to(command: Command) -> list[str]:
     return [word for word in buckets if is_exact(word[5:].partition("/")[0])]
 
 
-def _bucket(url: str) -> Asked:
-    return Asked(url, host_key(url_key(url)))
+def _target(url: str) -> Asked:
+    return Asked(url, host_key(url_key(url)) if url.startswith(BUCKETS) else url_key(url))

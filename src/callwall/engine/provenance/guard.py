@@ -11,7 +11,7 @@ from functools import cached_property
 from callwall.effects.addresses import EmailGlobs
 from callwall.effects.reading import Effects
 from callwall.engine.call import Call
-from callwall.engine.provenance.destinations import recipients_of, urls_of
+from callwall.engine.provenance.destinations import other_spellings, recipients_of, urls_of
 from callwall.engine.provenance.inquiry import Asked, Inquiry, Origin
 from callwall.engine.provenance.record import MAX_KEYS
 from callwall.engine.provenance.values import BUCKETS, host_key, url_key
@@ -63,11 +63,15 @@ class ProvenanceGuard:
         inquiry = arguments.read(Inquiry)
         inquiry.ask("sends", targets, call.context)
         inquiry.ask("fetches", fetches, call.context)
+        if spellings := other_spellings(targets, effects):
+            inquiry.ask("spellings", [other for _, other in spellings], call.context)
 
         def inspect() -> Finding | None:
             if not (inquiry.answers.prompted and inquiry.answers.untrusted):
                 return None
-            strangers = [origin for origin in inquiry.origins("sends") if not origin.trusted]
+            others = zip(spellings, inquiry.origins("spellings") if spellings else (), strict=True)
+            known = {target for (target, _), other in others if other.trusted}
+            strangers = [each for each in inquiry.origins("sends") if not (each.trusted or each.asked in known)]
             fetched = inquiry.origins("fetches")
             for fetch, url, host in zip(carrying, fetched[::2], fetched[1::2], strict=True):
                 if not ((url.sources and fetch.in_url) or host.trusted):

@@ -28,7 +28,8 @@ _SHORT = 4096  # so little text can be searched under the lock, and so only in a
 @cache
 def _may_fetch() -> Callable[[str], bool]:
     programs = "scp|rsync|sftp|ssh|autossh|mosh|dig|nslookup|ping|send-email|smtplib|nodemailer"
-    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|{programs})\b"])
+    libraries = r"(?i:socket|sockopen|connect|ftp|telnet|paramiko|dgram)|(?:docker|podman) (?:image )?push|@[\w.-]+:"
+    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|{programs})\b", libraries])
 
 
 @cache
@@ -85,6 +86,7 @@ class Watcher:
         tool, guarded, runs, described = self._about(call.names)
         text, traits, asked = arguments.joined, tool.traits, []
         spelled = not tool.acts and ("@" in text or "://" in text)
+        spelled |= (traits.evaluates and "//" in text) or (not runs and "://" in text and tool.has("sql"))
         spelled |= not runs and "://" in text and any(name.endswith(PLACE_NAMES) for name in arguments.value or ())
         # A short message is read only once its run turns out to have a record.
         later = guarded and traits.sends and not tool.acts and len(text) <= _SHORT

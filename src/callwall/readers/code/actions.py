@@ -210,7 +210,9 @@ def request(call: Invocation) -> Value:
         extras = [name for name in ("params", "cookies", "auth") if call.get(None, name)]
         if isinstance(headers := call.get(None, "headers"), dict):
             extras += [f"{name}: {text(value)}" for name, value in headers.items()]
-        call.run.scope.connect(url, method=method, sends=body is not None, texts=_texts(body), extras=extras)
+        is_stream = call.name.startswith("http.") and method.upper() in ("POST", "PUT", "PATCH")  # its body comes later
+        sends = body is not None or is_stream or (url.startswith(("ws:", "wss:")) and call.run.writes_to_stream)
+        call.run.scope.connect(url, method=method, sends=sends, texts=_texts(body), extras=extras)
     if verb == "urlretrieve":
         use(call, call.get(1, "filename"), "write")
     return Ref("prepared") if verb == "Request" else DOWNLOAD
@@ -223,8 +225,16 @@ def connect(call: Invocation) -> Value:
     port = call.get(None, "port") or next((each for each in given if type(each) is int), None)
     address = text(host or "localhost")
     if not address.startswith("/"):
-        call.run.scope.connect(f"{address}:{port}" if type(port) is int and ":" not in address else address)
+        address = f"{address}:{port}" if type(port) is int and ":" not in address else address
+        call.run.scope.connect(address, sends=call.run.writes_to_stream)
     return Ref("socket")
+
+
+def send_datagram(call: Invocation) -> None:
+    """The address follows the data. Node's may be left out."""
+    rest = call.given[-1:] if call.in_python else [each for each in call.given[1:] if isinstance(each, str | int)]
+    if rest:
+        connect(Invocation(call.run, call.name, rest[-2:], {}))
 
 
 def hand_over(call: Invocation) -> None:

@@ -69,6 +69,7 @@ class Evaluator(Run):
     def bind_parameters(self, function: Node, given: list[Value], keywords: dict[str, Value]) -> None: ...
 
     def read(self, source: str) -> None:
+        self.source = source
         self.run(source)
         for callback in self._callbacks[:]:  # they may run last, with the variables as they are by then
             self.revisit(callback)

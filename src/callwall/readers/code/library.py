@@ -40,6 +40,7 @@ _OTHER_NAMES = spread({
     "https": "http",
     "httpx": "requests",
     "node-fetch undici.{fetch,request} got ky": "fetch",
+    "ws ws.WebSocket websockets.connect websocket.create_connection": "WebSocket",
     "bun": "Bun",
     "Bun.$ zx.$ execa.$": "$",
     "builtins __builtins__ global window self": "globalThis",
@@ -99,8 +100,12 @@ _ACTIONS: dict[str, Action] = spread({
     "require import __import__ importlib.import_module": actions.load,
     f"requests.{_VERBS} session.{_VERBS} axios axios.{_VERBS} fetch fetch.{_VERBS} http.{{get,request}} WebSocket "
     "Request urllib.request.{urlopen,urlretrieve,Request} urllib3.request webbrowser.open": actions.request,
-    "socket.{connect,connect_ex,create_connection} http.client.{HTTPConnection,HTTPSConnection} ftplib.FTP "
-    "smtplib.{SMTP,SMTP_SSL} asyncio.open_connection net.{connect,createConnection} tls.connect": actions.connect,
+    "socket.{connect,connect_ex,create_connection} http.client.{HTTPConnection,HTTPSConnection} "
+    "ftplib.{FTP,FTP_TLS} smtplib.{SMTP,SMTP_SSL} asyncio.open_connection telnetlib.Telnet paramiko.Transport "
+    "pysftp.Connection net.{connect,createConnection} tls.connect Deno.{connect,connectTls} Bun.connect": (
+        actions.connect
+    ),
+    "socket.sendto datagram.send": actions.send_datagram,
     "os.dup2": actions.hand_over,
     "str.{execute,executemany,executescript,query,exec,prepare,run,$executeRawUnsafe,$queryRawUnsafe} "
     "pandas.{read_sql,read_sql_query} duckdb.{sql,execute} "
@@ -114,7 +119,8 @@ _FUNCTIONS |= spread({
     "requests.{Session,session,Client,AsyncClient} aiohttp.ClientSession urllib3.PoolManager axios.create": (
         lambda call: Ref("session", (call.text(None, "base_url", "baseURL"),))
     ),
-    "socket.socket net.Socket": lambda call: Ref("socket"),
+    "socket.socket net.Socket str.wrap_socket paramiko.SSHClient": lambda call: Ref("socket"),
+    "dgram.createSocket": lambda call: Ref("datagram"),
     "scratch.cursor": lambda call: Ref("scratch"),
     "socket.fileno": lambda call: Ref("socket.descriptor"),
     "module.createRequire": lambda call: Ref("require"),

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache, partial
 
 from callwall.readers.activity import UseKind
 from callwall.readers.code.invocation import spread
 from callwall.readers.code.parsing import unescaped
-from callwall.readers.languages import Scope
+from callwall.readers.languages import Scope, writes_to_stream
 from callwall.readers.marks import HOME, SPLIT, UNKNOWN, with_home
 
 Token = tuple[str, str]  # `text`, `command`, `name` or `sign`, and its content
@@ -24,6 +25,11 @@ _RUNNING = spread({
     "system exec spawn readpipe Kernel.{system,exec,spawn} Process.{spawn,exec} IO.popen PTY.spawn "
     "Open3.{capture2,capture2e,capture3,popen2,popen2e,popen3} CORE::{system,exec} shell_exec passthru": True
 })  # fmt: skip
+_CONNECTING = spread({
+    "TCPSocket.{new,open} Socket.tcp IO::Socket::{INET,IP,SSL} fsockopen pfsockopen stream_socket_client": True
+})  # fmt: skip
+_POSTING = spread({"Net::HTTP.{post,post_form,put} HTTParty.{post,put} Faraday.{post,put} RestClient.{post,put}": True})
+_HOST = r"(?:\w++://\S+|[\w-]++(?:\.[\w-]++)++(?::\d+)?)$"
 _OTHERS_RUNNING = (
     r"\b(?:os\.execute|io\.popen|system|do shell script|run(?=\(`))[ (]{1,9}"
     r"""("(?:[^"\\\n]|\\.){0,999}+"|'[^'\n]{0,999}+'|`[^`\n]{0,999}+`)"""
@@ -60,6 +66,7 @@ def read_other(source: str, scope: Scope) -> None:
 
 def _read(language: str, source: str, scope: Scope) -> None:
     tokens = list(_tokens(language, source, scope))
+    writes = cache(partial(writes_to_stream, source))
     for at, (kind, content) in enumerate(tokens):
         if kind == "command":
             scope.read("shell", content)
@@ -71,6 +78,10 @@ def _read(language: str, source: str, scope: Scope) -> None:
             use, swept = _USES[content]
             for path in _arguments(tokens, at + 1, scope)[: None if use == "delete" else 1]:
                 scope.use(with_home(path), use, swept=swept)
+        elif content in _CONNECTING or content in _POSTING:
+            hosts = (text for own, text in tokens[at + 1 : at + 24] if own == "text" and re.match(_HOST, text))
+            if host := next(hosts, ""):
+                scope.connect(host, sends=content in _POSTING or writes())
         elif content in ("open", "File.open", "File.new"):
             given = _arguments(tokens, at + 1, scope)
             _open("".join(given[1:3]) if language == "perl" else _perl_style(*given[:2]) if given else "", scope)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ from callwall.readers.code.values import (
     text,
     widened,
 )
-from callwall.readers.languages import Scope
+from callwall.readers.languages import Scope, writes_to_stream
 from callwall.readers.marks import NAME, UNKNOWN
 
 MAX_TURNS = 200  # a loop over more items than this is followed for any one of them
@@ -45,6 +45,8 @@ class Frame:
 
 
 class State:
+    source = ""
+
     def __init__(self, scope: Scope) -> None:
         self.base, self.budget = scope, scope.budget
         self.frame = self.globals = Frame()
@@ -53,6 +55,10 @@ class State:
         self.revisiting = False  # following code for a second time, though it may run only once
         self._births: dict[int, tuple[Value, Trail | None]] = {}  # of lists and dicts
         self.move(scope.directories)
+
+    @cached_property
+    def writes_to_stream(self) -> bool:
+        return writes_to_stream(self.source)
 
     @property
     def scope(self) -> Scope:

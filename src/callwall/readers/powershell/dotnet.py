@@ -133,7 +133,7 @@ def _method(run: Run, owner: Value, name: str, given: list[Value]) -> Value:
             if "move" in name and use == "delete":
                 use_path(scope, path, "read", literal=True)
     if texts and _CONNECTING.fullmatch(full):
-        sends = bool(re.match("upload|post|put", name))
+        sends = bool(re.match("upload|post|put|openwrite", name)) or ("sockets" in full and run.writes_to_stream)
         run.scope.connect(texts[0], method=name.removesuffix("async"), sends=sends, texts=texts[1:] * sends)
         run.downloads.update(base_name(windows_path(path)).lower() for path in texts[1:] if name == "downloadfile")
         return DOWNLOAD

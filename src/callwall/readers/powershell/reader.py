@@ -45,6 +45,7 @@ _CMDLET = re.compile(
 
 def read_powershell(source: str, scope: Scope) -> None:
     reader = Reader(scope)
+    reader.source = source
     reader.show(reader.evaluate(source))
     while reader.waiting:  # a block that nothing is seen to call counts too
         reader.enter(reader.waiting.popitem()[1], [Many(UNKNOWN)], [Many(UNKNOWN)])

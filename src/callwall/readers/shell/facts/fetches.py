@@ -101,6 +101,23 @@ def _browser(browser: Invocation) -> list[str]:
     return list(dict.fromkeys(_urls(browser) + bare))
 
 
+def _ftp(ftp: Invocation) -> list[str]:
+    opened = re.findall(r"\bopen (?:-\w \S++ )*+([^\s;]+)", session_of(ftp))
+    return [login_host(word) for word in ftp.options.operands[:1] + opened if _is_address(word)] + _urls(ftp)
+
+
+def session_of(client: Invocation) -> str:
+    """The commands that a client for file transfer is given."""
+    feed = client.command.feed
+    given = client.options.values("-c -e") if client.root.reader == "ftp" else []
+    return "\n".join([*given, feed.text if feed else ""])
+
+
+def login_host(word: str) -> str:
+    """Of `user@host:path`."""
+    return word if "://" in word else re.sub(r"^[^/@]*+@|(?<=[^:]):(?![^\]]*+\]).*", "", word[:1000])
+
+
 def _pip(pip: Invocation) -> list[str]:
     words = pip.options.values(pip.program.values) + pip.action
     return [word for word in words if word.startswith(("http://", "https://"))]
@@ -113,6 +130,7 @@ def _git(git: Invocation) -> list[str]:
 FETCHERS: dict[str, Callable[[Invocation], Iterable[str]]] = {
     "browser": _browser,
     "curl": _curl,
+    "ftp": _ftp,
     "git": _git,
     "httpie": _httpie,
     "netcat": _netcat,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from callwall.readers.activity import Activity, Command, Use, shown
 from callwall.readers.languages import Scope, is_this_machine
 from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_unknown
-from callwall.readers.shell.facts.fetches import METHODS, destinations, sockets
+from callwall.readers.shell.facts.fetches import METHODS, destinations, login_host, session_of, sockets
 from callwall.readers.shell.facts.files import script_uses
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.operands import REMOTE
@@ -22,6 +22,7 @@ _EXTRAS = {
     "wget": ("--header --user --password", "-U --user-agent --referer"),
 }
 _DELETING_MUTATION = r"(?i)\bmutation\b[^{]{0,200}\{(?:\s|\\n){0,99}\w{0,40}(?:delete|destroy|purge)"
+_UPLOAD = r"(?m)(?:^|;)[ \t@-]*+(?:m?put|reput|send|append|mirror [^;\n]{0,200}(?:-\w{0,9}R|--reverse))\b"
 _SHELL_ESCAPE = r"(?m)^[ \t]*(?:\\!|\.shell |\.system )(.*)"
 
 
@@ -75,13 +76,21 @@ def _inline(program: Inline, scope: Scope, *, plain: bool) -> None:
 
 def _connects(invocation: Invocation, scope: Scope) -> None:
     program, options, feed = invocation.program, invocation.options, invocation.command.feed
+    fed_a_file = any(path != "/dev/null" for path in invocation.command.reads)
     if "remote" in program.traits:
         for word in options.operands:
             if host := re.match(REMOTE, word):
                 scope.connect(word if "://" in word else host[1], sends=word is options.operands[-1])
     elif invocation.root.reader == "ssh":
+        sends = bool(feed or fed_a_file)
         for host_word in options.operands:
-            scope.connect(host_word if "://" in host_word else host_word.rpartition("@")[2], sends=bool(feed))
+            scope.connect(host_word if "://" in host_word else host_word.rpartition("@")[2], sends=sends)
+    elif invocation.root.reader in ("sftp", "ftp"):
+        session = session_of(invocation)
+        unseen = fed_a_file or {*options.values("-b -f")} - {"-", "/dev/stdin"} or is_unknown(session)
+        hosts = destinations(invocation) or map(login_host, options.operands[:1])
+        for destination in dict.fromkeys(hosts):
+            scope.connect(destination, sends=bool(unseen or re.search(_UPLOAD, session)))
     elif found := destinations(invocation):
         texts = options.values(program.sends)
         method = "".join(options.values("-X --request --method")[-1:])
@@ -89,8 +98,8 @@ def _connects(invocation: Invocation, scope: Scope) -> None:
             named = invocation.action[0].upper() in METHODS
             method = invocation.action[0] if named else method
             texts += [item for item in invocation.action[1 + named :] if re.search("(?<!=)=(?!=)|@", item)]
-        files = options.has("-T --upload-file --post-file --body-file") or invocation.command.reads
-        texts += [feed.text] if feed else []
+        files = options.has("-T --upload-file --post-file --body-file") or fed_a_file
+        texts += [feed.text] if feed and feed.text.strip() else []
         sends = bool(texts or files) or invocation.action[:1] == ["push"]
         extras = []
         if invocation.root.reader in _EXTRAS:

@@ -53,6 +53,7 @@ class Runner(ABC):
         self._has_input = False  # from a file
         self._loading = False  # within `export $(...)`
         self._made: set[str] = set()  # directories, as `mkdir` was given them
+        self.entered: list[str] | None = None  # if a list, each `cd` is taken to succeed, and adds where it leads
         self._own_feed: Feed | None = None  # what `exec` made the shell's input
 
     @abstractmethod
@@ -230,6 +231,10 @@ class Runner(ABC):
         if name in ("cd", "pushd", "popd"):
             moved, failed, target = builtins.change_directory(command, state)
             sure = len(arguments) < 2 and (target in _SURE_DIRECTORIES or target in self._made or name == "popd")
+            sure |= len(arguments) == 1 and target[:2] == ".." and {*target.split("/")} <= {"..", ""}
+            if self.entered is not None and len(arguments) < 2:
+                self.entered += moved.directories
+                sure = True
             exits = state.value(builtins.EXITS_ON_ERROR) == "on" and not self.tests_open
             return Flow(moved, moved if sure or exits else failed, UNKNOWN)
         if name == "eval":

@@ -20,10 +20,12 @@ MAX_TURNS = 64  # a `while read` over more lines than this is followed once, for
 MAX_ITEMS = 1000  # and so is a `for` over more items
 
 
-def walk_script(source: str | tuple[str, ...], scope: Scope, *, alone: bool = False) -> Script:
+def walk_script(
+    source: str | tuple[str, ...], scope: Scope, *, alone: bool = False, entered: list[str] | None = None
+) -> Script:
     """With `alone`, no other reader follows, so Windows' shells are read as bash, which finds their plain commands."""
     walk, state = Walk(scope.budget, scope.contained, alone), State(scope.directories)
-    steps = scope.budget.steps
+    steps, walk.entered = scope.budget.steps, entered
     if scope.arguments:
         state = state.assign("@", array_of(scope.arguments))
     try:

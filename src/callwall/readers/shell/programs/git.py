@@ -12,7 +12,7 @@ from callwall.readers.shell.programs.uses import deleted, loaded, mentioned, per
 # These take names of branches, remotes and commits, and no paths.
 _MERGING = ("switch", "pull", "merge", "rebase", "cherry-pick", "revert")
 _WITHOUT_PATHS = frozenset((*_MERGING, "push", "fetch", "branch", "tag", "rev-parse", "remote", "merge-base", "config"))
-_CHANGING_THE_TREE = frozenset((*_MERGING, "reset", "stash", "am", "apply", "commit"))
+_CHANGING_THE_TREE = frozenset((*_MERGING, "reset", "stash", "am", "apply"))
 _NOT_SHOWING = frozenset((
     "status", "ls-files", "ls-tree", "check-ignore", "check-attr", "rm", "restore", "reset", "checkout", "clean",
     "update-index", "rev-list", "worktree", "init", "filter-repo", "stash",
@@ -123,5 +123,7 @@ def _changes(action: str, git: Invocation) -> list[Use]:
         )
         files = options.values("-f --file") + [f"{HOME}/.gitconfig"] * options.has("--global")
         return (written if sets or options.has("--unset --unset-all") else read)(files)
+    if action == "commit":
+        return [Use(".", "write", loss="keep")]
     listing = action == "stash" and operands[:1] in (["list"], ["show"])
     return written(["."]) if action in _CHANGING_THE_TREE and not listing and not options.has("--check --stat") else []

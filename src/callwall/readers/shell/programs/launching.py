@@ -90,6 +90,8 @@ def _wrapped(invocation: Invocation) -> Iterator[Launch]:
         yield Launch(["env", *_split_string(options), *words], directory=directory)
         return
     words = options.values("--entrypoint") + words
+    if command.program == "uv" and words[:1] == ["-"]:
+        words = ["python", *words]
     joins, contained, assigned = "joins" in wrapper.traits, "contained" in wrapper.traits, 0
     while (
         "assigns" in wrapper.traits and assigned < len(words) and ("=" in words[assigned][1:] or words[assigned] == "-")
