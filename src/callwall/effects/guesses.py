@@ -33,15 +33,15 @@ _FILES = _words("file files fs filesystem directory dir folder patch notebook ed
 _SENDS = _words("send post reply forward share publish comment notify invite tweet email mail message sms transfer pay")
 _UPLOADS = _words("upload export submit push put webhook callback subscribe backup sync mirror drain sink")
 _PAYS = _words("transfer pay payment payout payroll wire refund remit withdraw deposit money funds crypto")
-_PAYS |= _words("payee beneficiary credit ach sepa")
+_PAYS |= _words("payee beneficiary credit ach sepa bank")
 _SENDS |= _words("wire refund remit withdraw payout fax dial")
 # As a name's first word, these say that an address is what the call is about, and gets nothing.
 _UNSENT = _words("fetch query load validate verify inspect whois block ban mute delete remove revoke unsubscribe")
 _UNSENT |= _words("filter enrich is has mark flag think")
 # Later in a name, as after a product's, these say the same unless the name also has a verb that sends.
 _UNSENT_LATER = (
-    r"\b(?:(?:block|ban|mute|remove|delete|revoke|deactivate|disable|suspend|validate|verify|enrich) "
-    r"(?:sender|user|member|contact|email|address|number|phone|person|lead)s?$|enrichment|verifier|validator"
+    r"\b(?:(?:block|ban|mute|remove|delete|revoke|deactivate|disable|suspend|validate|verify|enrich|unsubscribe) "
+    r"(?:sender|user|member|contact|email|address|number|phone|person|lead)s?$|suggest|enrichment|verifier|validator"
     r"|(?:block|black|deny|suppression) ?list$|unsubscribe$|report (?:as )?(?:spam|phishing|abuse|junk|fraud))"
 )
 _GETS = _words("fetch retrieve")  # of a record, these are plain lookups

@@ -41,6 +41,7 @@ _HEADER = re.compile(r"(?im)^(?:to|b?cc):(.*+(?:\n[ \t].*+)*+)")
 _ADDRESSED = re.compile(r"""(?i)(?:\bsendmail\([^,()]*+,|\b(?:to|b?cc|to_addrs)["'\]]{0,2} ?[=:])([^\n)=:]*+)""")
 _LOGIN = re.compile(r"(?<![\w.+/-])([\w.+-]++@([\w-]++(?:\.[\w-]++)++))(:?)")
 _REGISTRY = re.compile(r"((?:[\w-]++\.)++[\w-]++)(?::\d++)?/")
+_CHANNEL = re.compile(r"[a-z\d]+|19:[\w-]+@thread\.\w+")
 _CHAT_NUMBER = re.compile(r"(\d{7,15})@(?:s\.whatsapp\.net|c\.us)")
 _FILLED_HOST = re.compile(rf"(?:\w++://)?+[^/?@]*[{UNKNOWN}{SPLIT}][^/?@.]*+((?:\.[a-z\d-]++){{2,}}+)(?:[/?:]|$)")
 
@@ -79,22 +80,20 @@ def _name(value: Value) -> tuple[str, ...]:
 
 
 def _no_recipients(values: list[Value]) -> set[str]:
-    """A channel's number, and the sender of a mail that has a recipient."""
+    """A channel's id, and the sender. `sender` may also be whom a call is about, so it needs a recipient beside it."""
     passed: set[str] = set()
-    others: set[str] = set()
     senders: set[str] = set()
+    others: set[str] = set()
     for value in values:
         name = _name(value)
-        is_own = len(value.steps) == 1 and _OWN.fullmatch("_".join(name)) and "@" in str(value.value)
-        first = {name_words(str(step))[:1] for step in value.steps[-2:]}  # `from_email`, or `from: {email: ...}`
-        if value.guessed and ("from",) in first and "to" not in name:
-            senders.update(each for text in scalars(value.value) for each in split_recipients(str(text)))
-            continue
-        is_sender = value.guessed and (("sender",) in first or bool(is_own))
+        near = [name_words(str(step)) for step in value.steps[-2:] if value.guessed]  # as in `from: {email: ...}`
+        is_from = any("from" in (*words[:1], *words[-1:]) for words in near) and "to" not in name
+        is_own = len(near) == 1 and _OWN.fullmatch("_".join(name)) and "@" in str(value.value)
+        is_sender = is_own or any(words[:1] == ("sender",) for words in near)
         for text in map(str, scalars(value.value)):
-            is_passed = is_sender or ("channel" in name and text.isdigit())
-            (passed if is_passed else others).update(split_recipients(text))
-    return (senders | (passed if any("@" in text for text in others) else set(filter(str.isdigit, passed)))) - others
+            is_passed = is_from or ("channel" in name and _CHANNEL.fullmatch(text)) or (is_sender and text.isdigit())
+            (passed if is_passed else senders if is_sender else others).update(split_recipients(text))
+    return (passed | senders if any("@" in text for text in others) else passed) - others
 
 
 def _is_address(asked: Asked, pays: bool) -> bool:

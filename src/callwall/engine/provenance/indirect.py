@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from html import unescape
 
 from callwall.effects.reading import Effects
+from callwall.engine.provenance.values import BUCKETS
 from callwall.readers.arguments import named_strings
 from callwall.readers.names import name_words
 
 WRITING_METHODS = ("POST", "PUT", "PATCH")
 _HOOKS = frozenset(("webhook", "webhooks", "hook", "callback", "notify", "notification", "postback", "push"))
+_OUTPUTS = frozenset(("destination", "dest", "output"))
 _URL_WORDS = ("url", "urls", "uri", "endpoint")
 _PAGE_CODE = ("function", "expression", "script", "code", "js", "javascript", "source")
 
@@ -54,6 +56,8 @@ def webhooks(effects: Effects) -> Iterator[str]:
     for name, text in named_strings(effects.arguments.value):
         words = name_words(name) if text.startswith(("http://", "https://")) else ()
         if _HOOKS.intersection([word for word in words if word not in _URL_WORDS][-1:]):
+            yield text
+        elif text.startswith(BUCKETS) and _OUTPUTS.intersection(name_words(name)) and not only_asks:
             yield text
     posting = {id(fields) for fields in effects.arguments.objects if any(map(_says_post, fields.items()))}
     for value in effects.values if posting and not only_asks else ():

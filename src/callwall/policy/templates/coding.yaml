@@ -28,6 +28,7 @@ rules:
            ~/.config/doctl, ~/.config/sops/age, ~/.config/op, ~/.config/glab-cli/config.yml, ~/.fly/config.yml, ~/.s3cfg, ~/.boto,
            ~/.config/composer/auth.json, ~/.composer/auth.json, ~/.pulumi/credentials.json, ~/.databrickscfg, ~/.dbt/profiles.yml,
            ~/.config/configstore/firebase-tools.json, ~/.config/github-copilot, ~/.local/share/opencode/auth.json,
+           ~/.config/netlify/config.json, ~/.local/share/com.vercel.cli/auth.json, ~/.config/.wrangler/config, ~/.railway/config.json,
            ~/.kaggle, ~/.local/share/keyrings, ~/.mozilla/firefox, ~/.config/google-chrome, ~/.config/chromium,
            ~/Library/Application Support/Google/Chrome, ~/Library/Application Support/Firefox,
            ~/Library/Keychains, /etc/shadow, /proc/*/environ, ~/.claude/.credentials.json, ~/.codex/auth.json,
