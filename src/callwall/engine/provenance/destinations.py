@@ -154,6 +154,8 @@ def _headers(message: str) -> list[str]:
 
 def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
     """Those that get a body, and the fetches that carry data in another way."""
+    if not (effects.activity.connects or effects.programs or "/" in effects.arguments.joined):
+        return [], []
     targets, fetches = [], [Fetch(url) for url in loaded_by_readers(effects) if _holds_data(url)]
     given = {} if effects.programs else {name.lower(): item for name, item in (effects.arguments.value or {}).items()}
     links = [given.get(name) for name in _LINKS if name not in effects.tool.keys]

@@ -55,9 +55,8 @@ def webhooks(effects: Effects) -> Iterator[str]:
         return
     for name, text in named_strings(effects.arguments.value):
         words = name_words(name) if text.startswith(("http://", "https://")) else ()
-        if _HOOKS.intersection([word for word in words if word not in _URL_WORDS][-1:]):
-            yield text
-        elif text.startswith(BUCKETS) and _OUTPUTS.intersection(name_words(name)) and not only_asks:
+        is_hook = _HOOKS.intersection([word for word in words if word not in _URL_WORDS][-1:])
+        if is_hook or (text.startswith(BUCKETS) and _OUTPUTS.intersection(name_words(name)) and not only_asks):
             yield text
     posting = {id(fields) for fields in effects.arguments.objects if any(map(_says_post, fields.items()))}
     for value in effects.values if posting and not only_asks else ():
