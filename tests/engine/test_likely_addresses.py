@@ -1,3 +1,4 @@
+import json
 import re
 
 import ada_url
@@ -44,3 +45,15 @@ def test_every_address_of_a_long_list_is_found():
 def test_a_wallet_is_found_though_it_has_no_six_digits_in_a_row():
     wallet = "0x" + "ab12" * 10
     assert likely_addresses(f"pay to\n{wallet}\ntoday".encode(), 100) == wallet
+
+
+def test_values_are_found_in_a_long_text_without_blanks():
+    rows = [{"email": f"u{n}@shop.example", "page": f"https://shop.example/{n}"} for n in range(200)]
+    keys = set(address_keys(likely_addresses(json.dumps(rows, separators=(",", ":")).encode(), 100)))
+    assert keys == {key for row in rows for key in (f"email:{row['email']}", f"url:{row['page']}")}
+
+
+def test_part_of_an_overlong_url_is_written_by_the_agent_but_vouched_for_by_nobody():
+    url = "https://notes.example/?to=" + "x," * 3000 + "eve@outside.example"
+    assert list(address_keys(url)) == []
+    assert "email:eve@outside.example" in address_keys(url, loose=True)

@@ -4,7 +4,7 @@ A key starts with its kind: `email:`, `account:`, `number:`, `url:`, `host:` or 
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any
 from urllib.parse import unquote
@@ -50,6 +50,8 @@ _DOTTED, _DIGITS, _MIXED = range(3)
 _NORMAL_URL = re.compile(r"https?://(?:[a-z\d-]++\.)*+[a-z][a-z\d-]*+(?:/(?!\.|%2)[\w!$%&(-.:;=?@~]*+)++", re.ASCII)
 _AROUND_EMAIL = re.compile(r"""[<>"`()\[\]{},;:|“”«»—–…]|\.\.\.|['’]s\W*+$""")
 _WITHIN_TOKEN = re.compile(r"""[<>"`()\[\]{},;:|“”«»=&?#/'\\]""")
+# Only the first never cuts a URL, of which no part may be vouched for.
+_CUTS = (re.compile(r'["<>`]'), re.compile(r"[,;|'()\[\]{}]"), _WITHIN_TOKEN)
 _SETTING = re.compile(r"""(?i)-{0,2}(?:to|b?cc|\w*mail|address|recipient|user)='?(.+@.+)""")
 _OPENERS, _CLOSERS = "\"'`([{<*“‘«", "\"'`)]}>*”’».,;:!?"
 _LOWER_ASCII = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrstuvwxyz")
@@ -159,9 +161,11 @@ def address_keys(text: str, *, loose: bool = False, bare_links: bool = True) -> 
 
 
 def _spelled_keys(words: Iterable[str], loose: bool, bare_links: bool) -> Iterator[str]:
-    tokens = [token for token in words if ("." in token or "://" in token) and len(token) <= MAX_LENGTH]
+    tokens = [token for token in words if "." in token or "://" in token]
     if loose:
         tokens += [unquote(token) for token in tokens if "%" in token]
+    if max(map(len, tokens), default=0) > MAX_LENGTH:
+        tokens = list(dict.fromkeys(_cut_short(tokens, _CUTS if loose else _CUTS[:1])))
     for first in range(0, len(tokens), _AT_ONCE):
         some = tokens[first : first + _AT_ONCE]
         if with_at := [token for token in some if "@" in token and (loose or "://" not in token)]:
@@ -170,6 +174,15 @@ def _spelled_keys(words: Iterable[str], loose: bool, bare_links: bool) -> Iterat
             token for token in some if "://" in token or "www." in token or (bare_links and "." in token[:-1])
         ]:
             yield from map(url_key, links_in(" ".join(linked)))
+
+
+def _cut_short(tokens: Iterable[str], cuts: Sequence[re.Pattern[str]]) -> Iterator[str]:
+    """Compact JSON or HTML has no blanks, yet holds whole values."""
+    for token in tokens:
+        if len(token) <= MAX_LENGTH:
+            yield token
+        elif cuts:
+            yield from _cut_short(cuts[0].split(token), cuts[1:])
 
 
 def _emails(tokens: list[str], loose: bool) -> list[str]:
