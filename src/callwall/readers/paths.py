@@ -1,6 +1,5 @@
 """Whether a path lies in a list of directories and globs. The disk is seen only through `Place.resolve_links`."""
 
-import posixpath
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -144,16 +143,6 @@ class PlacedList:
     def has_directory(self, word: str) -> bool:
         """False where the disk is not seen."""
         return self._size(f"{self._absolute(word)}/.") is not None
-
-    def is_above(self, word: str) -> bool:
-        """Whether it is a directory that holds the working directory."""
-        return self._cwd.startswith(f"{posixpath.normpath(self._absolute(word)).rstrip('/')}/")
-
-    def is_plain_file_above(self, word: str) -> bool:
-        """Whether it is a name, not hidden, in a directory that holds the working directory."""
-        path = self._absolute(word)
-        directory, name = posixpath.split(posixpath.normpath(path))
-        return is_exact(path) and name[:1] not in ("", ".") and self.is_above(directory) and not self.is_above(path)
 
     def _spelled_facts(self, word: str, follows_link: bool) -> list[bool | None]:
         path = self._absolute(word)

@@ -109,9 +109,8 @@ def test_source_code_may_lie_in_a_directory_that_is_not_one_of_settings():
         ("".join(f"v{n}=f{n}; touch $v{n}\n" for n in range(600)), "allow"),
         ("IFS=/ read os arch <<< linux/arm; touch out-$os-$arch", "allow"),
         ("mkdir -p a; cd a; touch ../b", "allow"),
-        ("cd sub; make; cd ..; touch x", "allow"),
-        ("cd a && make; cd ..; cd b/c; make; cd ../..; make > build.log", "allow"),
-        ("cd a/b; make; cd ../..; git commit -am x", "allow"),
+        ("cd missing; cd ..; touch x", "deny"),
+        ("(cd sub && make); touch x", "allow"),
         ("cd missing; cd ..; patch -p1 < /tmp/a.diff", "deny"),
         ("cd sub; make; cd ../..; touch x", "deny"),
         ("if a; then cd sub; fi; cd ..; touch x", "deny"),
@@ -142,7 +141,9 @@ def test_the_disk_says_whether_cd_can_fail(tmp_path):
     assert goes_ahead("cd sub; make; cd ..; rm -r dist; cp -r sub/out web/static")
     assert goes_ahead("cd sub; make; cd -; rm a.zip")
     assert not goes_ahead("cd sub; make; cd ..; cd missing; cd ..; rm -r dist")
+    assert goes_ahead("cd sub && make; cd ..; git commit -am x")
     assert not goes_ahead("cd missing; cd ..; echo x > notes")
+    assert not goes_ahead("cd missing; cd ..; echo x > conftest.py")
     for removal in ("rmdir sub", "mv sub old", "rm -r s*", "chmod 0 sub"):
         assert not goes_ahead(f"{removal}; cd sub; cd ..; rm -r dist")
 

@@ -1,7 +1,7 @@
 """Conditions on `effects.*`. A call with no effect of a kind has no such facts, so the condition is false."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -15,9 +15,6 @@ from callwall.readers.activity import Doubt, Use, is_scratch, path_doubt, progra
 from callwall.readers.arguments import Arguments
 from callwall.readers.marks import START
 from callwall.readers.place import Place
-
-if TYPE_CHECKING:
-    from callwall.readers.paths import PlacedList
 
 # Each fact with what it is about, from which a reason is made if it is in doubt.
 _Facts = Callable[[list[Any], Call, Arguments], Iterable[tuple[Fact, Any]]]
@@ -138,8 +135,8 @@ def _paths(condition: Condition, strict: bool) -> _Facts:
         if place.cwd is None and place.root is None:
             inside = paths.at(replace(place, cwd=_NOWHERE, root=_NOWHERE, resolve_links=None), strict=strict)
         for use in dict.fromkeys(use for use in uses if use.holds(place.cwd)):
-            if use.astray and strict and condition.negated and _is_excused(use, placed):
-                continue
+            if use.astray and strict and condition.negated and all(map(placed.has_directory, use.astray)):
+                continue  # only a failed `cd` leads there, and the disk rules that out
             stays_inside = use.path[0] == START and ".." not in use.path.split("/")
             for fact in (inside if stays_inside else placed).facts(use.path, follows_link=use.follows_link):
                 if not (destroys and fact is not condition.negated) or _is_lost(
@@ -148,20 +145,6 @@ def _paths(condition: Condition, strict: bool) -> _Facts:
                     yield fact, use
 
     return facts
-
-
-def _is_excused(use: Use, placed: "PlacedList") -> bool:
-    """Of a path that only a failed `cd` leads to: the disk rules that out, or all that it could leave is a new file."""
-    if all(map(placed.has_directory, use.astray)):
-        return True
-    if use.kind == "write" and use.loss == "keep" and placed.is_above(use.path):
-        return True  # as `git commit`, which would find no repository there, or the one around this
-    creates = use.kind == "write" and use.loss in ("keep", "replace") and use.link_to is None
-    return (
-        creates
-        and placed.is_plain_file_above(use.path)
-        and not (placed.size(use.path) or placed.has_directory(use.path))
-    )
 
 
 def _is_lost(use: Use, uses: list[Use], size: int | None, place: Place) -> bool:
