@@ -423,9 +423,17 @@ def test_no_recipient_is_lost(parts):
     assert split_recipients(", ".join(parts)) == [part.rpartition("<")[2].rstrip(">") for part in parts]
 
 
-@pytest.mark.parametrize(("tool", "name"), [("Bash", "command"), ("Write", "file_path")])
-def test_a_calls_arguments_are_freed_without_the_collector(tool, name):
-    policy = Policy.from_dict([{"when": {"effects.writes": {"path_in": ["/srv"]}}, "verdict": "deny"}])
+@pytest.mark.parametrize(
+    ("tool", "name", "matcher"),
+    [
+        ("Bash", "command", {"when": {"effects.writes": {"path_in": ["/srv"]}}}),
+        ("Write", "file_path", {"when": {"effects.writes": {"path_in": ["/srv"]}}}),
+        ("Bash", "command", {"when": {"arguments.command": {"writes": ["/srv"]}}}),
+        ("Bash", "command", {"args_match": {"clauses": [{"path": "$", "op": "contains", "value": "touch"}]}}),
+    ],
+)
+def test_a_calls_arguments_are_freed_without_the_collector(tool, name, matcher):
+    policy = Policy.from_dict([{**matcher, "verdict": "deny"}])
     arguments = {name: "touch a"}
     policy.evaluate(tool, dict(arguments))  # a first call imports
     held = sys.getrefcount(arguments)

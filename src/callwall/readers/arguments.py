@@ -67,13 +67,16 @@ class Arguments:
         except AmbiguousJson as error:
             raise RefusedArguments.ambiguous("these arguments", error) from None
 
-    def read(self, reader: Callable[..., _Reading], *source: Any) -> _Reading:
-        """`reader(*source)`, at most once a call, however many rules and guards ask. `source` must be hashable."""
+    def read(self, reader: Callable[..., _Reading], *source: Any, **own: Any) -> _Reading:
+        """`reader(*source, **own)`, at most once a call for each hashable `source`, however many rules and guards ask.
+
+        `own` is for this object or its parts. It is not kept: in a cycle, a large call would wait for the collector.
+        """
         key = (reader, *source)
         if self._readings is None:
             self._readings = {}
         if key not in self._readings:
-            self._readings[key] = reader(*source)
+            self._readings[key] = reader(*source, **own)
         reading: _Reading = self._readings[key]
         return reading
 

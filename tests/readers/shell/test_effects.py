@@ -13,7 +13,7 @@ PROJECT = PathList([".", "/tmp"])
 
 
 def effects(source, place=HERE, shell=False):
-    return read_effects(source, place, Arguments({}).read, shell)
+    return read_effects(source, place, shell, read=Arguments({}).read)
 
 
 def overall(facts):

@@ -33,7 +33,7 @@ def read_fully(source):
     facts = []
     for strict, place in zip((False, True, False), PLACES, strict=True):
         facts += PATTERNS.facts(script, strict=strict)
-        facts += read_effects(source, place, Arguments({}).read).touch_facts(PATHS, strict=strict)
+        facts += read_effects(source, place, read=Arguments({}).read).touch_facts(PATHS, strict=strict)
     assert {*facts} <= {True, False, None}
     activity = read_program("shell", source)
     assert not marks.origins(

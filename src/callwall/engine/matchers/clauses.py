@@ -26,7 +26,7 @@ def compile_clause(clause: Clause) -> Check:
     def find(arguments: Arguments) -> Any:
         if arguments.value is None:
             return _MISSING
-        return arguments.read(_compact_json, arguments) if as_json else _descend(arguments.value, steps)
+        return arguments.read(_compact_json, value=arguments.value) if as_json else _descend(arguments.value, steps)
 
     def test(call: Call, arguments: Arguments) -> bool:
         fact = holds(find(arguments))
@@ -45,7 +45,7 @@ def compile_clause(clause: Clause) -> Check:
     def lenient(call: Call, arguments: Arguments) -> bool:
         if arguments.value is None or (as_json and test(call, arguments)):
             return True
-        return any(map(holds, arguments.read(_readings_at, arguments, steps, clause.op == "cidr_match")))
+        return any(map(holds, arguments.read(_readings_at, steps, clause.op == "cidr_match", value=arguments.value)))
 
     def explain(call: Call, arguments: Arguments) -> str:
         value = find(arguments)
@@ -60,8 +60,8 @@ def compile_clause(clause: Clause) -> Check:
     return Check(test_one_key if key else test, explain, "arguments", lenient, needs=needs)
 
 
-def _compact_json(arguments: Arguments) -> str:
-    return write_json(arguments.value).decode()
+def _compact_json(value: Any) -> str:
+    return write_json(value).decode()
 
 
 def _descend(value: Any, steps: Sequence[PathStep], opens_json: bool = False) -> Any:
@@ -79,8 +79,8 @@ def _descend(value: Any, steps: Sequence[PathStep], opens_json: bool = False) ->
     return value
 
 
-def _readings_at(arguments: Arguments, steps: Sequence[PathStep], as_host: bool) -> list[Any]:
-    return list(_readings(_descend(arguments.value, steps, opens_json=True), as_host))
+def _readings_at(steps: Sequence[PathStep], as_host: bool, value: Any) -> list[Any]:
+    return list(_readings(_descend(value, steps, opens_json=True), as_host))
 
 
 def _readings(value: Any, as_host: bool, depth: int = 0) -> Iterator[Any]:

@@ -181,7 +181,7 @@ def _effects(condition: Condition, strict: bool) -> ReadFacts:
             return [None]
         found: list[Fact] = []
         for place in places_of(call):
-            effects = arguments.read(read_effects, value, place, arguments.read, SHIPPED[call.names].is_shell)
+            effects = arguments.read(read_effects, value, place, SHIPPED[call.names].is_shell, read=arguments.read)
             found += (effects.touch_facts if condition.op == "touches" else effects.write_facts)(paths, strict=strict)
         return found
 

@@ -39,7 +39,9 @@ class Effects:
         return [fact for path, follows_link in named for fact in placed.facts(path, follows_link=follows_link)]
 
 
-def read_effects(source: str | tuple[str, ...], place: Place, read: Callable[..., Any], shell: bool = False) -> Effects:
+def read_effects(
+    source: str | tuple[str, ...], place: Place, shell: bool = False, *, read: Callable[..., Any]
+) -> Effects:
     """`read(reader, source)` is the call's cache of readings. A `shell` tool would run a patch as a script."""
     uses: list[Use] = []
     patch = isinstance(source, str) and is_patch(source)
