@@ -1,6 +1,9 @@
 """Prompts, results and provenance, through a real server, with each official SDK."""
 
 import json
+import sqlite3
+import threading
+from contextlib import closing
 
 import pytest
 
@@ -257,6 +260,18 @@ def test_an_anthropic_thread(agent, provider, stream):
         conversation.options = {"thread": {"type": "continue", "previous_message_id": conversation.reply.id}}
         conversation.answer(result)
     assert not sends(provider, conversation, STRANGER) and "`get_ticket`" in pending(bot)[0].reason
+
+
+def test_a_history_is_known_even_while_its_last_turn_waits_for_the_store(agent, provider):
+    bot = agent()
+    conversation = talk(bot, "responses", f"Answer {FRIEND}.")
+    with closing(sqlite3.connect(bot.admin.store.database.location, 60, check_same_thread=False)) as writer:
+        provider.script(lambda _: writer.execute("BEGIN IMMEDIATE") and ["Now?"])
+        conversation.turn()
+        conversation.history, conversation.options = [], {"previous_response_id": conversation.reply.id}
+        conversation.say("Yes.")
+        threading.Timer(0.3, writer.rollback).start()
+        assert sends(provider, conversation, FRIEND)
 
 
 def test_a_history_that_the_relay_never_saw_is_untrusted(agent, provider):

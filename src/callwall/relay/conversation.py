@@ -51,6 +51,7 @@ class Conversation:
         turn = await firewall.read_async(kept.find_turn, firewall.store, firewall.key_id, turn_id)
         if turn is None:
             await asyncio.sleep(_COMMIT_SECONDS)
+            await firewall.write_unhurried(lambda _: None)  # ends after those before it, however slow the store is
             turn = await firewall.read_async(kept.find_turn, firewall.store, firewall.key_id, turn_id)
         if turn is None and may_be_new:
             return turn_id
