@@ -62,6 +62,7 @@ RESTRICTED = {
         approvals.decide_hold: ("x", True),
         approvals.has_hold: ("x",),
         approvals.list_holds: (),
+        approvals.obstacle_to: (None,),
         approvals.read_hold: ("x",),
     },
     "developer": {
