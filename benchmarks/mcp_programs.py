@@ -61,12 +61,17 @@ async def run_peer(mode: str, port: str, *target: str) -> None:
             await proxy.run_http_async(host="127.0.0.1", port=int(port), json_response=True, **quiet)
 
 
-def run_floor(port: str, *target: str) -> None:
-    """The least that has a call on disk before it runs: it syncs one row, and copies bytes without parsing them."""
-    log = sqlite3.connect(os.path.expanduser(f"~/floor{port}.db"), isolation_level=None)
+def synced_log(name: str) -> sqlite3.Connection:
+    log = sqlite3.connect(os.path.expanduser(f"~/floor{name}.db"), isolation_level=None)
     log.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; CREATE TABLE calls (start)")
     log.execute("INSERT INTO calls VALUES (zeroblob(5000000))")  # a journal that need not grow syncs sooner
     log.execute("PRAGMA synchronous = FULL")
+    return log
+
+
+def run_floor(port: str, *target: str) -> None:
+    """The least that has a call on disk before it runs: it syncs one row, and copies bytes without parsing them."""
+    log = synced_log(port)
 
     def copy(routes: dict[int, int]) -> None:
         while data := os.read(source := select.select(routes, [], [])[0][0], 1 << 20):

@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -31,17 +31,20 @@ from benchmarks.provenance import sources
 from benchmarks.workload import Data, make_rules
 
 RULES = [*make_rules(99), {"label": "no wiping", "tool": provider.DENIED, "verdict": "deny"}]
-LOAD_SECONDS = 6
+LOAD_SECONDS = 5
 STREAMS = 1000
 TURNS, RESULT_BYTES = 200, 10_000
+ROUNDS = 3
+FIRST_TEXT, LONG = "added before the first text", "added time, turn 200 of 2 MB with 100 tools"
 TARGETS = {
     "added time": 10,
     "added time, streamed": 20,
-    "added before the first text": 0,
-    "added time, turn 200 of 2 MB with 100 tools": 5,
+    FIRST_TEXT: 0,
+    LONG: 5,
     "rate": 20,
     "rate, streamed": 60,
 }
+WITH_FLOOR = ("added time", LONG, "rate")
 _PEER_KEY = "sk-benchmark-0123456789abcdef"
 _ROUTE = "/v1/chat/completions"
 
@@ -61,9 +64,9 @@ def request(*, stream: bool, model: str = provider.USUAL_MODEL, tools: int = 10,
     return {"model": model, "stream": stream, "messages": messages, "tools": offered}
 
 
-def conversation() -> list[Data]:
+def conversation(number: int) -> list[Data]:
     """Its last 15 requests, each of which brings a result that is new."""
-    text, messages = "".join(sources()), [{"role": "user", "content": "Tidy up the library."}]
+    text, messages = "".join(sources()), [{"role": "user", "content": f"Tidy up library {number}."}]
     for turn in range(TURNS):
         function = {"name": "read_file", "arguments": json.dumps({"path": f"part{turn}.py"})}
         call = {"id": f"call_{turn:020}", "type": "function", "function": function}
@@ -120,6 +123,14 @@ def litellm_serving(upstream: str) -> Iterator[Target]:
             yield Target(f"http://127.0.0.1:{port}{_ROUTE}", _PEER_KEY)
 
 
+@contextmanager
+def floor_serving(upstream: str) -> Iterator[Target]:
+    with tempfile.TemporaryDirectory() as home:
+        port = free_port()
+        with serving([sys.executable, "-m", "benchmarks.relay_floor", str(port), upstream], port, {"HOME": home}):
+            yield Target(f"http://127.0.0.1:{port}{_ROUTE}", "none")
+
+
 def check(target: Target) -> None:
     """The allowed call arrives, and the denied one does not."""
     for stream in (False, True):
@@ -155,23 +166,19 @@ def _is_whole(received: bytes) -> bool:
     return bool(ended) and (len(body) == int(length[1]) if length else body.endswith(b"\r\n0\r\n\r\n"))
 
 
-def figures(target: Target, direct: Target, count: int) -> list[float]:
-    """In the order of `TARGETS`."""
+def figure(name: str, target: Target, direct: Target, count: int, number: int) -> float:
+    """One of `TARGETS`, in the round of that number."""
 
     def added(bodies: list[Data], first_text: bool = False) -> float:
         encoded = [json.dumps(body).encode() for body in bodies]
         through, without = (milliseconds(one, encoded, first_text=first_text) for one in (target, direct))
         return through - without
 
-    check(target)
-    return [
-        added([request(stream=False)] * count),
-        added([request(stream=True)] * count),
-        added([request(stream=True, model=provider.PAUSING_MODEL)] * count, first_text=True),
-        added(conversation()),
-        load(target.url, [request(stream=False)], target.key, LOAD_SECONDS)[0],
-        load(target.url, [request(stream=True)], target.key, LOAD_SECONDS)[0],
-    ]
+    if name.startswith("rate"):
+        return load(target.url, [request(stream="streamed" in name)], target.key, LOAD_SECONDS)[0]
+    if name == FIRST_TEXT:
+        return added([request(stream=True, model=provider.PAUSING_MODEL)] * count, first_text=True)
+    return added(conversation(number) if name == LONG else [request(stream="streamed" in name)] * count)
 
 
 async def slow_streams(target: Target) -> None:
@@ -195,11 +202,11 @@ async def slow_streams(target: Target) -> None:
 
 def compare(name: str, ours: float, peer: float) -> Row:
     if name.startswith("rate"):
-        ratio, figure, theirs = ours / peer, f"{ours:,.0f}/s", f"{peer:,.1f}/s"
+        ratio, own, theirs = ours / peer, f"{ours:,.0f}/s", f"{peer:,.1f}/s"
     else:
-        ratio, figure, theirs = peer / ours, f"{ours:.2f} ms", f"{peer:.1f} ms"
-    target = TARGETS[name]
-    row = Row(f"relay, {name}", figure, "", True, f"LiteLLM {theirs}", ratio)
+        ratio, own, theirs = peer / ours, f"{ours:.2f} ms", f"{peer:.1f} ms"
+    target = TARGETS.get(name)
+    row = Row(f"relay, {name}", own, "", True, f"LiteLLM {theirs}", ratio)
     return row._replace(target=f"{target}×", met=ratio >= target, path=row.name) if target else row
 
 
@@ -210,18 +217,27 @@ def measure() -> list[Row]:
     port = free_port()
     upstream = f"http://127.0.0.1:{port}"
     direct = Target(upstream + _ROUTE, "none")
-    with serving([sys.executable, "-m", provider.__name__, str(port)], port, core=LOAD_CORE):
-        with litellm_serving(upstream) as target:
-            theirs = figures(target, direct, 75)
-        with relay_serving(upstream) as (target, server):
-            ours = figures(target, direct, 750)
-            if server.decisions_logged() < 2 * LOAD_SECONDS * sum(ours[-2:]):
-                raise AssertionError("some requests were answered without both stages in the log")
-            resident = resident_mb(server.pid)
-            asyncio.run(slow_streams(target))
-            peak = resident_mb(server.pid, "VmHWM")
+    with ExitStack() as stack:
+        stack.enter_context(serving([sys.executable, "-m", provider.__name__, str(port)], port, core=LOAD_CORE))
+        peer, floor = stack.enter_context(litellm_serving(upstream)), stack.enter_context(floor_serving(upstream))
+        own, server = stack.enter_context(relay_serving(upstream))
+        check(peer)
+        check(own)
+        rows, answered = [], 0.0
+        for name in TARGETS:
+            counts = {peer: 50, own: 500} | ({floor: 500} if name in WITH_FLOOR else {})
+            # In turns, since a shared machine's speed changes from second to second.
+            rounds = [[figure(name, one, direct, count, n) for one, count in counts.items()] for n in range(ROUNDS)]
+            theirs, *others = map(max if name.startswith("rate") else min, zip(*rounds, strict=True))
+            rows += (compare(*each, theirs) for each in zip((name, f"{name}, the floor"), others, strict=False))
+            answered += LOAD_SECONDS * sum(each[1] for each in rounds) if name.startswith("rate") else 0
+        if server.decisions_logged() < 2 * answered:
+            raise AssertionError("some requests were answered without both stages in the log")
+        resident = resident_mb(server.pid)
+        asyncio.run(slow_streams(own))
+        peak = resident_mb(server.pid, "VmHWM")
     return [
-        *map(compare, TARGETS, ours, theirs),
+        *rows,
         Row("relay, memory after that load", f"{resident:.0f} MB", "150 MB", resident <= 150),
         Row(f"relay, peak memory, {STREAMS:,} slow streams", f"{peak:.0f} MB", "300 MB", peak <= 300),
     ]

@@ -23,6 +23,7 @@ _ENOUGH_FOR_A_SYNC = 64
 _LOOP_TIMEOUT_SECONDS = 0.003
 _STEADY_SECONDS, _STEADY_JOBS = 0.02, 16
 _SLOW_DISK_SECONDS = 0.005
+_WORK_SECONDS = 0.0002  # what a job may take of a commit's time and not count as waiting
 _SECONDS_OFF_THE_LOOP = 1.0
 
 _Waiting = tuple[Job, "asyncio.Future[Any]"]
@@ -129,10 +130,10 @@ class LoopCommits:
 
     def _commit_here(self, taken: list[_Waiting]) -> list[_Waiting]:
         """Returns the jobs that would have had to wait."""
-        started, worked = time.monotonic(), time.thread_time()
+        started = time.monotonic()
         results = self._committer.commit([job for job, _ in taken], _LOOP_TIMEOUT_SECONDS)
         ended = time.monotonic()
-        self._usual_wait += (ended - started - (time.thread_time() - worked) - self._usual_wait) / 8
+        self._usual_wait += (ended - started - len(taken) * _WORK_SECONDS - self._usual_wait) / 8
         if self._usual_wait > _SLOW_DISK_SECONDS:
             self._usual_wait, self._off_loop_until = _SLOW_DISK_SECONDS, ended + _SECONDS_OFF_THE_LOOP
         postponed = []
