@@ -31,7 +31,8 @@ from benchmarks.provenance import sources
 from benchmarks.workload import Data, make_rules
 
 RULES = [*make_rules(99), {"label": "no wiping", "tool": provider.DENIED, "verdict": "deny"}]
-LOAD_SECONDS = 5
+# What is in flight at the end is not counted, so the slower peer needs the longer window.
+LOAD_SECONDS, PEER_LOAD_SECONDS = 5, 20
 STREAMS = 1000
 TURNS, RESULT_BYTES = 200, 10_000
 ROUNDS = 3
@@ -166,8 +167,9 @@ def _is_whole(received: bytes) -> bool:
     return bool(ended) and (len(body) == int(length[1]) if length else body.endswith(b"\r\n0\r\n\r\n"))
 
 
-def figure(name: str, target: Target, direct: Target, count: int, number: int) -> float:
+def figure(name: str, target: Target, direct: Target, number: int) -> float:
     """One of `TARGETS`, in the round of that number."""
+    count, seconds = (50, PEER_LOAD_SECONDS) if target.key == _PEER_KEY else (500, LOAD_SECONDS)
 
     def added(bodies: list[Data], first_text: bool = False) -> float:
         encoded = [json.dumps(body).encode() for body in bodies]
@@ -175,7 +177,9 @@ def figure(name: str, target: Target, direct: Target, count: int, number: int) -
         return through - without
 
     if name.startswith("rate"):
-        return load(target.url, [request(stream="streamed" in name)], target.key, LOAD_SECONDS)[0]
+        rate, _ = load(target.url, [request(stream="streamed" in name)], target.key, seconds)
+        time.sleep(2)  # what was in flight must not take the core from the next in turn
+        return rate
     if name == FIRST_TEXT:
         return added([request(stream=True, model=provider.PAUSING_MODEL)] * count, first_text=True)
     return added(conversation(number) if name == LONG else [request(stream="streamed" in name)] * count)
@@ -225,9 +229,9 @@ def measure() -> list[Row]:
         check(own)
         rows, answered = [], 0.0
         for name in TARGETS:
-            counts = {peer: 50, own: 500} | ({floor: 500} if name in WITH_FLOOR else {})
+            targets = (peer, own, floor) if name in WITH_FLOOR else (peer, own)
             # In turns, since a shared machine's speed changes from second to second.
-            rounds = [[figure(name, one, direct, count, n) for one, count in counts.items()] for n in range(ROUNDS)]
+            rounds = [[figure(name, target, direct, number) for target in targets] for number in range(ROUNDS)]
             theirs, *others = map(max if name.startswith("rate") else min, zip(*rounds, strict=True))
             rows += (compare(*each, theirs) for each in zip((name, f"{name}, the floor"), others, strict=False))
             answered += LOAD_SECONDS * sum(each[1] for each in rounds) if name.startswith("rate") else 0
