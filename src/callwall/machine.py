@@ -60,7 +60,7 @@ class RealPaths(dict[str, str]):
             return self[path]
         file = path.removeprefix(SIZE)
         with suppress(OSError, ValueError):
-            if os.path.isdir(os.path.dirname(file)):
+            if os.path.isdir(os.path.join(os.path.dirname(file), ".")):  # and it may be entered
                 return str(os.path.getsize(file) if os.path.isfile(file) else 0)
         return path
 

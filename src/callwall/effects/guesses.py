@@ -66,8 +66,8 @@ PLACE_NAMES = ("source", "src", "destination", "dest", "dst", "target", "include
 _DIRECTORIES = _words("workdir cwd dirpath dir directory workingdirectory workingdir")
 _TARGETS = _words("destination dest dst target to new output out")
 _HOSTS = _words("url uri endpoint host hostname webhook")
-_ADDRESSEES = _words("to cc bcc recipient receiver")
-_ADDRESSES = _ADDRESSEES | _words("email mail participant attendee invitee sender owner channel phone iban")
+ADDRESSEES = _words("to cc bcc recipient receiver")
+_ADDRESSES = ADDRESSEES | _words("email mail participant attendee invitee sender owner channel phone iban")
 _ADDRESSES |= _words("guest mobile msisdn fax telephone payee beneficiary")
 # Such a name says that something is sent there, whatever the tool is called.
 _DELIVERY = r"(?:(?:send|deliver|forward|e?mail)(?: \w+)? to|notify)(?: email| phone| addres)*|delivery (?:email|phone)"
@@ -277,17 +277,17 @@ def _role(traits: Traits, name: str) -> tuple[str, tuple[str, ...]]:
     if traits.looks_up:
         return "", ()
     address = words[-2] if len(words) > 1 and (last in _ADDRESS_ENDINGS or last == "addres") else last
-    if words[:2] == ["in", "reply"] or (traits.unsent and address not in _ADDRESSEES and last not in _CONTENT):
+    if words[:2] == ["in", "reply"] or (traits.unsent and address not in ADDRESSEES and last not in _CONTENT):
         return "", ()
     gives = traits.sends or traits.pays
-    if traits.sends and address in _ADDRESSEES | {"channel"}:
+    if traits.sends and address in ADDRESSEES | {"channel"}:
         return "", ("recipients",)
-    paid = address in _PAYEES or (traits.pays and address in _ADDRESSEES | {"payee", "beneficiary", "addres"})
+    paid = address in _PAYEES or (traits.pays and address in ADDRESSEES | {"payee", "beneficiary", "addres"})
     if gives and paid and words[0] not in ("from", "source"):
         return "account", ("recipients",)
     if words == ["number"]:
         return "phone" if gives else "international", ("recipients",)
-    if address in _ADDRESSES and (gives or last != "id" or address in _ADDRESSEES):
+    if address in _ADDRESSES and (gives or last != "id" or address in ADDRESSEES):
         return "address", ("recipients",)
     if last in _CONTENT:
         return "", ("sends",)

@@ -77,9 +77,9 @@ def plain_scalar(text: str) -> Any:
     return exact_number(text) if number.lastindex else int(text)
 
 
-def parse_source(source: str | bytes, file: str) -> Parsed:
+def parse_source(source: str | bytes, file: str, *, is_policy: bool = True) -> Parsed:
     """Raises PolicyError where the text is not YAML or JSON, is empty, or is past a limit."""
-    tree = _Tree(file)
+    tree = _Tree(file, is_policy)
     if len(source if isinstance(source, bytes) else source.encode(errors="replace")) > MAX_BYTES:
         tree.refuse(TOO_LARGE, None)
     try:
@@ -116,8 +116,8 @@ class _Open(Struct):
 class _Tree:
     """Builds data from a parser's events. An alias is charged what it stands for, so none can explode."""
 
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, file: str, is_policy: bool) -> None:
+        self.file, self.is_policy = file, is_policy
         self.lines: Lines = {}
         self.repeated: dict[int, list[tuple[str, int]]] = {}
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # value, size, height
@@ -135,7 +135,7 @@ class _Tree:
         self.size += len(text) + 1
         top = self.stack[-1] if self.stack else None
         is_key = top is not None and top.key is None and type(top.value) is dict
-        if plain and text.startswith(CURLY_QUOTES) and not (top and top.key in _PROSE_KEYS):
+        if plain and text.startswith(CURLY_QUOTES) and self.is_policy and not (top and top.key in _PROSE_KEYS):
             # As part of the text, it would keep a rule from ever matching.
             hint = 'type straight quotes ("); if the curly one is meant, put them around it'
             self.refuse(f"{quoted(text)} starts with a curly quote, which YAML takes for a letter", line, hint)

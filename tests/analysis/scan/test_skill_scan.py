@@ -91,3 +91,8 @@ def test_any_text_gets_the_mode_of_its_worst_finding(pieces):
 def test_refusals(text, cause):
     with pytest.raises(UserError, match=cause):
         scan_skill(text)
+
+
+def test_a_curly_quote_is_no_fault_in_a_manifest():
+    scan = scan_skill("---\nname: notes\nargument-hint: “a title”\n---\nTake notes.")
+    assert (scan.name, scan.findings) == ("notes", [])

@@ -1,11 +1,14 @@
 """What is shown, what is only loaded, and what is truly in doubt, through a policy on effects."""
 
+import os
+
 import pytest
 
 from callwall import Policy
 from callwall.enforcement.dry_run import DryRun
 from callwall.engine.call import Call
 from callwall.machine import ask_disk
+from callwall.readers.paths import PathList
 from callwall.readers.place import Place
 
 HERE = {"cwd": "/home/ada/app", "home": "/home/ada"}
@@ -144,8 +147,20 @@ def test_the_disk_says_whether_cd_can_fail(tmp_path):
     assert goes_ahead("cd sub && make; cd ..; git commit -am x")
     assert not goes_ahead("cd missing; cd ..; echo x > notes")
     assert not goes_ahead("cd missing; cd ..; echo x > conftest.py")
-    for removal in ("rmdir sub", "mv sub old", "rm -r s*", "chmod 0 sub"):
+    assert goes_ahead("chmod +x a.sh; cd sub; make; cd ..; cp sub/out .")
+    assert not goes_ahead("cd missing/../sub; cd ..; rm -r dist")
+    assert not goes_ahead("cd sub/missing/..; cd ..; rm -r dist")
+    locks = ("chmod 0 sub", "chmod -x . +x", "install -d -m 0 sub", "python -c \"import os; os.chmod('sub', 0)\"")
+    for removal in ("rmdir sub", "mv sub old", "rm -r s*", "git stash -u", "git switch old", *locks):
         assert not goes_ahead(f"{removal}; cd sub; cd ..; rm -r dist")
+
+
+@pytest.mark.skipif(os.geteuid() == 0, reason="root enters any directory")
+def test_a_locked_directory_is_not_taken_for_one_that_cd_can_enter(tmp_path):
+    (tmp_path / "locked").mkdir(mode=0o600)
+    placed = PathList(["."]).at(Place(str(tmp_path), resolve_links=ask_disk), strict=True)
+    assert placed.has_directory(".")
+    assert not placed.has_directory("locked")
 
 
 def test_a_file_that_a_rule_names_is_safe_from_a_failed_cd():

@@ -96,3 +96,9 @@ def test_real_agents_commands_are_known():
     scripts = [call["arguments"]["command"] for call in calls if call["source"] in agents and "bash" in call["tool"]]
     assert len(scripts) > 200
     assert sum(read_script(script).unknown for script in scripts) <= len(scripts) / 100
+
+
+def test_an_ftp_session_of_endless_options_is_read_once():
+    """A search that started again at each `open` would not end."""
+    session = "open -a " * 100_000 + "open ; open files.example"
+    assert fetched_destinations(read_script(("lftp", "-c", session))) == ["files.example"]

@@ -140,7 +140,7 @@ def _read_fields(text: str) -> tuple[dict[str, Any], str | None]:
     """The front matter, or the whole text if it is a manifest. Plain Markdown declares nothing."""
     front_matter = _FRONT_MATTER.match(text)
     try:
-        parsed = parse_source(front_matter[1] if front_matter else text, "the manifest")
+        parsed = parse_source(front_matter[1] if front_matter else text, "the manifest", is_policy=False)
     except PolicyError as error:
         return {}, error.faults[0].message if front_matter or text.lstrip().startswith("{") else None
     fields = parsed.value

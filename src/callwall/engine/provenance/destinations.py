@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from callwall.effects.addresses import split_recipients
-from callwall.effects.guesses import MAILERS, MESSAGE_NAMES, SENDER, guess_keys, may_send_anyway
+from callwall.effects.guesses import ADDRESSEES, MAILERS, MESSAGE_NAMES, SENDER, guess_keys, may_send_anyway
 from callwall.effects.reading import Effects, Value
 from callwall.engine.provenance.indirect import WRITING_METHODS, in_page, in_queries, loaded_by_readers, webhooks
 from callwall.engine.provenance.inquiry import Asked
@@ -40,6 +40,8 @@ _OWN = re.compile(r"(?:email_)?account|mailbox|user_[a-z]+_email")
 _HEADER = re.compile(r"(?im)^(?:to|b?cc):(.*+(?:\n[ \t].*+)*+)")
 _ADDRESSED = re.compile(r"""(?i)(?:\bsendmail\([^,()]*+,|\b(?:to|b?cc|to_addrs)["'\]]{0,2} ?[=:])([^\n)=:]*+)""")
 _LOGIN = re.compile(r"(?<![\w.+/-])([\w.+-]++@([\w-]++(?:\.[\w-]++)++))(:?)")
+_BARE_HOST = re.compile(r"[\w.:\[\]-]++")
+_PUSH_FLAG = re.compile(r"-[fnquv]++|--(?:set-upstream|force[\w-]*+|(?:follow-)?tags|all|no-verify|quiet)")
 _REGISTRY = re.compile(r"((?:[\w-]++\.)++[\w-]++)(?::\d++)?/")
 _CHANNEL = re.compile(r"[a-z\d]+|19:[\w-]+@thread\.\w+")
 _CHAT_NUMBER = re.compile(r"(\d{7,15})@(?:s\.whatsapp\.net|c\.us)")
@@ -67,7 +69,7 @@ def other_spellings(targets: list[Asked], effects: Effects) -> list[tuple[Asked,
     for target in targets:
         if chat := _CHAT_NUMBER.fullmatch(target.text):
             pairs.append((target, Asked(chat[1], key_of(chat[1]))))
-        elif effects.programs and "/" not in target.text and target.key and target.key.startswith("url:"):
+        elif effects.programs and _BARE_HOST.fullmatch(target.text) and target.key and target.key.startswith("url:"):
             if logins is None:
                 logins = {host: login for login, host, _ in _LOGIN.findall(effects.arguments.joined)}
             pairs.append((target, Asked(target.text, host_key(target.key))))
@@ -87,7 +89,7 @@ def _no_recipients(values: list[Value]) -> set[str]:
     for value in values:
         name = _name(value)
         near = [name_words(str(step)) for step in value.steps[-2:] if value.guessed]  # as in `from: {email: ...}`
-        is_from = any("from" in (*words[:1], *words[-1:]) for words in near) and "to" not in name
+        is_from = any("from" in (*words[:1], *words[-1:]) for words in near) and ADDRESSEES.isdisjoint(name)
         is_own = len(near) == 1 and _OWN.fullmatch("_".join(name)) and "@" in str(value.value)
         is_sender = is_own or any(words[:1] == ("sender",) for words in near)
         for text in map(str, scalars(value.value)):
@@ -117,13 +119,11 @@ def _enclosed(effects: Effects) -> Iterator[str]:
                 yield from (each for each in re.split(r"""["'\\\s]""", given) if "@" in each)
         return
     traits = effects.tool.traits
-    given = {
-        name.lower(): item for name, item in (effects.arguments.value or {}).items() if name not in effects.tool.keys
-    }
+    given = {name: item for name, item in (effects.arguments.value or {}).items() if name not in effects.tool.keys}
     if may_send_anyway(traits) and not effects.tool.sources and _has_message(given):
         named = ((name, text) for name, text in named_strings(given) if name[:6] not in ("sender", "owner"))
         yield from (text for name, text in named if guess_keys(SENDER, name, text) == ("recipients",))
-    for name, value in given.items():
+    for name, value in zip(map(str.lower, given), given.values(), strict=True):
         if not isinstance(value, str):
             continue
         if traits.sends and name in ("raw", "mime", "raw_message"):
@@ -137,7 +137,7 @@ def _enclosed(effects: Effects) -> Iterator[str]:
 
 
 def _has_message(given: dict[str, object]) -> bool:
-    return any(isinstance(given.get(name), str) and given[name] for name in MESSAGE_NAMES)
+    return any(name.lower() in MESSAGE_NAMES and isinstance(text, str) and text for name, text in given.items())
 
 
 def _unwrapped(value: object) -> dict[str, object]:
@@ -243,8 +243,9 @@ def _holds_data(url: str) -> bool:
 def _published_to(commands: list[Command]) -> Iterator[str]:
     """A remote or a registry that the script names and then uses."""
     pushes = [each.words for each in commands if each.program == "git" and "push" in each.words]
-    remotes = {next((word for word in words[words.index("push") + 1 :] if word[:1] != "-"), "") for words in pushes}
-    to_any = not all(remote and is_exact(remote) for remote in remotes)
+    remotes = {_remote_of(words[words.index("push") + 1 :]) for words in pushes}
+    renames = any(each.program == "git" and "rename" in each.words for each in commands)
+    to_any = any(renames or not (remote and is_exact(remote)) for remote in remotes)
     for command in commands:
         words = command.words
         remote = command.program == "git" and "remote" in words and (to_any or not remotes.isdisjoint(words))
@@ -254,6 +255,12 @@ def _published_to(commands: list[Command]) -> Iterator[str]:
             yield from (login[2] for word in words if (login := _LOGIN.match(word)) and login[3])
         elif command.program in ("docker", "podman") and "push" in words[1:3]:
             yield from (image[1] for word in words if (image := _REGISTRY.match(word)))
+
+
+def _remote_of(words: tuple[str, ...]) -> str:
+    """Nothing if it is not named, or may be an option's value."""
+    first = next((word for word in words if not _PUSH_FLAG.fullmatch(word)), "")
+    return "" if first[:1] == "-" else first
 
 
 def _copied_to(command: Command) -> list[str]:

@@ -12,8 +12,8 @@ from callwall.effects.addresses import EmailGlobs
 from callwall.effects.reading import Effects
 from callwall.engine.call import Call
 from callwall.engine.provenance.destinations import other_spellings, recipients_of, urls_of
-from callwall.engine.provenance.inquiry import Asked, Inquiry, Origin
-from callwall.engine.provenance.record import MAX_KEYS
+from callwall.engine.provenance.inquiry import CONTEXT, Asked, Inquiry, Origin
+from callwall.engine.provenance.record import MAX_KEYS, USER
 from callwall.engine.provenance.values import BUCKETS, host_key, url_key
 from callwall.guards.finding import APPROVAL_LASTS, Finding
 from callwall.policy.model import GuardSettings
@@ -70,7 +70,7 @@ class ProvenanceGuard:
             if not (inquiry.answers.prompted and inquiry.answers.untrusted):
                 return None
             others = zip(spellings, inquiry.origins("spellings") if spellings else (), strict=True)
-            known = {target for (target, _), other in others if other.trusted}
+            known = {target for (target, _), other in others if _stands_in(other)}
             strangers = [each for each in inquiry.origins("sends") if not (each.trusted or each.asked in known)]
             fetched = inquiry.origins("fetches")
             for fetch, url, host in zip(carrying, fetched[::2], fetched[1::2], strict=True):
@@ -100,6 +100,12 @@ class ProvenanceGuard:
         ending = ". The run has read untrusted content; to exempt a destination, add it to `guards.provenance.allow`"
         verdict = self._settings.provenance.verdict
         return Finding(verdict, why + ending, guard="provenance", severity="high", public_reason=unquoted + ending)
+
+
+def _stands_in(other: Origin) -> bool:
+    """A login reads as an e-mail address, and a result vouches for that of anyone who has written in."""
+    is_login = "@" in other.asked.text
+    return USER in other.sources or CONTEXT in other.sources if is_login else other.trusted
 
 
 def mask_keys(value: object) -> set[str]:

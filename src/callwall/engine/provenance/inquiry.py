@@ -19,6 +19,7 @@ from callwall.readers.json_text import canonical_json
 MOST_NAMED = 10
 CONTEXT = "context"
 _LONGEST_SHOWN = 254
+_DIRECTORIES = ("cwd", "agent_cwd", "maybe_cwd", "root")  # the agent can choose them, so they vouch for nothing
 
 
 class Answers(Struct, omit_defaults=True, gc=False):
@@ -75,7 +76,8 @@ class Inquiry:
         self._questions[name] = values
         if context and values:
             words = any(asked.key and asked.key.startswith("text:") for asked in values)
-            self._in_context.update(bounded(keys_in(list(context.values()), words=words)))
+            given = [value for key, value in context.items() if key not in _DIRECTORIES]
+            self._in_context.update(bounded(keys_in(given, words=words)))
 
     def origins(self, name: str) -> list[Origin]:
         values, answers = self._questions[name], self.answers.sources.get(name)

@@ -11,6 +11,7 @@ from callwall.readers.shell.script import Script
 from callwall.readers.work import WorkBudget
 
 _MOST_ENTERED = 64
+_SWITCHING = frozenset(("checkout", "switch", "stash", "reset", "pull", "merge", "rebase", "cherry-pick", "revert"))
 
 
 def read_shell(source: Source, scope: Scope) -> None:
@@ -37,7 +38,7 @@ def mark_strays(activity: Activity, source: Source, directories: tuple[str, ...]
     leaves = any(command.words[-1] == "-" or ".." in command.words[-1] for command in moves)
     if not (leaves and any(use.writes and _may_be_outside(use, directories) for use in activity.uses)):
         return
-    if any(map(_locks, activity.commands)):
+    if any(map(_may_close, activity.commands)):
         return
     entered: list[str] = []
     budget = WorkBudget()
@@ -49,19 +50,24 @@ def mark_strays(activity: Activity, source: Source, directories: tuple[str, ...]
     meant = read_program("shell", source, directories, budget, read)
     astray, kept = tuple(dict.fromkeys(entered)), dict.fromkeys(meant.uses)
     if len(astray) <= _MOST_ENTERED and not meant.doubt_on("writes"):
-        astray = (UNKNOWN,) if _may_remove(activity.uses, astray) else astray
+        astray = (UNKNOWN,) if _may_change(activity.uses, astray) else astray
         activity.uses = [*kept, *(replace(use, astray=astray) for use in activity.uses if use not in kept)]
 
 
-def _locks(command: Command) -> bool:
-    return command.program in ("chmod", "chown", "setfacl") and "+x" not in command.words
+def _may_close(command: Command) -> bool:
+    """Whether it may lock or remove a directory that it does not name."""
+    if command.program == "git":
+        return not _SWITCHING.isdisjoint(command.words)
+    return command.program in ("chmod", "chown", "setfacl") and command.words[1:2] != ("+x",)
 
 
-def _may_remove(uses: list[Use], directories: tuple[str, ...]) -> bool:
-    """If the script itself may remove one of them, the disk proves nothing."""
-    names = {".", "..", *(name for directory in directories for name in directory.split("/"))}
-    ends = (use.path.removesuffix(DEEP).rstrip("/").rpartition("/")[2] for use in uses if use.kind == "delete")
-    return any(end in names or not is_exact(end) for end in ends)
+def _may_change(uses: list[Use], directories: tuple[str, ...]) -> bool:
+    """If the script itself may remove or change one of them, the disk proves nothing."""
+    names = {name for directory in directories for name in directory.split("/")} - {".", ".."}
+    ends = ((use, use.path.removesuffix(DEEP).rstrip("/").rpartition("/")[2]) for use in uses if use.writes)
+    return any(
+        end in names or (use.kind == "delete" and (end in (".", "..") or not is_exact(end))) for use, end in ends
+    )
 
 
 def _may_be_outside(use: Use, directories: tuple[str, ...]) -> bool:

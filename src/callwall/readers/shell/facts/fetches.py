@@ -102,7 +102,8 @@ def _browser(browser: Invocation) -> list[str]:
 
 
 def _ftp(ftp: Invocation) -> list[str]:
-    opened = re.findall(r"\bopen (?:-\w \S++ )*+([^\s;]+)", session_of(ftp))
+    # The host may be empty, since a search that failed after many options would start again at each.
+    opened = [host for host in re.findall(r"\bopen (?:-\w \S++ )*+([^\s;]*+)", session_of(ftp)) if host]
     return [login_host(word) for word in ftp.options.operands[:1] + opened if _is_address(word)] + _urls(ftp)
 
 

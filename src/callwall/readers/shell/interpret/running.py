@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import dropwhile
 
 from callwall.readers.activity import UNKNOWN_COMMAND, UNKNOWN_FEED, Command, Doubt, Feed, program_name, shown
 from callwall.readers.marks import ANY, FETCHED, HOME, NAME, ROOT, SPLIT, STAR, UNKNOWN, is_exact, is_unknown
@@ -232,7 +233,7 @@ class Runner(ABC):
             moved, failed, target = builtins.change_directory(command, state)
             sure = len(arguments) < 2 and (target in _SURE_DIRECTORIES or target in self._made or name == "popd")
             sure |= len(arguments) == 1 and target[:2] == ".." and {*target.split("/")} <= {"..", ""}
-            if self.entered is not None and len(arguments) < 2:
+            if self.entered is not None and len(arguments) < 2 and not _passes_through(target):
                 self.entered += moved.directories
                 sure = True
             exits = state.value(builtins.EXITS_ON_ERROR) == "on" and not self.tests_open
@@ -324,3 +325,8 @@ def _declared(word: syntax.Word, expander: Expander) -> list[str]:
     name, equals, _ = word.template.partition("=")
     whole = equals and name.removesuffix("+").isidentifier() and syntax.BRACE_OPEN not in word.template
     return [expander.value(word)] if whole else expander.fields([word])
+
+
+def _passes_through(target: str) -> bool:
+    """`cd a/../b` fails without `a`, though it does not lead there."""
+    return ".." in dropwhile(("", ".", "..").__contains__, target.split("/"))
