@@ -77,6 +77,14 @@ def test_so_does_one_in_the_schema_also_in_a_replay(tool, name):
     assert POLICY.decide(with_inputs(call, inputs_of(POLICY.assess(call)))).goes_ahead
 
 
+@pytest.mark.parametrize(("declared", "verdict"), [({"cwd": {"type": "string"}}, "audit"), ({}, "deny")])
+def test_a_replay_does_not_take_the_logged_part_of_a_schema_for_the_whole(declared, verdict):
+    policy, call = Policy.from_dict([]), Call("server.run_command", {"command": "ls", "cwd": "/tmp", "timeout": "5"})
+    call.schema = {"properties": {"command": {"type": "string"}, "timeout": {"type": "integer"}, **declared}}
+    replayed = with_inputs(call, inputs_of(policy.assess(call)))
+    assert policy.decide(call).verdict == policy.decide(replayed).verdict == verdict
+
+
 @pytest.mark.parametrize("rule", [BY_EFFECTS, {"when": {"arguments.command": {"writes": ["/srv"]}}, "verdict": "deny"}])
 @pytest.mark.parametrize(
     ("agent", "tool", "start", "directories", "verdict"),

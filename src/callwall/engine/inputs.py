@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from callwall.engine.assessment import Assessment, mask
 from callwall.engine.call import Call
-from callwall.engine.schema import schema_between
+from callwall.engine.schema import PartialSchema, schema_between
 from callwall.guards.finding import Cause, Finding
 from callwall.policy.model import Verdict
 from callwall.readers.place import KnownLinks, Links, Place
@@ -66,7 +66,7 @@ def with_inputs(call: Call, inputs: dict[str, Any]) -> Call:
         recorded = msgspec.convert(inputs, _Recorded)
     except msgspec.ValidationError:
         return call
-    call.schema = recorded.schema
+    call.schema = recorded.schema and PartialSchema(recorded.schema)
     call.findings = tuple(Finding(*found[:4], enforced=found[4]) for found in recorded.findings)
     if recorded.place or recorded.links is not None:
         links = None if recorded.links is None else KnownLinks(dict(recorded.links))

@@ -15,7 +15,7 @@ from callwall.engine.index import Plan, RuleIndex
 from callwall.engine.misreadings import Misreadings, misspelling, stray_directory
 from callwall.engine.provenance.watching import Watcher
 from callwall.engine.rules import CompiledRule, Occasion
-from callwall.engine.schema import Conversion
+from callwall.engine.schema import Conversion, PartialSchema
 from callwall.guards.cascade import Guards
 from callwall.guards.finding import Finding
 from callwall.guards.suspects import may_endanger
@@ -112,7 +112,9 @@ class Policy:
                 conversion = Conversion(call.schema)
                 converted = conversion.convert(sent.value)
                 arguments = sent if converted is sent.value else Arguments(converted)
-                if conversion.misspelt:
+                if isinstance(call.schema, PartialSchema):
+                    pass  # what the whole one showed is among the call's findings
+                elif conversion.misspelt:
                     call = call.with_finding(misspelling(*conversion.misspelt))
                 elif plan.acts and (stray := stray_directory(self._tools[names], conversion.undeclared(sent.value))):
                     call = call.with_finding(stray)

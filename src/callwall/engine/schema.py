@@ -15,6 +15,10 @@ _KEPT_SHAPES = 512  # of one schema: a recursive one has as many as the values t
 _kept: dict[bytes, "SchemaShape"] = {}
 
 
+class PartialSchema(dict[str, Any]):
+    """What the log keeps of one. An argument that it lacks may well have been in the whole."""
+
+
 def schema_between(sent: Any, converted: Any) -> dict[str, Any]:
     """The least schema that converts the one into the other, which is all that the log needs of the real one."""
     if converted is sent:
