@@ -172,6 +172,27 @@ def test_a_limit_that_the_model_refuses_is_lowered_and_never_dropped(agent, prov
     assert bot.post("/v1/chat/completions", request).json() == {"error": {"message": "no such model"}}
 
 
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("max_tokens", "'max_tokens' or 'max_completion_tokens' is too large: {}. The maximum context length is 2048"),
+        ("max_completion_tokens", "max_tokens is too large: {}. This model supports at most 2048 completion tokens"),
+    ],
+)
+def test_a_limit_is_lowered_under_the_key_that_the_model_takes(agent, provider, key, message):
+    def answer(request):
+        if key not in request.json:
+            return Raw([b'{"error": "Use max_completion_tokens instead."}'], 400, JSON)
+        if request.json[key] > 2048:
+            return Raw([json.dumps({"error": message.format(request.json[key])}).encode()], 400, JSON)
+        return Raw([whole("chat", "Hi")], headers=JSON)
+
+    provider.script(*[answer] * 7)
+    assert agent(cap(50)).post("/v1/chat/completions", {"model": "home-made", "messages": []}).ok
+    assert provider.received[-1].json == {"model": "home-made", "messages": [], key: 2048}
+    assert len(provider.received) == (2 if key == "max_tokens" else 3)
+
+
 def test_usage_is_asked_for_under_a_cap_unless_the_server_refuses_that(agent, provider):
     bot, request = agent(cap(99)), {"model": "gpt-4-turbo", "messages": [], "stream": True}
     assert "usage" not in bot.post("/v1/chat/completions", request).text

@@ -311,7 +311,8 @@ class Chat(Dialect):
 
     def limit_output(self, request: Json, tokens: int) -> None:
         # OpenAI's reasoning models refuse the older key, and some other vendors know no other.
-        request["max_completion_tokens" if _OPENAI_MODEL.match(str(request.get("model"))) else "max_tokens"] = tokens
+        newer = request.get("max_completion_tokens") or _OPENAI_MODEL.match(str(request.get("model")))
+        request["max_completion_tokens" if newer else "max_tokens"] = tokens
 
     def ask_for_usage(self, request: Json) -> bool:
         options = object_at(request, "stream_options")

@@ -44,7 +44,7 @@ class Bill:
         self._first_of: tuple[str, str, str] | None = None  # the name whose other requests wait for this one
         self.guesses = False  # the name was quoted as the dearest model, for want of a reply that names its own
         self.is_probe = False
-        self._retries = 0
+        self._retries, self._lowered = 0, False
         self._dropped: list[str] = []
         self.added: list[str] = []  # the keys of `_DISPENSABLE` that the relay has put in the request
         self.reads_on = False  # if the client leaves, the reply's usage is worth waiting for
@@ -153,13 +153,15 @@ class Bill:
                 del request[key]
                 return True
         limit = self._ceiling.imposed
-        if limit and b"max_completion_tokens" in error and "max_tokens" in request:
+        # An error that quotes the limit is about its size, even if it names both keys, as vLLM's does.
+        if limit and b"max_completion_tokens" in error and b"%d" % limit not in error and "max_tokens" in request:
             request["max_completion_tokens"] = request.pop("max_tokens")  # a reasoning model, by another name
             return True
         if limit <= SHORT_OUTPUT_TOKENS or not _ABOUT_THE_LIMIT.search(error):
             return False
         # The error usually names the model's own limit, or its window.
-        named = [n for n in map(int, re.findall(rb"\b[0-9]{4,6}\b", error)) if n < limit and self._retries == 1]
+        named = [n for n in map(int, re.findall(rb"\b[0-9]{4,6}\b", error)) if n < limit and not self._lowered]
+        self._lowered = True
         self._ceiling.limit_output(request, max(named, default=limit // 2))
         return True
 
