@@ -3,7 +3,9 @@
 import gzip
 import os
 
+from callwall.ids import DAY
 from callwall.shared_state import held_responses as kept
+from callwall.shared_state.owners import owner_writer, owners_of
 from tests.support.model_provider import scripted_provider
 from tests.support.model_wire import Use, events, whole
 from tests.support.postgres import postgres_server, store  # noqa: F401
@@ -36,6 +38,16 @@ def test_owed_results_are_one_keys_own_and_can_be_replaced(store):  # noqa: F811
     assert kept.find_results(store, "other", "conv") == []
     kept.keep_results(store, "key", "conv", [])
     assert kept.find_results(store, "key", "conv") == []
+
+
+def test_a_file_has_its_last_maker_and_a_response_all_of_them(store):  # noqa: F811
+    for name, lasting in (("response", DAY), ("file", None)):
+        assert kept.glance(store, "default", "key")[2] is False
+        with store.write() as tx:
+            for owner in ("ada", "bob", "bob"):
+                owner_writer([name], owner, lasting)(tx)
+    assert kept.glance(store, "default", "key")[2] is True
+    assert owners_of(store, ["response", "file", "other"]) == [{"ada", "bob"}, {"bob"}, set()]
 
 
 def test_a_transcript_is_small_and_complete_up_to_its_limit(monkeypatch):

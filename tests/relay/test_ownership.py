@@ -1,12 +1,16 @@
 """Agents that share the provider's key reach only what they have stored there themselves."""
 
 import json
+import re
+import threading
+from io import BytesIO
 from urllib.parse import parse_qs, urlsplit
 
 import anthropic
 import openai
 import pytest
 from google import genai
+from google.genai.errors import ClientError
 
 from callwall.admin.identity import keys
 from callwall.store.tables import STORED_OWNERS
@@ -20,14 +24,21 @@ class Storage:
     """Numbers what is made, and lists its files two to a page, in each API's way."""
 
     def __init__(self, provider):
-        self.provider, self.files, self.asked = provider, [], []
+        self.provider, self.files, self.asked, self.upload = provider, [], [], ""
 
     def answer(self, request):
         address, number = urlsplit(request.path), len(self.asked)
         self.asked.append(request)
-        if address.path.endswith("/responses"):
+        if address.path.endswith(("/responses", "/completions")):
             return Provider.answer(self.provider, request)
         kind, reply = address.path.rpartition("/")[2], {}
+        if (step := request.headers.get("x-goog-upload-command")) == "start":
+            self.upload = json.loads(request.body)["file"].get("name", f"files/file-{number}")
+            return Raw([b"{}"], headers={"x-goog-upload-url": f"{self.provider.url}/upload/v1beta/files?upload_id=1"})
+        if step:
+            self.files.append(self.upload.removeprefix("files/"))
+            reply = {"file": {"name": self.upload}}
+            return Raw([json.dumps(reply).encode()], headers={"x-goog-upload-status": "final"})
         if request.method == "POST" and kind in ("files", "complete"):
             self.files.append(name := f"file-{number}")
             reply = {"id": name} if kind == "files" else {"file": {"id": name}}
@@ -58,6 +69,11 @@ def storage(provider, monkeypatch):
 
 def ask(bot, method, path, body=None, **options):
     return bot.server.request(method, path, body, bot.secret, **options)
+
+
+def is_any_noted(bot):
+    with bot.admin.store.read() as tx:
+        return STORED_OWNERS.where(tx).exists()
 
 
 def listed(bot, api):
@@ -105,6 +121,12 @@ def reading(name):
         ("/v1beta/cachedContents", "DELETE", "/v1beta/cachedContents/c0", None),
         ("/v1beta/cachedContents", "POST", "/v1beta/models/m:generateContent", {"cachedContent": "cachedContents/c0"}),
         (
+            "/v1beta/cachedContents",
+            "POST",
+            "/v1beta/openai/chat/completions",
+            {"model": "m", "messages": [], "extra_body": {"google": {"cached_content": "cachedContents/c0"}}},
+        ),
+        (
             "/upload/v1beta/files",
             "POST",
             "/v1beta/models/m:generateContent",
@@ -115,16 +137,65 @@ def reading(name):
 def test_only_its_maker_reaches_what_is_stored(agent, storage, making, method, path, body):
     ada, bob = agent(), agent()
     assert ada.post(making, ASKING).ok
-
-    def is_noted():
-        with ada.admin.store.read() as tx:
-            return STORED_OWNERS.where(tx).exists()
-
-    wait_until(is_noted)
+    wait_until(lambda: is_any_noted(ada))
     refused = ask(bob, method, path, body)
     assert (refused.status_code, len(storage.asked)) == (403, 1) and "firewall_not_owner" in refused.text
     assert [event.verdict for event in bob.events()] == ["deny"]
     assert ask(ada, method, path, body).ok and len(storage.asked) == 2
+
+
+def upload(bot, **config):
+    """The SDK sends the bytes straight to the provider, so the relay never sees the reply that names the file."""
+    files = bot.converse("gemini", stream=False).client.files
+    return files.upload(file=BytesIO(b"The notes."), config={"mime_type": "text/plain", **config}).name
+
+
+@pytest.mark.parametrize("config", [{}, {"name": "notes"}])
+def test_a_file_that_geminis_sdk_uploads_is_its_makers(agent, storage, config):
+    ada, bob = agent(), agent()
+    name = upload(ada, **config)
+    assert name == "files/notes" if config else re.fullmatch("files/[a-z0-9]{1,40}", name)
+    assert (listed(ada, "gemini"), listed(bob, "gemini")) == ([name.removeprefix("files/")], [])
+    assert [ask(bot, "GET", f"/v1beta/{name}").status_code for bot in (ada, bob)] == [200, 403]
+    with pytest.raises(ClientError, match="another agent key"):
+        upload(bob, name=name)
+
+
+def test_the_start_of_an_upload_that_is_not_strict_json_passes_as_it_is(agent, provider):
+    """As Google's examples for curl write it."""
+    provider.script(Raw([b"{}"]))
+    body = b"{'file': {'display_name': 'notes'}}"
+    assert agent().post("/upload/v1beta/files", data=body, headers={"X-Goog-Upload-Command": "start"}).ok
+    assert provider.received[0].body == body
+
+
+def test_an_id_that_the_provider_gives_out_again_is_closed_to_its_earlier_maker(agent, provider):
+    ada, bob = agent(), agent()
+    provider.script(*[Raw([b'{"file": {"name": "files/notes"}}'])] * 3)
+    assert ada.post("/upload/v1beta/files", {}).ok and bob.post("/upload/v1beta/files", {}).ok
+    assert [ask(bot, "GET", "/v1beta/files/notes").status_code for bot in (ada, bob)] == [403, 200]
+
+
+def test_a_file_named_like_anothers_cache_does_not_take_it_over(agent, provider):
+    ada, bob = agent(), agent()
+    provider.script(Raw([b'{"name": "cachedContents/c0"}']), Raw([b'{"file": {"name": "files/c0"}}']), Raw([b"{}"]))
+    assert ada.post("/v1beta/cachedContents", {}).ok and bob.post("/upload/v1beta/files", {}).ok
+    assert bob.post("/v1beta/models/m:generateContent", {"cachedContent": "c0"}).status_code == 403
+    assert [ask(bot, "DELETE", "/v1beta/cachedContents/c0").status_code for bot in (bob, ada)] == [403, 200]
+
+
+def test_a_response_whose_client_left_is_its_makers(agent, provider):
+    """One that runs in the background goes on at the provider."""
+    ada, bob, done = agent(), agent(), threading.Event()
+    created = {"type": "response.created", "response": {"id": "resp_1", "status": "queued", "output": []}}
+    provider.script(Raw([b"data: %b\n\n" % json.dumps(created).encode(), lambda: done.wait(60)]))
+    try:
+        with ada.server.begin("/v1/responses", ASKING | {"background": True, "stream": True}, ada.secret) as connection:
+            assert b"resp_1" in connection.getresponse().readline()
+        wait_until(lambda: is_any_noted(ada))
+    finally:
+        done.set()
+    assert ask(bob, "GET", "/v1/responses/resp_1/input_items").status_code == 403
 
 
 def test_no_spelling_hides_anothers_file(agent, storage):

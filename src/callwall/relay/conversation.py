@@ -18,7 +18,7 @@ from callwall.relay.apis.histories import HISTORIES, Part
 from callwall.relay.dialect import Dialect, Offered, Reader
 from callwall.relay.errors import blocked
 from callwall.relay.fields import Json, parse_request
-from callwall.relay.ownership import RESPONSE_LASTS, Ownership
+from callwall.relay.ownership import Ownership
 from callwall.relay.transcript import Transcript
 from callwall.shared_state import held_responses as kept
 
@@ -152,7 +152,7 @@ class Conversation:
         names = {reader.turn, first_turn or reader.turn, reader.turn if reader.usage_final else reader.id}
         turn = kept.Turn(caller.run_id, caller.conversation, calls, reader.turn if first_turn else "")
         if self.maker:
-            self.maker.claim([reader.id], RESPONSE_LASTS)
+            self.maker.claim_response(reader)
         written = firewall.write_unhurried(kept.turn_writer(firewall.store, firewall.key_id, names, turn))
         return asyncio.shield(written) if calls or first_turn else None
 

@@ -6,7 +6,7 @@ in no list, and is open to whoever has its id.
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from yarl import URL
@@ -15,32 +15,28 @@ from callwall.enforcement.client.keys import KeyClient
 from callwall.ids import DAY
 from callwall.readers.json_text import write_json
 from callwall.readers.regex import compile_regex
-from callwall.relay.dialect import Problem
-from callwall.relay.fields import Json, Uninspectable, objects_at, parse_object, parse_request
+from callwall.relay.dialect import Problem, Reader
+from callwall.relay.fields import Json, Uninspectable, parse_request
 from callwall.relay.routes import Route
 from callwall.shared_state.owners import owner_writer, owners_of
 
 NOT_OWNER = "firewall_not_owner"
 MAX_NAMES = 10_000
-MAX_PAGES = 500
 RESPONSE_LASTS = 30 * DAY  # as long as OpenAI keeps one
 
-Cursor = dict[str, str]
-Fetch = Callable[[Cursor], Awaitable[bytes]]
-
-_IN_PATH = re.compile(r"/(?:files|uploads|conversations|responses|cachedContents)/([^/]+)")
-_MAKING = re.compile(r"/(files|uploads|uploads/[^/]+/complete|conversations|cachedContents)$")
+_IN_PATH = re.compile(r"/(?:files|uploads|conversations|responses|cachedContents)/[^/]+")
 _IN_FORM = compile_regex(r'(?i)name="?file_id\b[^\r\n]*\r?\n(?:[^\r\n]+\r?\n)*\r?\n([\w.@-]+)')
-_HISTORIES = ("previous_response_id", "conversation", "thread", "cachedContent", "cached_content")
-_FILES = frozenset(("file_id", "file_ids", "fileUri", "file_uri"))
+_HISTORIES = ("previous_response_id", "conversation", "thread")
+_FILES = frozenset(("file_id", "file_ids", "fileUri", "file_uri", "cachedContent", "cached_content"))  # at any depth
 # Spares most requests the walk. A key may also be spelled with escapes.
-_may_name_files = compile_regex(r'"file(?:_ids?|_uri|Uri)"|\\u00[5-7]').search
+_may_name_files = compile_regex(rf'"(?:{"|".join(_FILES)})"|\\u00[5-7]').search
 _may_name_any = compile_regex(rf'"(?:{"|".join((*_HISTORIES, *_FILES))})"|\\u00[5-7]').search
 
 
 class Ownership:
     def __init__(self, firewall: KeyClient, base: str) -> None:
         self._firewall, self._base = firewall, base
+        self._claimed = ""
 
     def _owner(self) -> str:
         """An agent keeps what it has made when its key is replaced."""
@@ -49,10 +45,9 @@ class Ownership:
         return self._firewall.store.digest("owner", write_json(who))
 
     def _digests(self, names: Sequence[str]) -> list[str]:
-        """Gemini's ids come as paths, and as URLs. Two upstreams may lead to one provider."""
+        """Two upstreams may lead to one provider."""
         origin, digest = URL(self._base).host_port_subcomponent, self._firewall.store.digest
-        ids = (name.partition("?")[0].rstrip("/").rpartition("/")[2].partition(":")[0] for name in names)
-        return [digest("owned", write_json([origin, each])) for each in ids]
+        return [digest("owned", write_json([origin, _bare(name)])) for name in names]
 
     async def _owners(self, names: Sequence[str]) -> list[set[str]]:
         if len(names) > MAX_NAMES:
@@ -66,55 +61,27 @@ class Ownership:
             message = "The request names a file, conversation, response or cache that another agent key has made."
             raise Problem(403, NOT_OWNER, message)
 
-    def claim(self, names: Sequence[str], lasting: int | None = None) -> "asyncio.Future[Any]":
-        """The result is None, or the exception that stands for it."""
-        return self._firewall.write_unhurried(owner_writer(self._digests(names), self._owner(), lasting))
+    async def has_made(self, names: Sequence[str]) -> list[bool]:
+        owner = self._owner()
+        return [owner in owners for owners in await self._owners(names)]
 
-    async def claim_made(self, reply: bytes) -> None:
-        """Gemini's reply to the start of an upload is empty."""
-        made = parse_object(reply) if reply.strip() else {}
-        holders = (each for each in (made, made.get("file")) if type(each) is dict)
-        names = [name for holder in holders if (name := _id_of(holder))]
-        if names and (failure := await asyncio.shield(self.claim(names))):
+    async def claim(self, names: Sequence[str]) -> None:
+        if names and (failure := await asyncio.shield(self._write(names, None))):
             raise failure
 
-    async def own_page(self, route: Route, backwards: bool, body: bytes, fetch: Fetch) -> bytes:
-        """Of a list of files. Clients stop or fail at an empty page, so those are passed over."""
-        page, files, _ = await self._next_own(route, backwards, body, {}, fetch)
-        for key, position in (("first_id", 0), ("last_id", -1)):
-            if key in page:
-                page[key] = _id_of(files[position]) if files else None
-        if page.get("nextPageToken"):
-            # Gemini's SDK fails even at an empty last page, so only a page with files is promised.
-            cursor = _cursor(page, files, route, backwards)
-            _, later, cursor = await self._next_own(route, backwards, await fetch(cursor), cursor, fetch)
-            page["nextPageToken"] = cursor["pageToken"] if later else None
-        return write_json(page)
+    def claim_response(self, reader: Reader[Any]) -> None:
+        """Queued once, if the provider keeps it."""
+        if reader.turn and reader.id != self._claimed:
+            self._claimed = reader.id
+            self._write([reader.id], RESPONSE_LASTS)
 
-    async def _next_own(
-        self, route: Route, backwards: bool, body: bytes, cursor: Cursor, fetch: Fetch
-    ) -> tuple[Json, list[Json], Cursor]:
-        """From `body` on, the first page that has files of its own, or the last: the page, those, and its cursor."""
-        owner = self._owner()
-        for _ in range(MAX_PAGES):
-            page = parse_object(body)
-            files = objects_at(page, "files" if "files" in page else "data")
-            following = _cursor(page, files, route, backwards)
-            owners = await self._owners([_id_of(file) for file in files])
-            files[:] = [file for file, makers in zip(files, owners, strict=True) if owner in makers]
-            if files or not following:
-                return page, files, cursor
-            body = await fetch(cursor := following)
-        raise Uninspectable(f"{MAX_PAGES} pages in a row hold only others' files: ask for larger pages")
+    def _write(self, names: Sequence[str], lasting: int | None) -> "asyncio.Future[Any]":
+        return self._firewall.write_unhurried(owner_writer(self._digests(names), self._owner(), lasting))
 
 
-def makes_something(method: str, route: Route) -> bool:
-    return method == "POST" and _MAKING.search(route.path) is not None
-
-
-def lists_files(method: str, route: Route) -> bool:
-    """A container is known only to whoever got the reply that made it."""
-    return method == "GET" and route.path.endswith("/files") and "/containers/" not in route.path
+def in_container(route: Route) -> bool:
+    """A container is known only to whoever got the reply that made it. A file can be copied into it, and read there."""
+    return "/containers/" in route.path
 
 
 def names_in(request: Json, body: bytes, *, files: bool = True) -> list[str]:
@@ -133,7 +100,7 @@ async def names_at(route: Route, body: bytes) -> list[str]:
     names: list[str] = _IN_PATH.findall(route.path)
     if route.kind != "harmless" or not body or "/upload/" in route.path:
         return names
-    copies = "/containers/" in route.path  # a file can be copied into a container, and read there
+    copies = in_container(route)
     if body.startswith(b"--"):
         return names + [name.decode() for name in (_IN_FORM.findall(body) if copies else ())]
     return names + names_in(await parse_request(body), body) if copies or _may_name_any(body) else names
@@ -147,21 +114,12 @@ def _files_in(request: Json) -> Iterator[Any]:
         elif type(value) is dict:
             pending += value.values()
             for key in _FILES.intersection(value):
-                yield from value[key] if type(value[key]) is list else (value[key],)
+                if type(named := value[key]) is str and key.startswith("cached"):
+                    named = f"cachedContents/{named}"
+                yield from named if type(named) is list else (named,)
 
 
-def _id_of(stored: Json) -> str:
-    found = stored.get("id") or stored.get("name")
-    return found if type(found) is str else ""
-
-
-def _cursor(page: Json, files: list[Json], route: Route, backwards: bool) -> Cursor:
-    """The parameters that ask for the page after this one."""
-    for key, parameter in (("nextPageToken", "pageToken"), ("next_page", "page")):
-        if page.get(key):
-            return {parameter: str(page[key])}
-    if not (page.get("has_more") and files):
-        return {}
-    if backwards:
-        return {"before_id": _id_of(files[0])}
-    return {"after_id" if route.family == "anthropic" else "after": _id_of(files[-1])}
+def _bare(name: str) -> str:
+    """Gemini's ids come as paths, and as URLs. A file's may be chosen, so it must not pass for a cache's."""
+    path, _, last = name.partition("?")[0].rstrip("/").rpartition("/")
+    return "cache/" * path.endswith("cachedContents") + last.partition(":")[0]

@@ -4,13 +4,11 @@ Until then the name is reserved as the dearest model, which a cap may have no ro
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from aiohttp import ClientError, ClientResponse
 from msgspec.structs import replace
 
-from callwall.enforcement.client.keys import KeyClient
 from callwall.engine.call import Call
 from callwall.readers.json_text import write_json
 from callwall.relay.apis.chat import Chat
@@ -20,18 +18,18 @@ from callwall.relay.dialect import Dialect
 from callwall.relay.fields import Json, Uninspectable
 from callwall.relay.judging import Judge
 from callwall.relay.reply import CutOff, Reply
-from callwall.relay.spend.bill import FIRST_REPLY_SECONDS, Bill
+from callwall.relay.sending import Sender
+from callwall.relay.spend.bill import FIRST_REPLY_SECONDS
 from callwall.relay.streams.forms import open_reply
 
-Send = Callable[[Bill, bytes], Awaitable[ClientResponse]]
 _TOKENS = 16  # the least that every API takes
 _KEPT = ("model", "anthropic_version")
 
 
-async def probe(
-    firewall: KeyClient, caller: Call, dialect: Dialect, request: Json, needed: int, bill: Bill, send: Send
-) -> None:
-    """Only if the caps have no room for `needed`. It is reserved and logged like any request, on its own `bill`."""
+async def probe(sender: Sender, caller: Call, request: Json, needed: int) -> None:
+    """Only if the caps have no room for `needed`. It is reserved and logged like any request, on its own bill."""
+    firewall, dialect, bill = sender.firewall, sender.route.dialect, sender.new_bill()
+    bill.is_probe = True
     for short in _short_requests(dialect, {key: request[key] for key in _KEPT if key in request}):
         quote = await bill.quote(short, body := write_json(short), ())
         whole, small = await firewall.plan_async([replace(caller, cost=cost) for cost in (needed, quote.most)])
@@ -43,7 +41,7 @@ async def probe(
         reply, status = None, 0
         try:
             with suppress(ClientError, TimeoutError, Uninspectable, CutOff):
-                async with asyncio.timeout(FIRST_REPLY_SECONDS), await send(bill, body) as response:
+                async with asyncio.timeout(FIRST_REPLY_SECONDS), await sender.send(bill, body) as response:
                     if (status := response.status) < 300:
                         reply = await _read(dialect, response)
         finally:

@@ -2,11 +2,9 @@
 
 import asyncio
 from contextlib import suppress
-from functools import partial
 from typing import Any
-from urllib import parse
 
-from aiohttp import ClientError, ClientResponse, SocketTimeoutError
+from aiohttp import ClientError, ClientResponse
 from msgspec.structs import replace
 
 from callwall.enforcement.client import Unavailable, Wait
@@ -20,34 +18,36 @@ from callwall.relay.conversation import Conversation
 from callwall.relay.dialect import Problem
 from callwall.relay.errors import UNINSPECTABLE, blocked, held
 from callwall.relay.fields import LARGE_BODY, Json, Uninspectable, parse_object, parse_request
-from callwall.relay.headers import brings_own_key, outbound, require_plain_text, returned, session_id
+from callwall.relay.headers import brings_own_key, require_plain_text, returned, session_id
 from callwall.relay.judging import Judge, why_blocked
-from callwall.relay.ownership import NOT_OWNER, Ownership, lists_files, makes_something, names_at, names_in
+from callwall.relay.ownership import NOT_OWNER, Ownership, in_container, names_in
 from callwall.relay.probe import probe
-from callwall.relay.providers import Provider, Providers
-from callwall.relay.reply import MAX_HELD_BYTES
+from callwall.relay.providers import Providers
 from callwall.relay.response import RelayedResponse
 from callwall.relay.routes import Route
+from callwall.relay.sending import Sender
 from callwall.relay.spend.bill import Bill
 from callwall.relay.spend.ceiling import Quote
+from callwall.relay.storage import Storage
 from callwall.relay.writer import ResponseWriter
 from callwall.shared_state import held_responses as kept
-from callwall.web.asgi import ClientLeft, HttpError, Request
+from callwall.web.asgi import HttpError, Request
 
 READ_ON_SECONDS = 25
 _ERROR_BYTES = 8192
 
 
 class RelayedRequest:
-    _provider: Provider
-    _any_files: bool  # whether anyone has stored one through the relay
+    _any_files: bool  # whether anyone has stored a file or a cache through the relay
     _ownership: Ownership | None  # unless the client has a key of its own for the provider
 
     def __init__(
         self, request: Request, route: Route, firewall: KeyClient, providers: Providers, writer: ResponseWriter
     ) -> None:
         self._request, self._body, self._route = request, b"", route
-        self._firewall, self._providers, self._writer = firewall, providers, writer
+        self._firewall, self._writer = firewall, writer
+        self._sender = Sender(request, route, firewall, providers, writer)
+        self._storage: Storage | None = None
         self._dialect = route.dialect
         self._caller = request.fill(Call(stage="inbound"))
         self._take_run(session_id(request))
@@ -61,7 +61,10 @@ class RelayedRequest:
         self._hide_usage = False
         self._calls_unruled = False
         self._paid_turn: str | None = None
-        self.dispatched = False
+
+    @property
+    def dispatched(self) -> bool:
+        return self._sender.dispatched
 
     def _take_run(self, session: str | None) -> None:
         if session and not self._caller.run_id:
@@ -72,7 +75,7 @@ class RelayedRequest:
             raise HttpError(403, UNINSPECTABLE, self._route.why_refused)
         self._body = await self._request.body()
         self._writer.request_bytes, self._conversation.body = len(self._body), self._body
-        is_read = self._route.kind != "harmless" or self._route.bills or "/containers/" in self._route.path
+        is_read = self._route.kind != "harmless" or self._route.bills or in_container(self._route)
         if is_read and self._request.header(b"content-encoding") not in (None, "identity"):
             raise HttpError(415, UNINSPECTABLE, "The firewall takes no compressed requests.")
 
@@ -96,9 +99,9 @@ class RelayedRequest:
         )
         if epoch != firewall.epoch:
             await firewall.current_epoch()
-        self._provider = await self._providers.find(firewall, self._route.upstream)
-        self._ownership = None if brings_own_key(self._request) else Ownership(firewall, self._provider.base)
-        self._new_bill()
+        await self._sender.find_provider()
+        self._ownership = None if brings_own_key(self._request) else Ownership(firewall, self._sender.provider.base)
+        self._bill = self._sender.new_bill()
         try:
             await self._begin(has_held_replies)
             while self._answering:
@@ -113,12 +116,10 @@ class RelayedRequest:
             reply = self._delivery.reply if self._delivery else None
             if self._bill:
                 self._bill.settle(reply)
+            if reply and self._conversation.maker:
+                self._conversation.maker.claim_response(reply.reader)  # one that broke off may go on in the background
             self._calls_unruled = bool(reply and reply.calls()) and not self._writer.abandoned
             self._delivery = None  # it refers back to this, and large bodies should not wait for the collector
-
-    def _new_bill(self) -> Bill:
-        self._bill = Bill(self._firewall, self._route, self._provider, self._providers.habits)
-        return self._bill
 
     async def until_abandoned(self) -> None:
         """Returns once the client has left, or a little later: only the reply's end tells a cap the real cost."""
@@ -133,8 +134,9 @@ class RelayedRequest:
         assert bill
         if self._route.kind == "generate":
             self._conversation.maker = self._ownership
-        elif self._ownership and (names := await names_at(self._route, body)):
-            await self._ownership.require_own(names)
+        elif self._ownership:
+            self._storage = Storage(self._ownership, self._sender)
+            body = await self._storage.admit(body)
         if self._route.kind in ("generate", "offer"):
             judge, prepared = await self._prepare(bill, has_held_replies)
             if prepared is None:
@@ -157,7 +159,7 @@ class RelayedRequest:
         """Sets `_answering`, once the provider's headers have come."""
         while True:
             self._hide_usage = "stream_options" in bill.added
-            response = await self._send(self._provider, bill, body)
+            response = await self._sender.send(bill, body)
             self._answering = response, judge, b""
             if response.status not in (400, 422) or not bill.may_retry:
                 return
@@ -171,7 +173,7 @@ class RelayedRequest:
         """Asks the model again, as a request of its own under the caps. If that fails, the client gets the denial."""
         continuation = self._continuation or CONTINUATIONS[type(self._dialect)]()
         before = self._delivery, self._bill, self._request.scope.get("callwall.outcome")
-        self._delivery, bill = None, self._new_bill()
+        self._delivery, self._bill = None, (bill := self._sender.new_bill())
         with suppress(Problem, ClientError, TimeoutError, Uninspectable):
             request, turn = await parse_request(self._body), continuation.turn(cut)
             self._conversation.apply_again(request)
@@ -190,28 +192,6 @@ class RelayedRequest:
         bill.settle(None)
         self._answering, (self._delivery, self._bill, self._request.scope["callwall.outcome"]) = None, before
         return False
-
-    async def _send(self, provider: Provider, bill: Bill, body: bytes, cursor: Json | None = None) -> ClientResponse:
-        headers, query, identity = outbound(self._request, self._route, provider)
-        if cursor:
-            query = parse.urlencode(dict(parse.parse_qsl(query)) | cursor, quote_via=parse.quote)
-        method, url = self._request.scope["method"], provider.url(self._route.path, query)
-        if bill.is_probe:  # or its reply would be given for the client's request
-            headers = [header for header in headers if header[0] != "idempotency-key"]
-        if identity:
-            headers += await identity.headers(method, url, body)
-        if self._writer.abandoned:
-            raise ClientLeft  # this task is about to be cancelled, which would cost its whole reservation
-        self.dispatched = bill.running = True
-        session = self._providers.session(provider)
-        try:
-            response = await session.request(method, url, data=body or None, headers=headers, allow_redirects=False)
-        except ClientError as error:
-            # A provider that fell silent may be at work; one that was not reached, or hung up, is not.
-            bill.running = isinstance(error, SocketTimeoutError)
-            raise
-        bill.running, bill.served = response.status < 300, response.headers.get("x-ms-served-model", "")
-        return response
 
     def _judge_of(self, request: Json) -> Judge:
         judge = Judge(self._firewall, self._caller, self._dialect.offered(request))
@@ -239,7 +219,7 @@ class RelayedRequest:
             judge.recall_request()
             await self._firewall.decide_recalled(recalled)
             conversation.apply()
-            self.dispatched = True
+            self._sender.dispatched = True
             await self._new_delivery(judge).replay(earlier)
             return judge, None
         changed |= await self._open(judge, bill, request, self._body, recalled)
@@ -271,7 +251,7 @@ class RelayedRequest:
             offered = [tool for tool in offered if id(tool) not in doomed]
         quote = await bill.quote(request, body, offered)
         if bill.guesses and not self._route.path.endswith("/compact"):
-            await self._probe(request, quote.enough)
+            await probe(self._sender, self._caller, request, quote.enough)
             quote = await bill.quote(request, body, offered)
         reservation = await self._admit(judge, body, quote, recalled)
         self._continues &= not reservation.decision.reviewed  # another round would need another approval
@@ -280,14 +260,6 @@ class RelayedRequest:
         if judge.stripped:
             self._dialect.strip(request, judge.stripped)
         return changed or bool(judge.stripped)
-
-    async def _probe(self, request: Json, needed: int) -> None:
-        bill, dispatched = Bill(self._firewall, self._route, self._provider, self._providers.habits), self.dispatched
-        bill.is_probe = True
-        await probe(
-            self._firewall, self._caller, self._dialect, request, needed, bill, partial(self._send, self._provider)
-        )
-        self.dispatched = dispatched
 
     async def _admit(self, judge: Judge, body: bytes, quote: Quote, recalled: Recalled | None = None) -> Reservation:
         """Raises Problem unless the request goes ahead."""
@@ -309,7 +281,7 @@ class RelayedRequest:
             raise Uninspectable("it is a redirect, which would take the client past the firewall")
         writer.status, writer.headers = response.status, returned(response)
         if response.status >= 400 or self._route.kind in ("harmless", "offer"):
-            chunk = start or await self._as_owned(response) or await content.readany()
+            chunk = start or (self._storage and await self._storage.answer(response)) or await content.readany()
             while chunk and not content.at_eof():
                 bill.watch(chunk)
                 await writer.write(chunk)
@@ -322,37 +294,6 @@ class RelayedRequest:
         if self._paid_turn:
             await asyncio.to_thread(kept.keep_results, self._firewall.store, self._firewall.key_id, self._paid_turn, [])
         return await self._new_delivery(judge).run(content.readany, content.at_eof)
-
-    async def _as_owned(self, response: ClientResponse) -> bytes:
-        """The whole reply, if it tells of something new or lists files. Nothing is read of any other."""
-        ownership, route, method = self._ownership, self._route, self._request.scope["method"]
-        if not ownership or response.status >= 400:
-            return b""
-        if makes_something(method, route):
-            await ownership.claim_made(body := await self._whole(response))
-            return body
-        if not lists_files(method, route):
-            return b""
-        backwards = bool(self._request.query("before_id"))
-        return await ownership.own_page(route, backwards, await self._whole(response), self._next_page)
-
-    async def _next_page(self, cursor: dict[str, str]) -> bytes:
-        assert self._bill
-        async with await self._send(self._provider, self._bill, b"", cursor) as response:
-            if response.status != 200:
-                raise Problem(
-                    502, "upstream_failed", f"The provider answered a later page with HTTP {response.status}."
-                )
-            return await self._whole(response)
-
-    async def _whole(self, response: ClientResponse) -> bytes:
-        body = bytearray()
-        async for chunk in response.content.iter_any():
-            body += chunk
-            self._writer.hold(len(body))
-            if len(body) > MAX_HELD_BYTES:
-                raise Uninspectable("it is too large")
-        return bytes(body)
 
     def _new_delivery(self, judge: Judge) -> RelayedResponse:
         assert self._bill

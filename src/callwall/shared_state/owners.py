@@ -8,7 +8,7 @@ from callwall.store.tables import STORED_OWNERS
 
 
 def owners_of(store: Store, names: Iterable[str]) -> list[set[str]]:
-    """A name has several only where ids repeat, as those that users choose do."""
+    """Only a response has several, where a local server repeats its ids."""
     with store.read() as tx:
         return [{owner for (owner,) in STORED_OWNERS.where(tx, name=name).tuples("owner")} for name in names]
 
@@ -16,6 +16,8 @@ def owners_of(store: Store, names: Iterable[str]) -> list[set[str]]:
 def owner_writer(names: Iterable[str], owner: str, lasting: int | None) -> Callable[[Transaction], None]:
     def write(tx: Transaction) -> None:
         for name in names:
+            if not lasting:  # the name of a file that has gone can be given to another
+                STORED_OWNERS.where(tx, name=name).delete()
             STORED_OWNERS.upsert(tx, {"name": name, "owner": owner}, erase_at=lasting and now() + lasting)
 
     return write
