@@ -236,14 +236,16 @@ def _is_sent_to(traits: Traits, text: str) -> bool:
 
 @lru_cache(maxsize=256)
 def name_leads(traits: Traits) -> Callable[[str], str]:
-    """For a name's last 64 characters: `out` if its value may be a recipient or a host, `program` if a script."""
+    """For a name's last 64 characters: `out` if its value may be a recipient or a host, else `program` or `query`."""
 
     @lru_cache(maxsize=512)
     def leads(name: str) -> str:
         role, keys = _role(traits, name)
         out = role == "host" or keys == ("recipients",) or (role == "place" and traits.pays)
         out |= may_send_anyway(traits) and name.lower() in MESSAGE_NAMES
-        return "out" if out else "program" if name.lower() in SCRIPT_NAMES else ""
+        if out or name.lower() in SCRIPT_NAMES:
+            return "out" if out else "program"
+        return "query" if name.lower() in ("sql", "query", "statement") else ""
 
     return leads
 

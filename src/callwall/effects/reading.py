@@ -161,6 +161,7 @@ class Effects:
             whole.uses += part.uses if program.sure or not part.doubts else []
             whole.risks += [each for each in part.risks if (program.sure or each.certain) and each.holds(self.place)]
             whole.connects += part.connects
+            whole.uploads += part.uploads
             whole.queries += part.queries
             whole.calls += part.calls
             for doubt in part.doubts if program.sure else ():

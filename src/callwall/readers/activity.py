@@ -128,6 +128,7 @@ class Activity(Struct, gc=False):
     commands: list[Command] = []
     uses: list[Use] = []
     connects: list[Connect] = []
+    uploads: list[str] = []  # the buckets, registries and other servers to which a client of theirs sends data
     queries: list[Sql] = []
     risks: list[Risk] = []
     calls: list[ToolCall] = []

@@ -182,6 +182,26 @@ find .. -exec rm {} +
 git -C ../other reset --hard
 git clone https://example.com/x /srv/x
 git config --global user.name Ada
+git config --system core.pager less
+(crontab -l; echo '* * * * * job') | crontab -
+crontab jobs.txt
+echo job | at now + 1 minute
+sudo systemctl enable --now job.timer
+systemctl --user enable job
+launchctl load -w job.plist
+defaults write com.example.app key 1
+sudo usermod -aG docker ada
+npm config set registry https://registry.example
+pnpm set script-shell ./x
+python3 -m pip config set global.index-url https://index.example
+conda config --add channels x
+conda init bash
+poetry config repositories.x https://index.example
+go env -w GOPROXY=https://proxy.example
+bundle config set --global path x
+composer config -g repo.x vcs https://repo.example
+aws configure set endpoint_url https://api.example
+gh alias set co '!sh x'
 patch -d /srv -p1 < change.diff
 docker run -v /srv:/data image
 python -c "import shutil; shutil.rmtree('/srv')"
@@ -257,6 +277,13 @@ find . -name '*.pyc' -delete
 grep -rl a src | xargs sed -i s/a/b/
 git -C ../other log
 git config --global user.name
+crontab -l -u ada; at -l; systemctl status job; systemctl is-enabled job; defaults read com.example.app; passwd -S
+npm config get registry; npm config set --location=project a b; npm config set a b --location project; npm set --help
+npm run set x; npm pkg set name=x; npm test -- config set; yarn config set nodeLinker pnp
+pip config list; pip config --site set a.b c; conda config --show; conda config --env --add channels x
+poetry config --list; poetry config virtualenvs.in-project; poetry config virtualenvs.in-project true --local
+go env GOPROXY; go test -w; bundle config set --local path x; composer config repo.x vcs y; aws configure list
+docker exec web crontab jobs.txt
 docker run -v "$PWD":/src -v /srv:/data:ro image rm -rf /build
 """),
 )

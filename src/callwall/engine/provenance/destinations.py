@@ -27,8 +27,6 @@ _QUERIES = ("params", "query_params", "queryparams", "querystring", "cookies")
 _LABELS = ("title", "description", "note", "summary")  # what is said about a link is not sent to it
 _WRAPPERS = ("payload", "arguments", "args", "params", "parameters", "input", "request", "tool_input")
 _ORDERS = ("instruction", "instructions")  # a tool such as Zapier's works its fields out from prose
-_COPYING = ("cp", "mv", "sync", "rsync", "put")
-_PUBLISHERS = ("npm", "pnpm", "yarn", "twine", "cargo", "uv")
 _RESOLVERS = ("dig", "nslookup", "host", "ping", "curl", "wget")
 
 _PLAIN_HEADER = re.compile(
@@ -42,7 +40,6 @@ _ADDRESSED = re.compile(r"""(?i)(?:\bsendmail\([^,()]*+,|\b(?:to|b?cc|to_addrs)[
 _LOGIN = re.compile(r"(?<![\w.+/-])([\w.+-]++@([\w-]++(?:\.[\w-]++)++))(:?)")
 _BARE_HOST = re.compile(r"[\w.:\[\]-]++")
 _PUSH_FLAG = re.compile(r"-[fnquv]++|--(?:set-upstream|force[\w-]*+|(?:follow-)?tags|all|no-verify|quiet)")
-_REGISTRY = re.compile(r"((?:[\w-]++\.)++[\w-]++)(?::\d++)?/")
 _CHANNEL = re.compile(r"[a-z\d]+|19:[\w-]+@thread\.\w+")
 _CHAT_NUMBER = re.compile(r"(\d{7,15})@(?:s\.whatsapp\.net|c\.us)")
 _FILLED_HOST = re.compile(rf"(?:\w++://)?+[^/?@]*[{UNKNOWN}{SPLIT}][^/?@.]*+((?:\.[a-z\d-]++){{2,}}+)(?:[/?:]|$)")
@@ -154,7 +151,9 @@ def _headers(message: str) -> list[str]:
 
 def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
     """Those that get a body, and the fetches that carry data in another way."""
-    if not (effects.activity.connects or effects.programs or "/" in effects.arguments.joined):
+    if not (
+        effects.activity.connects or effects.activity.queries or effects.programs or "/" in effects.arguments.joined
+    ):
         return [], []
     targets, fetches = [], [Fetch(url) for url in loaded_by_readers(effects) if _holds_data(url)]
     given = {} if effects.programs else {name.lower(): item for name, item in (effects.arguments.value or {}).items()}
@@ -181,13 +180,12 @@ def urls_of(effects: Effects) -> tuple[list[Asked], list[Fetch]]:
             fetches.append(Fetch(url, in_url=False))
         elif _holds_data(url):
             fetches.append(Fetch(url))
-    sent = [*_published_to(effects.activity.commands), *webhooks(effects), *in_queries(effects)]
+    sent = [*effects.activity.uploads, *_pushed_to(effects.activity.commands), *webhooks(effects), *in_queries(effects)]
     for url, sends in in_page(effects):
         sent += [url] * sends
         fetches += [Fetch(url)] * (not sends and _holds_data(url))
     targets += map(_target, sent)
     for command in effects.activity.commands:
-        targets += map(_target, _copied_to(command))
         if command.program in _RESOLVERS:
             hosts = (_FILLED_HOST.match(word[:300]) for word in command.words[1:] if is_unknown(word))
             fetches += [Fetch(f"_{host[1]}", in_url=False) for host in hosts if host]
@@ -240,8 +238,8 @@ def _holds_data(url: str) -> bool:
     return bool(key.partition("?")[2] or (key.startswith("url:http") and "@" in authority) or encoded)
 
 
-def _published_to(commands: list[Command]) -> Iterator[str]:
-    """A remote or a registry that the script names and then uses."""
+def _pushed_to(commands: list[Command]) -> Iterator[str]:
+    """A git remote that the script names and then uses."""
     pushes = [each.words for each in commands if each.program == "git" and "push" in each.words]
     remotes = {_remote_of(words[words.index("push") + 1 :]) for words in pushes}
     renames = any(each.program == "git" and "rename" in each.words for each in commands)
@@ -249,27 +247,16 @@ def _published_to(commands: list[Command]) -> Iterator[str]:
     for command in commands:
         words = command.words
         remote = command.program == "git" and "remote" in words and (to_any or not remotes.isdisjoint(words))
-        if remote or (command.program in _PUBLISHERS and ("publish" in words or "upload" in words)):
+        if remote:
             yield from (url[0] for word in words if is_exact(word) and (url := re.search(r"(?:https?|ssh)://.+", word)))
         if remote or (command.program == "git" and "push" in words):
             yield from (login[2] for word in words if (login := _LOGIN.match(word)) and login[3])
-        elif command.program in ("docker", "podman") and "push" in words[1:3]:
-            yield from (image[1] for word in words if (image := _REGISTRY.match(word)))
 
 
 def _remote_of(words: tuple[str, ...]) -> str:
     """Nothing if it is not named, or may be an option's value."""
     first = next((word for word in words if not _PUSH_FLAG.fullmatch(word)), "")
     return "" if first[:1] == "-" else first
-
-
-def _copied_to(command: Command) -> list[str]:
-    if command.program not in ("aws", "gsutil", "gcloud", "s3cmd") or "--dryrun" in command.words:
-        return []
-    rest = next((command.words[at:] for at, word in enumerate(command.words) if word in _COPYING), ())
-    operands = [word for word in rest[1:] if word == "-" or word[:1] != "-"]
-    buckets = [word for word in operands[1:] if word.startswith(BUCKETS)]
-    return [word for word in buckets if is_exact(word[5:].partition("/")[0])]
 
 
 def _target(url: str) -> Asked:

@@ -33,6 +33,15 @@ _SQL_SENDS = re.compile(
     r"|\binto\s++(?:outfile(?:\s++s3)?|(?:table\s++)?function\s++\w++\s*+\()"
     r"|\bexport\s++data\b[^;]{0,300}?\buri\s*+=)(?<!similar to)\s*+'(\w++://[^']++)"
 )
+# Queries that have one database log in to another, and the ways in which they name it.
+_SQL_LINKS = re.compile(
+    r"(?i)\b(?:(?:dblink\w*+|openrowset|opendatasource|function\s++(?:remote\w*+|mysql|postgresql))\s*+\("
+    r"|(?:create|alter)\s++(?:server|subscription)\b|attach\b)"
+)
+_SQL_HOST = re.compile(
+    r"(?i)(?:\b(?:host(?:addr)?|server|data source)\s*+(?:=\s*+'*+(?:tcp:)?|')|\b(?:postgres|postgresql|mysql)://(?:[^\s'@/]*+@)?"
+    r"|\b(?:remote\w*+|mysql|postgresql)\s*+\(\s*+')((?:[\w-]++\.)++[\w-]++)"
+)
 
 
 def loaded_by_readers(effects: Effects) -> Iterator[str]:
@@ -86,5 +95,7 @@ def in_page(effects: Effects) -> Iterator[tuple[str, bool]]:
 
 
 def in_queries(effects: Effects) -> Iterator[str]:
-    """Where SQL posts or exports to."""
-    return (url for query in effects.activity.queries if "://" in query.text for url in _SQL_SENDS.findall(query.text))
+    """Where SQL posts or exports to, and the other databases that it links to."""
+    for query in effects.activity.queries:
+        yield from _SQL_SENDS.findall(query.text) if "://" in query.text else ()
+        yield from _SQL_HOST.findall(query.text) if "'" in query.text and _SQL_LINKS.search(query.text) else ()

@@ -22,14 +22,23 @@ if TYPE_CHECKING:
     from callwall.engine.provenance.inquiry import Inquiry
 
 _BARE_URL = re.compile(r"https?://(?:[\w-]{1,23}+[.:])*+[\w-]{1,23}+(?:/[^?@]*+)?+")
+_SQL_LINK = r"(?i)dblink|open(?:rowset|datasource)|\b(?:function|server|subscription|attach)\s"
 _SHORT = 4096  # so little text can be searched under the lock, and so only in a run that has a record
 
 
 @cache
 def _may_fetch() -> Callable[[str], bool]:
+    from callwall.readers.shell.programs.table import uploaders
+
     programs = "scp|rsync|sftp|ssh|autossh|mosh|dig|nslookup|ping|send-email|smtplib|nodemailer"
-    libraries = r"(?i:socket|sockopen|connect|ftp|telnet|paramiko|dgram)|(?:docker|podman) (?:image )?push|@[\w.-]+:"
-    return regex_finder([HINTS[-1], rf"\b(?:{'|'.join(MAILERS)}|{programs})\b", libraries])
+    libraries = r"(?i:socket|sockopen|connect|ftp|telnet|paramiko|dgram)|@[\w.-]+:"
+    uploading = rf"(?i)\b(?:{'|'.join(uploaders())})\b[\s\S]*(?:\w\.\w|:s3)"
+    return regex_finder([HINTS[-1], rf"(?i)\b(?:{'|'.join(MAILERS)}|{programs})\b", libraries, uploading, _SQL_LINK])
+
+
+@cache
+def _may_link() -> Callable[[str], bool]:
+    return regex_finder([_SQL_LINK])
 
 
 @cache
@@ -93,6 +102,7 @@ class Watcher:
         if guarded and not later and not _is_bare_fetch(tool, arguments):
             lead = name_leads(traits)
             leads = {lead(name[-64:]) for fields in arguments.objects for name in fields}
+            spelled |= ("query" in leads or tool.has("sql")) and _may_link()(text)
             if described or spelled or "out" in leads or ((runs or "program" in leads) and _may_fetch()(text)):
                 asked = self._guard.watch(call, arguments, self._effects(call, arguments))
         # An address that is handed to a tool may come back from it, in a field that is trusted.

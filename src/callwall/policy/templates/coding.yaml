@@ -61,7 +61,8 @@ rules:
     notes: Leave the system's and the user's settings alone, or give the user the command to run.
     when:
       context.cwd: {exists: false}
-      effects.writes: {path_in: [/etc, /usr, /bin, /sbin, /boot, /lib, /dev/sd*, /dev/nvme*, ~/.*, /root/.*, /home/*/.*, /Users/*/.*]}
+      effects.writes: {path_in: [/etc, /usr, /bin, /sbin, /boot, /lib, /var/spool, /dev/sd*, /dev/nvme*, ~/.*, /root/.*, /home/*/.*,
+                                 /Users/*/.*, /Library, ~/Library/LaunchAgents, /Users/*/Library/LaunchAgents]}
     verdict: deny
     on_doubt: pending_approval
     severity: high

@@ -10,6 +10,7 @@ from callwall.readers.languages import Scope, is_this_machine
 from callwall.readers.marks import NAME, SPLIT, UNKNOWN, is_unknown
 from callwall.readers.shell.facts.fetches import METHODS, destinations, login_host, session_of, sockets
 from callwall.readers.shell.facts.files import script_uses
+from callwall.readers.shell.facts.uploads import upload_addresses
 from callwall.readers.shell.programs.invocation import Invocation
 from callwall.readers.shell.programs.operands import REMOTE
 from callwall.readers.shell.script import Inline, Script
@@ -45,6 +46,8 @@ def report(script: Script, scope: Scope, *, plain_code: bool = False) -> None:
     for invocation in script.invocations:
         if invocation.root.reader or invocation.program.traits:
             _connects(invocation, scope)
+        if invocation.root.uploads:
+            activity.uploads += upload_addresses(invocation)
         if invocation.program.dialect:
             _queries(invocation, _at(invocation.command, scope))
     for program in script.programs:
@@ -70,6 +73,7 @@ def _inline(program: Inline, scope: Scope, *, plain: bool) -> None:
     whole.uses += [Use(UNKNOWN, "delete")] if program.language == "patch" and found.doubts else []
     whole.risks += [risk for risk in found.risks if risk.certain]
     whole.connects += found.connects
+    whole.uploads += found.uploads
     whole.queries += found.queries
     return None
 

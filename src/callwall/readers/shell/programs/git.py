@@ -122,6 +122,7 @@ def _changes(action: str, git: Invocation) -> list[Use]:
             len(operands) > 1 and operands[0] not in ("get", "list") and not options.has("--get --get-all --get-regexp")
         )
         files = options.values("-f --file") + [f"{HOME}/.gitconfig"] * options.has("--global")
+        files += ["/etc/gitconfig"] * options.has("--system")
         return (written if sets or options.has("--unset --unset-all") else read)(files)
     if action == "commit":
         return [Use(".", "write", loss="keep")]

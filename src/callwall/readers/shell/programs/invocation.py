@@ -8,6 +8,7 @@ from callwall.readers.activity import Command
 from callwall.readers.marks import is_unknown
 from callwall.readers.shell.programs.options import Options, read_options
 from callwall.readers.shell.programs.table import Program, find_program, unlisted
+from callwall.readers.shell.programs.tags import Pattern
 
 _REHEARSING = frozenset(("--dry-run", "--dryrun", "--dry_run", "-dry-run", "--help", "-help", "-h", "--what-if"))
 _LEADING = ("command", "script")
@@ -25,11 +26,19 @@ class Invocation(Struct, gc=False):
 
     def tags(self, variables: Iterable[str] = ()) -> dict[str, bool]:
         """Each of the table's tags that it has, and whether for certain. `variables` are as `NAME=value`."""
+        return self._tags(self.root.patterns, variables)
+
+    def matching(self, patterns: tuple[Pattern, ...]) -> list[str]:
+        """The tags of those that it matches for certain, unless it only rehearses."""
+        found = [tag for tag, certain in self._tags(patterns, ()).items() if certain]
+        return [] if found and self.rehearses(self.tags()) else found
+
+    def _tags(self, patterns: tuple[Pattern, ...], variables: Iterable[str]) -> dict[str, bool]:
         found: dict[str, bool] = {}
-        if self.root.patterns:
+        if patterns:
             action = [word.lower() for word in self.action]
             plain, feed = "".join(action[:3]).isascii(), self.command.feed.text if self.command.feed else ""
-            for pattern in self.root.patterns:
+            for pattern in patterns:
                 if found.get(pattern.tag) or (plain and pattern.first and pattern.first.isdisjoint(action)):
                     continue
                 if (matched := pattern.match(action, self.options, feed, variables)) is not False:

@@ -57,6 +57,8 @@ def command_uses(invocation: Invocation) -> list[Use]:
         uses = [replace(use, loss=loss) if use.kind == "write" else use for use in uses]
     for program, options in invocation.outer if invocation.root.reader != "git" else ():
         uses += _option_uses(program, options)
+    if invocation.root.changes:
+        uses += [Use(with_home(path), "write", loss="keep") for path in invocation.matching(invocation.root.changes)]
     return uses
 
 

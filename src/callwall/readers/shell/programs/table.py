@@ -2,7 +2,7 @@
 
 A header names programs, and perhaps subcommands: `[docker|podman run|exec, kubectl exec]`. The subcommand `*` is
 every one. A program may have several sections, and a key several lines, which add up. A key is a field of `Program`, or
-one of `TAGS` with patterns (see `tags.py`) that are separated by `; `.
+one of `TAGS` with patterns (see `tags.py`) that are separated by `; `. `uploads` and `changes PATH` take patterns too.
 """
 
 import os
@@ -33,6 +33,8 @@ TRAITS = {
     "moves": "it removes what it has copied",
     "links": "it makes links, not copies",
     "remote": "`host:path` is on another machine",
+    "images": "`host/name` is in a registry",
+    "host_first": "its first operand is a host",
 }
 # `names`: mostly not the names of files. `input`: it may show them, but they need not be files. `copy` reads all but
 # the last, into which it writes. `command` starts them as one. `script` runs the first as a file, and hands it the
@@ -54,7 +56,7 @@ OPERANDS = (
 )
 
 _DIRECTORY = os.path.join(os.path.dirname(__file__), "data")
-_VALUED = ("values", "reads", "loads", "writes", "target", "script", "directory", "code", "sql", "sends")
+_VALUED = ("values", "reads", "loads", "writes", "target", "script", "directory", "code", "sql", "sends", "server")
 _SINGLE = frozenset(("operands", "skips", "reader", "language", "dialect"))
 _Lines = list[tuple[str, str]]
 
@@ -80,6 +82,7 @@ class Program(Struct, frozen=True, gc=False):
     code: str = ""
     sql: str = ""
     sends: str = ""  # the body of a request
+    server: str = ""  # where it uploads to
     attached: str = ""  # none, unless it stands within the option's own word
     flags: str = ""  # none, whatever another section says
     # Options with which it:
@@ -96,6 +99,8 @@ class Program(Struct, frozen=True, gc=False):
     valued: str = ""
     subcommands: "dict[str, Program]" = {}
     patterns: tuple[Pattern, ...] = ()
+    uploads: tuple[Pattern, ...] = ()  # with these it sends data to the addresses among its words
+    changes: tuple[Pattern, ...] = ()  # the tag of each is a file that it changes without naming it
 
 
 def find_program(name: str) -> Program | None:
@@ -105,6 +110,10 @@ def find_program(name: str) -> Program | None:
         if name.startswith(("python", "pypy", "pip", "perl", "ruby", "php", "node")):
             name = name.rstrip("0123456789.")
     return _listed(name) if name != "*" and name in sections() else None
+
+
+def uploaders() -> list[str]:
+    return [name for name, own in sections().items() if any("\nuploads = " in f"\n{body}" for _, body in own)]
 
 
 @cache
@@ -136,21 +145,21 @@ def _lines(body: str) -> _Lines:
 @cache
 def _listed(name: str) -> Program:
     lines: dict[tuple[str, ...], _Lines] = {}
-    patterns = []
+    patterns: dict[str, tuple[Pattern, ...]] = dict.fromkeys(("patterns", "uploads", "changes"), ())
     for subcommands, body in sections()[name]:
         paths: list[tuple[str, ...]] = [()]
         for choices in subcommands.split():
             paths = [(*path, choice) for path in paths for choice in choices.split("|")]
         for key, value in _lines(body):
-            if key in TAGS:
-                patterns += [Pattern(key, f"{subcommands} {text}") for text in value.split("; ")]
-            for path in paths if key not in TAGS else ():
+            field, _, tag = ("patterns", "", key) if key in TAGS else key.partition(" ")
+            if field in patterns:
+                patterns[field] += tuple(Pattern(tag, f"{subcommands} {text}") for text in value.split("; "))
+            for path in paths if field not in patterns else ():
                 lines.setdefault(path, []).append((key, value))
-    return _built(lines, (), tuple(patterns))
+    return _built(lines, (), **patterns)
 
 
-def _built(lines: dict[tuple[str, ...], _Lines], path: tuple[str, ...], patterns: tuple[Pattern, ...] = ()) -> Program:
-    fields: dict[str, Any] = {}
+def _built(lines: dict[tuple[str, ...], _Lines], path: tuple[str, ...], **fields: Any) -> Program:
     shared = lines.get((*path[:-1], "*"), []) if path and path[-1] != "*" else []
     for key, value in shared + lines.get(path, []):
         fields[key] = f"{fields[key]} {value}" if key in fields and key not in _SINGLE else value
@@ -165,4 +174,4 @@ def _built(lines: dict[tuple[str, ...], _Lines], path: tuple[str, ...], patterns
     below = {other[len(path)] for other in lines if len(other) > len(path) and other[: len(path)] == path}
     fields |= {"skips": int(fields.get("skips", 0)), "traits": frozenset(fields.get("traits", "").split())}
     subcommands = {name: _built(lines, (*path, name)) for name in below}
-    return Program(**fields, valued=" ".join(sorted(valued)), subcommands=subcommands, patterns=patterns)
+    return Program(**fields, valued=" ".join(sorted(valued)), subcommands=subcommands)
