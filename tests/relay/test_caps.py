@@ -46,6 +46,8 @@ def kinds():
     yield "responses", "background", CAP, "reads", {"background": True}
     yield "anthropic", "thread", 700, "reads", {"limit": 1000, "thread": {"type": "continue"}}
     yield "gemini", "cache", 300, "reads", {"limit": 1000, "cachedContent": "cachedContents/old"}
+    cached = {"google": {"cached_content": "cachedContents/old"}}
+    yield "chat", "Gemini's cache", CAP, "reads", {"limit": 1000, "extra_body": cached}
     for api, tool in SEARCH.items():
         yield api, "hosted search", CAP, "reads", {"limit": 1000, "tools": [tool]}
 

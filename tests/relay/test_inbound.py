@@ -81,9 +81,17 @@ def test_a_hosted_server_that_cannot_run_the_denied_tool_unseen_passes(agent, se
     assert agent({"tool": "git.push", "verdict": "deny"}).post(PATHS["responses"], HISTORY | offer).ok
 
 
-def test_a_denied_tool_that_cannot_be_stripped_blocks(agent, provider):
+@pytest.mark.parametrize(
+    ("api", "cache"),
+    [
+        ("gemini", {"cachedContent": "cachedContents/1"}),
+        ("chat", {"extra_body": {"google": {"cached_content": "cachedContents/1"}}}),
+        ("chat", {"google": {"cachedContent": "cachedContents/1"}}),
+    ],
+)
+def test_a_denied_tool_that_cannot_be_stripped_blocks(agent, provider, api, cache):
     bot = agent(allowed_tools=["search"], on_inbound_deny="strip")
-    answer = bot.post(PATHS["gemini"], {**HISTORY, "cachedContent": "cachedContents/1"})
+    answer = bot.post(PATHS[api], HISTORY | cache)
     assert "cannot be taken out" in answer.text and provider.received == []
     assert [event.verdict for event in bot.events()] == ["deny"]
 

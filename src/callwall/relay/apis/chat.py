@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from callwall.readers.json_text import read_json, write_json
+from callwall.relay.apis.gemini import spelling
 from callwall.relay.dialect import (
     Dialect,
     Offered,
@@ -289,7 +290,16 @@ class Chat(Dialect):
             found.append(Offered("web_search", None, request, "web_search_options", True, ("web_search_options",)))
         for source in (sources := objects_at(request, "data_sources")):  # which Azure searches for the model
             found.append(Offered(text_at(source, "type"), None, sources, source, True, ("data_sources",)))
+        if self.stored_context(request):
+            found.append(Offered("cachedContent", provider_run=True, aliases=("cached_content",)))
         return found
+
+    def stored_context(self, request: Json) -> str | None:
+        """Gemini's cache, which its Chat endpoint takes as a vendor's field."""
+        if "extra_body" not in request and "google" not in request:
+            return None
+        holders = (object_at(each, "google") for each in (object_at(request, "extra_body"), request))
+        return next(filter(None, (text_at(each, spelling(each, "cachedContent")) for each in holders)), None)
 
     def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:
         # A server whose list of tools has become empty might be read as having no list.
