@@ -37,6 +37,8 @@ def _addresses(invocation: Invocation) -> Iterator[str]:
     for word in servers if "images" not in traits else ():
         for each in re.sub(r"^(?:s3|sftp):(?!//)", "", word).split(","):
             yield from re.findall(rf"^{_HOST}(?=[:/]|$)", each)
+    for entry, options in levels:
+        yield from (entry.store_address.replace("*", name) for name in options.values(entry.store))
     words = [word for at, word in enumerate(action) if at != source]
     for word in words + servers if "images" in traits else ():
         yield from re.findall(rf"^({_HOST})(?::\d++)?/", word)

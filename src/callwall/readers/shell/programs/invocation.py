@@ -28,10 +28,10 @@ class Invocation(Struct, gc=False):
         """Each of the table's tags that it has, and whether for certain. `variables` are as `NAME=value`."""
         return self._tags(self.root.patterns, variables)
 
-    def matching(self, patterns: tuple[Pattern, ...]) -> list[str]:
-        """The tags of those that it matches for certain, unless it only rehearses."""
-        found = [tag for tag, certain in self._tags(patterns, ()).items() if certain]
-        return [] if found and self.rehearses(self.tags()) else found
+    def matching(self, patterns: tuple[Pattern, ...]) -> dict[str, bool]:
+        """As `tags`, for other patterns. A rehearsal matches none."""
+        found = self._tags(patterns, ())
+        return {} if found and self.rehearses(self.tags()) else found
 
     def _tags(self, patterns: tuple[Pattern, ...], variables: Iterable[str]) -> dict[str, bool]:
         found: dict[str, bool] = {}

@@ -58,7 +58,8 @@ def command_uses(invocation: Invocation) -> list[Use]:
     for program, options in invocation.outer if invocation.root.reader != "git" else ():
         uses += _option_uses(program, options)
     if invocation.root.changes:
-        uses += [Use(with_home(path), "write", loss="keep") for path in invocation.matching(invocation.root.changes)]
+        changed = invocation.matching(invocation.root.changes).items()
+        uses += [Use(with_home(path), "write", loss="keep") for path, certain in changed if certain]
     return uses
 
 

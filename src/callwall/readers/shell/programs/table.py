@@ -56,7 +56,9 @@ OPERANDS = (
 )
 
 _DIRECTORY = os.path.join(os.path.dirname(__file__), "data")
-_VALUED = ("values", "reads", "loads", "writes", "target", "script", "directory", "code", "sql", "sends", "server")
+_VALUED = (
+    "values", "reads", "loads", "writes", "target", "script", "directory", "code", "sql", "sends", "server", "store",
+)  # fmt: skip
 _SINGLE = frozenset(("operands", "skips", "reader", "language", "dialect"))
 _Lines = list[tuple[str, str]]
 
@@ -71,6 +73,7 @@ class Program(Struct, frozen=True, gc=False):
     reader: str = ""  # for a grammar of its own: its key in the tables of operands, launching, outputs and fetches
     language: str = ""  # of its code
     dialect: str = ""  # of its SQL, or `any`
+    store_address: str = ""  # in which `*` stands for the value of `store`
     # Options, by what their value is:
     values: str = ""  # none of those below
     reads: str = ""
@@ -83,6 +86,7 @@ class Program(Struct, frozen=True, gc=False):
     sql: str = ""
     sends: str = ""  # the body of a request
     server: str = ""  # where it uploads to
+    store: str = ""  # the name of the bucket or account that it uploads to
     attached: str = ""  # none, unless it stands within the option's own word
     flags: str = ""  # none, whatever another section says
     # Options with which it:
