@@ -116,9 +116,9 @@ def test_the_same_for_a_normal_user():
         box = Box(directory)
         prepare(box)
         subprocess.run(["chown", "-R", "65534:65534", directory], check=True)
-        # Python may be installed in a private directory, so the user is shown just that, in a namespace of its own.
+        # Python and the checkout may be in private directories, so the user is shown just them, in a new namespace.
         view = [program("bwrap"), "--dev-bind", "/", "/", "--cap-add", "ALL"]
-        for path in map(Path, dict.fromkeys((sys.base_prefix, ROOT))):
+        for path in map(Path, dict.fromkeys((sys.base_prefix, sys.prefix, ROOT / "src"))):
             if closed := next((each for each in reversed(path.parents) if not each.stat().st_mode & 1), None):
                 view += ["--tmpfs", closed] * (closed not in view) + ["--dir", path, "--ro-bind", path, path]
         user = [*view, program("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", "--inh-caps=-all"]
