@@ -245,7 +245,7 @@ def name_leads(traits: Traits) -> Callable[[str], str]:
         out |= may_send_anyway(traits) and name.lower() in MESSAGE_NAMES
         if out or name.lower() in SCRIPT_NAMES:
             return "out" if out else "program"
-        return "query" if name.lower() in ("sql", "query", "statement") else ""
+        return "query" if keys == ("sql",) else ""
 
     return leads
 

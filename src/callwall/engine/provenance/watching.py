@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from callwall.engine.provenance.inquiry import Inquiry
 
 _BARE_URL = re.compile(r"https?://(?:[\w-]{1,23}+[.:])*+[\w-]{1,23}+(?:/[^?@]*+)?+")
-_SQL_LINK = r"(?i)dblink|open(?:rowset|datasource)|\b(?:function|server|subscription|attach)\s"
+_SQL_LINK = r"(?i)dblink|open(?:rowset|datasource)|\battach\b|\b(?:function|server|subscription)[\s\"`/]"
 _SHORT = 4096  # so little text can be searched under the lock, and so only in a run that has a record
 
 
