@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from callwall.readers.json_text import read_json, write_json
-from callwall.relay.apis.gemini import spelling
+from callwall.relay.apis.gemini import cached_tools, spelling
 from callwall.relay.dialect import (
     Dialect,
     Offered,
@@ -291,7 +291,7 @@ class Chat(Dialect):
         for source in (sources := objects_at(request, "data_sources")):  # which Azure searches for the model
             found.append(Offered(text_at(source, "type"), None, sources, source, True, ("data_sources",)))
         if self.stored_context(request):
-            found.append(Offered("cachedContent", provider_run=True, aliases=("cached_content",)))
+            found.append(cached_tools())
         return found
 
     def stored_context(self, request: Json) -> str | None:

@@ -44,6 +44,11 @@ def repeated(parent: Json, key: str) -> list[Json]:
     return objects_at(parent, key)
 
 
+def cached_tools() -> Offered:
+    """Stands for the tools that a cache may hold, which no request shows."""
+    return Offered("cachedContent", provider_run=True, aliases=("cached_content",))
+
+
 def is_call(part: Json) -> bool:
     return part.get(spelling(part, "functionCall")) is not None
 
@@ -232,7 +237,7 @@ class Gemini(Dialect):
     def offered(self, request: Json) -> list[Offered]:
         found = [offer for tool in repeated(request, "tools") for key in tool for offer in _offers(tool, key)]
         if request.get(spelling(request, "cachedContent")):
-            found.append(Offered("cachedContent", provider_run=True, aliases=("cached_content",)))
+            found.append(cached_tools())
         return found
 
     def tidy(self, request: Json, removed: Sequence[Offered], names: set[str], emptied: set[int]) -> None:

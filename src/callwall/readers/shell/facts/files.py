@@ -78,7 +78,7 @@ def _settings_files(invocation: Invocation) -> list[str]:
     if invocation.root.reader == "source":
         return invocation.action[:1]
     dotenv = invocation.command.program in ("dotenv", "dotenvx", "env-cmd")
-    levels = (*invocation.outer, (invocation.program, invocation.options))
+    levels = invocation.levels
     files = [path for entry, options in levels for path in options.values(entry.loads if dotenv else _SETTINGS_OPTIONS)]
     return files or [".env"] * dotenv
 

@@ -29,9 +29,8 @@ def upload_addresses(invocation: Invocation) -> list[str]:
 
 
 def _addresses(invocation: Invocation) -> Iterator[str]:
-    action, traits = invocation.action, invocation.root.traits
+    action, traits, levels = invocation.action, invocation.root.traits, invocation.levels
     source = next((at + 1 for at, word in enumerate(action) if word in _COPYING), None)
-    levels = (*invocation.outer, (invocation.program, invocation.options))
     servers = [value for entry, options in levels for value in options.values(entry.server)]
     servers += action[:1] if "host_first" in traits else ()
     for word in servers if "images" not in traits else ():

@@ -24,6 +24,11 @@ class Invocation(Struct, gc=False):
     outer: list[tuple[Program, Options]]  # the options that came before each subcommand
     wrapped: list[str]  # the command that a wrapper starts
 
+    @property
+    def levels(self) -> tuple[tuple[Program, Options], ...]:
+        """The program and each subcommand, with their options."""
+        return (*self.outer, (self.program, self.options))
+
     def tags(self, variables: Iterable[str] = ()) -> dict[str, bool]:
         """Each of the table's tags that it has, and whether for certain. `variables` are as `NAME=value`."""
         return self._tags(self.root.patterns, variables)
@@ -48,7 +53,7 @@ class Invocation(Struct, gc=False):
     def rehearses(self, tags: dict[str, bool]) -> bool:
         """By its tags, or the flags that most programs share. The last one counts, and `--dry-run=none` is none."""
         rehearsing = tags.get("rehearsal", False) or self.action[:1] == ["help"]
-        for program, options in (*self.outer, (self.program, self.options)):
+        for program, options in self.levels:
             for option, value in options.given:
                 if option == "-h":  # as often a host
                     rehearsing |= (
